@@ -1,0 +1,1 @@
+"""Remaining useful life for engines, from MQTT sensor streams."""

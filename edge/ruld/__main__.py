@@ -1,0 +1,3 @@
+from ruld.cli import main
+
+main()

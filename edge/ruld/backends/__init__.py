@@ -1,0 +1,1 @@
+"""What runs the network: ONNX Runtime on the CPU, or TensorRT on a GPU."""

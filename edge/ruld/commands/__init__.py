@@ -1,0 +1,1 @@
+"""One module a command. `ruld.cli` imports a module only when its command runs."""

@@ -1,0 +1,1 @@
+"""Lives, regimes, screening, features, estimates and alerts: no I/O, clocks or threads."""

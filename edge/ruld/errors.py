@@ -1,0 +1,20 @@
+"""The one kind of error that users see as a message, not a traceback."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class UserError(Exception):
+    """A fault that the user can mend. The message names the cause."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import inside the block into advice on what to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"this command needs {error.name}, which comes with the '{extra}' extra: "
+            f"run pip install '.[{extra}]' in ruld's source folder"
+        ) from error

@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def cmapss():
+    folder = Path(os.environ.get("CMAPSS_DIR", "data/cmapss")).resolve()
+    if not (folder / "test_FD004.txt").exists():
+        pytest.skip("NASA's data is absent: run `ruld fetch-cmapss DIR` and set CMAPSS_DIR=DIR")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shared(cmapss):
+    """The folder above NASA's data, where the other third-party samples lie."""
+    if not all((cmapss.parent / name).is_dir() for name in ("user-files", "batteries")):
+        pytest.skip("user-files/ and batteries/ are not beside CMAPSS_DIR")
+    return cmapss.parent
+
+
+@pytest.fixture(scope="session")
+def bundle():
+    from ruld.bundle import load_bundle
+
+    return load_bundle(None)
