@@ -1,0 +1,51 @@
+"""Runs a recurrence over many lives at once, whatever number of rows each has.
+
+Rows are laid out step by step: every life's first row, then every second row, and so on, with the
+longest life first in each step. A step is then one slice, and continues the start of the slice before.
+Each life's arithmetic is the same however its rows are batched.
+"""
+
+import numpy as np
+
+
+class Packing:
+    def __init__(self, slots: np.ndarray) -> None:
+        by_slot = np.argsort(slots, kind="stable")
+        ordered = slots[by_slot]
+        starts = np.flatnonzero(np.diff(ordered, prepend=-1))
+        lengths = np.diff(starts, append=len(slots))
+        longest_first = np.argsort(-lengths, kind="stable")
+        self.lengths = lengths[longest_first]
+        self.slots = ordered[starts[longest_first]]  # of each life
+
+        lives = len(starts)
+        widths = np.searchsorted(-self.lengths, -np.arange(self.lengths.max(initial=0)))
+        edges = np.cumsum(np.concatenate(([0, lives], widths)))
+        self.step = np.repeat(np.arange(len(widths)), widths)  # of each packed row
+        self.life = np.arange(lives, lives + len(slots)) - edges[self.step + 1]
+        self.rows = by_slot[starts[longest_first][self.life] + self.step]  # its place in the input
+
+        # Indices into a trace: the lives' carried values followed by the packed rows.
+        self.previous = edges[self.step] + self.life
+        self.last = edges[self.lengths] + np.arange(lives)
+        self._edges = edges.tolist()
+
+    def scan(self, memory: np.ndarray, keep: np.ndarray, add: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Apply `value = value * keep + add` for each packed row, from and back into `memory[slot]`.
+
+        Returns the trace, and its part that holds the value after each row.
+        """
+        lives = len(self.slots)
+        trace = np.concatenate((memory[self.slots], add), dtype=memory.dtype)
+        edges = self._edges
+        for before, start, stop in zip(edges, edges[1:], edges[2:], strict=False):
+            step = trace[start:stop]
+            step += trace[before : before + stop - start] * keep[start - lives : stop - lives]
+        memory[self.slots] = trace[self.last]
+        return trace, trace[lives:]
+
+    def shift(self, memory: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Each packed row's predecessor in its life. `memory[slot]` carries it between calls."""
+        trace = np.concatenate((memory[self.slots], values))
+        memory[self.slots] = trace[self.last]
+        return trace[self.previous]
