@@ -23,15 +23,18 @@ def classify(tables: RegimeTables, values: np.ndarray) -> np.ndarray:
     settings, sensors = values[:, :count], values[:, count:]
     distance = np.zeros((len(values), len(tables.centroids)))
     for setting, centres, tolerance in zip(settings.T, tables.centroids.T, tables.tolerances, strict=True):
-        np.fmax(distance, np.abs(setting[:, None] - centres) / tolerance, out=distance)
+        squared = np.fmax(((setting[:, None] - centres) / tolerance) ** 2, 0)  # a missing one fits any
+        distance += np.where(squared > 1, np.inf, squared)
     regime = distance.argmin(axis=1)
-    regime[distance.min(axis=1) > 1] = NO_REGIME
+    regime[np.isinf(distance.min(axis=1))] = NO_REGIME
 
     # With a setting missing, several regimes may fit: the sensors then tell them apart.
     partial = np.flatnonzero(np.isnan(settings).any(axis=1) & (regime != NO_REGIME))
     if len(partial):
-        misfit = np.log1p(np.abs(sensors[partial, None] - tables.means) / tables.deviations)
-        regime[partial] = np.where(distance[partial] <= 1, np.nansum(misfit, axis=2), np.inf).argmin(axis=1)
+        misfit = np.nansum(
+            np.log1p(np.abs(sensors[partial, None] - tables.means) / tables.deviations), axis=2
+        )
+        regime[partial] = np.where(np.isinf(distance[partial]), np.inf, misfit).argmin(axis=1)
     return regime
 
 

@@ -1,0 +1,54 @@
+"""Turns a trained network into a bundle, and checks it as a gateway will."""
+
+import io
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from ruld.backends.base import verify
+from ruld.backends.cpu import CpuBackend
+from ruld.bundle import Bundle, TestVectors, load_bundle, write_bundle
+from ruld.core.spec import ModelSpec
+from ruld_trainer.fitting import infer_with
+from ruld_trainer.network import Network
+
+OPSET = 17  # the newest that TensorRT 8.6 parses
+
+
+def to_onnx(network: Network, inputs: Mapping[str, np.ndarray]) -> bytes:
+    graph = io.BytesIO()
+    with warnings.catch_warnings():
+        # The newer exporter cannot write opset 17. This one warns of its age, and of any LSTM.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            network,
+            tuple(torch.from_numpy(values[:2]) for values in inputs.values()),
+            graph,  # type: ignore[arg-type]
+            input_names=list(inputs),
+            output_names=["rul"],
+            dynamic_axes={name: {0: "batch"} for name in (*inputs, "rul")},
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    return graph.getvalue()
+
+
+def export(
+    folder: Path,
+    family: str,
+    spec: ModelSpec,
+    network: Network,
+    inputs: dict[str, np.ndarray],
+    training: dict[str, Any],
+) -> Bundle:
+    vectors = TestVectors(inputs, infer_with(network)(inputs))
+    weights = safetensors.torch.save(network.state_dict())
+    write_bundle(folder, family, spec, to_onnx(network, inputs), weights, vectors, training)
+    bundle = load_bundle(folder)
+    verify(CpuBackend(bundle), bundle)
+    return bundle

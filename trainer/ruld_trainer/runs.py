@@ -1,0 +1,78 @@
+"""Lives as the trainer sees them: labelled, and split by engine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ruld.core.features import FeatureStep, Origin, Prepared
+
+
+@dataclass(frozen=True)
+class Run:
+    """One life. It fails at cycle `end`, or if not `failed` is only known to have lasted that long."""
+
+    engine: tuple[str, str]  # source and id: the unit of every split
+    cycles: np.ndarray
+    values: np.ndarray
+    end: int
+    failed: bool
+    origin: Origin = Origin.FIRST_SEEN
+    replacements: Sequence[tuple[str, int]] = ()
+
+    @property
+    def remaining(self) -> np.ndarray:
+        return self.end - self.cycles
+
+    @property
+    def length(self) -> int:
+        return self.end - int(self.cycles[0]) + 1
+
+    def rows(self, kept: np.ndarray | slice) -> "Run":
+        return replace(self, cycles=self.cycles[kept], values=self.values[kept])
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Many runs, end to end."""
+
+    run: np.ndarray
+    cycles: np.ndarray
+    values: np.ndarray
+    remaining: np.ndarray
+    failed: np.ndarray
+
+    @classmethod
+    def of(cls, runs: Sequence[Run]) -> "Rows":
+        run = np.repeat(np.arange(len(runs)), [len(each.cycles) for each in runs])
+        return cls(
+            run,
+            np.concatenate([each.cycles for each in runs]),
+            np.concatenate([each.values for each in runs]),
+            np.concatenate([each.remaining for each in runs]),
+            np.array([each.failed for each in runs])[run],
+        )
+
+
+def prepare(step: FeatureStep, runs: Sequence[Run]) -> tuple[Rows, Prepared]:
+    """Put whole runs through the daemon's feature step."""
+    rows = Rows.of(runs)
+    slots = [step.open(run.origin, run.replacements) for run in runs]
+    prepared = step.prepare(np.array(slots)[rows.run], rows.cycles, rows.values)
+    for slot in slots:
+        step.close(slot)
+    return rows, prepared
+
+
+def folds(runs: Sequence[Run], count: int, seed: int) -> np.ndarray:
+    """A fold for each run. An engine's lives stay together; failures and sources spread evenly."""
+    engines = sorted({run.engine for run in runs})
+    failed = {run.engine for run in runs if run.failed}
+    shuffled = [engines[at] for at in np.random.default_rng(seed).permutation(len(engines))]
+    shuffled.sort(key=lambda engine: (engine not in failed, engine[0]))
+    fold_of = {engine: at % count for at, engine in enumerate(shuffled)}
+    return np.array([fold_of[run.engine] for run in runs])
+
+
+def split(runs: Sequence[Run], held_out: np.ndarray) -> tuple[list[Run], list[Run]]:
+    return [runs[at] for at in np.flatnonzero(~held_out)], [runs[at] for at in np.flatnonzero(held_out)]
