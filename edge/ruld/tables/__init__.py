@@ -1,0 +1,12 @@
+"""The one reader of users' tables: files in, lives out.
+
+A file crosses the package in one direction:
+    formats, delimited, header -> columns -> numbers, rows -> plausibility -> lives, outcomes
+"""
+
+from ruld.tables.estimating import estimate_lives
+from ruld.tables.history import History, Life, Outcome
+from ruld.tables.layout import Layout
+from ruld.tables.reader import read_history
+
+__all__ = ["History", "Layout", "Life", "Outcome", "estimate_lives", "read_history"]

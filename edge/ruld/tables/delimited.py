@@ -1,0 +1,102 @@
+"""Splits text into rows of cells, a block at a time."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import TextIO
+
+import polars as pl
+
+from ruld.errors import UserError
+from ruld.tables.numbers import is_number
+from ruld.tables.table import ROW
+
+LINE = "line"
+JOINT = "\x1f"  # between the cells of a LINE, so that no later step needs to know about quotes
+SAMPLE_ROWS = 200
+BLOCK_CHARACTERS = 4 << 20
+LONGEST_LINE = 1 << 20
+# The comma comes late because it may be a decimal mark, and the space last because text holds it.
+SEPARATORS = ("\t", ";", "|", ",", " ")
+
+
+def text_lines(source: str, stream: TextIO) -> Iterator[pl.DataFrame]:
+    """Batches of ROW and LINE."""
+    separator = None
+    first_row = 1
+    while block := stream.read(BLOCK_CHARACTERS):
+        block += stream.readline(LONGEST_LINE)
+        lines = block.removeprefix("\ufeff").removesuffix("\n").split("\n")
+        _refuse_binary(source, block, lines, first_row)
+        separator = separator or _find_separator(lines)
+        if '"' in block:
+            batch, count = _unquote(source, lines, stream, separator, first_row)
+        else:
+            batch, count = _split(lines, separator, first_row), len(lines)
+        first_row += count
+        yield batch
+
+
+def joined(rows: Sequence[int], cells: Iterable[Iterable[str]]) -> pl.DataFrame:
+    lines = [JOINT.join(row) for row in cells]
+    return pl.DataFrame({ROW: rows, LINE: lines}, schema={ROW: pl.Int64, LINE: pl.String})
+
+
+def _refuse_binary(source: str, block: str, lines: list[str], first_row: int) -> None:
+    for character in ("\0", JOINT):
+        if (at := block.find(character)) >= 0:
+            row = first_row + block.count("\n", 0, at)
+            raise UserError(
+                f"{source}, row {row}: this is not text. If the file is UTF-16, pass --encoding utf-16-le"
+            )
+    longest = max(lines, key=len)
+    if len(longest) >= LONGEST_LINE:
+        row = first_row + lines.index(longest)
+        raise UserError(f"{source}, row {row}: longer than the limit of {LONGEST_LINE:,} characters")
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The first separator that uncovers about as many numbers as any other does."""
+    sample = [line[:2000].replace('"', "") for line in lines[:SAMPLE_ROWS]]
+
+    def numbers(separator: str) -> int:
+        counts = (sum(map(is_number, line.split(separator))) for line in sample)
+        return sum(count for count in counts if count > 1)
+
+    scores = {separator: numbers(separator) for separator in SEPARATORS}
+    if best := max(scores.values()):
+        return next(separator for separator in SEPARATORS if 2 * scores[separator] >= best)
+    return next((separator for separator in SEPARATORS if separator in "".join(sample)), ",")
+
+
+def _split(lines: list[str], separator: str, first_row: int) -> pl.DataFrame:
+    text = pl.Series(LINE, lines)
+    if separator == " ":
+        text = text.str.strip_chars()
+        if text.str.contains(r"  |\t").any():
+            text = text.str.replace_all(r"[ \t]+", " ")
+    rows = pl.int_range(first_row, first_row + len(lines), eager=True).alias(ROW)
+    return pl.DataFrame([rows, text.str.replace_all(separator, JOINT, literal=True)])
+
+
+def _unquote(
+    source: str, lines: list[str], rest: TextIO, separator: str, first_row: int
+) -> tuple[pl.DataFrame, int]:
+    """The block's rows, and how many lines they took: a quoted cell may run past the block's end."""
+    following = iter(lambda: rest.readline(LONGEST_LINE), "")
+    text = chain(lines, following)
+    if separator == " ":
+        text = chain(line.strip() for line in text)
+    # Spaces may pad a closing quote, which strict parsing would refuse.
+    padding = re.compile(rf'(?<=[^" {re.escape(separator)}]") +(?={re.escape(separator)}|$)')
+    text = chain(padding.sub("", line) if '" ' in line else line for line in text)
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
+    rows, cells = [], []
+    while reader.line_num < len(lines):
+        rows.append(first_row + reader.line_num)
+        try:
+            cells.append(next(reader))
+        except csv.Error as error:
+            raise UserError(f"{source}, row {rows[-1]}: a quote is not closed properly ({error})") from None
+    return joined(rows, cells), reader.line_num

@@ -1,0 +1,55 @@
+"""Engine ids are text: `017` is not `17`. Only a number format's `1.0` is `1`."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+
+_FLOAT = re.compile(r"-?(?:0|[1-9]\d{0,18})[.,](\d{1,20})(?:[eE]\+?(\d{1,2}))?", re.ASCII)
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_FORCED_TEXT = re.compile(r'="?([^"]*)"?')
+_DIGITS = re.compile(r"([0-9]+)")
+
+
+def number_engines(cells: pl.Series) -> tuple[list[str], np.ndarray]:
+    """The ids in natural order, and each cell's place among them."""
+    written = cells.unique().to_list()
+    ids = _without_fractions([from_spreadsheet(text.strip()) for text in written])
+    engines = sorted(set(ids), key=natural_order)
+    place = {engine: at for at, engine in enumerate(engines)}
+    places = cells.replace_strict(written, [place[engine] for engine in ids], return_dtype=pl.Int64)
+    return engines, places.to_numpy()
+
+
+def natural_order(engine: str) -> tuple[list[tuple[int, str]], str]:
+    """Sorts `A2` before `A10`."""
+    parts = _DIGITS.split(engine)
+    return [(len(p.lstrip("0")), p.lstrip("0")) if at % 2 else (0, p) for at, p in enumerate(parts)], engine
+
+
+def for_spreadsheet(text: str) -> str:
+    """Text that no spreadsheet takes for a formula. `from_spreadsheet` undoes it."""
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def from_spreadsheet(text: str) -> str:
+    if text.startswith("'") and (_FORMULA.match(text) or text[1:].isdigit()):
+        return text[1:]
+    forced = _FORCED_TEXT.fullmatch(text)
+    return forced[1] if forced and text.startswith('="') else text
+
+
+def _without_fractions(ids: Sequence[str]) -> list[str]:
+    """Where ids such as `1.1` and `1.10` show that the fraction is part of the name, all stay as they are."""
+    whole = {}
+    for engine in ids:
+        if match := _FLOAT.fullmatch(engine):
+            number = Decimal(engine.replace(",", "."))
+            digits_lost = int(match[2] or 0) > len(match[1])
+            thousands = match[1] == "000" and str(int(number)) in ids
+            if number != int(number) or digits_lost or thousands:
+                return list(ids)
+            whole[engine] = str(int(number))
+    return [whole.get(engine, engine) for engine in ids]

@@ -1,0 +1,26 @@
+"""What a user may tell the reader about a table."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Columns left as None are found by their usual names."""
+
+    engine_column: str | None = None
+    cycle_column: str | None = None
+    time_column: str | None = None
+    outcome_column: str | None = None
+    rul_column: str | None = None
+    life_column: str | None = None  # the cycle at which each engine fails
+    all_failed: bool = False
+    settings: tuple[str, ...] = ()  # each must be there
+    sensors: tuple[str, ...] = ()  # the same; and where given, no other column is read
+    renames: tuple[tuple[str, str], ...] = ()  # (name in the file, name to read it as)
+    encoding: str = "utf-8"
+    decimal: str | None = None
+    sheet: str | None = None
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return self.settings + self.sensors

@@ -1,0 +1,96 @@
+"""Cells to numbers, however a locale spells them.
+
+A cell that can mean only one number is read as that number. `1,234` and `1.234` can mean two: they
+follow the decimal mark that their column shows, or else their file.
+"""
+
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+MISSING = (
+    *("", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", ".", "na", "n/a", "n.a.", "<na>", "nan", "nat"),
+    *("null", "\\n", "none", "missing", "#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#null!"),
+)
+SAMPLE_CELLS = 1000
+
+_MINUS = "\N{MINUS SIGN}"
+_GAP = "[ '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}]"
+_LEAD = r"^[+-]?[1-9]\d{0,2}"
+_GAP_GROUPS = rf"{_LEAD}(?:{_GAP}\d{{3}})+(?:[.,]\d*)?$"
+_COMMA_GROUPS = rf"{_LEAD}(?:,\d{{3}})+(?:\.\d*)?$"
+_POINT_GROUPS = rf"{_LEAD}(?:\.\d{{3}})+(?:,\d*)?$"
+_AMBIGUOUS = rf"{_LEAD}[.,]\d{{3}}$"
+_PLAIN = r"^[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?$"
+_NUMBER = re.compile("|".join((_PLAIN, _GAP_GROUPS, _COMMA_GROUPS, _POINT_GROUPS)))
+_WRAPPED = r"^(?:'|=\"?)([^\"]*)\"?$"  # how spreadsheets force a cell to stay text
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.match(cell.strip().lstrip("'=").replace(_MINUS, "-")))
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in MISSING
+
+
+def decimal_marks(columns: Sequence[pl.Series]) -> list[str | None]:
+    """Each column's decimal mark; None where nothing in the file shows it."""
+    votes = [_votes(column) for column in columns]
+    overall = sum(votes)
+    return [None if not (lead := vote or overall) else "." if lead > 0 else "," for vote in votes]
+
+
+def _votes(column: pl.Series) -> int:
+    """Cells that show a decimal point, less those that show a decimal comma."""
+    if column.dtype != pl.String:
+        return 0
+    cells = column.gather_every(len(column) // SAMPLE_CELLS + 1).str.strip_chars()
+    cells = cells.filter(~cells.str.contains(_AMBIGUOUS))
+    digits = rf"^[+{_MINUS}-]?(?:[0-9]|{_GAP}|{{}})*{{}}[0-9]+(?:[eE][+-]?[0-9]+)?$"
+    points = cells.str.contains(digits.replace("{}", ",", 1).replace("{}", r"\.")).sum()
+    commas = cells.str.contains(digits.replace("{}", r"\.", 1).replace("{}", ",")).sum()
+    return int(points - commas)
+
+
+def to_numbers(cells: pl.Series, mark: str | None) -> pl.Series:
+    """Floats: NaN where a cell is blank, and null where it cannot be read."""
+    if cells.dtype != pl.String:
+        return cells.cast(pl.Float64).fill_null(float("nan"))
+    cells = cells.fill_null("")
+    if mark != ",":
+        numbers = cells.cast(pl.Float64, strict=False)
+    else:
+        plain = cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+        numbers = plain.cast(pl.Float64, strict=False)
+    if numbers.has_nulls():
+        hard = numbers.is_null().arg_true()
+        numbers = numbers.scatter(hard, _spelled_otherwise(cells.gather(hard), mark))
+    return numbers
+
+
+def _spelled_otherwise(cells: pl.Series, mark: str | None) -> pl.Series:
+    cell = pl.col("cell")
+    tidy = cell.str.strip_chars().str.replace(_WRAPPED, "${1}").str.replace(_MINUS, "-", literal=True)
+    ambiguous = cell.str.contains(_AMBIGUOUS)
+    text = (
+        pl.when(cell.str.to_lowercase().is_in(MISSING))
+        .then(pl.lit("nan"))
+        .when(ambiguous & cell.str.contains(",") & (mark is None))
+        .then(None)
+        .when(cell.str.contains(_COMMA_GROUPS) & ~(ambiguous & (mark == ",")))
+        .then(cell.str.replace_all(",", ""))
+        .when(cell.str.contains(_POINT_GROUPS) & ~(ambiguous & (mark != ",")))
+        .then(cell.str.replace_all(r"\.", "").str.replace(",", "."))
+        .when(cell.str.contains(_GAP_GROUPS))
+        .then(cell.str.replace_all(_GAP, "").str.replace(",", "."))
+        .otherwise(cell.str.replace(",", "."))
+    )
+    return cells.to_frame("cell").select(tidy).select(text.cast(pl.Float64, strict=False)).to_series()
+
+
+def why_unreadable(cell: str) -> str:
+    if re.match(_AMBIGUOUS, cell.strip()):
+        return "may have a decimal comma or a thousands comma: pass --decimal , or --decimal ."
+    return "is not a number. Leave the cell empty if the value is missing"

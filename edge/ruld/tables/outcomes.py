@@ -1,0 +1,140 @@
+"""How each life ended, as far as the file says. Nothing is guessed."""
+
+import logging
+import re
+from collections.abc import Callable
+from pathlib import PurePath
+
+import numpy as np
+import polars as pl
+
+from ruld.errors import UserError
+from ruld.tables.columns import Role
+from ruld.tables.history import Outcome
+from ruld.tables.layout import Layout
+from ruld.tables.numbers import MISSING
+from ruld.tables.rows import Rows
+from ruld.tables.table import quoted
+
+log = logging.getLogger(__name__)
+
+Verdict = tuple[Outcome | None, int | None]  # and the failure cycle
+
+_NASA_TRAINING = re.compile(r"train_FD00[1-4]", re.IGNORECASE)
+_BLANK, _RUNNING, _PREVENTIVE, _FAILED, _UNREADABLE = range(5)
+_WORDS = {
+    **dict.fromkeys((*MISSING, "unknown"), _BLANK),
+    **dict.fromkeys(("running", "censored", "in service"), _RUNNING),
+    **dict.fromkeys(("preventive", "preventative", "overhaul", "retire", "retired"), _PREVENTIVE),
+    **dict.fromkeys(("failed", "failure"), _FAILED),
+}
+# A 1 means failure only where the user says so: in a column `censored`, it means the opposite.
+_FLAGS = dict.fromkeys(("1", "1.0", "true", "yes"), _FAILED) | dict.fromkeys(
+    ("0", "0.0", "false", "no"), _RUNNING
+)
+
+
+class Outcomes:
+    """The sources, strongest first: events, an outcome column, RUL, life length, `all_failed`, the name."""
+
+    def __init__(self, rows: Rows, layout: Layout, strict: bool) -> None:
+        """Unless `strict`, a column that the user did not name and that makes no sense is passed over."""
+        self._rows, self._layout, self._strict = rows, layout, strict
+        stem = PurePath(rows.table.source).stem
+        self._all_failed = layout.all_failed or bool(_NASA_TRAINING.fullmatch(stem))
+        readers: dict[Role, Callable[[np.ndarray, np.ndarray], Verdict]] = {
+            Role.OUTCOME: self._from_words,
+            Role.RUL: self._from_rul,
+            Role.LIFE_LENGTH: self._from_length,
+        }
+        named = [role for role in readers if getattr(layout, role.value)]
+        self._readers = {role: readers[role] for role in named or readers if role in rows.cells}
+        self._columns = {role: self._codes(role) for role in self._readers}
+        self.overruled = 0
+
+    def of(self, at: np.ndarray, ending: tuple[str, int] | None) -> Verdict:
+        """`at` are the life's rows, in the order of their cycles."""
+        cycles = self._rows.cycles[at]
+        verdicts: list[Verdict] = []
+        if ending:
+            verdicts.append(("failed", ending[1]) if ending[0] == "failure" else ("preventive", None))
+        for role, reader in list(self._readers.items()):
+            try:
+                verdicts.append(reader(at, cycles))
+            except UserError as fault:
+                if self._strict or getattr(self._layout, role.value):
+                    raise
+                log.warning("%s. The column is not used", fault)
+                del self._readers[role]
+        outcome = next((outcome for outcome, _ in verdicts if outcome), None)
+        failure = next((cycle for _, cycle in verdicts if cycle is not None), None)
+        if self._all_failed:
+            self.overruled += outcome not in (None, "failed")
+            outcome = outcome or "failed"
+        return outcome, int(cycles[-1]) if outcome == "failed" and failure is None else failure
+
+    def _codes(self, role: Role) -> np.ndarray:
+        cells = self._rows.cells[role]
+        if role is not Role.OUTCOME:
+            return cells.fill_null(np.inf).to_numpy()
+        words = _WORDS | _FLAGS if self._layout.outcome_column else _WORDS
+        text = cells.str.strip_chars().str.to_lowercase()
+        return text.replace_strict(words, default=_UNREADABLE, return_dtype=pl.Int8).to_numpy()
+
+    def _from_words(self, at: np.ndarray, cycles: np.ndarray) -> Verdict:
+        """The word may be on every row of a life, or on its last alone."""
+        codes = self._columns[Role.OUTCOME][at]
+        worst = codes.max()
+        if worst == _UNREADABLE:
+            bad = int(at[codes.argmax()])
+            raise self._rows.fault(
+                bad,
+                Role.OUTCOME,
+                f"{quoted(self._rows.cells[Role.OUTCOME][bad])} is not failed, preventive or running "
+                "(if 1 means failed, name the column with --outcome-column)",
+            )
+        said = np.flatnonzero(codes)
+        ends = codes[codes > _RUNNING]
+        if len(ends) and (codes[said[-1]] != worst or ends.min() != worst):
+            raise self._rows.fault(
+                at[said[-1]], Role.OUTCOME, "this life's earlier rows give another outcome"
+            )
+        outcomes: tuple[Outcome | None, ...] = (None, "running", "preventive", "failed")
+        return outcomes[worst], None
+
+    def _from_rul(self, at: np.ndarray, cycles: np.ndarray) -> Verdict:
+        at, cycles, rul = self._given(Role.RUL, at, cycles)
+        if not len(at):
+            return None, None
+        # Labels are often capped above and stop at 0. In between, each must point at the same cycle.
+        falling = np.flatnonzero((rul < rul.max()) & (rul != 0))
+        ends = (cycles + rul)[falling]
+        if len(ends) and (wrong := np.abs(ends - ends[0]) > 0.5).any():
+            raise self._rows.fault(
+                at[falling[wrong.argmax()]], Role.RUL, "RUL must fall by one for each cycle"
+            )
+        if rul[-1] <= 0:
+            first = int(np.argmax(rul <= 0))
+            return "failed", round(cycles[first] + rul[first])
+        capped = len(rul) > 1 and rul[-1] == rul.max()
+        return "running", None if capped else round(cycles[-1] + rul[-1])
+
+    def _from_length(self, at: np.ndarray, cycles: np.ndarray) -> Verdict:
+        given, _, lengths = self._given(Role.LIFE_LENGTH, at, cycles)
+        if not len(given):
+            return "running", None
+        if (other := lengths != lengths[0]).any():
+            raise self._rows.fault(
+                given[other.argmax()], Role.LIFE_LENGTH, "a life has one length, not several"
+            )
+        # The cycle in which an engine fails is often not logged.
+        return "failed" if cycles[-1] + 1 >= lengths[0] else "running", round(lengths[0])
+
+    def _given(
+        self, role: Role, at: np.ndarray, cycles: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        numbers = self._columns[role][at]
+        if (unreadable := np.abs(numbers) > 1e15).any():
+            raise self._rows.fault(at[unreadable.argmax()], role, "not a number of cycles")
+        given = ~np.isnan(numbers)
+        return at[given], cycles[given], numbers[given]
