@@ -166,8 +166,8 @@ def _find_channels(source: str, names: Sequence[str], wanted: Sequence[str]) -> 
         closest = [at for at in columns if names[at] == channel] or columns
         if len(closest) > 1:
             raise UserError(
-                f"{source}: columns {listed([at + 1 for at in closest])} ({listed([names[at] for at in closest])})"
-                f" are all {quoted(channel)}. Remove or rename all but one"
+                f"{source}: the columns {listed([names[at] for at in closest])} all mean {quoted(channel)}. "
+                "Remove or rename all but one"
             )
         found[channel] = closest[0]
     return found

@@ -43,6 +43,10 @@ def joined(rows: Sequence[int], cells: Iterable[Iterable[str]]) -> pl.DataFrame:
     return pl.DataFrame({ROW: rows, LINE: lines}, schema={ROW: pl.Int64, LINE: pl.String})
 
 
+def without_blanks(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    return (batch.filter(pl.col(LINE).str.contains(rf"[^\s{JOINT}]")) for batch in batches)
+
+
 def _refuse_binary(source: str, block: str, lines: list[str], first_row: int) -> None:
     for character in ("\0", JOINT):
         if (at := block.find(character)) >= 0:

@@ -2,7 +2,7 @@
 
 import io
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count, islice
 from pathlib import Path
@@ -12,7 +12,7 @@ import polars as pl
 
 from ruld.errors import UserError
 from ruld.tables.columns import count_keys
-from ruld.tables.delimited import JOINT, joined, text_lines
+from ruld.tables.delimited import JOINT, joined, text_lines, without_blanks
 from ruld.tables.header import table_from_lines
 from ruld.tables.layout import Layout
 from ruld.tables.table import MOST_COLUMNS, MOST_ROWS, ROW, WIDTH, Table, listed, quoted
@@ -20,9 +20,34 @@ from ruld.tables.table import MOST_COLUMNS, MOST_ROWS, ROW, WIDTH, Table, listed
 BATCH_ROWS = 50_000
 LARGEST_WORKBOOK = 2 << 30  # bytes, unpacked; a full sheet of 26 columns takes half of this
 
+Sheets = dict[str, Iterator[pl.DataFrame]]  # each one's batches of lines; a text file is one sheet
+
 
 @contextmanager
 def open_table(path: Path, layout: Layout) -> Iterator[Table]:
+    with _opened(path, layout) as content:
+        if isinstance(content, pl.DataFrame):
+            yield _from_frame(str(path), content)
+        else:
+            yield _best_table(str(path), content, layout)
+
+
+def read_cells(path: Path, layout: Layout, most_rows: int) -> list[tuple[int, list[str]]]:
+    """The numbers and cells of the first rows that are not empty, with no search for a header."""
+    with _opened(path, layout) as content:
+        if isinstance(content, pl.DataFrame):
+            cells = content.head(most_rows).iter_rows()
+            text = (["" if cell is None else _cell_text(cell) for cell in row] for row in cells)
+            return list(enumerate([content.columns, *text]))[:most_rows]
+        for batches in content.values():
+            lines = (line for batch in without_blanks(batches) for line in batch.iter_rows())
+            if rows := [(row, line.split(JOINT)) for row, line in islice(lines, most_rows)]:
+                return rows
+        return []
+
+
+@contextmanager
+def _opened(path: Path, layout: Layout) -> Iterator[pl.DataFrame | Sheets]:
     source = str(path)
     try:
         stream = path.open("rb")
@@ -31,14 +56,14 @@ def open_table(path: Path, layout: Layout) -> Iterator[Table]:
     with stream:
         magic = stream.peek(4)[:4]
         if magic == b"PAR1":
-            yield _parquet(source, stream)
+            yield _parquet(source, stream.read())
         elif magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            yield _workbook(source, stream, layout)
+            yield _workbook(source, stream.read(), layout.sheet)
         elif magic.startswith(b"\x1f\x8b"):
             raise UserError(f"{source} is compressed: unpack it first")
         else:
             with _decoded(source, stream, layout.encoding) as text:
-                yield table_from_lines(source, text_lines(source, text), layout)
+                yield {"": text_lines(source, text)}
 
 
 @contextmanager
@@ -56,17 +81,36 @@ def _decoded(source: str, stream: BinaryIO, encoding: str) -> Iterator[io.TextIO
         ) from None
 
 
-def _parquet(source: str, stream: BinaryIO) -> Table:
+def _best_table(source: str, sheets: Sheets, layout: Layout) -> Table:
+    """The one sheet that names most of an engine and a cycle column."""
+    tables, faults = {}, []
+    for name, batches in sheets.items():
+        try:
+            tables[name] = table_from_lines(source, batches, layout)
+        except UserError as fault:
+            faults.append(fault)
+    if not tables:
+        raise faults[0] if faults else UserError(f"{source} is empty")
+    keys = {name: count_keys(table.names, layout) for name, table in tables.items()}
+    best = [name for name in tables if keys[name] == max(keys.values())]
+    if len(best) > 1:
+        raise UserError(f"{source} has tables on the sheets {listed(best)}: choose one with --sheet")
+    return tables[best[0]]
+
+
+def _parquet(source: str, data: bytes) -> pl.DataFrame:
     try:
-        data = stream.read()
         if pl.scan_parquet(data).select(pl.len()).collect().item() > MOST_ROWS:
             raise UserError(f"{source} has more than the limit of {MOST_ROWS:,} rows")
         if len(pl.read_parquet_schema(data)) > MOST_COLUMNS:
             raise UserError(f"{source} has more than the limit of {MOST_COLUMNS:,} columns")
-        frame = pl.read_parquet(data)
+        return pl.read_parquet(data)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise UserError(f"{source} is a damaged Parquet file: {quoted(error)}") from None
-    cells = pl.DataFrame(_plain(column).alias(str(at)) for at, column in enumerate(frame)).with_columns(
+
+
+def _from_frame(source: str, frame: pl.DataFrame) -> Table:
+    cells = pl.DataFrame([_plain(column).alias(str(at)) for at, column in enumerate(frame)]).with_columns(
         pl.int_range(1, len(frame) + 1).alias(ROW), pl.lit(frame.width).alias(WIDTH)
     )
     return Table(source, tuple(frame.columns), cells.iter_slices(BATCH_ROWS))
@@ -81,41 +125,25 @@ def _plain(column: pl.Series) -> pl.Series:
     return pl.repeat(str(column.dtype), len(column), eager=True)
 
 
-def _workbook(source: str, stream: BinaryIO, layout: Layout) -> Table:
+def _workbook(source: str, data: bytes, sheet: str | None) -> Sheets:
     from python_calamine import CalamineError, CalamineWorkbook
 
-    data = io.BytesIO(stream.read())
     with suppress(zipfile.BadZipFile):
-        if sum(member.file_size for member in zipfile.ZipFile(data).infolist()) > LARGEST_WORKBOOK:
+        if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()) > LARGEST_WORKBOOK:
             raise UserError(f"{source} unpacks to more than the limit of {LARGEST_WORKBOOK >> 30} GiB")
-    data.seek(0)
     try:
-        book = CalamineWorkbook.from_filelike(data)
-        if layout.sheet not in (None, *book.sheet_names):
-            raise UserError(f"{source} has no sheet {quoted(layout.sheet)}, only {listed(book.sheet_names)}")
-        sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            for name in ([layout.sheet] if layout.sheet else book.sheet_names)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        if sheet not in (None, *book.sheet_names):
+            raise UserError(f"{source} has no sheet {quoted(sheet)}, only {listed(book.sheet_names)}")
+        return {
+            name: _sheet_lines(iter(book.get_sheet_by_name(name).to_python(skip_empty_area=False)))
+            for name in ([sheet] if sheet else book.sheet_names)
         }
     except CalamineError as error:
         raise UserError(f"{source} is not a readable workbook: {quoted(error)}") from None
 
-    tables, faults = {}, []
-    for name, rows in sheets.items():
-        try:
-            tables[name] = table_from_lines(source, _sheet_lines(iter(rows)), layout)
-        except UserError as fault:
-            faults.append(fault)
-    if not tables:
-        raise faults[0]
-    keys = {name: count_keys(table.names, layout) for name, table in tables.items()}
-    best = [name for name in tables if keys[name] == max(keys.values())]
-    if len(best) > 1:
-        raise UserError(f"{source} has tables on the sheets {listed(best)}: choose one with --sheet")
-    return tables[best[0]]
 
-
-def _sheet_lines(rows: Iterator[list[object]]) -> Iterator[pl.DataFrame]:
+def _sheet_lines(rows: Iterator[Sequence[object]]) -> Iterator[pl.DataFrame]:
     for first_row in count(1, BATCH_ROWS):
         if not (batch := list(islice(rows, BATCH_ROWS))):
             return
@@ -123,4 +151,7 @@ def _sheet_lines(rows: Iterator[list[object]]) -> Iterator[pl.DataFrame]:
 
 
 def _cell_text(cell: object) -> str:
-    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).replace(JOINT, " ")
+    if not isinstance(cell, float):
+        return str(cell).replace(JOINT, " ")
+    text = repr(cell).removesuffix(".0")
+    return text + "0" if text[-4:-3] == "." and text[-3:].isdigit() else text  # 1.234 could be thousands

@@ -10,7 +10,7 @@ import polars as pl
 from ruld.core.channels import NASA_CHANNELS, fold
 from ruld.errors import UserError
 from ruld.tables.columns import count_keys
-from ruld.tables.delimited import JOINT, LINE, SAMPLE_ROWS
+from ruld.tables.delimited import JOINT, LINE, SAMPLE_ROWS, without_blanks
 from ruld.tables.layout import Layout
 from ruld.tables.numbers import is_missing, is_number
 from ruld.tables.table import MOST_COLUMNS, ROW, WIDTH, Table, quoted
@@ -20,7 +20,7 @@ _PLACEHOLDER = re.compile(r"(?:v|x|c|col|column|field)?(\d+)")
 
 
 def table_from_lines(source: str, batches: Iterator[pl.DataFrame], layout: Layout) -> Table:
-    batches = (batch.filter(pl.col(LINE).str.contains(rf"[^\s{JOINT}]")) for batch in batches)
+    batches = without_blanks(batches)
     first = next((batch for batch in batches if len(batch)), None)
     if first is None:
         raise UserError(f"{source} is empty")
@@ -104,7 +104,7 @@ def _columns(source: str, batch: pl.DataFrame, count: int) -> pl.DataFrame:
     if len(overlong):
         extra = overlong["rest"][0].strip(JOINT).split(JOINT)[0]
         raise UserError(
-            f"{source}, row {overlong[ROW][0]}, column {count + 1}: {quoted(extra)} lies past the last of the "
-            f"{count} named columns. Is a name missing, or a separator inside a value?"
+            f"{source}, row {overlong[ROW][0]}, column {count + 1}: {quoted(extra)} lies past the last "
+            f"of the {count} named columns. Is a name missing, or a separator inside a value?"
         )
     return cells.drop("rest")

@@ -51,7 +51,7 @@ def _votes(column: pl.Series) -> int:
     digits = rf"^[+{_MINUS}-]?(?:[0-9]|{_GAP}|{{}})*{{}}[0-9]+(?:[eE][+-]?[0-9]+)?$"
     points = cells.str.contains(digits.replace("{}", ",", 1).replace("{}", r"\.")).sum()
     commas = cells.str.contains(digits.replace("{}", r"\.", 1).replace("{}", ",")).sum()
-    return int(points - commas)
+    return int(points) - int(commas)
 
 
 def to_numbers(cells: pl.Series, mark: str | None) -> pl.Series:

@@ -97,7 +97,7 @@ def _fits(values: np.ndarray, spans: np.ndarray) -> bool:
 
 
 def _swaps(astray: Mapping[str, int], holders: Mapping[str, Sequence[int]]) -> dict[str, int]:
-    """Channels that hold one another's values. A dead sensor whose twin is sound is not among them."""
+    """Channels that hold one another's values."""
     group = dict(astray)
     while True:
         moves = {name: [at for at in holders[name] if at in group.values()] for name in group}

@@ -27,7 +27,7 @@ _MEND_HEADER = "Correct the header, or pass --rename OLD=NEW for each column"
 
 
 def read_history(paths: Sequence[Path | str], layout: Layout, spec: ModelSpec | None = None) -> History:
-    """With a spec, values are in the order of its channels. Without, every numeric column that is no label."""
+    """With a spec, values are in the order of its channels. Without, of every column of measurements."""
     files = [Path(path) for path in paths]
     if len({path.resolve() for path in files}) < len(files):
         raise UserError("the same file is named twice, which would count its engines twice")
