@@ -1,0 +1,183 @@
+"""Writes the dashboards. From the repository's root: python -m deploy.grafana.build"""
+
+from pathlib import Path
+
+from grafana_foundation_sdk.builders.common import TableSortByFieldState
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models.common import LineInterpolation
+
+from deploy.grafana.panels import (
+    STANDING_COLOURS,
+    chart,
+    colour_cells,
+    figure,
+    label_variable,
+    link_cells,
+    listing,
+    not_a_number,
+    page,
+    standings,
+    style,
+    thresholds,
+    words,
+)
+from ruld.core.urgency import Standing
+
+FOLDER = Path(__file__).parent / "dashboards"
+GATEWAYS = '{instance=~"$gateway"}'
+TARGETS = '{job="ruld", instance=~"$gateway"}'
+# Grafana quotes the id, and the match is exact, so no id is read as a pattern or as part of the query.
+ENGINE = "{engine=${engine:doublequote}}"
+ANSWERING = f"(group by (instance) (ruld_engines{GATEWAYS}) or 0 * group by (instance) (up{TARGETS}))"
+
+
+def gateway_variable():
+    return (
+        label_variable("gateway", 'up{job="ruld"}', "instance").multi(True).include_all(True).all_value(".+")
+    )
+
+
+def fleet():
+    urgency = f"engine:ruld_urgency{GATEWAYS}"
+    counts = [
+        figure(standing.name.capitalize(), f"sum(floor({urgency}) == bool {standing.value})", 3).thresholds(
+            thresholds((1, STANDING_COLOURS[standing]))
+        )
+        for standing in reversed(Standing)
+    ]
+    offline = f"sum(1 - (max by (instance) (ruld_online{GATEWAYS}) or 0 * group by (instance) (up{TARGETS})))"
+    blind_spots = [
+        figure("Gateways offline", offline, 3).thresholds(thresholds((1, "red"))),
+        figure("Engines not listed", f"sum(ruld_unlisted_engines{GATEWAYS})", 3)
+        .description("The least urgent engines, past a daemon's metrics_max_engines.")
+        .thresholds(thresholds((1, "red"))),
+    ]
+    estimates = {
+        "Low": f"engine:ruld_rul_low_cycles{GATEWAYS}",
+        "Cycles left": f"engine:ruld_rul_cycles{GATEWAYS}",
+        "High": f"engine:ruld_rul_high_cycles{GATEWAYS}",
+    }
+    columns = {
+        "Standing": urgency,
+        **estimates,
+        "Faulty sensors": f"ruld_faulty_sensors{GATEWAYS}",
+        "Data age": f"time() - engine:ruld_last_seen_timestamp_seconds{GATEWAYS}",
+    }
+    worklist = listing("Worklist", {"engine": "Engine", "instance": "Gateway"}, columns, height=22)
+    worklist.description("Most urgent first. The engines of a gateway that is down stay, as silent or worse.")
+    worklist.sort_by([TableSortByFieldState().display_name("Standing").desc(True)])
+    colour_cells(worklist, "Standing", standings())
+    link_cells(worklist, "Engine", "ruld-engine", "engine")
+    link_cells(worklist, "Gateway", "ruld-gateways", "gateway")
+    style(worklist, "Data age", unit="s", decimals=0)
+    for heading in estimates:
+        style(worklist, heading, decimals=0, mappings=[not_a_number("unknown")])
+    return page(
+        "ruld-fleet", "Fleet worklist", gateway_variable(), "now-6h", [*counts, *blind_spots, worklist]
+    )
+
+
+def engine():
+    # Where two gateways claim the engine, the worse news is shown.
+    low, rul, high = (f"min(ruld_rul{bound}_cycles{ENGINE})" for bound in ("_low", "", "_high"))
+    band = chart(
+        "Cycles left, with the 90% interval", {"high": high, "low": low, "estimate": rul}, "none", 24, 12
+    )
+    band.description("A break in the line means no estimate. Near the model's cap, read it as 'at least'.")
+    blue = {"mode": "fixed", "fixedColor": "blue"}
+    style(band, "high", {"fillBelowTo": "low", "fillOpacity": 25, "lineWidth": 0}, color=blue)
+    style(band, "low", {"lineWidth": 0}, color=blue)
+    style(band, "estimate", {"lineWidth": 2}, color=blue)
+    urgency = f"max(engine:ruld_urgency{ENGINE})"
+    levels = words(("ok", "green"), ("warning", "orange"), ("critical", "red"))
+    steps = [
+        chart("Standing", {"standing": f"floor({urgency})"})
+        .mappings(standings())
+        .max(Standing.CRITICAL.value),
+        chart("Operating regime", {"regime": f"max(ruld_regime{ENGINE})"}),
+        chart("Faulty sensors", {"missing, stuck or wild": f"max(ruld_faulty_sensors{ENGINE})"}),
+    ]
+    panels = [
+        figure("Standing", urgency).mappings(standings()),
+        figure("Cycles left", rul).decimals(0).mappings([not_a_number("unknown")]),
+        figure("Alert", f"max(ruld_alert_level{ENGINE})").mappings(levels),
+        figure("Cycle", f"max(ruld_cycle{ENGINE})").unit("none"),
+        figure("Data age", f"time() - max(engine:ruld_last_seen_timestamp_seconds{ENGINE})").unit("s"),
+        figure("Gateways that claim it", f"count(engine:ruld_urgency{ENGINE})").thresholds(
+            thresholds((2, "red"))
+        ),
+        band,
+        *(panel.decimals(0).line_interpolation(LineInterpolation.STEP_AFTER) for panel in steps),
+    ]
+    return page(
+        "ruld-engine", "Engine", label_variable("engine", "engine:ruld_urgency", "engine"), "now-7d", panels
+    )
+
+
+def gateways():
+    def rate(metric):
+        return f"rate({metric}{GATEWAYS}[$__rate_interval])"
+
+    def each(title, expression, unit="short"):
+        return chart(title, {"{{instance}}": expression}, unit)
+
+    columns = {
+        "Daemon": f"max by (instance) (ruld_online{GATEWAYS} + 1) * {ANSWERING} or {ANSWERING}",
+        "Broker": f"ruld_broker_connected{GATEWAYS}",
+        "Engines": f"ruld_engines{GATEWAYS}",
+        "Backlog": f"ruld_backlog_messages{GATEWAYS}",
+        "Journal": f"ruld_journal_bytes{GATEWAYS}",
+        "Free disk": f"ruld_disk_free_bytes{GATEWAYS}",
+    }
+    overview = listing("Gateways", {"instance": "Gateway"}, columns, height=9)
+    overview.sort_by([TableSortByFieldState().display_name("Daemon").desc(False)])
+    colour_cells(overview, "Daemon", words(("down", "red"), ("degraded", "orange"), ("online", "green")))
+    colour_cells(overview, "Broker", words(("disconnected", "red"), ("connected", "green")))
+    for heading in ("Journal", "Free disk"):
+        style(overview, heading, unit="decbytes")
+    labels = {"instance": "Gateway", "model": "Model", "backend": "Back end", "version": "Version"}
+    columns = {
+        "TensorRT": f"ruld_info{GATEWAYS} * on (instance) group_left ruld_backend_fallback",
+        "Last reload": f"ruld_info{GATEWAYS} * on (instance) group_left ruld_reload_failed",
+    }
+    software = listing("Models and back ends", labels, columns, height=7)
+    colour_cells(software, "TensorRT", words(("as configured", "green"), ("fell back to the CPU", "orange")))
+    colour_cells(software, "Last reload", words(("no fault", "green"), ("refused", "red")))
+    rejections = f"sum by (reason) ({rate('ruld_rejections_total')})"
+    panels = [
+        overview,
+        each("Readings", rate("ruld_readings_total"), "cps"),
+        chart("Rejections by reason", {"{{reason}}": rejections}, "cps"),
+        each(
+            "Latency, 99th percentile",
+            f"histogram_quantile(0.99, {rate('ruld_latency_seconds_bucket')})",
+            "s",
+        ),
+        each("Messages a batch", f"{rate('ruld_batch_messages_sum')} / {rate('ruld_batch_messages_count')}"),
+        each("Backlog", f"ruld_backlog_messages{GATEWAYS}"),
+        each("Free disk", f"ruld_disk_free_bytes{GATEWAYS}", "decbytes"),
+        each("Memory", f"ruld_process_resident_memory_bytes{GATEWAYS}", "decbytes"),
+        each(
+            "Drift: readings in an unknown regime",
+            f"{rate('ruld_unknown_regime_readings_total')} / {rate('ruld_readings_total')}",
+            "percentunit",
+        ),
+        each(
+            "Drift: young engines' distance from training", f"ruld_young_engine_distance{GATEWAYS}"
+        ).description(
+            "About 1 for engines like those in training. Old engines are left out: their wear looks like drift."
+        ),
+        software,
+    ]
+    return page("ruld-gateways", "Gateway health", gateway_variable(), "now-6h", panels)
+
+
+def render():
+    """Each file's name and text."""
+    encoder = JSONEncoder(sort_keys=True, indent=1)
+    return {f"{build.__name__}.json": encoder.encode(build()) + "\n" for build in (fleet, engine, gateways)}
+
+
+if __name__ == "__main__":
+    for name, text in render().items():
+        (FOLDER / name).write_text(text)

@@ -1,0 +1,146 @@
+"""The parts that the dashboards are made of."""
+
+from string import ascii_uppercase
+
+from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, table, timeseries
+from grafana_foundation_sdk.models import common as styles
+from grafana_foundation_sdk.models import dashboard as schema
+from grafana_foundation_sdk.models.prometheus import PromQueryFormat
+
+from ruld.core.urgency import Standing
+
+DATASOURCE = schema.DataSourceRef(type_val="prometheus", uid="${datasource}")
+STANDING_COLOURS = {
+    Standing.OK: "green",
+    Standing.DEGRADING: "yellow",
+    Standing.SILENT: "purple",
+    Standing.WARNING: "orange",
+    Standing.UNKNOWN: "dark-purple",
+    Standing.CRITICAL: "red",
+}
+# Grafana paints a panel with no data in its lowest threshold's colour, which is green unless told.
+NEUTRAL = "text"
+
+
+def query(expression, legend=""):
+    return prometheus.Dataquery().datasource(DATASOURCE).expr(expression).legend_format(legend)
+
+
+def thresholds(*steps):
+    """Pairs of a value and the colour from there up."""
+    rising = [schema.Threshold(value=value, color=colour) for value, colour in ((None, NEUTRAL), *steps)]
+    return dashboard.ThresholdsConfig().mode(schema.ThresholdsMode.ABSOLUTE).steps(rising)
+
+
+def not_a_number(text):
+    result = schema.ValueMappingResult(text=text, color=STANDING_COLOURS[Standing.UNKNOWN])
+    match = schema.SpecialValueMatch.NULL_AND_NAN
+    return schema.SpecialValueMap(options=schema.DashboardSpecialValueMapOptions(match=match, result=result))
+
+
+def words(*meanings):
+    """Pairs of a word and a colour, for the values 0, 1, and so on."""
+    options = {
+        str(value): schema.ValueMappingResult(text=text, color=colour)
+        for value, (text, colour) in enumerate(meanings)
+    }
+    return [schema.ValueMap(options=options), not_a_number("unknown")]
+
+
+def standings():
+    """The word for the whole part of an urgency."""
+    ranges = [
+        schema.DashboardRangeMapOptions(
+            from_val=standing.value,
+            to=standing.value + 0.9,
+            result=schema.ValueMappingResult(text=standing.name.lower(), color=colour),
+        )
+        for standing, colour in STANDING_COLOURS.items()
+    ]
+    return [*(schema.RangeMap(options=options) for options in ranges), not_a_number("unknown")]
+
+
+def figure(title, expression, width=4):
+    """The present value. The query is an instant one, so that an old value is never shown as current."""
+    return (
+        stat.Panel()
+        .title(title)
+        .datasource(DATASOURCE)
+        .span(width)
+        .height(4)
+        .with_target(query(expression).instant().ref_id("A"))
+        .reduce_options(common.ReduceDataOptions().calcs(["last"]))
+        .color_mode(styles.BigValueColorMode.VALUE)
+        .thresholds(thresholds())
+        .no_value("no data")
+    )
+
+
+def chart(title, lines, unit="short", width=8, height=7):
+    """`lines` maps each legend to its query."""
+    legend = common.VizLegendOptions().show_legend(True).placement(styles.LegendPlacement.BOTTOM)
+    panel = timeseries.Panel().title(title).datasource(DATASOURCE).span(width).height(height)
+    for reference, (name, expression) in zip(ascii_uppercase, lines.items(), strict=False):
+        panel.with_target(query(expression, name).range().ref_id(reference))
+    return panel.unit(unit).min(0).legend(legend.display_mode(styles.LegendDisplayMode.LIST))
+
+
+def listing(title, labels, columns, height):
+    """A row for each set of labels. `labels` maps a label to its heading, `columns` a heading to its query."""
+    panel = table.Panel().title(title).datasource(DATASOURCE).span(24).height(height)
+    headings = dict(labels)
+    for reference, (heading, expression) in zip(ascii_uppercase, columns.items(), strict=False):
+        # Rows merge only where all their labels agree, the metric's name among them.
+        merged = f"max by ({', '.join(labels)}) ({expression})"
+        panel.with_target(query(merged).instant().format(PromQueryFormat.TABLE).ref_id(reference))
+        headings[f"Value #{reference}" if len(columns) > 1 else "Value"] = heading
+    layout = {
+        "excludeByName": {"Time": True},
+        "indexByName": {name: index for index, name in enumerate(headings)},
+        "renameByName": headings,
+    }
+    for step, options in (("merge", {}), ("organize", layout)):
+        panel.with_transformation(schema.DataTransformerConfig(id_val=step, options=options))
+    for heading in labels.values():
+        style(panel, heading, unit="string")  # or 017 would show as 17
+    return panel.thresholds(thresholds())
+
+
+def style(panel, name, custom=None, **standard):
+    """Set options for one column or line."""
+    options = standard | {f"custom.{key}": value for key, value in (custom or {}).items()}
+    values = [schema.DynamicConfigValue(id_val=key, value=value) for key, value in options.items()]
+    return panel.override_by_name(name, values)
+
+
+def colour_cells(panel, heading, mappings):
+    return style(
+        panel, heading, {"cellOptions": styles.TableColoredBackgroundCellOptions()}, mappings=mappings
+    )
+
+
+def link_cells(panel, heading, uid, variable):
+    url = f"/d/{uid}?var-datasource=${{datasource}}&var-{variable}=${{__value.raw:percentencode}}"
+    return style(panel, heading, links=[{"title": f"Open this {variable}", "url": url}])
+
+
+def label_variable(name, selector, label):
+    return (
+        dashboard.QueryVariable(name)
+        .label(name.capitalize())
+        .datasource(DATASOURCE)
+        .query(f"label_values({selector}, {label})")
+        .refresh(schema.VariableRefresh.ON_TIME_RANGE_CHANGED)
+        .sort(schema.VariableSort.ALPHABETICAL_ASC)
+    )
+
+
+def page(uid, title, variable, since, panels):
+    others = dashboard.DashboardLink("ruld").type(schema.DashboardLinkType.DASHBOARDS).tags(["ruld"])
+    source = dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
+    board = dashboard.Dashboard(title).uid(uid).tags(["ruld"]).link(others).time(since, "now").refresh("1m")
+    board.with_variable(source.current(schema.VariableOption(text="ruld", value="ruld-prometheus")))
+    board.with_variable(variable)
+    for number, panel in enumerate(panels, start=1):
+        board.with_panel(panel.id(number))
+    return board.build()

@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: ruld
+    folder: ruld
+    type: file
+    options:
+      path: /var/lib/grafana/dashboards/ruld

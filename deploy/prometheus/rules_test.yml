@@ -1,0 +1,136 @@
+# Each alert has a series that must fire it and one that must not.
+rule_files: [rules.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: each standing raises its own alert
+    interval: 1m
+    input_series:
+      - {series: 'ruld_urgency{instance="a", engine="ok"}', values: 0.01x90}
+      - {series: 'ruld_urgency{instance="a", engine="warning"}', values: 3.02x90}
+      - {series: 'ruld_urgency{instance="a", engine="unknown"}', values: 4.5x90}
+      - {series: 'ruld_urgency{instance="a", engine="blip"}', values: 0.01x60 4.5x30}
+      - {series: 'ruld_urgency{instance="a", engine="017"}', values: 5.1x90}
+      - {series: 'ruld_silent{instance="a", engine="ok"}', values: 0x90}
+      - {series: 'ruld_silent{instance="a", engine="warning"}', values: 1x90}
+      - {series: 'ruld_faulty_sensors{instance="a", engine="ok"}', values: 1x90}
+      - {series: 'ruld_faulty_sensors{instance="a", engine="blip"}', values: 0x60 1x30}
+      - {series: 'up{job="ruld", instance="a"}', values: 1x90}
+      - {series: 'ruld_engines{instance="a"}', values: 5x90}
+    promql_expr_test:
+      - expr: group by (alertname, engine) (ALERTS{alertstate="firing"})
+        eval_time: 70m
+        exp_samples:
+          - {labels: '{alertname="EngineCritical", engine="017"}', value: 1}
+          - {labels: '{alertname="EngineWarning", engine="warning"}', value: 1}
+          - {labels: '{alertname="EngineUnknown", engine="unknown"}', value: 1}
+          - {labels: '{alertname="EngineSilent", engine="warning"}', value: 1}
+          - {labels: '{alertname="EngineSensorFailed", engine="ok"}', value: 1}
+
+  - name: the engines of a gateway that is down stay listed, and a retired one does not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="ruld", instance="a"}', values: 1x10 0x59 1x20}
+      - {series: 'ruld_engines{instance="a"}', values: 2x10 stale _x59 2x20}
+      - {series: 'ruld_urgency{instance="a", engine="well"}', values: 0.25x10 stale _x59 0.25x20}
+      - {series: 'ruld_urgency{instance="a", engine="worn"}', values: 5.25x10 stale}
+      - {series: 'ruld_urgency{instance="a", engine="retired"}', values: 5.25x5 stale}
+      - {series: 'ruld_rul_cycles{instance="a", engine="well"}', values: 120x10 stale}
+      - {series: 'ruld_rul_cycles{instance="a", engine="worn"}', values: 9x10 stale}
+    promql_expr_test:
+      - expr: engine:ruld_urgency
+        eval_time: 60m
+        exp_samples:
+          - {labels: 'engine:ruld_urgency{instance="a", engine="well"}', value: 2}
+          - {labels: 'engine:ruld_urgency{instance="a", engine="worn"}', value: 5.25}
+      - expr: engine:ruld_rul_cycles
+        eval_time: 60m
+        exp_samples:
+          - {labels: 'engine:ruld_rul_cycles{instance="a", engine="worn"}', value: 9}
+      - expr: engine:ruld_urgency
+        eval_time: 75m
+        exp_samples:
+          - {labels: 'engine:ruld_urgency{instance="a", engine="well"}', value: 0.25}
+    alert_rule_test:
+      - alertname: EngineCritical
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, engine: worn}
+            exp_annotations: {summary: Engine worn on a is close to failure.}
+      - alertname: GatewayDown
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: ruld, instance: a}
+            exp_annotations: {summary: "a is down or still starting, so nothing watches its engines."}
+      - {alertname: GatewayDown, eval_time: 12m, exp_alerts: []}
+      - {alertname: GatewayDown, eval_time: 75m, exp_alerts: []}
+
+  - name: an engine that two gateways claim
+    interval: 1m
+    input_series:
+      - {series: 'ruld_urgency{instance="a", engine="17"}', values: 0x20}
+      - {series: 'ruld_urgency{instance="b", engine="17"}', values: 0x20}
+      - {series: 'ruld_urgency{instance="b", engine="017"}', values: 0x20}
+    alert_rule_test:
+      - alertname: EngineClaimedTwice
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, engine: "17"}
+            exp_annotations:
+              summary: >-
+                2 gateways estimate engine 17. Their filters overlap,
+                two engines share an id, or it moved and was not retired.
+
+  - name: a gateway with every fault, beside a sound one
+    interval: 1m
+    input_series:
+      - {series: 'up{job="ruld", instance="bad"}', values: 1x70}
+      - {series: 'ruld_engines{instance="bad"}', values: 9x70}
+      - {series: 'ruld_online{instance="bad"}', values: 0x70}
+      - {series: 'ruld_backlog_messages{instance="bad"}', values: 5000x70}
+      - {series: 'ruld_readings_total{instance="bad"}', values: 0+10x70}
+      - {series: 'ruld_rejections_total{instance="bad", reason="malformed"}', values: 0+2x70}
+      - {series: 'ruld_unknown_regime_readings_total{instance="bad"}', values: 0+2x70}
+      - {series: 'ruld_disk_free_bytes{instance="bad"}', values: 500000000x70}
+      - {series: 'ruld_reload_failed{instance="bad"}', values: 1x70}
+      - {series: 'ruld_backend_fallback{instance="bad"}', values: 1x70}
+      - {series: 'ruld_unlisted_engines{instance="bad"}', values: 4x70}
+      - {series: 'ruld_young_engine_distance{instance="bad"}', values: 4x70}
+      - {series: 'ruld_young_engines{instance="bad"}', values: 3x70}
+      - {series: 'up{job="ruld", instance="good"}', values: 1x70}
+      - {series: 'ruld_engines{instance="good"}', values: 9x70}
+      - {series: 'ruld_online{instance="good"}', values: 1x63 0x7}
+      - {series: 'ruld_backlog_messages{instance="good"}', values: 0x60 5000x10}
+      - {series: 'ruld_readings_total{instance="good"}', values: 0+100x70}
+      - {series: 'ruld_rejections_total{instance="good", reason="malformed"}', values: 0+1x70}
+      - {series: 'ruld_unknown_regime_readings_total{instance="good"}', values: 0+1x70}
+      - {series: 'ruld_disk_free_bytes{instance="good"}', values: 9000000000x70}
+      - {series: 'ruld_reload_failed{instance="good"}', values: 0x70}
+      - {series: 'ruld_backend_fallback{instance="good"}', values: 0x70}
+      - {series: 'ruld_unlisted_engines{instance="good"}', values: 0x70}
+      - {series: 'ruld_young_engine_distance{instance="good"}', values: 4x70}
+      - {series: 'ruld_young_engines{instance="good"}', values: 1x70}
+    promql_expr_test:
+      - expr: group by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 65m
+        exp_samples:
+          - {labels: '{alertname="GatewayDegraded", instance="bad"}', value: 1}
+          - {labels: '{alertname="GatewayBehind", instance="bad"}', value: 1}
+          - {labels: '{alertname="GatewayRejecting", instance="bad"}', value: 1}
+          - {labels: '{alertname="GatewayDiskLow", instance="bad"}', value: 1}
+          - {labels: '{alertname="GatewayReloadFailed", instance="bad"}', value: 1}
+          - {labels: '{alertname="GatewayOnCpu", instance="bad"}', value: 1}
+          - {labels: '{alertname="EnginesUnlisted", instance="bad"}', value: 1}
+          - {labels: '{alertname="UnknownRegimes", instance="bad"}', value: 1}
+          - {labels: '{alertname="YoungEnginesDrifted", instance="bad"}', value: 1}
+
+  - name: no target at all
+    interval: 1m
+    input_series:
+      - {series: 'up{job="node"}', values: 1x10}
+    alert_rule_test:
+      - alertname: NoGateways
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: ruld}
+            exp_annotations: {summary: Prometheus has no target in the job ruld.}
