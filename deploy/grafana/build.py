@@ -7,7 +7,7 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.common import LineInterpolation
 
 from deploy.grafana.panels import (
-    STANDING_COLOURS,
+    PRIORITY_COLOURS,
     chart,
     colour_cells,
     figure,
@@ -16,12 +16,12 @@ from deploy.grafana.panels import (
     listing,
     not_a_number,
     page,
-    standings,
+    priorities,
     style,
     thresholds,
     words,
 )
-from ruld.core.urgency import Standing
+from ruld.core.urgency import Priority
 
 FOLDER = Path(__file__).parent / "dashboards"
 GATEWAYS = '{instance=~"$gateway"}'
@@ -40,10 +40,10 @@ def gateway_variable():
 def fleet():
     urgency = f"engine:ruld_urgency{GATEWAYS}"
     counts = [
-        figure(standing.name.capitalize(), f"sum(floor({urgency}) == bool {standing.value})", 3).thresholds(
-            thresholds((1, STANDING_COLOURS[standing]))
+        figure(priority.name.capitalize(), f"sum(floor({urgency}) == bool {priority.value})", 3).thresholds(
+            thresholds((1, PRIORITY_COLOURS[priority]))
         )
-        for standing in reversed(Standing)
+        for priority in reversed(Priority)
     ]
     offline = f"sum(1 - (max by (instance) (ruld_online{GATEWAYS}) or 0 * group by (instance) (up{TARGETS})))"
     blind_spots = [
@@ -58,15 +58,15 @@ def fleet():
         "High": f"engine:ruld_rul_high_cycles{GATEWAYS}",
     }
     columns = {
-        "Standing": urgency,
+        "Priority": urgency,
         **estimates,
         "Faulty sensors": f"ruld_faulty_sensors{GATEWAYS}",
         "Data age": f"time() - engine:ruld_last_seen_timestamp_seconds{GATEWAYS}",
     }
     worklist = listing("Worklist", {"engine": "Engine", "instance": "Gateway"}, columns, height=22)
     worklist.description("Most urgent first. The engines of a gateway that is down stay, as silent or worse.")
-    worklist.sort_by([TableSortByFieldState().display_name("Standing").desc(True)])
-    colour_cells(worklist, "Standing", standings())
+    worklist.sort_by([TableSortByFieldState().display_name("Priority").desc(True)])
+    colour_cells(worklist, "Priority", priorities())
     link_cells(worklist, "Engine", "ruld-engine", "engine")
     link_cells(worklist, "Gateway", "ruld-gateways", "gateway")
     style(worklist, "Data age", unit="s", decimals=0)
@@ -91,14 +91,14 @@ def engine():
     urgency = f"max(engine:ruld_urgency{ENGINE})"
     levels = words(("ok", "green"), ("warning", "orange"), ("critical", "red"))
     steps = [
-        chart("Standing", {"standing": f"floor({urgency})"})
-        .mappings(standings())
-        .max(Standing.CRITICAL.value),
+        chart("Priority", {"priority": f"floor({urgency})"})
+        .mappings(priorities())
+        .max(Priority.CRITICAL.value),
         chart("Operating regime", {"regime": f"max(ruld_regime{ENGINE})"}),
         chart("Faulty sensors", {"missing, stuck or wild": f"max(ruld_faulty_sensors{ENGINE})"}),
     ]
     panels = [
-        figure("Standing", urgency).mappings(standings()),
+        figure("Priority", urgency).mappings(priorities()),
         figure("Cycles left", rul).decimals(0).mappings([not_a_number("unknown")]),
         figure("Alert", f"max(ruld_alert_level{ENGINE})").mappings(levels),
         figure("Cycle", f"max(ruld_cycle{ENGINE})").unit("none"),

@@ -7,16 +7,16 @@ from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as schema
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from ruld.core.urgency import Standing
+from ruld.core.urgency import Priority
 
 DATASOURCE = schema.DataSourceRef(type_val="prometheus", uid="${datasource}")
-STANDING_COLOURS = {
-    Standing.OK: "green",
-    Standing.DEGRADING: "yellow",
-    Standing.SILENT: "purple",
-    Standing.WARNING: "orange",
-    Standing.UNKNOWN: "dark-purple",
-    Standing.CRITICAL: "red",
+PRIORITY_COLOURS = {
+    Priority.OK: "green",
+    Priority.DEGRADING: "yellow",
+    Priority.SILENT: "purple",
+    Priority.WARNING: "orange",
+    Priority.UNKNOWN: "dark-purple",
+    Priority.CRITICAL: "red",
 }
 # Grafana paints a panel with no data in its lowest threshold's colour, which is green unless told.
 NEUTRAL = "text"
@@ -33,7 +33,7 @@ def thresholds(*steps):
 
 
 def not_a_number(text):
-    result = schema.ValueMappingResult(text=text, color=STANDING_COLOURS[Standing.UNKNOWN])
+    result = schema.ValueMappingResult(text=text, color=PRIORITY_COLOURS[Priority.UNKNOWN])
     match = schema.SpecialValueMatch.NULL_AND_NAN
     return schema.SpecialValueMap(options=schema.DashboardSpecialValueMapOptions(match=match, result=result))
 
@@ -47,15 +47,15 @@ def words(*meanings):
     return [schema.ValueMap(options=options), not_a_number("unknown")]
 
 
-def standings():
+def priorities():
     """The word for the whole part of an urgency."""
     ranges = [
         schema.DashboardRangeMapOptions(
-            from_val=standing.value,
-            to=standing.value + 0.9,
-            result=schema.ValueMappingResult(text=standing.name.lower(), color=colour),
+            from_val=priority.value,
+            to=priority.value + 0.9,
+            result=schema.ValueMappingResult(text=priority.name.lower(), color=colour),
         )
-        for standing, colour in STANDING_COLOURS.items()
+        for priority, colour in PRIORITY_COLOURS.items()
     ]
     return [*(schema.RangeMap(options=options) for options in ranges), not_a_number("unknown")]
 

@@ -3,7 +3,7 @@ rule_files: [rules.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: each standing raises its own alert
+  - name: each priority raises its own alert
     interval: 1m
     input_series:
       - {series: 'ruld_urgency{instance="a", engine="ok"}', values: 0.01x90}

@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 
-class Standing(IntEnum):
+class Priority(IntEnum):
     """The worst that can be said of an engine. The dashboards and alert rules use these numbers."""
 
     OK = 0
@@ -14,21 +14,21 @@ class Standing(IntEnum):
     CRITICAL = 5
 
 
-def standing_of(health: str, level: str, silent: bool) -> Standing:
+def priority_of(health: str, level: str, silent: bool) -> Priority:
     if health == "critical" or level == "critical":
-        return Standing.CRITICAL
+        return Priority.CRITICAL
     if health not in ("normal", "degrading"):
-        return Standing.UNKNOWN
+        return Priority.UNKNOWN
     if level != "ok":
-        return Standing.WARNING
+        return Priority.WARNING
     if silent:
-        return Standing.SILENT
-    return Standing.DEGRADING if health == "degrading" else Standing.OK
+        return Priority.SILENT
+    return Priority.DEGRADING if health == "degrading" else Priority.OK
 
 
-def urgency(standing: Standing, rul_low: float | None) -> float:
-    """The standing, plus at most a half that grows as the interval's low end falls."""
-    return standing + 1 / (2 + max(rul_low or 0, 0))
+def urgency(priority: Priority, rul_low: float | None) -> float:
+    """The priority, plus at most a half that grows as the interval's low end falls."""
+    return priority + 1 / (2 + max(rul_low or 0, 0))
 
 
 def current_health(health: str, silent: bool) -> str:

@@ -5,12 +5,12 @@ This module only reshapes: what it returns is checked like any other reading. A 
 is not known to be good, or that cannot be converted to the model's unit, is missing.
 """
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
 from functools import lru_cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
@@ -18,8 +18,7 @@ from ruld.core.channels import canonical, fold
 
 LONGEST_TAG = 512
 CACHED_TAGS = 4096
-PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+NOT_MEASURED = ("cycle", "engine", "time")
 
 # "tags.engine", or ["tags", "engine.id"] where a key holds a dot.
 KeyPath = Annotated[
@@ -48,6 +47,12 @@ class Tag(BaseModel):
             raise ValueError("a scale of 0 would make the channel a constant")
         return scale
 
+    @model_validator(mode="after")
+    def _converts_a_measurement(self) -> "Tag":
+        if self.channel in NOT_MEASURED and (self.scale, self.offset) != (1, 0):
+            raise ValueError(f"the {self.channel} takes no scale or offset")
+        return self
+
 
 class FeedSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -56,7 +61,6 @@ class FeedSettings(BaseModel):
     engine: KeyPath | None = None
     cycle: KeyPath | None = None
     time: KeyPath | None = None
-    time_unit: Literal["s", "ms", "us", "ns"] = "s"
     quality: KeyPath | None = None
     values: KeyPath = ()
     tag_key: str = "id"
@@ -149,12 +153,12 @@ class Feed:
                 if not (parts := self._pattern.fullmatch(name)) or not parts["tag"]:
                     continue
                 name, engine = parts["tag"], parts.groupdict().get("engine")
-            channel, scale, offset = self._tag(name)
-            if not record_is_good and fold(channel) not in ("cycle", "engine", "time"):
+            channel, conversion = self._tag(name)
+            if not record_is_good and channel not in NOT_MEASURED:
                 value = None
-            if scale != 1 or offset != 0:
+            elif conversion:
                 number = _as_number(value)
-                value = None if number is None else number * scale + offset
+                value = None if number is None else number * conversion.scale + conversion.offset
             reading = readings.setdefault(engine, {})
             if channel in reading and reading[channel] != value:
                 raise _Misfit(f"{name} has two values in one record: a record must hold one cycle")
@@ -183,12 +187,14 @@ class Feed:
             else:
                 yield name, None
 
-    def _find_tag(self, name: str) -> tuple[str, float, float]:
+    def _find_tag(self, name: str) -> tuple[str, Tag | None]:
+        """The tag's key in the reading, and its conversion if it is a listed measurement."""
         if tag := self._settings.tags.get(name) or self._by_folded_name.get(fold(name)):
-            return tag.channel, tag.scale, tag.offset
+            return tag.channel, None if tag.channel in NOT_MEASURED else tag
         # A tag that only happens to be called like a mapped channel must not stand in for it.
-        shadowed = canonical(name) in self._mapped_channels
-        return f"unmapped {name}" if shadowed else "cycle" if fold(name) == "cycle" else name, 1, 0
+        if canonical(name) in self._mapped_channels:
+            return f"unmapped {name}", None
+        return fold(name) if fold(name) in NOT_MEASURED else name, None
 
     def _engine(self, record: Any, reading: dict[str, Any], known: str | None, from_tags: bool) -> str:
         if self._settings.engine:
@@ -211,19 +217,8 @@ class Feed:
         # Once set, the time is required: without it a delayed reading would look fresh.
         time = _require(record, settings.time, "time") if settings.time else reading.get("time")
         if time is not None:
-            reading["time"] = self._timestamp(time)
+            reading["time"] = _as_number(time) or time
         return reading
-
-    def _timestamp(self, time: Any) -> Any:
-        if (count := _as_number(time)) is None:
-            return time
-        unit = self._settings.time_unit
-        try:
-            return (EPOCH + timedelta(seconds=count / PER_SECOND[unit])).isoformat()
-        except (OverflowError, ValueError):
-            raise _Misfit(
-                f"the time {count:g} is no date when counted in {unit} (see feed.time_unit)"
-            ) from None
 
 
 def _find(node: Any, path: tuple[str, ...]) -> Any:
@@ -249,9 +244,10 @@ def _as_number(value: Any) -> float | None:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return None
     try:
-        return float(value)
+        number = float(value)
     except (ValueError, OverflowError):
         return None
+    return number if math.isfinite(number) else None
 
 
 def _whole(value: Any) -> Any:

@@ -1,0 +1,137 @@
+"""What the daemon tells Prometheus.
+
+The loop pays for two histogram entries a batch. All else is read at the time of a scrape, on the
+scrape's thread, from values that the loop replaces and never changes in place.
+"""
+
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Protocol
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
+
+from ruld.config import Settings
+from ruld.core.fleet import EngineView
+from ruld.daemon.engine_metrics import render_fleet
+from ruld.daemon.metrics_server import serving
+
+LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300)
+BATCH_BUCKETS = (1, 4, 16, 64, 256, 1024, 4096)
+COUNTERS = {
+    "readings": "Readings that were given an estimate.",
+    "repeats": "Readings and events that had been seen before, and changed nothing.",
+    "events": "Maintenance events applied.",
+    "unknown_regime_readings": "Readings whose settings fit no regime of the model.",
+}
+# Each starts at 0, since Prometheus sees no increase in a series that first appears as 1.
+REJECTION_REASONS = ("malformed",)
+
+
+@dataclass(frozen=True)
+class DaemonView:
+    state: str = "starting"
+    connected: bool = False
+    backlog: int = 0
+    backend: str = ""
+    fallback_reason: str | None = None
+    model: str = ""
+    reload_failed: bool = False
+
+
+class Stream(Protocol):
+    """The processor, as far as another thread may read it."""
+
+    def engines(self) -> Sequence[EngineView]: ...
+
+    @property
+    def totals(self) -> Mapping[str, int]: ...
+
+    @property
+    def rejections(self) -> Mapping[str, int]: ...
+
+
+class Metrics:
+    def __init__(self, settings: Settings) -> None:
+        self.daemon = DaemonView()
+        self._settings = settings
+        self._version = version("ruld")
+        self._stream: Stream | None = None
+        self._registry = CollectorRegistry()
+        self._registry.register(self)  # type: ignore[arg-type, unused-ignore]
+        ProcessCollector(namespace="ruld", registry=self._registry)
+        self._latency = Histogram(
+            "ruld_latency_seconds",
+            "From the arrival of a batch's oldest message until its estimates are sent.",
+            buckets=LATENCY_BUCKETS,
+            registry=self._registry,
+        )
+        self._batch = Histogram(
+            "ruld_batch_messages", "Messages in a batch.", buckets=BATCH_BUCKETS, registry=self._registry
+        )
+
+    def follow(self, stream: Stream) -> None:
+        """Until this is called there is no `ruld_engines`, which tells the rules to hold the last fleet."""
+        self._stream = stream
+
+    def observe_batch(self, messages: int, seconds: float) -> None:
+        self._batch.observe(messages)
+        self._latency.observe(seconds)
+
+    def serve(self) -> AbstractContextManager[None]:
+        host, port = self._settings.metrics_host, self._settings.metrics_port
+        return serving(host, port, self.render) if port else nullcontext()
+
+    def render(self) -> Iterator[bytes]:
+        yield generate_latest(self._registry)
+        if self._stream is not None:
+            for piece in render_fleet(self._stream.engines(), self._settings.metrics_max_engines):
+                yield piece.encode()
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._of_daemon(self.daemon)
+        yield from self._of_disk()
+        if self._stream is not None:
+            yield from _of_stream(self._stream)
+
+    def _of_daemon(self, daemon: DaemonView) -> Iterator[Metric]:
+        labels = {"name": self._settings.instance, "version": self._version}
+        yield InfoMetricFamily(
+            "ruld", "What runs.", labels | {"model": daemon.model, "backend": daemon.backend}
+        )
+        for name, description, value in (
+            ("online", "1 while the status topic says online.", daemon.state == "online"),
+            ("broker_connected", "1 while connected to the broker.", daemon.connected),
+            ("backlog_messages", "Messages received and not yet processed.", daemon.backlog),
+            (
+                "backend_fallback",
+                "1 when the CPU stands in for TensorRT.",
+                daemon.fallback_reason is not None,
+            ),
+            ("reload_failed", "1 when the last reload was refused.", daemon.reload_failed),
+        ):
+            yield GaugeMetricFamily(f"ruld_{name}", description, int(value))
+
+    def _of_disk(self) -> Iterator[Metric]:
+        folder = self._settings.state_dir
+        with suppress(OSError):  # a failing disk must not take the other metrics with it
+            yield GaugeMetricFamily(
+                "ruld_disk_free_bytes", "Free space on the journal's disk.", shutil.disk_usage(folder).free
+            )
+            size = sum(file.stat().st_size for file in folder.glob("journal*"))
+            yield GaugeMetricFamily("ruld_journal_bytes", "Size of the journal's files.", size)
+
+
+def _of_stream(stream: Stream) -> Iterator[Metric]:
+    totals = dict(stream.totals)
+    for name, description in COUNTERS.items():
+        yield CounterMetricFamily(f"ruld_{name}", description, totals.get(name, 0))
+    rejections = CounterMetricFamily(
+        "ruld_rejections", "Input sent to the rejected topic.", labels=["reason"]
+    )
+    for reason, count in (dict.fromkeys(REJECTION_REASONS, 0) | dict(stream.rejections)).items():
+        rejections.add_metric([reason], count)
+    yield rejections
