@@ -108,6 +108,7 @@ def fit_regimes(values: np.ndarray, setting_count: int, regimes: np.ndarray) -> 
         means=centres[:, setting_count:],
         slopes=slopes,
         deviations=deviations,
+        alignments=np.tile(np.eye(deviations.shape[1]), (len(members), 1, 1)),
     )
 
 

@@ -1,6 +1,6 @@
 """New lives from old: the same wear at another pace, under fresh noise.
 
-A few hundred lives are soon learnt by heart, noise and all. Redrawing the noise leaves only the wear to learn.
+A few hundred lives are soon learnt by heart, noise and all. Redrawing the noise leaves only the wear.
 """
 
 import os
@@ -8,63 +8,47 @@ from dataclasses import replace
 
 import numpy as np
 
-from ruld.core.regimes import NO_REGIME, Normalised, denormalise, normalise
-from ruld.core.screening import within_range
+from ruld.core.regimes import Normalised, align, denormalise
 from ruld.core.spec import ModelSpec
 from ruld_trainer.runs import Run
+from ruld_trainer.trends import FEWEST_ROWS, basis, believable_rows
 
-WEAR_TIMES = (0.12, 0.35, 1.0)  # of the cap: the e-folding times that a trend is made of
 PACE = float(os.environ.get("PACE", 0.1))  # standard deviation of the log of the stretch
 NOISE_REACH = float(os.environ.get("REACH", 0.25))  # of the cap: how far away a reading's noise may come from
-FEWEST_ROWS = 30
 
 
 class Template:
     """A life taken apart into a smooth trend and the noise around it."""
 
     def __init__(self, spec: ModelSpec, run: Run) -> None:
-        self._spec = spec
-        self.run = run
-        rows = normalise(spec.regimes, run.values)
-        sound = within_range(spec.screen, rows.sensors)
-        kept = (rows.regime != NO_REGIME) & sound.any(axis=1)
-        self.usable = kept.sum() >= FEWEST_ROWS and not run.replacements
-        if not self.usable:
+        self._spec, self._run = spec, run
+        before_end, self._rows = believable_rows(spec, run)
+        self._usable = len(before_end) >= FEWEST_ROWS and not run.replacements
+        if not self._usable:
             return
-        self._regime, self._settings = rows.regime[kept], rows.settings[kept]
-        self._before_end = (run.cycles[-1] - run.cycles[kept]).astype(float)
-        basis, sensors, sound = self._basis(self._before_end), rows.sensors[kept], sound[kept]
-        self._trend = np.stack(
-            [
-                np.linalg.lstsq(basis[rows], sensor[rows], rcond=None)[0]
-                for sensor, rows in zip(sensors.T, sound.T, strict=True)
-            ],
-            axis=1,
-        )
-        self._noise = sensors - basis @ self._trend
-
-    def _basis(self, before_end: np.ndarray) -> np.ndarray:
-        return np.exp(-before_end[:, None] / (self._spec.rul_cap * np.array((np.inf, *WEAR_TIMES))))
+        self._spacing = -np.diff(before_end)
+        self._unalign = np.linalg.inv(spec.regimes.alignments)
+        sensors = align(spec.regimes.alignments, self._rows.regime, self._rows.sensors)
+        terms = basis(spec, before_end)
+        self._trend = np.linalg.lstsq(terms, sensors, rcond=None)[0]
+        self._noise = sensors - terms @ self._trend
 
     def draw(self, random: np.random.Generator) -> Run:
-        run = self.run
-        if not self.usable:
+        spec, run = self._spec, self._run
+        if not self._usable:
             return run
         stretch = np.exp(PACE * random.standard_normal())
-        count = int(len(self._before_end) * stretch) or 1
-        # Stretching the spacing's index keeps the life's own gaps, for loggers that skip cycles.
-        spacing = -np.diff(self._before_end).astype(int)
-        before_end = np.append(np.resize(spacing, count - 1)[::-1].cumsum()[::-1], 0)
-        source = before_end / stretch
+        last = len(self._spacing)
+        # The life's own spacing is kept, for loggers that skip cycles.
+        since_start = np.append(0, np.resize(self._spacing, round(last * stretch)).cumsum())
+        before_end = since_start[-1] - since_start
 
-        last = len(self._before_end) - 1
-        reach = min(NOISE_REACH * self._spec.rul_cap, last)
-        donors = np.abs(np.linspace(0, last, count) + random.uniform(-reach, reach, count))
-        donors = (last - np.abs(last - donors)).round().astype(int)
-        sensors = self._basis(source) @ self._trend + self._noise[donors]
-        values = denormalise(
-            self._spec.regimes, Normalised(self._regime[donors], self._settings[donors], sensors)
-        )
-        cycles = run.cycles[0] + before_end[0] - before_end
-        end = cycles[-1] + round((run.end - run.cycles[-1]) * stretch)
-        return replace(run, cycles=cycles, values=values, end=int(end))
+        reach = min(NOISE_REACH * spec.rul_cap, last)
+        donors = np.linspace(0, last, len(before_end)) + random.uniform(-reach, reach, len(before_end))
+        donors = (last - np.abs(last - np.abs(donors))).round().astype(int)  # reflected at both ends
+        regime = self._rows.regime[donors]
+        sensors = basis(spec, before_end / stretch) @ self._trend + self._noise[donors]
+        rows = Normalised(regime, self._rows.settings[donors], align(self._unalign, regime, sensors))
+        cycles = run.cycles[0] + since_start
+        end = int(cycles[-1]) + round((run.end - run.cycles[-1]) * stretch)
+        return replace(run, cycles=cycles, values=denormalise(spec.regimes, rows), end=end)

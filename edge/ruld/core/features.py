@@ -14,7 +14,7 @@ from ruld.core import history, screening
 from ruld.core.estimates import Evidence
 from ruld.core.flags import LIFE_FLAGS
 from ruld.core.packing import Packing
-from ruld.core.regimes import NO_REGIME, Normalised, normalise
+from ruld.core.regimes import NO_REGIME, Normalised, align, normalise
 from ruld.core.replacement import Releveller
 from ruld.core.screening import Fault
 from ruld.core.spec import ModelSpec
@@ -103,7 +103,8 @@ class FeatureStep:
                 used = used[used_packing.rows]
             else:
                 used_packing = packing
-            channels = np.hstack((rows.settings, screened.sensors))[used]
+            aligned = align(spec.regimes.alignments, rows.regime, screened.sensors)
+            channels = np.hstack((rows.settings, aligned))[used]
             filled_in = faults[used] != Fault.NONE
             features = history.extend(
                 spec, used_packing, memory, cycles[used], channels, filled_in, from_new[used]

@@ -55,6 +55,15 @@ def normalise(tables: RegimeTables, values: np.ndarray) -> Normalised:
     )
 
 
+def align(alignments: np.ndarray, regime: np.ndarray, sensors: np.ndarray) -> np.ndarray:
+    """Multiply each complete row by its regime's matrix.
+
+    The same wear moves the sensors differently in each regime. Left in, that would read as noise.
+    """
+    in_every_regime = sensors @ alignments.astype(sensors.dtype)
+    return in_every_regime[regime, np.arange(len(sensors))]
+
+
 def denormalise(tables: RegimeTables, rows: Normalised) -> np.ndarray:
     """The raw settings and sensors that `normalise` turns into `rows`."""
     offsets = rows.settings * tables.setting_deviations

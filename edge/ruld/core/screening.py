@@ -3,8 +3,8 @@
 Wear moves a sensor gradually; faults do not. So no value is refused for its size alone:
 - Past the training range, a value is an outlier only if it leapt there, and until it comes back.
   One that crept there is wear: it is kept, at the edge of the range, and marked as beyond it.
-- Within the range, a value is an outlier if it jumps from the recent level. That level follows
-  the jump, so a lasting step is believed after a few cycles.
+- Within the range, a value is an outlier if it alone jumps from the recent level. That level
+  follows the jump, so a lasting step is believed after a few cycles.
 - A value is stuck if it repeats more often than in training, or repeats where it cannot fit.
 """
 
@@ -16,6 +16,7 @@ import numpy as np
 from ruld.core.packing import Packing
 from ruld.core.spec import ScreenLimits
 
+MOVING_TOGETHER = 3  # sensors; when so many jump at once, it is the engine that changed
 LEVEL_DECAY = 0.7  # a cycle
 LEVEL_TOO_OLD = 0.05  # the weight left after about ten cycles with no value
 
@@ -90,7 +91,8 @@ def screen(
     inside = within_range(limits, sensors)
     trail = follow(packing, memory["trail"], gaps, raw, sensors, inside)
     leapt = ~inside & (trail.leap > limits.steps)
-    spiked = inside & (trail.jump > limits.steps)
+    together = (inside & (trail.jump > limits.steps / 2)).sum(axis=1, keepdims=True) >= MOVING_TOGETHER
+    spiked = inside & (trail.jump > limits.steps) & ~together
 
     unchanged = ~trail.changed
     keep = np.stack((unchanged, unchanged, ~inside), axis=1, dtype=np.float32)

@@ -17,6 +17,7 @@ class RegimeTables(Struct, frozen=True, eq=False):
     means: np.ndarray  # (R, S)
     slopes: np.ndarray  # (R, K, S) how a sensor follows a setting inside a regime; mostly zero
     deviations: np.ndarray  # (R, S)
+    alignments: np.ndarray  # (R, S, S) from how wear shows in a regime to how it shows on average
 
 
 class ScreenLimits(Struct, frozen=True, eq=False):

@@ -1,0 +1,62 @@
+"""The smooth course of wear in a life, and how each regime shows it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from ruld.core.regimes import NO_REGIME, Normalised, align, normalise
+from ruld.core.screening import fill_in, within_range
+from ruld.core.spec import ModelSpec
+from ruld_trainer.runs import Run
+
+WEAR_TIMES = (0.12, 0.35, 1.0)  # of the cap: the e-folding times that a trend is made of
+FEWEST_ROWS = 30
+WEAR_DIRECTION = 0.004  # of the trends' variance; a direction with less is noise in the fit
+ALIGNING_ROUNDS = 4
+ALIGNING_LIVES = 1000
+
+
+def basis(spec: ModelSpec, before_end: np.ndarray) -> np.ndarray:
+    return np.exp(-before_end[:, None] / (spec.rul_cap * np.array((np.inf, *WEAR_TIMES))))
+
+
+def believable_rows(spec: ModelSpec, run: Run) -> tuple[np.ndarray, Normalised]:
+    """Cycles before the last reading, and the normalised rows, with absurd values filled in."""
+    rows = normalise(spec.regimes, run.values)
+    sound = within_range(spec.screen, rows.sensors)
+    kept = (rows.regime != NO_REGIME) & sound.any(axis=1)
+    sensors = fill_in(spec.screen, rows.sensors[kept], sound[kept])
+    return run.cycles[-1] - run.cycles[kept], Normalised(rows.regime[kept], rows.settings[kept], sensors)
+
+
+def with_alignments(spec: ModelSpec, runs: Sequence[Run]) -> ModelSpec:
+    """Fit the matrices that make wear look the same in every regime.
+
+    Wear has few directions. Each regime's response to them is regressed on the lives' trends, and a
+    reading's own wear, as best it tells, is moved from that response to the average one. Better aligned
+    readings give better trends, so it goes round a few times.
+    """
+    lives = [believable_rows(spec, run) for run in runs[:: len(runs) // ALIGNING_LIVES + 1]]
+    # Only a life that visits several regimes shows one wear in more than one.
+    lives = [life for life in lives if len(life[0]) >= FEWEST_ROWS and np.ptp(life[1].regime) > 0]
+    if not lives:
+        return spec
+    regime = np.concatenate([rows.regime for _, rows in lives])
+    sensors = np.concatenate([rows.sensors for _, rows in lives])
+    smoothers = [np.linalg.qr(basis(spec, before_end))[0] for before_end, _ in lives]
+    alignments = spec.regimes.alignments.copy()
+    for _ in range(ALIGNING_ROUNDS):
+        aligned = (align(alignments, rows.regime, rows.sensors) for _, rows in lives)
+        trends = np.concatenate([q @ (q.T @ life) for q, life in zip(smoothers, aligned, strict=True)])
+        variances, directions = np.linalg.eigh(trends.T @ trends / len(trends))
+        strong = variances > WEAR_DIRECTION * variances.sum()
+        wear = trends @ directions[:, strong] / np.sqrt(variances[strong])
+        average = np.linalg.lstsq(wear, sensors, rcond=None)[0]
+        for each in np.flatnonzero(np.bincount(regime) >= 10 * FEWEST_ROWS):
+            here = regime == each
+            response = np.linalg.lstsq(wear[here], sensors[here], rcond=None)[0]
+            weighed = response / ((sensors[here] - wear[here] @ response).var(axis=0) + 1e-3)
+            to_wear = np.linalg.solve(weighed @ response.T + np.eye(len(response)), weighed).T
+            alignments[each] = np.eye(sensors.shape[1]) + to_wear @ (average - response)
+    return replace(spec, regimes=replace(spec.regimes, alignments=alignments))
