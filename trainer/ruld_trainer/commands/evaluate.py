@@ -1,0 +1,140 @@
+"""`ruld evaluate`: scores a bundle on whole lives."""
+
+import math
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from ruld.bundle import load_bundle
+from ruld.commands.daemon_options import Command, config_option, model_option
+from ruld.commands.table_options import table_options
+from ruld.config import load_settings
+from ruld.errors import UserError, needs_extra
+from ruld.tables import Layout
+from ruld_trainer.evaluation.checks import LIMITS
+from ruld_trainer.evaluation.running import Request, evaluate
+from ruld_trainer.evaluation.terminal import print_summary
+
+LIMIT_NOT_MET = 3  # 1 is a fault in the input, and 2 a fault in the command line
+
+
+class Number(click.FloatRange):
+    """As FloatRange, which lets "nan" through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number = super().convert(value, param, ctx)
+        return number if math.isfinite(number) else self.fail(f"{value} is not a finite number.", param, ctx)
+
+
+def limit_options(command: Command) -> Command:
+    for limit in reversed(LIMITS):
+        side = "under" if limit.is_floor else "over"
+        command = click.option(
+            limit.option,
+            type=Number(0, 1 if limit.is_share else None),
+            metavar="SHARE" if limit.is_share else "N",
+            help=f"Exit with {LIMIT_NOT_MET} if this is {side} the limit: {limit.what}.",
+        )(command)
+    return command
+
+
+@click.command("evaluate")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option(
+    "--truth",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="What each engine had left after its last reading: line N is engine N.",
+)
+@model_option
+@click.option(
+    "--against", type=click.Path(path_type=Path), metavar="DIR", help="A second bundle, to compare."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
+@click.option(
+    "--report",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write one self-contained HTML page.",
+)
+@config_option
+@click.option(
+    "--min-lead",
+    type=Number(0),
+    metavar="CYCLES",
+    help="A critical alert with fewer cycles left is a miss. [default: half the bundle's critical bound]",
+)
+@click.option(
+    "--max-lead",
+    type=Number(0),
+    metavar="CYCLES",
+    help="One with more left is false. [default: the bundle's degrading bound]",
+)
+@click.option(
+    "--replace-at",
+    type=click.IntRange(1, 10**9),
+    metavar="AGE",
+    help="The fixed age to compare with. [default: just before a tenth of the training lives failed]",
+)
+@click.option("--alpha", type=Number(0, 1), metavar="SHARE", help="Of alpha-lambda accuracy. [default: 0.2]")
+@click.option(
+    "--horizon-tolerance",
+    type=Number(0),
+    metavar="CYCLES",
+    help="Of the prognostic horizon. [default: a tenth of the cap]",
+)
+@click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="Of the bootstrap. [default: 0]")
+@limit_options
+@table_options
+def command(
+    file: Path,
+    truth: Path | None,
+    model: str | None,
+    against: Path | None,
+    as_json: bool,
+    report: Path | None,
+    config_path: Path | None,
+    layout: Layout,
+    **numbers: float | None,
+) -> None:
+    """Score a bundle on the lives in FILE, beside what age alone would say.
+
+    The model and the alert bounds are the daemon's: those of --config and of RULD_* variables apply.
+    """
+    if report:
+        _refuse_bad_place(report, inputs=(file, truth, config_path))
+        with needs_extra("train"):
+            from ruld_trainer.evaluation.report import write_report
+
+    limits = {limit.option: numbers.pop(limit.option[2:].replace("-", "_")) for limit in LIMITS}
+    settings = load_settings(config_path, model=model)
+    request = Request(
+        file=file,
+        truth=truth,
+        bundle=load_bundle(settings.model),
+        against=load_bundle(against) if against else None,
+        layout=layout,
+        alerts=settings.alerts,
+        rules={name: value for name, value in numbers.items() if value is not None},
+        limits={option: bound for option, bound in limits.items() if bound is not None},
+    )
+    evaluation = evaluate(request)
+    summary = evaluation.summary
+    if as_json:
+        click.echo(msgspec.json.format(msgspec.json.encode(summary)))
+    else:
+        print_summary(summary)
+    if report:
+        write_report(report, evaluation)
+    if failed := [f"{result.option} {result.limit:g}" for result in summary.checks if not result.passed]:
+        click.echo(f"Not met: {', '.join(failed)}", err=True)
+        sys.exit(LIMIT_NOT_MET)
+
+
+def _refuse_bad_place(report: Path, inputs: tuple[Path | None, ...]) -> None:
+    if not report.parent.is_dir():
+        raise UserError(f"cannot write the report: there is no folder {report.parent}")
+    if report.resolve() in [path.resolve() for path in inputs if path]:
+        raise UserError(f"the report would overwrite {report}, which is an input")

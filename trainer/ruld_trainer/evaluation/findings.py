@@ -1,0 +1,40 @@
+"""The lives that an engineer should look at, the most serious first."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ruld_trainer.evaluation.planning import alert_leads, failures_due
+from ruld_trainer.evaluation.rules import Rules
+from ruld_trainer.evaluation.scorecard import Scored
+from ruld_trainer.evaluation.timeline import Timeline
+
+MOST_FINDINGS = 50
+
+
+@dataclass(frozen=True)
+class Finding:
+    engine: str
+    life: int
+    problem: str
+    lead: int | None  # cycles left at its first critical alert
+    censored: bool  # so the lead is at least that
+
+
+def find(timeline: Timeline, scored: Scored, rules: Rules) -> dict[int, Finding]:
+    """By index into the timeline's lives. A life is listed once, under its worst problem."""
+    leads, due = alert_leads(timeline, scored.levels), failures_due(timeline, rules)
+    problems = {
+        "called normal near failure": scored.comparison.called_normal() > 0,
+        "failed with no alert": due & np.isnan(leads),
+        "alerted too late": due & (leads < rules.min_lead),
+        "never had an estimate": timeline.count_per_life(scored.forecast.known) == 0,
+        "false alert": leads > rules.max_lead,
+    }
+    found: dict[int, Finding] = {}
+    for problem, lives in problems.items():
+        for at in np.flatnonzero(lives).tolist():
+            if at not in found and len(found) < MOST_FINDINGS:
+                life, lead = timeline.lives[at], None if np.isnan(leads[at]) else int(leads[at])
+                found[at] = Finding(life.engine, life.number, problem, lead, life.failure_cycle is None)
+    return found

@@ -1,0 +1,132 @@
+"""One bundle on one table: everything that `ruld evaluate` says. `Summary` is the JSON, key for key."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ruld.core.spec import ModelSpec
+from ruld.tables import Life
+from ruld_trainer.evaluation.bootstrap import Bounded
+from ruld_trainer.evaluation.checks import Check, check
+from ruld_trainer.evaluation.findings import Finding, find
+from ruld_trainer.evaluation.rules import Rules
+from ruld_trainer.evaluation.scorecard import Scorecard, Scored, Scorer
+from ruld_trainer.evaluation.timeline import Timeline
+
+FEW_ENGINES = 20
+TELLING_LIVES = 50  # so many lengths do not all match those of the training lives by chance
+
+
+@dataclass(frozen=True)
+class Fleet:
+    engines: int
+    lives: int
+    run_to_failure: int
+    stopped_early: int  # the failure is known, and lies after the last reading
+    censored: int
+    rows: int  # scored
+    rows_past_failure: int
+
+    @classmethod
+    def of(cls, timeline: Timeline) -> "Fleet":
+        known, whole = int(timeline.exact[timeline.last].sum()), int(timeline.followed_to(0).sum())
+        return cls(
+            engines=int(timeline.engine.max()) + 1,
+            lives=len(timeline.lives),
+            run_to_failure=whole,
+            stopped_early=known - whole,
+            censored=len(timeline.lives) - known,
+            rows=len(timeline.life),
+            rows_past_failure=len(timeline.kept) - len(timeline.life),
+        )
+
+
+@dataclass(frozen=True)
+class Summary:
+    file: str
+    truth: str | None
+    fleet: Fleet
+    rules: Rules
+    model: Scorecard
+    against: Scorecard | None
+    age_only: Scorecard
+    rmse_less_against: Bounded | None
+    rmse_less_age_only: Bounded | None
+    findings: list[Finding]
+    notes: list[str]
+    checks: list[Check]
+    passed: bool
+
+    @property
+    def cards(self) -> list[Scorecard]:
+        return [card for card in (self.model, self.against, self.age_only) if card]
+
+
+def summarise(
+    scorer: Scorer,
+    model: Scored,
+    against: Scored | None,
+    limits: Mapping[str, float],
+    truth: str | None = None,
+    notes: Sequence[str] = (),
+) -> Summary:
+    timeline, age_only, checks = scorer.timeline, scorer.age_only(), check(model.card, limits)
+    fleet = Fleet.of(timeline)
+    return Summary(
+        file=timeline.lives[0].source,
+        truth=truth,
+        fleet=fleet,
+        rules=scorer.rules,
+        model=model.card,
+        against=against.card if against else None,
+        age_only=age_only.card,
+        rmse_less_against=model.comparison.rmse_less(against.comparison) if against else None,
+        rmse_less_age_only=model.comparison.rmse_less(age_only.comparison),
+        findings=list(find(timeline, model, scorer.rules).values()),
+        notes=[*notes, *_cautions(fleet, model.card, scorer.rules)],
+        checks=checks,
+        passed=all(result.passed for result in checks),
+    )
+
+
+def seem_trained_on(lives: Sequence[Life], spec: ModelSpec) -> bool:
+    ages = Counter(
+        life.failure_cycle - int(life.cycles[0]) + 1
+        for life in lives
+        if life.failure_cycle is not None and len(life.cycles)
+    )
+    return ages.total() >= np.clip(len(spec.failure_ages), 1, TELLING_LIVES) and ages <= Counter(
+        spec.failure_ages
+    )
+
+
+def _cautions(fleet: Fleet, card: Scorecard, rules: Rules) -> Iterator[str]:
+    failures, due = fleet.lives - fleet.censored, card.planning.failures_due
+    if card.unknown_share:
+        yield (
+            f"Estimates are unknown for {round(card.unknown_share * fleet.rows):,} of {fleet.rows:,} "
+            "readings. They are scored as the age-only estimate, and as outside their interval."
+        )
+    if not failures:
+        yield (
+            "No life has a known failure, so accuracy cannot be measured: only estimates that were too low, "
+            "and alerts that came too early."
+        )
+    elif fleet.censored:
+        yield (
+            f"Accuracy rests on the lives with a known failure ({failures:,}), and censored ones "
+            f"({fleet.censored:,}) are scored apart. Those that fail before an overhaul tend to be short."
+        )
+    if 0 < failures < FEW_ENGINES:
+        yield f"Lives with a known failure are few ({failures}), so the bounds themselves are rough."
+    if fleet.run_to_failure > fleet.stopped_early:
+        yield "These lives end at failure, so their last cycle says little. Judge by all cycles."
+    if due < failures:
+        yield (
+            f"Misses, lead and life thrown away count {due:,} of the {failures:,} failures. The other "
+            f"records stop with over {rules.min_lead:g} cycles left, when a timely alert could still come."
+        )
+    if fleet.rows_past_failure:
+        yield f"Readings after their engine's failure are not scored: {fleet.rows_past_failure:,}."

@@ -1,0 +1,31 @@
+"""Prints a summary."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from ruld_trainer.evaluation.sheets import fleet_in_words, printable, sheets
+from ruld_trainer.evaluation.summary import Summary
+
+PIPED_WIDTH = 110
+
+
+def print_summary(summary: Summary) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = PIPED_WIDTH
+    console.print(printable(f"{summary.model.name} on {summary.file}"), style="bold")
+    console.print(fleet_in_words(summary.fleet))
+    for note in summary.notes:
+        console.print(printable(f"Note: {note}"), style="yellow")
+    for sheet in sheets(summary).values():
+        columns = (
+            Column(name, justify="right" if at else "left", overflow="fold")
+            for at, name in enumerate(sheet.header)
+        )
+        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for row in sheet.rows:
+            table.add_row(*row)
+        console.print(f"\n{sheet.title}", style="bold")
+        console.print(sheet.caption, style="dim")
+        console.print(table)
