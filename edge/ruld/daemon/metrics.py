@@ -5,30 +5,21 @@ scrape's thread, from values that the loop replaces and never changes in place.
 """
 
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Protocol
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
 from ruld.config import Settings
-from ruld.core.fleet import EngineView
 from ruld.daemon.engine_metrics import render_fleet
 from ruld.daemon.metrics_server import serving
+from ruld.daemon.processor import Processor, Totals
 
 LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300)
 BATCH_BUCKETS = (1, 4, 16, 64, 256, 1024, 4096)
-COUNTERS = {
-    "readings": "Readings that were given an estimate.",
-    "repeats": "Readings and events that had been seen before, and changed nothing.",
-    "events": "Maintenance events applied.",
-    "unknown_regime_readings": "Readings whose settings fit no regime of the model.",
-}
-# Each starts at 0, since Prometheus sees no increase in a series that first appears as 1.
-REJECTION_REASONS = ("malformed",)
 
 
 @dataclass(frozen=True)
@@ -42,24 +33,12 @@ class DaemonView:
     reload_failed: bool = False
 
 
-class Stream(Protocol):
-    """The processor, as far as another thread may read it."""
-
-    def engines(self) -> Sequence[EngineView]: ...
-
-    @property
-    def totals(self) -> Mapping[str, int]: ...
-
-    @property
-    def rejections(self) -> Mapping[str, int]: ...
-
-
 class Metrics:
     def __init__(self, settings: Settings) -> None:
         self.daemon = DaemonView()
         self._settings = settings
         self._version = version("ruld")
-        self._stream: Stream | None = None
+        self._processor: Processor | None = None
         self._registry = CollectorRegistry()
         self._registry.register(self)  # type: ignore[arg-type, unused-ignore]
         ProcessCollector(namespace="ruld", registry=self._registry)
@@ -73,9 +52,9 @@ class Metrics:
             "ruld_batch_messages", "Messages in a batch.", buckets=BATCH_BUCKETS, registry=self._registry
         )
 
-    def follow(self, stream: Stream) -> None:
+    def follow(self, processor: Processor) -> None:
         """Until this is called there is no `ruld_engines`, which tells the rules to hold the last fleet."""
-        self._stream = stream
+        self._processor = processor
 
     def observe_batch(self, messages: int, seconds: float) -> None:
         self._batch.observe(messages)
@@ -87,15 +66,15 @@ class Metrics:
 
     def render(self) -> Iterator[bytes]:
         yield generate_latest(self._registry)
-        if self._stream is not None:
-            for piece in render_fleet(self._stream.engines(), self._settings.metrics_max_engines):
+        if self._processor is not None:
+            for piece in render_fleet(self._processor.views(), self._settings.metrics_max_engines):
                 yield piece.encode()
 
     def collect(self) -> Iterator[Metric]:
         yield from self._of_daemon(self.daemon)
         yield from self._of_disk()
-        if self._stream is not None:
-            yield from _of_stream(self._stream)
+        if self._processor is not None:
+            yield from _of_stream(self._processor.totals)
 
     def _of_daemon(self, daemon: DaemonView) -> Iterator[Metric]:
         labels = {"name": self._settings.instance, "version": self._version}
@@ -125,13 +104,20 @@ class Metrics:
             yield GaugeMetricFamily("ruld_journal_bytes", "Size of the journal's files.", size)
 
 
-def _of_stream(stream: Stream) -> Iterator[Metric]:
-    totals = dict(stream.totals)
-    for name, description in COUNTERS.items():
-        yield CounterMetricFamily(f"ruld_{name}", description, totals.get(name, 0))
-    rejections = CounterMetricFamily(
-        "ruld_rejections", "Input sent to the rejected topic.", labels=["reason"]
-    )
-    for reason, count in (dict.fromkeys(REJECTION_REASONS, 0) | dict(stream.rejections)).items():
+def _of_stream(totals: Totals) -> Iterator[Metric]:
+    for name, description, count in (
+        ("readings", "Readings accepted.", totals.readings),
+        ("repeats", "Readings and events that had been seen before, and changed nothing.", totals.repeats),
+        ("events", "Maintenance events applied.", totals.events),
+        ("unknown_regime_readings", "Readings that fit no regime of the model.", totals.unknown_regimes),
+        (
+            "pruned_lives",
+            "Ended lives dropped from the journal to keep it within its limits.",
+            totals.pruned_lives,
+        ),
+    ):
+        yield CounterMetricFamily(f"ruld_{name}", description, count)
+    rejections = CounterMetricFamily("ruld_rejections", "Input that could not be used.", labels=["reason"])
+    for reason, count in totals.rejections.items():
         rejections.add_metric([reason], count)
     yield rejections

@@ -1,0 +1,1 @@
+"""The demo, and the live table that `ruld watch` shares with it."""

@@ -1,0 +1,94 @@
+"""The demo's broker and daemon, on free loopback ports, gone when the demo ends."""
+
+import asyncio
+import logging
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ruld.errors import UserError, needs_extra
+
+LOOPBACK = "127.0.0.1"
+PATIENCE = 10  # seconds
+SERVICE_VARIABLES = ("RULD_", "NOTIFY_SOCKET", "WATCHDOG_")
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((LOOPBACK, 0))
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def embedded_broker() -> Iterator[str]:
+    """Yields its URL. It speaks MQTT 3.1.1 only."""
+    with needs_extra("demo"):
+        from amqtt.broker import Broker
+
+    for library in ("amqtt", "transitions", "asyncio"):  # they log every disconnection as a fault
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+    address = f"{LOOPBACK}:{free_port()}"
+    config = {
+        "listeners": {"default": {"type": "tcp", "bind": address}},
+        "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
+    }
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="broker", daemon=True).start()
+    broker = Broker(config, loop)
+    asyncio.run_coroutine_threadsafe(broker.start(), loop).result()
+    try:
+        yield f"mqtt://{address}"
+    finally:
+        asyncio.run_coroutine_threadsafe(broker.shutdown(), loop).exception(PATIENCE)
+        loop.call_soon_threadsafe(loop.stop)
+
+
+@contextmanager
+def real_daemon(broker: str, metrics_port: int, model: str | None) -> Iterator[Callable[[], None]]:
+    """`ruld run` on a temporary journal. Yields a check that raises UserError once the daemon has exited."""
+    # No setting of a real installation on this machine may reach it.
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(SERVICE_VARIABLES)
+    }
+    with TemporaryDirectory(prefix="ruld-demo-") as folder, Path(folder, "log").open("wb") as log:
+        command = [
+            sys.executable,
+            "-m",
+            "ruld",
+            "run",
+            "--broker",
+            broker,
+            "--instance",
+            "demo",
+            "--backend",
+            "cpu",
+        ]
+        command += ["--state-dir", str(Path(folder, "state")), "--metrics-port", str(metrics_port)]
+        process = subprocess.Popen(
+            command + (["--model", model] if model else []),
+            env=environment | {"RULD_PROTOCOL": "3.1.1"},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,  # Ctrl-C is for the demo, which then stops the daemon
+        )
+
+        def check() -> None:
+            if process.poll() is not None:
+                last_words = Path(log.name).read_text(errors="replace").strip().rpartition("\n")[2]
+                raise UserError(f"the demo's daemon stopped (status {process.returncode}): {last_words}")
+
+        try:
+            yield check
+        finally:
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(PATIENCE)
+            process.kill()
+            process.wait()
