@@ -1,0 +1,125 @@
+"""Every topic that ruld reads or writes."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator, model_validator
+
+from ruld.core.readings import Unusable
+
+ENGINE, INSTANCE = "{engine}", "{instance}"
+LONGEST_ID = 128  # characters
+Inbound = Literal["cycle", "event"]
+
+
+def engine_id(name: object) -> str:
+    """The id, if it can stand as one level of a topic, a metric's label and a cell of a table."""
+    if not isinstance(name, str) or not 0 < len(name) <= LONGEST_ID:
+        raise Unusable("bad_engine_id", f"an engine's id is text of 1 to {LONGEST_ID} characters")
+    if not name.isprintable() or name.isspace() or re.search(r"[/+#\\]", name):
+        raise Unusable("bad_engine_id", "an engine's id is printable, and has no /, +, # or backslash")
+    return name
+
+
+class TopicSettings(BaseModel):
+    """`filters` narrows the subscription, so that instances can split a fleet between them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    cycle: str = "engines/{engine}/cycle"
+    event: str = "engines/{engine}/event"
+    rul: str = "engines/{engine}/rul"
+    alert: str = "engines/{engine}/alert"
+    status: str = "ruld/{instance}/status"
+    rejected: str = "ruld/{instance}/rejected"
+    filters: tuple[str, ...] = ()
+
+    @field_validator("cycle", "event", "rul", "alert", "status", "rejected")
+    @classmethod
+    def _is_a_pattern(cls, pattern: str, info: ValidationInfo) -> str:
+        _check_filter(pattern)
+        if re.search("[{}]", pattern.replace(ENGINE, "").replace(INSTANCE, "")):
+            raise ValueError(f"the only placeholders are {ENGINE} and {INSTANCE}")
+        if info.field_name not in ("cycle", "event") and re.search("[+#]", pattern):
+            raise ValueError("ruld publishes to this topic, so it cannot have + or #")
+        allowed = {"cycle": (0, 1), "status": (0,), "rejected": (0,)}.get(info.field_name or "", (1,))
+        if pattern.count(ENGINE) not in allowed:
+            raise ValueError(f"it must have {ENGINE} once" if 1 in allowed else f"it cannot have {ENGINE}")
+        return pattern
+
+    @field_validator("filters")
+    @classmethod
+    def _are_filters(cls, filters: tuple[str, ...]) -> tuple[str, ...]:
+        for each in filters:
+            _check_filter(each)
+        return filters
+
+    @model_validator(mode="after")
+    def _are_distinct(self) -> "TopicSettings":
+        if len({self.cycle, self.event, self.rul, self.alert, self.status, self.rejected}) < 6:
+            raise ValueError("two topics have the same pattern")
+        return self
+
+
+def _check_filter(text: str) -> None:
+    if text.startswith(("$share/", "$queue/")):
+        raise ValueError(
+            "a shared subscription deals an engine's readings out between consumers, and each needs the "
+            "whole history: split the engines between instances with topics.filters"
+        )
+    if not 0 < len(text) <= 1024 or not text.isprintable():
+        raise ValueError("a topic is 1 to 1024 printable characters")
+    levels = text.split("/")
+    if any(len(level) > 1 and re.search("[+#]", level) for level in levels) or "#" in levels[:-1]:
+        raise ValueError("+ must be a whole level of a topic, and # the whole of the last")
+
+
+class Topics:
+    def __init__(self, settings: TopicSettings | None = None, instance: str = "ruld") -> None:
+        settings = settings or TopicSettings()
+        self.patterns = {
+            name: pattern.replace(INSTANCE, instance)
+            for name, pattern in settings.model_dump(exclude={"filters"}).items()
+        }
+        self.status, self.rejected = self.patterns["status"], self.patterns["rejected"]
+        self.filters: Sequence[str] = settings.filters or (self.filter("cycle"), self.filter("event"))
+        self._matchers = {name: _matcher(pattern) for name, pattern in self.patterns.items()}
+        # A wide filter brings back what other instances publish, too.
+        for name in ("status", "rejected"):
+            self._matchers[name] = _matcher(getattr(settings, name).replace(INSTANCE, ENGINE, 1))
+        self._cached_route = lru_cache(maxsize=2**15)(self._route)
+
+    def filter(self, name: str) -> str:
+        """The MQTT filter for one of the patterns, for every engine."""
+        return "/".join("+" if ENGINE in level else level for level in self.patterns[name].split("/"))
+
+    def of(self, name: str, engine: str) -> str:
+        """An engine's `cycle`, `event`, `rul` or `alert` topic."""
+        return self.patterns[name].replace(ENGINE, engine)
+
+    def match(self, topic: str) -> tuple[str, str | None] | None:
+        """The name of the pattern that a topic fits, and the engine in it."""
+        for name in ("status", "rejected", "rul", "alert", "event", "cycle"):
+            if found := self._matchers[name].fullmatch(topic):
+                return name, found.groupdict().get("engine")
+        return None
+
+    def route(self, topic: str) -> tuple[Inbound, str | None] | None:
+        """What kind of input a topic carries, and for which engine. None for ruld's own output."""
+        return self._cached_route(topic) if len(topic) <= 2 * LONGEST_ID else self._route(topic)
+
+    def _route(self, topic: str) -> tuple[Inbound, str | None] | None:
+        found = self.match(topic)
+        if found is None:
+            raise Unusable("unknown_topic", "the topic fits neither topics.cycle nor topics.event")
+        name, engine = found
+        if name not in ("cycle", "event"):
+            return None
+        return "cycle" if name == "cycle" else "event", None if engine is None else engine_id(engine)
+
+
+def _matcher(pattern: str) -> re.Pattern[str]:
+    source = re.escape(pattern).replace(re.escape(ENGINE), "(?P<engine>[^/]*)").replace(r"\+", "[^/]*")
+    return re.compile(source.replace(r"/\#", "(?:/.*)?").replace(r"\#", ".*"), re.DOTALL)
