@@ -69,8 +69,10 @@ def sheets(summary: Summary) -> dict[str, Sheet]:
     return {key: sheet for key, sheet in made.items() if sheet and sheet.rows}
 
 
-_TRUTH_CAPTION = "Where in a life the errors lie. Unknown estimates count against coverage."
-_ESTIMATE_CAPTION = "What an estimate of this size turned out to mean. Coverage should be 90% in every row."
+_TRUTH_CAPTION = "Where in a life the errors lie. Intervals promise 90% for an estimate, not for a truth."
+_ESTIMATE_CAPTION = (
+    "What an estimate of this size turned out to mean. Coverage should be near 90% in each row."
+)
 
 
 def _side_by_side(summary: Summary, title: str, caption: str, lines: Sequence[Line], last: str = "") -> Sheet:
@@ -165,7 +167,7 @@ def _planning(summary: Summary) -> Sheet:
     rules, due = summary.rules, summary.model.planning.failures_due
     of_failures = [
         (f"Failures missed, of {due:,}", at("planning.missed"), COUNT),
-        ("  with no alert at all", at("planning.never_alerted"), COUNT),
+        ("  never pulled at all", at("planning.never_alerted"), COUNT),
         ("Lead: median (range)", at("planning.lead"), COUNT),
         ("Life thrown away: mean cycles", at("planning.thrown_away"), CYCLES),
         ("  share of life", at("planning.thrown_away_share"), SHARE),

@@ -74,8 +74,7 @@ def _end(life: Life) -> int:
     """The failure, or else the last cycle that the life is known to have lasted."""
     if life.failure_cycle is not None:
         return life.failure_cycle
-    last_read = int(life.cycles[-1]) if len(life.cycles) else 0
-    return max(last_read, life.ending[1]) if life.ending else last_read
+    return int(life.cycles[-1]) if len(life.cycles) else 0
 
 
 @dataclass(frozen=True, eq=False)

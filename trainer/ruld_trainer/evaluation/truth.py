@@ -6,11 +6,12 @@ People re-save it with a header, a title, and row or engine numbers, so those ar
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import dropwhile, pairwise
 from pathlib import Path
 
 import polars as pl
 
-from ruld.core.channels import fold
+from ruld.core.channels import fold, without_unit
 from ruld.errors import UserError
 from ruld.tables import Layout, Life
 from ruld.tables.formats import read_cells
@@ -18,7 +19,10 @@ from ruld.tables.numbers import decimal_marks, is_missing, is_number, to_numbers
 from ruld.tables.table import listed, quoted
 
 MOST_ENGINES = 1_000_000
+MOST_TITLE_ROWS = 50
 LONGEST_LIFE = 10**9
+_RUL = re.compile(r"(?:true|actual)?rul\w*|remaining\w*|cycles(?:left|remaining)|ttf")
+_ENGINE = re.compile(r"(?:engine|unit)(?:id|no|nr|num|number)?|id")
 _SUBSET = re.compile(r"FD00\d", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
@@ -47,37 +51,59 @@ def with_truth(lives: Sequence[Life], path: Path, layout: Layout | None = None) 
 
 def read_truth(path: Path, layout: Layout) -> list[int]:
     """Remaining lives, in the order of the engines' numbers."""
-    rows = read_cells(path, Layout(encoding=layout.encoding), MOST_ENGINES + 1)
-    if len(rows) > MOST_ENGINES:
+    found = read_cells(path, Layout(encoding=layout.encoding), MOST_ENGINES + 1)
+    if len(found) > MOST_ENGINES:
         raise UserError(f"{path} has more than the limit of {MOST_ENGINES:,} rows")
-    header, rows = _split_header([(row, _filled(cells)) for row, cells in rows if _filled(cells)])
+    rows = [(row, [cell.strip() for cell in cells]) for row, cells in found]
+    rows = _named_columns(rows) or _bare_columns(path, rows)
+    *keys, values = (_whole_numbers(path, rows, at, layout.decimal) for at in range(len(rows[0][1])))
+    if len(values) > 3 and _is_numbering(values) and values == sorted(values):
+        raise UserError(f"{path} only counts from {values[0]} to {values[-1]}: it has no remaining lives")
+    if not keys:
+        return values
+    if not _is_numbering(keys[-1]):
+        raise UserError(f"{path}: the engines' numbers must be 1 to {len(values):,}, each once")
+    return [value for _, value in sorted(zip(keys[-1], values, strict=True))]
+
+
+def _named_columns(rows: list[Row]) -> list[Row]:
+    """Under a header that names the RUL: the engine's number, if there is one, and the remaining life."""
+    for at, ((_, header), (_, below)) in enumerate(pairwise(rows[:MOST_TITLE_ROWS])):
+        names = [fold(without_unit(name)) for name in header]
+        ruls = [place for place, name in enumerate(names) if _RUL.fullmatch(name)]
+        engines = [place for place, name in enumerate(names) if _ENGINE.fullmatch(name)]
+        shift = len(below) - len(header)  # R gives its row numbers no place in the header
+        if len(ruls) == 1 and shift in (0, 1) and any(map(is_number, below)):
+            shift *= bool(below[-1])
+            places = [place + shift for place in engines[:1] + ruls]
+            return [(row, [(cells[p:] or [""])[0] for p in places]) for row, cells in rows[at + 1 :]]
+    return []
+
+
+def _bare_columns(path: Path, rows: list[Row]) -> list[Row]:
+    """With no such header, the remaining life comes last, after row or engine numbers."""
+    rows = [(row, filled) for row, cells in rows if (filled := _filled(cells))]
+    rows = list(dropwhile(lambda row: not all(map(is_number, row[1])), rows))
+    # pandas calls a column that had no name "0", above its own index. Alone, "0" may as well be a life.
+    if len(rows) > 1 and rows[0][1] == ["0"] and len(rows[1][1]) == 2:
+        rows = rows[1:]
     if not rows:
-        raise UserError(f"{path} holds no remaining lives: it needs one number on each line")
+        raise UserError(f"{path} holds no remaining lives: it needs one number on each line, or a column RUL")
     for row, cells in rows:
-        if len(cells) != len(rows[0][1]) or len(cells) > 3:
+        if len(cells) != len(rows[0][1]) or len(cells) > 2:
             raise UserError(
                 f"{path}, row {row}: expected one remaining life, with or without the engine's number, "
                 f"but found {listed(cells)}"
             )
-    columns = [_whole_numbers(path, rows, at, layout.decimal) for at in range(len(rows[0][1]))]
-    return columns[0] if len(columns) == 1 else _in_engine_order(path, header, columns)
+    return rows
 
 
 def _filled(cells: list[str]) -> list[str]:
     """Without empty cells: NASA's trailing space becomes a column of them in many copies."""
-    cells = [cell.strip() for cell in cells if cell.strip()]
+    cells = [cell for cell in cells if cell]
     while len(cells) > 1 and is_missing(cells[-1]):
         cells.pop()
     return cells
-
-
-def _split_header(rows: list[Row]) -> tuple[list[str], list[Row]]:
-    start = next((at for at, (_, cells) in enumerate(rows) if all(map(is_number, cells))), len(rows))
-    header, data = rows[start - 1][1] if start else [], rows[start:]
-    # pandas calls a column that had no name "0", above its own index. Alone, "0" may as well be a life.
-    if len(data) > 1 and data[0][1] == ["0"] and len(data[1][1]) == 2:
-        data = data[1:]
-    return header, data
 
 
 def _whole_numbers(path: Path, rows: list[Row], column: int, decimal: str | None) -> list[int]:
@@ -85,26 +111,12 @@ def _whole_numbers(path: Path, rows: list[Row], column: int, decimal: str | None
     numbers = to_numbers(texts, decimal or decimal_marks([texts])[0]).to_list()
     for (row, cells), number in zip(rows, numbers, strict=True):
         if number is None or not 0 <= number <= LONGEST_LIFE or number % 1:
-            raise UserError(
-                f"{path}, row {row}: {quoted(cells[column])} is not a whole number of cycles, 0 or more"
-            )
+            raise UserError(f"{path}, row {row}: {quoted(cells[column])} is not a whole number, 0 or more")
     return [int(number) for number in numbers]
 
 
-def _in_engine_order(path: Path, header: list[str], columns: list[list[int]]) -> list[int]:
-    count = len(columns[0])
-    numbering = [sorted(column) in (list(range(count)), list(range(1, count + 1))) for column in columns]
-    named = [
-        at for at, name in enumerate(header, len(columns) - len(header)) if "rul" in fold(name) and at >= 0
-    ]
-    values = named[0] if len(named) == 1 else len(columns) - 1 if all(numbering) else numbering.index(False)
-    keys = [at for at in range(len(columns)) if at != values]
-    if not all(numbering[at] for at in keys):
-        raise UserError(
-            f"{path} has {len(columns)} columns. One must hold the remaining life, "
-            f"and any other the engines' numbers, 1 to {count:,}"
-        )
-    return [value for _, value in sorted(zip(columns[keys[-1]], columns[values], strict=True))]
+def _is_numbering(numbers: list[int]) -> bool:
+    return any(sorted(numbers) == list(range(first, first + len(numbers))) for first in (0, 1))
 
 
 def _refuse_other_subset(lives: Sequence[Life], path: Path) -> None:
