@@ -88,7 +88,7 @@ class Gpu:
         self._on_close("cuMemFreeHost", host)
         device = self._call("cuMemAlloc", ctypes.sizeof(floats))
         self._on_close("cuMemFree", device)
-        return Buffer(np.frombuffer(floats.from_address(int(host)), np.float32).reshape(shape), int(device))
+        return Buffer(np.ctypeslib.as_array(floats.from_address(int(host))).reshape(shape), int(device))
 
     def upload(self, buffer: Buffer, rows: int) -> None:
         source, size = buffer.host.ctypes.data, buffer.size_of(rows)

@@ -19,7 +19,7 @@ def build_plan(tensorrt: TensorRT, onnx: bytes) -> bytes:
         network = tensorrt.require(builder.create_network(_network_flags(tensorrt)), "create_network")
         parser = trt.OnnxParser(network, tensorrt.logger)  # owns the weights, so it outlives the build
         if not parser.parse(onnx):
-            faults = "; ".join(parser.get_error(index).desc() for index in range(parser.num_errors))
+            faults = "; ".join(str(parser.get_error(index)) for index in range(parser.num_errors))
             raise ValueError(f"the parser refused the graph: {faults}")
 
         config = tensorrt.require(builder.create_builder_config(), "create_builder_config")

@@ -1,0 +1,56 @@
+"""`ruld compile`: build the TensorRT engine ahead of the daemon's start, and time it."""
+
+from contextlib import closing
+from typing import Any
+
+import click
+
+from ruld.commands.daemon_options import config_option, model_option, state_dir_option
+
+TIMED_BATCHES = (1, 16, 256)
+
+
+@click.command("compile")
+@model_option
+@config_option
+@state_dir_option
+@click.option("--engine-cache", metavar="DIR", help="Where engines are kept.  [default: STATE_DIR/engines]")
+@click.option(
+    "--if-possible",
+    is_flag=True,
+    help='For scripts: succeed whatever happens to the GPU, skip the timing, and obey backend = "cpu".',
+)
+def command(if_possible: bool, **options: Any) -> None:
+    """Build, verify and cache the TensorRT engine for this GPU, and print its speed beside the CPU's."""
+    from ruld.backends.choice import compile_where_possible
+    from ruld.backends.cpu import CpuBackend
+    from ruld.backends.cuda import NoGpuError
+    from ruld.backends.speed import windows_per_second
+    from ruld.backends.trt_engine import find_platform, open_engine
+    from ruld.bundle import load_bundle
+    from ruld.config import load_settings
+    from ruld.errors import UserError
+
+    settings = load_settings(**options)
+    bundle, cache_dir = load_bundle(settings.model), settings.engine_cache_dir
+    if if_possible:
+        if settings.backend != "cpu":
+            compile_where_possible(bundle, cache_dir)
+        return
+    try:
+        platform = find_platform()
+    except NoGpuError as error:
+        raise UserError(
+            f"{error}. The daemon needs no engine to run on the CPU; see `ruld doctor`"
+        ) from error
+
+    cpu = CpuBackend(bundle)
+    with closing(open_engine(platform, bundle, cache_dir, must_cache=True)) as gpu:
+        speeds = [[windows_per_second(each, bundle, size) for each in (gpu, cpu)] for size in TIMED_BATCHES]
+    click.echo(f"{bundle.name} is verified with {platform}")
+    click.echo(f"Engine: {platform.engine_path(bundle, cache_dir)}\n")
+    click.echo(f"{'windows/s':<10}{'TensorRT':>12}{'CPU, 1 core':>14}{'ratio':>8}")
+    for size, (on_gpu, on_cpu) in zip(TIMED_BATCHES, speeds, strict=True):
+        click.echo(f"{f'batch {size}':<10}{on_gpu:>12,.0f}{on_cpu:>14,.0f}{on_gpu / on_cpu:>8.2f}")
+    if all(on_gpu < on_cpu for on_gpu, on_cpu in speeds):
+        click.echo('\nThe CPU is faster here at every size: consider backend = "cpu".')

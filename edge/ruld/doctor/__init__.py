@@ -1,0 +1,1 @@
+"""The checks behind `ruld doctor`. None takes the journal's lock, publishes, or uses the daemon's session."""

@@ -1,0 +1,83 @@
+"""Visits the broker with the daemon's login and filters, in a passing session of its own."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import msgspec
+from paho.mqtt.client import Client, MQTTMessage
+
+from ruld.config import Settings
+from ruld.daemon.client import ANSWER_SECONDS, connect
+from ruld.doctor.findings import Finding
+from ruld.errors import UserError
+from ruld.wire.topics import Topics
+
+DROPPED = "$SYS/broker/publish/messages/dropped"  # Mosquitto's count
+SEE_THE_LOG = "see why in its log: journalctl -u 'ruld*'"
+
+
+class _Reported(msgspec.Struct, frozen=True):
+    state: str
+    reason: str | None = None
+    backend: str | None = None
+    fallback_reason: str | None = None
+    reload_error: str | None = None
+
+
+def check_broker(settings: Settings) -> Iterator[Finding]:
+    topics = Topics(settings.topics, settings.instance)
+    retained: dict[str, bytes] = {}
+
+    def keep(message: MQTTMessage) -> None:
+        with suppress(UnicodeDecodeError):
+            if message.topic in (topics.status, DROPPED):
+                retained[message.topic] = message.payload
+
+    try:
+        client = connect(settings, keep, topics.filters)
+    except UserError as error:
+        mend = "start the broker (apt install mosquitto), or correct broker, username, the password or [tls]"
+        yield Finding("broker", "fail", str(error), mend)
+        return
+    try:
+        _fetch_retained(client, (topics.status, DROPPED))
+    finally:
+        client.disconnect()
+        client.loop_stop()
+
+    detail = f"{settings.address} accepts the login and a subscription to {', '.join(topics.filters)}"
+    if (dropped := retained.get(DROPPED, b"")).isdigit() and dropped.strip(b"0"):
+        detail += f", but has dropped {dropped[:20].decode()} messages, for any client, since it started"
+        yield Finding("broker", "warn", detail, "give it max_queued_messages 0, as in mosquitto/ruld.conf")
+    else:
+        yield Finding("broker", "ok", detail)
+    yield _judge_daemon(topics.status, retained.get(topics.status))
+
+
+def _fetch_retained(client: Client, topics: Sequence[str]) -> None:
+    """As far as the broker allows. It sends what is retained before it answers the next request."""
+    answered = threading.Event()
+    client.on_unsubscribe = client.on_disconnect = lambda *_: answered.set()
+    for topic in topics:
+        client.subscribe(topic)
+    client.unsubscribe(list(topics))
+    answered.wait(ANSWER_SECONDS)
+
+
+def _judge_daemon(topic: str, payload: bytes | None) -> Finding:
+    """Only the daemon can tell what it meets inside its sandbox, or when it publishes."""
+    try:
+        status = msgspec.json.decode(payload or b"", type=_Reported)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return Finding("daemon", "skip", f"no status on {topic}: it has not started, or the ACL hides that")
+    detail = f"{topic} says {status.state}"
+    if status.state == "degraded":
+        return Finding("daemon", "fail", f"{detail}: {status.reason}", SEE_THE_LOG)
+    if status.state != "online":
+        return Finding("daemon", "warn", detail, f"start it, or {SEE_THE_LOG}")
+    if status.reload_error:
+        detail += f", but it refused the last reload: {status.reload_error}"
+        return Finding("daemon", "warn", detail, "mend that and reload it, or it will not survive a restart")
+    fallback = f" ({status.fallback_reason})" if status.fallback_reason else ""
+    return Finding("daemon", "ok", f"{detail}, on {status.backend}{fallback}")

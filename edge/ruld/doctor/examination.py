@@ -1,0 +1,41 @@
+"""Runs each check in turn, so that one fault hides no other."""
+
+import stat
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from ruld.config import Settings, load_settings
+from ruld.doctor.broker import check_broker
+from ruld.doctor.disk import check_disk
+from ruld.doctor.findings import Finding
+from ruld.doctor.inference import check_gpu, check_model
+from ruld.errors import UserError
+
+CHECKS = {"broker": check_broker, "model": check_model, "disk": check_disk, "gpu": check_gpu}
+
+
+def examine(options: Mapping[str, Any], skip: Collection[str]) -> Iterator[Finding]:
+    """`options` are those of `load_settings`."""
+    try:
+        settings = load_settings(**options)
+    except (UserError, OSError) as error:
+        yield Finding("config", "fail", str(error), "correct that setting or file, then run this again")
+        yield from (Finding(name, "skip", "needs a sound config") for name in CHECKS)
+        return
+    yield _check_config(settings, options.get("config_path") or "no config file")
+    for name, check in CHECKS.items():
+        if name in skip:
+            yield Finding(name, "skip", "as asked")
+        else:
+            yield from check(settings)
+
+
+def _check_config(settings: Settings, source: object) -> Finding:
+    if settings.username:
+        try:
+            settings.password()
+        except UserError as error:
+            return Finding("config", "fail", str(error), "make that file readable by the daemon's user")
+    if (file := settings.password_file) and file.stat().st_mode & stat.S_IROTH:
+        return Finding("config", "warn", f"every user can read {file}", f"chmod o-r {file}")
+    return Finding("config", "ok", f"{source}; instance {settings.instance}")

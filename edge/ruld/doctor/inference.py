@@ -1,0 +1,76 @@
+"""The model and what runs it. Nothing is built here: that takes minutes, and writes to the cache."""
+
+import platform
+from collections.abc import Iterator
+from pathlib import Path
+
+from ruld.bundle import load_bundle
+from ruld.config import Settings
+from ruld.doctor.findings import Finding
+from ruld.errors import UserError
+
+JETSON_RELEASE = Path("/etc/nv_tegra_release")
+CPUS = Path("/sys/devices/system/cpu")
+# What to do, by a word in the error. The first that fits is given.
+GPU_MENDS = {
+    "libnvdla_compiler": "sudo apt install nvidia-l4t-dla-compiler",
+    "cuda-bindings": "install ruld with its 'gpu' extra, and cuda-bindings of the driver's major version",
+    "installed": "on a Jetson, sudo apt install python3-libnvinfer, and make the virtual environment with "
+    "--system-site-packages; elsewhere, pip install tensorrt",
+    "": "check the NVIDIA driver, and that this user is in the groups video and render",
+}
+
+
+def check_model(settings: Settings) -> Iterator[Finding]:
+    yield from _check_cores()  # before ONNX Runtime is imported, since it is the import that aborts
+    from ruld.backends.choice import open_backend
+
+    try:
+        bundle = load_bundle(settings.model)
+        open_backend(bundle, "cpu", settings.engine_cache_dir).close()
+    except UserError as error:
+        yield Finding("model", "fail", str(error), "copy the whole bundle again, or correct model")
+    else:
+        yield Finding("model", "ok", f"{bundle.name} at {bundle.path} reproduces its test vectors on the CPU")
+
+
+def check_gpu(settings: Settings) -> Iterator[Finding]:
+    from ruld.backends.cuda import NoGpuError
+    from ruld.backends.trt_engine import find_platform, open_cached
+
+    if settings.backend == "cpu":
+        yield Finding("gpu", "skip", 'backend = "cpu"')
+        return
+    try:
+        found = find_platform()
+    except UserError as error:
+        mend = next(mend for word, mend in GPU_MENDS.items() if word in str(error))
+        if settings.backend == "tensorrt":
+            yield Finding("gpu", "fail", str(error), f'{mend}; or set backend = "auto"')
+        elif isinstance(error, NoGpuError) and not JETSON_RELEASE.exists():
+            yield Finding("gpu", "ok", f"{error}, so the CPU serves")
+        else:
+            yield Finding("gpu", "warn", f"{error}, so the CPU serves", mend)
+        return
+    try:
+        bundle = load_bundle(settings.model)
+    except UserError:
+        yield Finding("gpu", "skip", f"{found} needs a sound model")
+        return
+    if backend := open_cached(found, bundle, settings.engine_cache_dir):
+        backend.close()
+        yield Finding("gpu", "ok", f"the cached engine reproduces the test vectors with {found}")
+    else:
+        detail = f"{found} has no sound engine for {bundle.name} yet, so the next start will try to build one"
+        yield Finding("gpu", "warn", detail, "ruld compile")
+
+
+def _check_cores() -> Iterator[Finding]:
+    """ONNX Runtime on Arm can index past its table of cores when some are off (its issues 24092, 24221)."""
+    try:
+        online, present = ((CPUS / name).read_text().strip() for name in ("online", "present"))
+    except OSError:
+        return
+    if platform.machine() == "aarch64" and online != present:
+        detail = f"only cores {online} of {present} are on, with which ONNX Runtime has been known to abort"
+        yield Finding("cpu", "warn", detail, "if it does, use nvpmodel to choose a mode with every core on")
