@@ -69,7 +69,7 @@ def dial(client: Client, settings: Settings, session_seconds: int = 0) -> None:
     address = settings.address
     options: dict[str, Any] = {}
     if client.protocol == V5:
-        properties = Properties(PacketTypes.CONNECT)
+        properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         properties.ReceiveMaximum = RECEIVE_MAXIMUM
         properties.SessionExpiryInterval = session_seconds
         options = {"clean_start": not session_seconds, "properties": properties}

@@ -3,13 +3,14 @@
 - It has a paho client of its own, so no acknowledgement or queued publish outlives it. Acknowledging an old
   packet id on a new connection would discard some other message.
 - Only dialling, which blocks, happens on another thread. The rest runs on the loop's thread and never blocks.
-- It ends by setting `error`. After that every method does nothing.
+- It ends by setting `error`. After that nothing more is sent or received.
 """
 
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
@@ -23,6 +24,7 @@ from ruld.daemon.client import BrokerError
 from ruld.daemon.packets import PacketSocket
 from ruld.daemon.session import Session
 from ruld.errors import UserError
+from ruld.wire.messages import Incoming, Outgoing
 
 log = logging.getLogger(__name__)
 
@@ -42,14 +44,20 @@ class _FramedClient(Client):
         return self.packets
 
 
+@dataclass(frozen=True)
+class Batch:
+    connection: "Connection"
+    messages: list[Incoming] = field(default_factory=list)
+    packet_ids: list[int] = field(default_factory=list)  # in arrival order; QoS 0 has none
+
+
 class Connection:
     def __init__(
         self,
         settings: Settings,
         session: Session,
         protocol: MQTTProtocolVersion,
-        will: tuple[str, bytes],
-        max_payload: int,
+        will: Outgoing,
         wake: Callable[[], None],
     ) -> None:
         self.protocol = protocol
@@ -64,7 +72,7 @@ class Connection:
         self._settings = settings
         self._session = session
         self._answer_deadline = self._resubscribe_at = float("inf")
-        self._received: list[MQTTMessage] = []
+        self._batch = Batch(self)
 
         self._client = client = _FramedClient(
             CallbackAPIVersion.VERSION2,
@@ -74,15 +82,15 @@ class Connection:
             reconnect_on_failure=False,
             manual_ack=True,
         )
-        client.max_packet = max_payload + MAX_HEADER_BYTES
-        client.will_set(*will, qos=1, retain=True)
+        client.max_packet = settings.limits.max_payload_bytes + MAX_HEADER_BYTES
+        client.will_set(will.topic, will.payload, qos=1, retain=True)
         client.on_socket_register_write = lambda *_: None  # makes paho queue its packets until `flush`
         client.on_connect = self._on_connect
         client.on_disconnect = self._on_disconnect
         client.on_subscribe = self._on_subscribe
         client.on_unsubscribe = self._on_unsubscribe
         client.on_publish = self._on_publish
-        client.on_message = lambda _, __, message: self._received.append(message)
+        client.on_message = self._on_message
         threading.Thread(target=self._dial, args=(wake,), name="dial", daemon=True).start()
 
     def _dial(self, wake: Callable[[], None]) -> None:
@@ -98,6 +106,10 @@ class Connection:
             self.packets = self._client.packets
         wake()
 
+    @property
+    def backlog(self) -> int:
+        return self.packets.backlog if self.packets else 0
+
     def poll(self) -> None:
         """Read the socket, handle all but messages, and keep the connection alive."""
         if self.packets is None or self.error:
@@ -106,30 +118,31 @@ class Connection:
             self.packets.fill()
         except OSError as error:
             self._parse()  # the broker's last words may say why
-            self._lost(error.strerror or str(error))
+            self.give_up(error.strerror or str(error))
         self._parse()
         now = time.monotonic()
         if self.accepted_at is None and now > self._answer_deadline:
             self._fail(BrokerError(str(mqtt.no_answer(self._settings))))
         if now > self._resubscribe_at:
+            self.subscription_problem = self.subscription_problem or "the subscription is not yet answered"
             self._subscribe()
         self._client.loop_misc()
 
-    def receive(self, max_messages: int, max_bytes: int) -> list[MQTTMessage]:
+    def receive(self, max_messages: int, max_bytes: int) -> Batch:
         self._parse(max_messages, max_bytes)
-        received, self._received = self._received, []
-        return received
+        batch, self._batch = self._batch, Batch(self)
+        return batch
 
-    def acknowledge(self, messages: Sequence[MQTTMessage]) -> None:
+    def acknowledge(self, batch: Batch) -> None:
         if not self.error:
-            for message in messages:
-                self._client.ack(message.mid, message.qos)
+            for packet_id in batch.packet_ids:
+                self._client.ack(packet_id, 1)
 
-    def publish(self, topic: str, payload: bytes, retain: bool) -> int:
+    def publish(self, message: Outgoing) -> int:
         """Queue at QoS 1 and return the packet id. The caller bounds what is in flight."""
-        info = self._client.publish(topic, payload, 1, retain)
+        info = self._client.publish(message.topic, message.payload, 1, message.retain)
         if info.rc:  # the ids came round to one that the broker never answered
-            self._lost("the broker does not acknowledge what we publish")
+            self.give_up("the broker does not acknowledge what we publish")
         return info.mid
 
     def flush(self) -> None:
@@ -140,10 +153,7 @@ class Connection:
             self.packets.flush()
         except OSError as error:
             self.poll()
-            self._lost(error.strerror or str(error))
-
-    def give_up(self, why: str) -> None:
-        self._lost(why)
+            self.give_up(error.strerror or str(error))
 
     def close(self, linger_seconds: float = 0.0) -> None:
         """With time to linger, say goodbye, so that the broker does not publish the will."""
@@ -163,14 +173,14 @@ class Connection:
         try:
             while self.packets.has_released and not self.error:
                 if self._client.loop_read():
-                    self._lost("the broker broke the protocol")
+                    self.give_up("the broker broke the protocol")
         except Exception as error:  # paho raises all sorts on a packet that it cannot parse
-            self._lost(f"unreadable packet: {error!r}")
+            self.give_up(f"unreadable packet: {error!r}")
 
     def _fail(self, error: BrokerError) -> None:
         self.error = self.error or error
 
-    def _lost(self, why: str) -> None:
+    def give_up(self, why: str) -> None:
         if self.accepted_at is None:
             self._fail(BrokerError(f"{mqtt.no_answer(self._settings)} ({why})", may_be_version=True))
         else:
@@ -198,7 +208,7 @@ class Connection:
 
     def _on_subscribe(self, _: Client, __: Any, ___: int, reasons: list[ReasonCode], ____: Any) -> None:
         problem = mqtt.check_subscriptions(self._session.filters, reasons)
-        self.subscribed, self.subscription_problem = problem is None, problem and str(problem)
+        self.subscribed, self.subscription_problem = not problem, str(problem) if problem else None
         if self.subscribed:
             self._resubscribe_at = float("inf")
 
@@ -210,9 +220,20 @@ class Connection:
             log.info("ended the old subscriptions to %s", stale)
             self._session.forget_stale_filters()
 
+    def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
+        assert self.packets is not None
+        try:
+            topic = message.topic
+        except UnicodeDecodeError:  # a broker should never pass it on; it is rejected as an unknown topic
+            topic = ""
+        arrived = self.packets.arrivals.popleft()
+        self._batch.messages.append(Incoming(topic, bytes(message.payload), arrived, bool(message.retain)))
+        if message.qos:
+            self._batch.packet_ids.append(message.mid)
+
     def _on_publish(self, _: Client, __: Any, packet_id: int, reason: ReasonCode, ___: Any) -> None:
         self.on_puback(packet_id, str(reason) if reason.value >= FIRST_FAILURE_CODE else None)
 
     def _on_disconnect(self, _: Client, __: Any, ___: Any, reason: ReasonCode, ____: Any) -> None:
         self.exceeded_receive_maximum |= reason.value == RECEIVE_MAXIMUM_EXCEEDED
-        self._lost(str(reason))
+        self.give_up(str(reason))

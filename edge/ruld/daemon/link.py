@@ -4,11 +4,13 @@ import logging
 import random
 import time
 from collections.abc import Callable
+from functools import partial
 
 from ruld.config import Settings
 from ruld.daemon import client as mqtt
 from ruld.daemon.connection import Connection
 from ruld.daemon.session import Session
+from ruld.wire.messages import Outgoing
 
 log = logging.getLogger(__name__)
 
@@ -23,19 +25,18 @@ class Link:
         self,
         settings: Settings,
         session: Session,
-        will: Callable[[], tuple[str, bytes]],
-        max_payload: int,
+        will: Outgoing,
         wake: Callable[[], None],
     ) -> None:
         self._settings = settings
         self._session = session
-        self._open = lambda protocol: Connection(settings, session, protocol, will(), max_payload, wake)
+        self._open = partial(Connection, settings, session, will=will, wake=wake)
         self._protocols = mqtt.protocols(settings)
         self._protocol = self._protocols[0]
         self._retry_seconds = FIRST_RETRY_SECONDS
         self._short_connections = 0
         self._broker_counts_in_flight = False
-        self._failure = f"connecting to {settings.address}"
+        self._failure: str | None = None
         self.attempt: Connection | None = None
         self.dial_at = 0.0
 
@@ -83,7 +84,7 @@ class Link:
         if error.may_be_version and attempt.protocol != self._protocols[-1]:
             self._protocol = self._protocols[-1]
             return
-        self._protocol, self._failure = self._protocols[0], str(error)
+        self._protocol, advice = self._protocols[0], ""
         self._broker_counts_in_flight |= attempt.exceeded_receive_maximum
         now = time.monotonic()
         if attempt.accepted_at is not None and now - attempt.accepted_at > SETTLED_SECONDS:
@@ -91,6 +92,7 @@ class Link:
         elif attempt.accepted_at is not None:
             self._short_connections += 1
             if self._short_connections >= SHORT_CONNECTIONS_BEFORE_CAUTION:
-                self._failure += f" (again: is the client id {self._session.client_id} in use elsewhere?)"
+                advice = f" (again: is the client id {self._session.client_id} in use elsewhere?)"
+        self._failure = f"{error}{advice}"
         self.dial_at = now + self._retry_seconds * random.uniform(0.5, 1.0)
         self._retry_seconds = min(2 * self._retry_seconds, LONGEST_RETRY_SECONDS)

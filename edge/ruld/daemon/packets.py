@@ -19,7 +19,7 @@ from contextlib import suppress
 
 MAX_BACKLOG_BYTES = 32 << 20
 CHUNK_BYTES = 256 << 10
-BYTES_PER_OBJECT = 48  # what Python adds to each waiting packet
+BYTES_PER_OBJECT = 64  # what Python adds to each waiting packet
 PUBLISH = 3
 WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
@@ -36,6 +36,7 @@ class PacketSocket:
         self._to_discard = 0
         self._controls: list[bytes] = []
         self._messages: deque[bytes] = deque()
+        self.arrivals: deque[float] = deque()  # a time for each message, which its receiver takes out
         self._backlog_bytes = 0
         self._released = io.BytesIO()
         self._released_size = 0
@@ -89,7 +90,7 @@ class PacketSocket:
         discarded = min(self._to_discard, len(data))
         self._to_discard -= discarded
         data = self._unframed + data[discarded:]
-        start, size = 0, len(data)
+        start, size, now = 0, len(data), time.time()
         while start < size:
             body, length, shift, more = start + 1, 0, 0, 128
             while more and body < size:
@@ -108,6 +109,7 @@ class PacketSocket:
                 packet = data[start:end]
             if packet[0] >> 4 == PUBLISH:
                 self._messages.append(packet)
+                self.arrivals.append(now)
                 self._backlog_bytes += len(packet) + BYTES_PER_OBJECT
             else:
                 self._controls.append(packet)

@@ -1,0 +1,195 @@
+"""The daemon's loop. One thread owns all state, and each turn takes a batch the whole way:
+
+    receive -> commit it with all that it causes -> acknowledge -> publish -> PUBACK -> clear the outbox
+
+- A batch is whatever has arrived, up to a limit. Nothing waits for a batch to fill.
+- Nothing is acknowledged before its commit, or on another connection than the one that brought it.
+- While the journal fails, the batch in hand is tried again, and no other is taken.
+- systemd's watchdog is fed only by a completed turn.
+"""
+
+import logging
+import signal
+import time
+from collections.abc import Callable
+
+from ruld.config import Settings
+from ruld.daemon.connection import Batch
+from ruld.daemon.journal import Journal, JournalError
+from ruld.daemon.link import Link
+from ruld.daemon.metrics import DaemonView, Metrics
+from ruld.daemon.notify import Notifier
+from ruld.daemon.processor import Processor
+from ruld.daemon.publisher import Publisher
+from ruld.daemon.reload import Reloader
+from ruld.daemon.status import State, Status
+from ruld.daemon.waiting import Waiter
+from ruld.wire.messages import Parcel
+
+log = logging.getLogger(__name__)
+
+STOP_SIGNALS = frozenset({signal.SIGTERM, signal.SIGINT})
+BATCH_MESSAGES, BATCH_BYTES = 1024, 1 << 20
+IDLE_SECONDS = 0.5
+JOURNAL_RETRY_SECONDS = 1.0
+DRAIN_SECONDS, GOODBYE_SECONDS = 3.0, 2.0
+
+
+class Loop:
+    def __init__(
+        self,
+        settings: Settings,
+        status_topic: str,
+        journal: Journal,
+        processor: Processor,
+        link: Link,
+        reloader: Reloader,
+        metrics: Metrics,
+        notifier: Notifier,
+        waiter: Waiter,
+    ) -> None:
+        self._settings, self._status_topic = settings, status_topic
+        self._journal, self._processor, self._link, self._reloader = journal, processor, link, reloader
+        self._metrics, self._notifier, self._waiter = metrics, notifier, waiter
+        self._publisher: Publisher | None = None
+        self._batch: Batch | None = None
+        self._journal_problem: str | None = None
+        self._journal_retry_at = 0.0
+        self._status: Status | None = None
+        self._announced: Status | None = None
+
+    def run(self) -> None:
+        """Until SIGTERM or SIGINT. If it raises, the broker publishes the will."""
+        self._notifier.ready()
+        while not self._waiter.signals & STOP_SIGNALS:
+            self._turn()
+            self._notifier.heartbeat()
+            self._wait(self._seconds_to_spare())
+        self._notifier.stopping()
+        self._stop()
+
+    def _turn(self) -> None:
+        self._link.poll()
+        self._follow_connection()
+        if signal.SIGHUP in self._waiter.signals:
+            self._waiter.signals.remove(signal.SIGHUP)
+            self._reloader.request()
+        self._reloader.step(self._processor)
+        self._with_journal(self._work)
+        self._report(*self._state())
+        self._send()
+
+    def _follow_connection(self) -> None:
+        connection = self._link.connection
+        if connection is None:
+            self._publisher = None
+        elif self._publisher is None or self._publisher.connection is not connection:
+            patience = 2 * self._settings.keepalive_seconds
+            self._publisher = Publisher(connection, self._journal, self._link.window(connection), patience)
+            self._announced = None
+
+    def _with_journal(self, work: Callable[[], None]) -> None:
+        if time.monotonic() < self._journal_retry_at:
+            return
+        try:
+            work()
+        except JournalError as error:
+            self._journal_problem = str(error)
+            self._journal_retry_at = time.monotonic() + JOURNAL_RETRY_SECONDS
+        else:
+            self._journal_problem = None
+
+    def _work(self) -> None:
+        publisher = self._publisher
+        if publisher:
+            publisher.restock()
+            if publisher.take_retained_debt():
+                self._processor.republish()
+            if self._batch is None and publisher.connection.backlog:
+                self._batch = publisher.connection.receive(BATCH_MESSAGES, BATCH_BYTES)
+        if self._batch:
+            self._process(self._batch)
+            self._batch = None
+        if not (publisher and publisher.congested):
+            self._offer(self._processor.maintain(time.time()))
+
+    def _process(self, batch: Batch) -> None:
+        if not batch.messages:
+            return
+        parcels = self._processor.process(batch.messages)
+        batch.connection.acknowledge(batch)
+        self._offer(parcels)
+        self._send()
+        self._metrics.observe_batch(len(batch.messages), max(0.0, time.time() - batch.messages[0].received))
+
+    def _offer(self, parcels: list[Parcel]) -> None:
+        if self._publisher:
+            self._publisher.offer(parcels)
+
+    def _send(self) -> None:
+        if self._publisher:
+            self._publisher.send()
+        if self._link.attempt:
+            self._link.attempt.flush()
+
+    def _state(self) -> tuple[State, str | None]:
+        publisher = self._publisher
+        problems = (self._journal_problem, self._link.problem, publisher.problem if publisher else None)
+        if reason := "; ".join(filter(None, problems)):
+            return "degraded", reason
+        return "online" if publisher and publisher.connection.subscribed else "starting", None
+
+    def _report(self, state: State, reason: str | None) -> None:
+        model, reload_error, publisher = self._reloader.model, self._reloader.error, self._publisher
+        backend, name = model.backend, model.bundle.name
+        status = Status(state, reason, name, backend.name, backend.fallback_reason, reload_error)
+        backlog = (publisher.connection.backlog if publisher else 0) + (
+            len(self._batch.messages) if self._batch else 0
+        )
+        self._metrics.daemon = DaemonView(
+            state,
+            publisher is not None,
+            backlog,
+            backend.name,
+            backend.fallback_reason,
+            name,
+            bool(reload_error),
+        )
+        if status != self._status and state != "starting":
+            self._status = status
+            status.log()
+            self._notifier.status(str(status))
+        if publisher and status != self._announced and state != "starting":
+            self._announced = status
+            publisher.announce(status.message(self._status_topic, self._settings.instance))
+
+    def _seconds_to_spare(self) -> float:
+        publisher, attempt, now = self._publisher, self._link.attempt, time.monotonic()
+        if attempt and attempt.error:
+            return 0.0
+        until_dial = IDLE_SECONDS if attempt else self._link.dial_at - now
+        if self._journal_problem:
+            return min(IDLE_SECONDS, until_dial, self._journal_retry_at - now)
+        if publisher and (publisher.connection.backlog or publisher.can_send):
+            return 0.0
+        if self._processor.pending and not (publisher and publisher.congested):
+            return 0.0
+        return min(IDLE_SECONDS, until_dial)
+
+    def _wait(self, seconds: float) -> None:
+        if seconds > 0:
+            self._waiter.wait(self._link.attempt.packets if self._link.attempt else None, seconds)
+
+    def _stop(self) -> None:
+        """What is not delivered in time stays in the outbox; what is not processed, with the broker."""
+        self._report("stopped", None)
+        deadline = time.monotonic() + DRAIN_SECONDS
+        if publisher := self._publisher:
+            while not (publisher.idle or publisher.connection.error) and time.monotonic() < deadline:
+                self._with_journal(publisher.restock)
+                self._send()
+                self._wait(0.05)
+                publisher.connection.poll()
+            # Unless `stopped` has gone out, the will must, or the status would stay `online`.
+            publisher.connection.close(GOODBYE_SECONDS if publisher.has_announced else 0.0)
+        self._with_journal(self._journal.flush)

@@ -1,0 +1,99 @@
+"""The model that serves, and the preparing of the next one on another thread."""
+
+import logging
+import queue
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ruld.backends.choice import ChosenBackend, open_backend
+from ruld.bundle import Bundle, load_bundle
+from ruld.config import Settings
+from ruld.daemon.notify import Notifier
+from ruld.daemon.processor import Processor
+from ruld.errors import UserError
+
+log = logging.getLogger(__name__)
+
+RELOADABLE = ("model", "backend", "engine_cache", "alerts")
+ENGINE_BUILD_SECONDS = 1800
+
+
+@dataclass(frozen=True)
+class Model:
+    settings: Settings
+    bundle: Bundle
+    backend: ChosenBackend
+
+
+def open_model(settings: Settings, notifier: Notifier) -> Model:
+    """Checked, verified against its test vectors and, for TensorRT, compiled, which can take minutes."""
+    bundle = load_bundle(settings.model)
+    notifier.extend_timeout(ENGINE_BUILD_SECONDS)
+    return Model(settings, bundle, open_backend(bundle, settings.backend, settings.engine_cache_dir))
+
+
+class Reloader:
+    """Whatever goes wrong with a new model, the old one stays and `error` says why."""
+
+    def __init__(
+        self,
+        model: Model,
+        read_settings: Callable[[], Settings],
+        notifier: Notifier,
+        wake: Callable[[], None],
+    ) -> None:
+        self.model = model
+        self.error: str | None = None
+        self._started_with = model.settings
+        self._read_settings, self._notifier, self._wake = read_settings, notifier, wake
+        self._outcomes: queue.SimpleQueue[Model | Exception] = queue.SimpleQueue()
+        self._requested = self._preparing = False
+
+    def request(self) -> None:
+        """One that comes during a reload is carried out after it, since the files may have changed again."""
+        self._requested = True
+
+    def step(self, processor: Processor) -> None:
+        if not self._outcomes.empty():
+            self._preparing = False
+            self._conclude(self._outcomes.get(), processor)
+            self._notifier.ready()
+        if self._requested and not self._preparing:
+            self._requested, self._preparing = False, True
+            log.info("reloading; %s serves meanwhile", self.model.bundle.name)
+            self._notifier.reloading()
+            threading.Thread(target=self._prepare, name="reload", daemon=True).start()
+
+    def close(self) -> None:
+        self.model.backend.close()
+
+    def _prepare(self) -> None:
+        try:
+            self._outcomes.put(open_model(self._read_settings(), self._notifier))
+        except Exception as error:
+            self._outcomes.put(error)
+        self._wake()
+
+    def _conclude(self, outcome: Model | Exception, processor: Processor) -> None:
+        if isinstance(outcome, Exception):
+            return self._refuse(outcome)
+        try:
+            processor.switch(outcome.bundle, outcome.backend.infer, outcome.settings.alerts)
+        except UserError as error:
+            outcome.backend.close()
+            return self._refuse(error)
+        self.close()
+        self.model, self.error = outcome, None
+        log.info("reloaded: now serving %s", outcome.bundle.name)
+        before = dict(self._started_with)
+        if ignored := [
+            key for key, value in outcome.settings if key not in RELOADABLE and value != before[key]
+        ]:
+            log.warning("a change to %s takes effect only at a restart", ", ".join(ignored))
+        return None
+
+    def _refuse(self, error: Exception) -> None:
+        self.error = str(error) or repr(error)
+        unexpected = None if isinstance(error, UserError) else error
+        log.error("reload refused, still serving %s: %s", self.model.bundle.name, error, exc_info=unexpected)

@@ -1,0 +1,63 @@
+"""Puts the daemon together. Quick checks come first, so a mistake is reported before a long build."""
+
+import gc
+import logging
+import signal
+from collections.abc import Callable
+from contextlib import closing
+
+from ruld.config import Settings
+from ruld.daemon.client import tls_context
+from ruld.daemon.journal import Journal
+from ruld.daemon.link import Link
+from ruld.daemon.loop import STOP_SIGNALS, Loop
+from ruld.daemon.metrics import Metrics
+from ruld.daemon.notify import Notifier
+from ruld.daemon.processor import Processor
+from ruld.daemon.reload import Reloader, open_model
+from ruld.daemon.session import Session
+from ruld.daemon.status import last_will
+from ruld.daemon.waiting import Waiter
+from ruld.wire.feeds import Feed
+from ruld.wire.topics import Topics
+
+log = logging.getLogger(__name__)
+
+ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000  # a batch's objects are then gone before the collector looks
+
+
+def serve(read_settings: Callable[[], Settings]) -> None:
+    """Run until told to stop. The settings are read again at each SIGHUP."""
+    waiter, notifier = Waiter(), Notifier()
+    waiter.catch(signal.SIGHUP)
+    settings = read_settings()
+    _check_credentials(settings)
+    topics, metrics = Topics(settings.topics, settings.instance), Metrics(settings)
+    with Journal(settings.state_dir) as journal, metrics.serve():
+        session = Session(settings, topics.filters)
+        log.info("journal in %s, broker %s", settings.state_dir, settings.address)
+        with closing(
+            Reloader(open_model(settings, notifier), read_settings, notifier, waiter.wake)
+        ) as reloader:
+            processor = Processor(
+                journal,
+                reloader.model.bundle,
+                reloader.model.backend.infer,
+                topics,
+                settings.limits,
+                settings.alerts,
+                Feed(settings.feed) if settings.feed else None,
+            )
+            metrics.follow(processor)
+            link = Link(settings, session, last_will(topics.status, settings.instance), waiter.wake)
+            gc.freeze()
+            gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
+            waiter.catch(*STOP_SIGNALS)  # until now they end the process at once, even during a build
+            Loop(settings, topics.status, journal, processor, link, reloader, metrics, notifier, waiter).run()
+
+
+def _check_credentials(settings: Settings) -> None:
+    if settings.address.tls:
+        tls_context(settings.tls)
+    if settings.username and settings.password() and not settings.address.tls:
+        log.info("the password goes to the broker unencrypted; mqtts:// would protect it")

@@ -1,0 +1,42 @@
+"""What the daemon says about itself: on its status topic, in the log and to systemd."""
+
+import logging
+import time
+from typing import Literal
+
+import msgspec
+
+from ruld.core.readings import timestamp
+from ruld.wire.messages import Outgoing
+
+log = logging.getLogger(__name__)
+
+# `starting` is never published: until the subscription is answered, the topic keeps what it had.
+State = Literal["starting", "online", "degraded", "stopped", "lost"]
+
+
+class Status(msgspec.Struct, frozen=True):
+    state: State
+    reason: str | None
+    model: str
+    backend: str
+    fallback_reason: str | None
+    reload_error: str | None
+
+    def __str__(self) -> str:
+        if self.reason:
+            return f"{self.state}: {self.reason}"
+        fallback = f" ({self.fallback_reason})" if self.fallback_reason else ""
+        refused = "; the last reload was refused" if self.reload_error else ""
+        return f"{self.state}, {self.model} on {self.backend}{fallback}{refused}"
+
+    def log(self) -> None:
+        log.log(logging.WARNING if self.reason else logging.INFO, "state: %s", self)
+
+    def message(self, topic: str, instance: str) -> Outgoing:
+        fields = msgspec.structs.asdict(self) | {"instance": instance, "time": timestamp(time.time())}
+        return Outgoing(topic, msgspec.json.encode(fields), True)
+
+
+def last_will(topic: str, instance: str) -> Outgoing:
+    return Outgoing(topic, msgspec.json.encode({"state": "lost", "instance": instance}), True)
