@@ -36,6 +36,12 @@ _READING: dict[str, dict[str, Any]] = {
         "help": "The decimal mark, where the file does not show it.",
     },
     "sheet": {"flag": "--sheet", "metavar": "NAME", "help": "The sheet to read, in a workbook with several."},
+    "max_gap": {
+        "flag": "--max-gap",
+        "type": click.IntRange(min=3),
+        "metavar": "N",
+        "help": "The longest step between cycles that is taken on trust, as limits.max_gap.",
+    },
 }
 _OUTCOMES: dict[str, dict[str, Any]] = {
     "outcome_column": _column("--outcome-column", "outcomes: failed, preventive or running; or 1 for failed"),

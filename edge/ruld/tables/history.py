@@ -1,13 +1,14 @@
 """What the reader returns."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 
 from ruld.core.estimator import Origin
+from ruld.core.lives import Outcome
+from ruld.core.readings import Event
 
-Outcome = Literal["failed", "preventive", "running"]
+__all__ = ["History", "Life", "Outcome"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,9 +21,15 @@ class Life:
     origin: Origin = Origin.FIRST_SEEN
     times: np.ndarray | None = None  # (n,) seconds since 1970, NaN where missing
     replacements: tuple[tuple[str, int], ...] = ()  # (sensor, cycle)
-    ending: tuple[str, int] | None = None  # the event that ended it, and its cycle
+    events: tuple[Event, ...] = ()  # the replacements, and what ended it
     outcome: Outcome | None = None  # None: the file does not say
     failure_cycle: int | None = None  # may lie before or after the last reading
+
+    @property
+    def ending(self) -> tuple[str, int] | None:
+        """The kind and cycle of the event that ended it."""
+        endings = [(event.kind, event.cycle) for event in self.events if event.ends_life]
+        return min(endings, key=lambda ending: ending[1], default=None)
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class History:
     ignored: dict[str, str] = field(default_factory=dict)  # column: why it is no feature
     engine_column: str | None = None  # as the first file names them
     cycle_column: str | None = None
+    unmeasured: list[Life] = field(default_factory=list)  # lives with events and no readings
 
     @property
     def rows(self) -> int:

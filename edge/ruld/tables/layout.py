@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from ruld.core.lives import MAX_GAP
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -20,6 +22,7 @@ class Layout:
     encoding: str = "utf-8"
     decimal: str | None = None
     sheet: str | None = None
+    max_gap: int = MAX_GAP
 
     @property
     def channels(self) -> tuple[str, ...]:

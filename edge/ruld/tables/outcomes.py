@@ -8,6 +8,8 @@ from pathlib import PurePath
 import numpy as np
 import polars as pl
 
+from ruld.core.lives import Life
+from ruld.core.readings import Event, EventKind
 from ruld.errors import UserError
 from ruld.tables.columns import Role
 from ruld.tables.history import Outcome
@@ -21,11 +23,16 @@ log = logging.getLogger(__name__)
 Verdict = tuple[Outcome | None, int | None]  # and the failure cycle
 
 _NASA_TRAINING = re.compile(r"train_FD00[1-4]", re.IGNORECASE)
-_BLANK, _RUNNING, _PREVENTIVE, _FAILED, _UNREADABLE = range(5)
+_BLANK, _RUNNING, _UNEXPLAINED, _PREVENTIVE, _RETIRED, _FAILED, _UNREADABLE = range(7)
+# A life that ended for no known reason lasted at least so long, which is all that `preventive` claims.
+_OUTCOMES: tuple[Outcome | None, ...] = (None, "running", "preventive", "preventive", "preventive", "failed")
+_ENDINGS: dict[int, EventKind] = {_PREVENTIVE: "overhaul", _RETIRED: "retire", _FAILED: "failure"}
 _WORDS = {
-    **dict.fromkeys((*MISSING, "unknown"), _BLANK),
+    **dict.fromkeys(MISSING, _BLANK),
+    "unknown": _UNEXPLAINED,
     **dict.fromkeys(("running", "censored", "in service"), _RUNNING),
-    **dict.fromkeys(("preventive", "preventative", "overhaul", "retire", "retired"), _PREVENTIVE),
+    **dict.fromkeys(("preventive", "preventative", "overhaul"), _PREVENTIVE),
+    **dict.fromkeys(("retire", "retired"), _RETIRED),
     **dict.fromkeys(("failed", "failure"), _FAILED),
 }
 # A 1 means failure only where the user says so: in a column `censored`, it means the opposite.
@@ -52,12 +59,14 @@ class Outcomes:
         self._columns = {role: self._codes(role) for role in self._readers}
         self.overruled = 0
 
-    def of(self, at: np.ndarray, ending: tuple[str, int] | None) -> Verdict:
+    def of(self, at: np.ndarray, life: Life) -> Verdict:
         """`at` are the life's rows, in the order of their cycles."""
+        if not len(at):
+            return life.outcome, life.failure_cycle
         cycles = self._rows.cycles[at]
         verdicts: list[Verdict] = []
-        if ending:
-            verdicts.append(("failed", ending[1]) if ending[0] == "failure" else ("preventive", None))
+        if life.endings:
+            verdicts.append((life.outcome, life.failure_cycle))
         for role, reader in list(self._readers.items()):
             try:
                 verdicts.append(reader(at, cycles))
@@ -72,6 +81,19 @@ class Outcomes:
             self.overruled += outcome not in (None, "failed")
             outcome = outcome or "failed"
         return outcome, int(cycles[-1]) if outcome == "failed" and failure is None else failure
+
+    def endings(self, at: np.ndarray) -> list[tuple[int, Event]]:
+        """The events that an outcome column stands for, each with its place among a life's rows."""
+        if Role.OUTCOME not in self._readers:
+            return []
+        codes = self._columns[Role.OUTCOME][at]
+        if not codes[1:].any():  # said once, on the first row, of the whole life
+            codes = codes[::-1]
+        places = np.flatnonzero((codes != np.append(codes[1:], _BLANK)) & np.isin(codes, list(_ENDINGS)))
+        return [
+            (place, Event(_ENDINGS[codes[place]], int(self._rows.cycles[at[place]])))
+            for place in places.tolist()
+        ]
 
     def _codes(self, role: Role) -> np.ndarray:
         cells = self._rows.cells[role]
@@ -99,8 +121,7 @@ class Outcomes:
             raise self._rows.fault(
                 at[said[-1]], Role.OUTCOME, "this life's earlier rows give another outcome"
             )
-        outcomes: tuple[Outcome | None, ...] = (None, "running", "preventive", "failed")
-        return outcomes[worst], None
+        return _OUTCOMES[worst], None
 
     def _from_rul(self, at: np.ndarray, cycles: np.ndarray) -> Verdict:
         at, cycles, rul = self._given(Role.RUL, at, cycles)

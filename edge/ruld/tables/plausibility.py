@@ -80,7 +80,7 @@ def warn_of_misfits(rows: Rows, named: Mapping[str, int], ranges: Ranges) -> Non
     odd = [name for name, values in samples.items() if len(values) and not _fits(values, ranges[name])]
     if odd:
         log.warning(
-            "%s: many values of %s lie far from what the model was trained on. Check names, units and sensors",
+            "%s: many values of %s lie far from the training data. Check names, units and sensors",
             source,
             listed([names[named[name]] for name in odd], 30),
         )

@@ -14,7 +14,7 @@ from ruld.tables.columns import Columns, Role, assign_columns, renamed
 from ruld.tables.formats import open_table
 from ruld.tables.history import History
 from ruld.tables.layout import Layout
-from ruld.tables.lives import split_lives
+from ruld.tables.lives import LifeSplitter
 from ruld.tables.outcomes import Outcomes
 from ruld.tables.plausibility import NASA_RANGES, refuse_misplaced, trained_ranges, warn_of_misfits
 from ruld.tables.rows import Rows, read_rows
@@ -26,15 +26,21 @@ log = logging.getLogger(__name__)
 _MEND_HEADER = "Correct the header, or pass --rename OLD=NEW for each column"
 
 
-def read_history(paths: Sequence[Path | str], layout: Layout, spec: ModelSpec | None = None) -> History:
+def read_history(
+    paths: Sequence[Path | str],
+    layout: Layout,
+    spec: ModelSpec | None = None,
+    *,
+    events_suffice: bool = False,
+) -> History:
     """With a spec, values are in the order of its channels. Without, of every column of measurements."""
     files = [Path(path) for path in paths]
     if len({path.resolve() for path in files}) < len(files):
         raise UserError("the same file is named twice, which would count its engines twice")
-    return _merged([_read_file(path, layout, spec) for path in files])
+    return _merged([_read_file(path, layout, spec, events_suffice) for path in files])
 
 
-def _read_file(path: Path, layout: Layout, spec: ModelSpec | None) -> History:
+def _read_file(path: Path, layout: Layout, spec: ModelSpec | None, events_suffice: bool) -> History:
     remembered = Layout(spec.engine_column, spec.cycle_column) if spec else Layout()
     wanted = spec.channels if spec else layout.channels
     with open_table(path, layout) as table:
@@ -54,13 +60,23 @@ def _read_file(path: Path, layout: Layout, spec: ModelSpec | None) -> History:
     else:
         channels, values = _choose_channels(rows, columns, [at for at in asked if at is not None], ignored)
     outcomes = Outcomes(rows, layout, strict=spec is None)
-    lives = split_lives(rows, values, _times(rows, layout), outcomes)
+    lives = LifeSplitter(rows, channels, values, _times(rows, layout), outcomes, layout.max_gap).split()
+    measured = [life for life in lives if len(life.cycles)]
+    if not measured and not events_suffice:
+        raise UserError(f"{path} has events and no readings")
     if outcomes.overruled:
         log.warning(
             "%s says that %d lives have not failed, so they do not count as failed", path, outcomes.overruled
         )
     engine_column, cycle_column = (table.names[columns.roles[role]] for role in (Role.ENGINE, Role.CYCLE))
-    return History(channels, lives, ignored, engine_column, cycle_column)
+    return History(
+        channels,
+        measured,
+        ignored,
+        engine_column,
+        cycle_column,
+        [life for life in lives if not len(life.cycles)],
+    )
 
 
 def _times(rows: Rows, layout: Layout) -> np.ndarray | None:
@@ -152,4 +168,5 @@ def _merged(files: list[History]) -> History:
     ignored = {
         name: why for history in files for name, why in history.ignored.items() if name not in channels
     }
-    return replace(files[0], channels=tuple(channels), lives=lives, ignored=ignored)
+    unmeasured = [life for history in files for life in history.unmeasured]
+    return replace(files[0], channels=tuple(channels), lives=lives, ignored=ignored, unmeasured=unmeasured)

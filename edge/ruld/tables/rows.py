@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from ruld.core.readings import LARGEST_CYCLE
 from ruld.errors import UserError
 from ruld.tables.columns import Columns, Role
 from ruld.tables.ids import number_engines
@@ -14,7 +15,6 @@ from ruld.tables.table import MOST_ROWS, ROW, WIDTH, Table, listed, quoted
 
 log = logging.getLogger(__name__)
 
-LARGEST_CYCLE = 2**31 - 1
 SAMPLE_ROWS = 200  # of each batch
 _SUMMARY = r"(?i)^\s*(?:(?:grand |sub)?totals?|sum|summe|mean|average|count)\b[\s:]*$"
 _NUMERIC_ROLES = (Role.RUL, Role.LIFE_LENGTH, Role.LIFE_NUMBER)
@@ -143,9 +143,7 @@ class _BatchReader:
         sound = (cycles >= 0) & (cycles <= LARGEST_CYCLE) & (cycles == np.floor(cycles))
         if not sound.all():
             bad = batch.row(int(sound.argmin()), named=True)
-            problem = (
-                f"{quoted(bad[str(at)] or '')} is not a whole number of cycles from 0 to {LARGEST_CYCLE:,}"
-            )
+            problem = f"{quoted(bad[str(at)] or '')} is not a cycle number (a whole number from 0 up)"
             raise self._table.fault(bad[ROW], at, problem)
         return batch, cycles.astype(np.int64)
 

@@ -1,0 +1,53 @@
+"""Maintenance events written in a table, as they would be sent to the daemon."""
+
+import logging
+
+import numpy as np
+import polars as pl
+
+from ruld.core.channels import ChannelIndex
+from ruld.core.readings import EVENT_KINDS, Event, EventKind
+from ruld.tables.columns import Role
+from ruld.tables.ids import from_spreadsheet
+from ruld.tables.numbers import MISSING
+from ruld.tables.rows import Rows
+from ruld.tables.table import listed
+
+log = logging.getLogger(__name__)
+
+_KINDS: dict[str, EventKind] = {kind: kind for kind in EVENT_KINDS}
+_KINDS |= {"failed": "failure", "overhauled": "overhaul", "retired": "retire"}
+
+
+def read_events(rows: Rows, channels: tuple[str, ...]) -> dict[int, Event]:
+    """By place in `rows`. A column of numbers called `event` is a label, and holds none."""
+    if Role.EVENT not in rows.cells:
+        return {}
+    words = rows.cells[Role.EVENT].str.strip_chars().str.to_lowercase()
+    kinds = words.str.replace_all("[ -]", "_")
+    known = kinds.is_in(list(_KINDS))
+    other = words.filter(~known & ~words.is_in([*MISSING, "true", "false"])).unique(maintain_order=True)
+    if len(other := other.filter(other.cast(pl.Float64, strict=False).is_null())):
+        log.warning(
+            "%s: passed over the events %s. The known ones are %s",
+            rows.table.source,
+            listed(other.to_list()),
+            ", ".join(EVENT_KINDS),
+        )
+    index = ChannelIndex(channels)
+    events = {}
+    for at in np.flatnonzero(known.to_numpy()).tolist():
+        kind, sensor = _KINDS[kinds[at]], None
+        if kind == "sensor_replaced":
+            sensor = rows.cells[Role.EVENT_SENSOR][at].strip() if Role.EVENT_SENSOR in rows.cells else ""
+            if not sensor:
+                raise rows.fault(at, Role.EVENT, "name the sensor in a column called replaced_sensor")
+            sensor = from_spreadsheet(sensor)
+            if (position := index.find(sensor)) is not None:
+                sensor = channels[position]
+            else:
+                log.warning(
+                    "%s", rows.fault(at, Role.EVENT_SENSOR, f"{listed([sensor])} is not a sensor in use")
+                )
+        events[at] = Event(kind, int(rows.cycles[at]), sensor)
+    return events
