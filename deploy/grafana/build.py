@@ -165,7 +165,7 @@ def gateways():
         each(
             "Drift: young engines' distance from training", f"ruld_young_engine_distance{GATEWAYS}"
         ).description(
-            "About 1 for engines like those in training. Old engines are left out: their wear looks like drift."
+            "About 1 for engines like those in training. In old engines, wear would look like drift."
         ),
         software,
     ]

@@ -86,7 +86,7 @@ def chart(title, lines, unit="short", width=8, height=7):
 
 
 def listing(title, labels, columns, height):
-    """A row for each set of labels. `labels` maps a label to its heading, `columns` a heading to its query."""
+    """A row for each set of labels. `labels` maps labels to headings, `columns` headings to queries."""
     panel = table.Panel().title(title).datasource(DATASOURCE).span(24).height(height)
     headings = dict(labels)
     for reference, (heading, expression) in zip(ascii_uppercase, columns.items(), strict=False):

@@ -22,7 +22,7 @@ def ticks(period: float, seconds: float | None) -> Iterator[None]:
 
 @contextmanager
 def until_stopped() -> Iterator[None]:
-    """Ctrl-C, SIGTERM or a closed terminal leaves the block quietly. A second one cannot cut its clean-up short."""
+    """Ctrl-C, SIGTERM or a closed terminal leaves the block quietly. A second is ignored."""
     stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
     def stop(*_: object) -> None:

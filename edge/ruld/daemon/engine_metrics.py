@@ -49,10 +49,15 @@ HELP = {
 }
 
 
-def render_fleet(views: Sequence[EngineView], most_engines: int) -> Iterator[str]:
-    """One piece of text for each metric. Past `most_engines`, only the most urgent are listed."""
+def render_fleet(views: Sequence[EngineView], most_engines: int, whole: bool) -> Iterator[str]:
+    """One piece of text for each metric. Past `most_engines`, only the most urgent are listed.
+
+    While a restart has yet to restore the whole fleet there are no totals, and the lack of `ruld_engines`
+    tells Prometheus's rules to hold the engines that are missing.
+    """
     rows = [(_sample(view), view.engine) for view in views]
-    yield from _totals(views, [sample for sample, _ in rows], most_engines)
+    if whole:
+        yield from _totals(views, [sample for sample, _ in rows], most_engines)
     if len(rows) > most_engines:
         rows.sort(key=lambda row: (-row[0].urgency, row[1]))
         del rows[most_engines:]

@@ -48,23 +48,22 @@ class Inspector:
                 self._event(route[1], payload) if route[0] == "event" else self._cycle(route[1], payload)
             )
         except Unusable as why:
-            lines = [self._rejection(why), f"  payload: {payload[:QUOTED_BYTES].decode(errors='replace')}"]
+            lines = [self._rejection(why), _quoted(payload)]
         self.messages += 1
         return [printable(line) for line in (topic, *lines)]
 
     def summary(self) -> str:
         if not self.messages:
             return f"No message came on {', '.join(self.filters)}: check topics.cycle and the broker's ACL."
-        never = [name for name, count in self._missing.items() if count == self._readings]
-        return (
-            f"Messages: {self.messages}. Readings: {self._readings}, of which {self._unknown} give no estimate. "
-            f"Rejected: {self._rejected}." + (f" Never seen: {', '.join(never)}." if never else "")
-        )
+        counts = f"{self.messages} messages, {self._readings} readings, {self._unknown} with no estimate"
+        never = ", ".join(name for name, count in self._missing.items() if count == self._readings)
+        return f"In all: {counts}, {self._rejected} rejected.{never and f' Never seen: {never}.'}"
 
     def _event(self, engine: str | None, payload: bytes) -> Iterator[str]:
         event = self._decoder.event(payload, retained=False)
         sensor = f" ({event.sensor})" if event.sensor else ""
-        yield f"  engine {engine}: {event.kind}{sensor} at cycle {'the last' if event.cycle is None else event.cycle}"
+        cycle = "" if event.cycle is None else f" at cycle {event.cycle}"
+        yield f"  engine {engine}: {event.kind}{sensor}{cycle}"
 
     def _cycle(self, engine: str | None, payload: bytes) -> Iterator[str]:
         faulty = False
@@ -75,7 +74,7 @@ class Inspector:
             else:
                 yield from self._reading(*decoded)
         if faulty:
-            yield f"  payload: {payload[:QUOTED_BYTES].decode(errors='replace')}"
+            yield _quoted(payload)
 
     def _rejection(self, why: Unusable) -> str:
         self._rejected += 1
@@ -115,3 +114,7 @@ class Inspector:
             if reading.received - reading.time > self._stale_after
             else stated
         )
+
+
+def _quoted(payload: bytes) -> str:
+    return f"  payload: {payload[:QUOTED_BYTES].decode(errors='replace')}"

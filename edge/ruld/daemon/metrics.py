@@ -14,6 +14,7 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, ge
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
 from ruld.config import Settings
+from ruld.daemon.database import FILE_NAME
 from ruld.daemon.engine_metrics import render_fleet
 from ruld.daemon.metrics_server import serving
 from ruld.daemon.processor import Processor, Totals
@@ -39,6 +40,7 @@ class Metrics:
         self._settings = settings
         self._version = version("ruld")
         self._processor: Processor | None = None
+        self._restored = False
         self._registry = CollectorRegistry()
         self._registry.register(self)  # type: ignore[arg-type, unused-ignore]
         ProcessCollector(namespace="ruld", registry=self._registry)
@@ -53,7 +55,6 @@ class Metrics:
         )
 
     def follow(self, processor: Processor) -> None:
-        """Until this is called there is no `ruld_engines`, which tells the rules to hold the last fleet."""
         self._processor = processor
 
     def observe_batch(self, messages: int, seconds: float) -> None:
@@ -67,7 +68,9 @@ class Metrics:
     def render(self) -> Iterator[bytes]:
         yield generate_latest(self._registry)
         if self._processor is not None:
-            for piece in render_fleet(self._processor.views(), self._settings.metrics_max_engines):
+            self._restored = self._restored or not self._processor.pending
+            most_engines = self._settings.metrics_max_engines
+            for piece in render_fleet(self._processor.views(), most_engines, whole=self._restored):
                 yield piece.encode()
 
     def collect(self) -> Iterator[Metric]:
@@ -100,7 +103,7 @@ class Metrics:
             yield GaugeMetricFamily(
                 "ruld_disk_free_bytes", "Free space on the journal's disk.", shutil.disk_usage(folder).free
             )
-            size = sum(file.stat().st_size for file in folder.glob("journal*"))
+            size = sum(file.stat().st_size for file in folder.glob(f"{FILE_NAME}*"))
             yield GaugeMetricFamily("ruld_journal_bytes", "Size of the journal's files.", size)
 
 

@@ -25,9 +25,11 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-@contextmanager
-def embedded_broker() -> Iterator[str]:
-    """Yields its URL. It speaks MQTT 3.1.1 only."""
+def start_broker() -> str:
+    """Returns the URL of an MQTT 3.1.1 broker that stores nothing and ends with this process.
+
+    Its own shutdown would wait five seconds for clients that have gone.
+    """
     with needs_extra("demo"):
         from amqtt.broker import Broker
 
@@ -42,11 +44,7 @@ def embedded_broker() -> Iterator[str]:
     threading.Thread(target=loop.run_forever, name="broker", daemon=True).start()
     broker = Broker(config, loop)
     asyncio.run_coroutine_threadsafe(broker.start(), loop).result()
-    try:
-        yield f"mqtt://{address}"
-    finally:
-        asyncio.run_coroutine_threadsafe(broker.shutdown(), loop).exception(PATIENCE)
-        loop.call_soon_threadsafe(loop.stop)
+    return f"mqtt://{address}"
 
 
 @contextmanager
@@ -76,7 +74,6 @@ def real_daemon(broker: str, metrics_port: int, model: str | None) -> Iterator[C
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
-            start_new_session=True,  # Ctrl-C is for the demo, which then stops the daemon
         )
 
         def check() -> None:

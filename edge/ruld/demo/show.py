@@ -9,7 +9,7 @@ from ruld.daemon.listening import listening
 from ruld.demo.board import Board
 from ruld.demo.display import Display
 from ruld.demo.fleet import Player, recorded_lanes, simulated_lanes
-from ruld.demo.services import LOOPBACK, embedded_broker, free_port, real_daemon
+from ruld.demo.services import LOOPBACK, free_port, real_daemon, start_broker
 from ruld.errors import UserError
 from ruld.terminal import printable, ticks
 
@@ -29,28 +29,28 @@ def run_demo(data: Path | None, model: str | None, seconds: float | None) -> Non
     else:
         player = Player(simulated_lanes(spec), spec)
         title = "A simulated fleet, not real engines: cycles left, as estimated and in truth"
-    with embedded_broker() as broker:
-        settings = Settings.model_construct(broker=broker, protocol="3.1.1")  # ignores RULD_* variables
-        board, metrics_port = Board(settings), free_port()
-        log.info("broker %s, metrics http://%s:%d/metrics; Ctrl-C stops", broker, LOOPBACK, metrics_port)
-        with (
-            listening(settings, board.filters, board.take) as client,
-            real_daemon(broker, metrics_port, model) as check_daemon,
-        ):
-            for _ in ticks(POLL_SECONDS, START_SECONDS):
+    broker = start_broker()
+    settings = Settings.model_construct(broker=broker, protocol="3.1.1")  # ignores RULD_* variables
+    board, metrics_port = Board(settings), free_port()
+    log.info("broker %s, metrics http://%s:%d/metrics; Ctrl-C stops", broker, LOOPBACK, metrics_port)
+    with (
+        listening(settings, board.filters, board.take) as client,
+        real_daemon(broker, metrics_port, model) as check_daemon,
+    ):
+        for _ in ticks(POLL_SECONDS, START_SECONDS):
+            check_daemon()
+            if "online" in board.daemons().values():
+                break
+        else:
+            raise UserError(f"the demo's daemon did not come online in {START_SECONDS} seconds")
+        with Display(board, client, title, player.truth) as display:
+            for _ in ticks(CYCLE_SECONDS, seconds):
                 check_daemon()
-                if "online" in board.daemons().values():
+                display.refresh()
+                if not (messages := player.next_cycle()):
                     break
-            else:
-                raise UserError(f"the demo's daemon did not come online in {START_SECONDS} seconds")
-            with Display(board, client, title, player.truth) as display:
-                for _ in ticks(CYCLE_SECONDS, seconds):
-                    check_daemon()
-                    display.refresh()
-                    if not (messages := player.next_cycle()):
-                        break
-                    for topic, payload in messages:
-                        client.publish(topic, payload, qos=1)
-                for _ in ticks(POLL_SECONDS, LAST_ESTIMATES_SECONDS):
-                    if player.is_answered(row.estimate for row in board.rows(now=0)):
-                        break
+                for topic, payload in messages:
+                    client.publish(topic, payload, qos=1)
+            for _ in ticks(POLL_SECONDS, LAST_ESTIMATES_SECONDS):
+                if player.is_answered(row.estimate for row in board.rows(now=0)):
+                    break

@@ -1,0 +1,91 @@
+import io
+
+import msgspec
+import pytest
+from rich.console import Console
+
+from ruld.config import Settings
+from ruld.demo.board import Board
+from ruld.demo.table import fleet_table, plain_line
+
+NOON = 1_798_804_800
+
+
+@pytest.fixture
+def board():
+    return Board(Settings.model_construct())
+
+
+def hear(board, kind, *messages):
+    for message in messages:
+        board.take(f"engines/{message.engine}/{kind}", msgspec.json.encode(message))
+
+
+def lines(board, now=NOON, connected=True):
+    return [plain_line(row, None) for row in board.rows(now, connected)]
+
+
+def drawn(board, size):
+    console = Console(file=io.StringIO(), width=size[0], height=size[1])
+    console.print(fleet_table(board.rows(NOON), board.daemons(), "title", None, size))
+    return console.file.getvalue()
+
+
+def test_the_most_urgent_come_first(board, estimate, alert):
+    lefts = {"new": 120, "mid": 70, "warned": 45, "blind": None, "worn": 20, "spent": 8, "latched": 110}
+    hear(board, "rul", *(estimate(name, left) for name, left in lefts.items()))
+    hear(board, "alert", alert("warned", "warning"), alert("latched", "critical"), alert("blind", "ok"))
+    order = [row.engine for row in board.rows(NOON)]
+    assert order == ["spent", "worn", "latched", "blind", "warned", "mid", "new"]
+
+
+@pytest.mark.parametrize("cause", ["age", "stale alert", "daemon lost", "broker lost"])
+def test_silence_hides_good_news_and_keeps_bad(board, estimate, alert, cause):
+    hear(board, "rul", estimate("well", 120), estimate("worn", 10))
+    board.take("ruld/a/status", b'{"state": "online"}')
+    assert lines(board)[1] == "engine well: cycle 40, 120 left (115 to 125), ok"
+    if cause == "stale alert":
+        hear(board, "alert", alert("well", "ok", stale=True), alert("worn", "critical", stale=True))
+    if cause == "daemon lost":
+        board.take("ruld/a/status", b'{"state": "lost"}')
+    assert lines(board, NOON + 10**6 * (cause == "age"), connected=cause != "broker lost") == [
+        "engine worn: cycle 40, 10 left (5 to 15), critical; silent",
+        "engine well: cycle 40, no estimate, silent",
+    ]
+
+
+def test_a_late_estimate_does_not_replace_the_newest(board, estimate):
+    hear(board, "rul", estimate("a", 10), estimate("a", 120, cycle=3, flags=("late",)))
+    assert board.rows(NOON)[0].estimate.rul == 10
+
+
+@pytest.mark.parametrize("payload", [b"{", b"\xff", b'{"rul": 125}', b"[" * 10**5])
+def test_an_unreadable_estimate_is_unknown(board, estimate, payload):
+    hear(board, "rul", estimate("a", 120))
+    board.take("engines/a/rul", payload)
+    assert lines(board) == ["engine a: no reading, no estimate, unknown"]
+
+
+def test_retired_and_cleared_engines_go(board, estimate, alert):
+    hear(board, "rul", estimate("retired", 10), estimate("cleared", 10), estimate("kept", 10))
+    hear(board, "alert", alert("retired", "ok", event="retire"))
+    board.take("engines/cleared/rul", b"")
+    assert [row.engine for row in board.rows(NOON)] == ["kept"]
+
+
+def test_ids_and_flags_stay_text(board, estimate):
+    hear(board, "rul", estimate("[bold]:x:\x1b[2J", 10, flags=("[/]\n",)))
+    for shown in (drawn(board, (120, 24)), lines(board)[0]):
+        assert r"[bold]:x:\x1b[2J" in shown
+        assert r"[/]\n" in shown
+
+
+def test_a_large_fleet_fits_the_screen_and_is_counted_whole(board, estimate):
+    hear(board, "rul", *(estimate(f"well-{n}", 120) for n in range(500)), estimate("zz-blind", None))
+    board.take("ruld/a/status", b'{"state": "online"}')
+    board.take("ruld/b/status", b'{"state": "lost"}')
+    screen = drawn(board, (80, 24))
+    assert len(screen.splitlines()) < 24
+    assert "zz-blind" in screen
+    assert "1 unknown, 500 ok" in screen
+    assert "1 of 2 daemons online: b is lost" in screen
