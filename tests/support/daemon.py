@@ -4,13 +4,20 @@ with Daemon(tmp_path, broker) as daemon:   # returns once it is online
     assert "ruld_rul_cycles" in daemon.metrics()
 """
 
+import json
 import os
 import signal
 import subprocess
 import sys
+import time
 import urllib.request
+from itertools import islice
 from pathlib import Path
 
+from ruld.backends.cpu import CpuBackend
+from ruld.daemon.journal import Journal
+from ruld.daemon.processor import Processor
+from ruld.wire.messages import Incoming
 from tests.support.mosquitto import PATIENCE, free_port, wait_until
 
 RULD = (sys.executable, "-m", "ruld")
@@ -90,3 +97,14 @@ class Daemon:
 
     def __exit__(self, *_):
         self.kill()
+
+
+def undisturbed(bundle, state_dir, messages):
+    """Yield each (topic, JSON) that the daemon's processor gives for these (topic, bytes), with no faults."""
+    messages = iter(messages)
+    with Journal(state_dir) as journal:
+        processor = Processor(journal, bundle, CpuBackend(bundle).infer)
+        while batch := [Incoming(topic, body, time.time()) for topic, body in islice(messages, 1000)]:
+            for parcel in processor.process(batch):
+                journal.delivered([parcel.id])
+                yield from ((message.topic, json.loads(message.payload)) for message in parcel.messages)

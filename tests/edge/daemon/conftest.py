@@ -1,4 +1,6 @@
+import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -27,6 +29,15 @@ class Rig:
         daemon = Daemon(self.folder, broker, *flags, **options)
         self.stack.callback(daemon.kill)
         return daemon
+
+    def launcher(self, *faults):
+        return (sys.executable, Path(__file__).with_name("launcher.py"), ",".join(faults))
+
+    def trip(self, client, engine, *cycles):
+        """Send one message that sets off the launcher's fault."""
+        readings = [reading(self.spec, self.life, cycle) | {"trip": 1} for cycle in cycles]
+        client.publish(f"engines/{engine}/cycle", readings)
+        client.flush()
 
     def send(self, client, engine, *cycles, wait=True):
         for cycle in cycles:
