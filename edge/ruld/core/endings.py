@@ -20,13 +20,13 @@ class Endings:
     observer: Observer
     max_gap: int
 
-    def apply(self, engine: Engine, event: Event, retained: bool) -> bool:
-        """False if it is a repeat."""
+    def apply(self, engine: Engine, event: Event, retained: bool, again: bool) -> bool:
+        """False if it is a repeat. `again` means that the broker says it may have sent it before."""
         life = engine.lives[-1]
         before = engine.before(life)
         if event in engine.pruned_events or any(event in each.events for each in engine.lives):
             # Overhauls at a fixed interval look like repeats. A restart at that very cycle tells them apart.
-            if retained or not event.ends_life or event in life.events:
+            if again or not event.ends_life or event in life.events:
                 return False
             if before is None or before.endings or before.last != event.cycle:
                 if life.last == event.cycle:

@@ -70,9 +70,14 @@ class Fleet:
                 )
         return views
 
-    def add(self, engine_id: str, reading: Reading) -> None:
-        """Raises Unusable."""
+    def add(self, engine_id: str, reading: Reading, again: bool) -> None:
+        """`again` means that the broker may have sent it before. Raises Unusable."""
         engine = self.wake(engine_id)
+        if again and self._placement.was_rejected(
+            engine, reading
+        ):  # it might fit the life that has begun since
+            self.counts["repeats"] += 1
+            return
         if self._placement.extend(engine, reading):
             return
         if self._placement.is_repeat(engine, reading):
@@ -82,11 +87,11 @@ class Fleet:
         self._placement.place(engine, reading)
         self._prune_excess(engine)
 
-    def apply(self, engine_id: str, event: Event, retained: bool) -> None:
+    def apply(self, engine_id: str, event: Event, retained: bool, again: bool) -> None:
         """Raises Unusable."""
         engine = self.wake(engine_id)
         self.steps.changed[engine_id] = engine
-        self.counts["events" if self._placement.apply(engine, event, retained) else "repeats"] += 1
+        self.counts["events" if self._placement.apply(engine, event, retained, again) else "repeats"] += 1
         self._prune_excess(engine)
 
     def wake(self, engine_id: str, replay: int = 0) -> Engine:

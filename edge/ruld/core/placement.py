@@ -61,11 +61,14 @@ class Placement:
                     return True
         return any(held.reading.cycle == cycle and same(held.reading, reading) for held in engine.held)
 
+    def was_rejected(self, engine: Engine, reading: Reading) -> bool:
+        return bool(engine.strays) and _checksum(reading) in engine.strays
+
     def place(self, engine: Engine, reading: Reading) -> None:
         """Take any reading that is not a repeat."""
         life = self._home(engine, reading)
         if life is None:
-            self._hold(engine, Held(reading, witness=_checksum(reading) not in engine.strays))
+            self._hold(engine, Held(reading, witness=not self.was_rejected(engine, reading)))
         elif life.end is not None or reading.cycle < life.last:
             if any(0 < reading.cycle - held.reading.cycle <= ADJACENT for held in engine.held):
                 # It may follow a restart, and only happen to fit a hole.
@@ -76,10 +79,10 @@ class Placement:
             self._release(engine, len(engine.held))
             self._accept(engine, life, reading)
 
-    def apply(self, engine: Engine, event: Event, retained: bool = False) -> bool:
+    def apply(self, engine: Engine, event: Event, retained: bool = False, again: bool = False) -> bool:
         """Take an event. False if it is a repeat. Raises Unusable."""
         life = engine.lives[-1]
-        applied = self._endings.apply(engine, event, retained)
+        applied = self._endings.apply(engine, event, retained, again)
         if engine.lives[-1] is not life:
             self._reconsider(engine)
         return applied

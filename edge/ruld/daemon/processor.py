@@ -14,13 +14,14 @@ from itertools import islice
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from ruld.backends.base import BackendError
 from ruld.bundle import Bundle
 from ruld.core.alerts import Alert, AlertRules, Estimate
 from ruld.core.estimator import Estimator, Infer
 from ruld.core.fleet import EngineView, Fleet
-from ruld.core.readings import Unusable
+from ruld.core.readings import Event, Unusable
 from ruld.core.settings import AlertSettings, Limits
 from ruld.core.steps import Late, Output, Steps
 from ruld.daemon.journal import Journal, JournalError
@@ -194,16 +195,23 @@ class Processor:
 
     def _take_event(self, engine_id: str, message: Incoming) -> None:
         sent = self._decoder.event(message.payload, message.retained)
-        newest = self._fleet.wake(engine_id).newest
-        self._fleet.apply(engine_id, sent.at(newest.last if newest else 0), message.retained)
+        engine = self._fleet.wake(engine_id)
+        event = Event(sent.kind, engine.newest.last if engine.newest else 0, sent.sensor)
+        if sent.cycle is not None:
+            event = replace(event, cycle=sent.cycle)
+        elif message.redelivered:
+            event = next(
+                (old for life in engine.lives for old in life.events if old.kind == sent.kind), event
+            )
+        self._fleet.apply(engine_id, event, message.retained, message.retained or message.redelivered)
 
     def _take_readings(self, engine_id: str | None, message: Incoming) -> None:
-        unusable = 0
+        unusable, again = 0, message.retained or message.redelivered
         for part in self._decoder.readings(engine_id, message.payload, message.received):
             try:
                 if isinstance(part, Unusable):
                     raise part
-                self._fleet.add(*part)
+                self._fleet.add(*part, again)
             except Unusable as why:
                 unusable += 1
                 if unusable == MOST_UNUSABLE:

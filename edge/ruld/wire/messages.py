@@ -14,6 +14,7 @@ class Incoming(Struct, frozen=True, gc=False):
     payload: bytes
     received: float  # seconds since the epoch
     retained: bool = False
+    redelivered: bool = False  # MQTT's DUP flag: it may have been processed before
 
 
 class Outgoing(Struct, frozen=True, array_like=True, gc=False):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 
 from ruld.core.channels import fold
-from ruld.core.readings import EVENT_KINDS, LARGEST_CYCLE, ChannelMap, Event, EventKind, Reading, Unusable
+from ruld.core.readings import EVENT_KINDS, LARGEST_CYCLE, ChannelMap, EventKind, Reading, Unusable
 from ruld.core.spec import ModelSpec
 from ruld.wire.topics import engine_id
 
@@ -36,9 +36,6 @@ class EventMessage(NamedTuple):
     kind: EventKind
     cycle: int | None  # only `retire` may leave it out
     sensor: str | None
-
-    def at(self, latest_cycle: int) -> Event:
-        return Event(self.kind, latest_cycle if self.cycle is None else self.cycle, self.sensor)
 
 
 class _Layout(NamedTuple):

@@ -1,0 +1,305 @@
+"""Disorder of every kind, with random batches, crashes and restarts, against a plain model.
+
+The model knows what really happened, so it needs none of the rules. It only asks a fresh estimator what
+each life's readings so far should give.
+"""
+
+import json
+import shutil
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+from msgspec.structs import replace
+
+from ruld.core.estimator import Origin
+from ruld.core.levels import next_level
+from ruld.core.lives import ADJACENT, MAX_GAP
+from tests.support.stream import Stream, estimate_alone, event, fingerprint, reading, shipped
+
+ENGINES = st.sampled_from(["17", "017"])
+SPEC = shipped()[0].spec
+
+
+@dataclass
+class TrueLife:
+    origin: Origin
+    readings: dict = field(default_factory=dict)
+    replacements: list = field(default_factory=list)
+    withheld: list = field(default_factory=list)
+    outcome: str | None = "running"
+
+    def estimate(self, cycle):
+        history = [self.readings[each] for each in sorted(self.readings) if each <= cycle]
+        return estimate_alone(history, fingerprint, self.origin, sorted(self.replacements))
+
+
+class TrueEngine:
+    def __init__(self, counter):
+        self.lives, self.counter = [TrueLife(Origin.FIRST_SEEN)], counter
+        self.level, self.ends, self.strays = "ok", [], set()
+        self.owed = []  # the estimate of each accepted reading
+
+    def accept(self, document, life=None):
+        life, cycle = life or self.lives[-1], document["cycle"]
+        late = life is not self.lives[-1] or cycle < max(life.readings, default=0)
+        life.readings[cycle] = document
+        expected = life.estimate(cycle)
+        if not late:
+            self.weigh(expected, fresh=True)
+        elif life is self.lives[-1]:
+            self.recompute()
+        number = next(n for n, each in enumerate(self.lives, 1) if each is life)
+        self.owed.append((number, cycle, expected["rul"], expected["flags"] + ["late"] * late))
+
+    def weigh(self, expected, fresh):
+        self.level = next_level(SPEC.alerts, self.level, expected["rul_low"], fresh and not expected["flags"])
+
+    def recompute(self):
+        self.weigh(self.lives[-1].estimate(max(self.lives[-1].readings)), fresh=False)
+
+    def end(self, kind, cycle):
+        old, new = self.lives[-1], TrueLife(Origin.EVENT)
+        new.readings = {each: old.readings.pop(each) for each in sorted(old.readings) if each > cycle}
+        new.withheld = [each for each in old.withheld if each["cycle"] > cycle]
+        old.withheld = [each for each in old.withheld if each["cycle"] < cycle]
+        new.replacements = [each for each in old.replacements if each[1] > cycle]
+        self.lives.append(new)
+        self.explain(old, kind, cycle)
+
+    def explain(self, ended, kind, cycle):
+        ended.outcome = "failed" if kind == "failure" else "preventive"
+        self.ends.append(cycle)
+        self.lives[-1].origin, self.level = Origin.EVENT, "ok"
+        for each in sorted(self.lives[-1].readings):
+            self.weigh(self.lives[-1].estimate(each), fresh=True)
+
+    def near_an_end(self, cycle):
+        return any(abs(cycle - end) <= ADJACENT for end in self.ends)
+
+
+class Disorder(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.folder = Path(tempfile.mkdtemp())
+        self.stream = Stream(self.folder, limits={"max_lives": 100})
+        self.engines, self.waiting, self.sent, self.serial = {}, [], [], 0
+        self.late_is_waiting = False
+
+    def measure(self, cycle):
+        self.serial += 1
+        return reading(cycle, seed=self.serial // 100, row=self.serial % 100)
+
+    def publish(self, name, document, **marks):
+        self.waiting.append(self.stream.message(document, name, **marks))
+        self.sent.append(self.waiting[-1])
+
+    def step(self, name, count=1):
+        engine = self.engines[name]
+        for _ in range(count):
+            engine.counter += 1
+            engine.accept(document := self.measure(engine.counter))
+            self.publish(name, document)
+
+    def step_clear_of_ends(self, name, back=0):
+        """An event at the cycle of an earlier life's end could belong to either."""
+        while self.engines[name].near_an_end(self.engines[name].counter - back):
+            self.step(name)
+
+    def deliver(self, size=1000):
+        batches = [self.waiting[start : start + size] for start in range(0, len(self.waiting), size)]
+        for batch in batches:
+            self.stream.process(batch)
+        self.waiting, self.late_is_waiting = [], False
+
+    @initialize(counter=st.sampled_from([0, 0, 140, 14_000]))
+    def first_readings(self, counter):
+        self.engines = {"17": TrueEngine(0), "017": TrueEngine(counter)}
+        for name in self.engines:
+            self.step(name, 6)
+
+    @rule(name=ENGINES, count=st.sampled_from([1, 2, 5, 32]), as_array=st.booleans())
+    def in_order(self, name, count, as_array):
+        self.step(name, count)
+        if as_array:
+            documents = [json.loads(message.payload) for message in self.waiting[-count:]]
+            self.waiting[-count:] = [self.stream.message(documents, name)]
+
+    @rule(name=ENGINES, retained=st.booleans())
+    def skip_one(self, name, retained):
+        engine = self.engines[name]
+        engine.counter += 2
+        engine.lives[-1].withheld.append(self.measure(engine.counter - 1))
+        engine.accept(document := self.measure(engine.counter))
+        self.publish(name, document, retained=retained)
+
+    @rule(name=ENGINES)
+    def long_gap(self, name):
+        self.engines[name].counter += MAX_GAP + 20_000 * (name == "017")
+        if not self.fits_an_earlier_life(name):
+            self.step(name, 3)
+        else:
+            self.engines[name].counter = max(self.engines[name].lives[-1].readings)
+
+    def fits_an_earlier_life(self, name):
+        engine = self.engines[name]
+        return any(max(life.readings) + ADJACENT >= engine.counter for life in engine.lives[:-1])
+
+    @rule(name=ENGINES, lives_back=st.integers(1, 2), which=st.integers(0, 9))
+    def late(self, name, lives_back, which):
+        engine = self.engines[name]
+        life, current = engine.lives[-lives_back:][0], engine.lives[-1].readings
+        if not life.withheld:
+            return
+        document = life.withheld.pop(which % len(life.withheld))
+        was_reset = life is not engine.lives[-1] and min(current) <= max(life.readings)
+        if was_reset and document["cycle"] <= max(current) + ADJACENT:
+            return  # it would pass for one of the open life's
+        if self.late_is_waiting:
+            self.deliver()  # a run of them is recomputed once, which test_late_readings covers
+        engine.accept(document, life)
+        self.publish(name, document)
+        self.late_is_waiting = True
+
+    @rule(back=st.integers(1, 120), retained=st.booleans())
+    def repeat(self, back, retained):
+        message = self.sent[-back:][0]
+        needs_marking = b"stray" in message.payload or b"event" in message.payload
+        self.waiting.append(replace(message, retained=retained, redelivered=needs_marking))
+
+    @rule(name=ENGINES, kinds=st.lists(st.sampled_from(["huge", "conflict"]), min_size=1, max_size=2))
+    def strays(self, name, kinds):
+        engine = self.engines[name]
+        for kind in kinds:
+            stored = sorted(engine.lives[-1].readings)
+            cycle = 10**9 + self.serial if kind == "huge" else stored[self.serial % len(stored)]
+            if kind == "conflict" and any(
+                w["cycle"] == cycle for life in engine.lives for w in life.withheld
+            ):
+                continue
+            self.publish(name, self.measure(cycle) | {"stray": self.serial})
+            engine.strays.add(self.serial)
+        self.step(name)
+
+    @rule(
+        name=ENGINES,
+        kind=st.sampled_from(["overhaul", "failure"]),
+        resets=st.booleans(),
+        ahead=st.integers(0, 3),
+    )
+    def ending_on_time_or_early(self, name, kind, resets, ahead):
+        engine = self.engines[name]
+        if len(engine.lives) > 1 and engine.lives[-2].outcome is None:
+            ahead = 0
+        self.step_clear_of_ends(name, -ahead)
+        self.publish(name, event(kind, engine.counter + ahead))
+        self.step(name, ahead)
+        engine.end(kind, engine.counter)
+        if resets:
+            self.reset(name)
+        self.step(name, 6)
+
+    def reset(self, name):
+        engine = self.engines[name]
+        engine.counter = 0
+        for life in engine.lives:  # an old hole that a new life's reading may fall into stays a hole
+            life.withheld = [each for each in life.withheld if each["cycle"] > 6]
+
+    @rule(name=ENGINES, kind=st.sampled_from(["overhaul", "failure"]), back=st.integers(1, 4))
+    def ending_late(self, name, kind, back):
+        engine = self.engines[name]
+        self.step(name, 5)
+        self.step_clear_of_ends(name, back)
+        self.publish(name, event(kind, engine.counter - back))
+        engine.end(kind, engine.counter - back)
+        self.step(name, 6)
+
+    @rule(name=ENGINES, explained_after=st.sampled_from([None, 0, 2]))
+    def counter_restarts(self, name, explained_after):
+        engine = self.engines[name]
+        old = engine.lives[-1]
+        if not {1, 2, 3} <= old.readings.keys():
+            return
+        self.step(name, 6)
+        self.step_clear_of_ends(name)
+        end, old.outcome = engine.counter, None
+        engine.ends.append(end)
+        engine.lives.append(TrueLife(Origin.RESTART))
+        self.reset(name)
+        self.step(name, 6)
+        if explained_after is not None:
+            self.step(name, explained_after)
+            self.publish(name, event("overhaul", end))
+            engine.explain(old, "overhaul", end)
+
+    @rule(name=ENGINES, sensor=st.sampled_from(SPEC.sensors[:3]), back=st.integers(0, 3))
+    def sensor_replaced(self, name, sensor, back):
+        engine = self.engines[name]
+        self.step_clear_of_ends(name, back)
+        replacement = (sensor, engine.counter - back)
+        if all(replacement not in life.replacements for life in engine.lives):
+            self.publish(name, event("sensor_replaced", replacement[1], sensor=sensor))
+            engine.lives[-1].replacements.append(replacement)
+            engine.recompute()
+
+    @rule(size=st.sampled_from([1, 3, 1000]))
+    def batches(self, size):
+        self.deliver(size)
+        self.check()
+
+    @rule(committed=st.booleans(), reconnects=st.booleans())
+    def crash(self, committed, reconnects):
+        unacknowledged = self.waiting
+        if committed:
+            self.deliver()
+        self.stream.restart()
+        self.waiting = [replace(message, redelivered=True) for message in unacknowledged]
+        if reconnects:
+            self.stream.connect()
+
+    def check(self):
+        sent = self.stream.all
+        estimates, alerts = sent.estimates, sent.alerts
+        for name, engine in self.engines.items():
+            own = iter(each for each in estimates if each["engine"] == name)
+            for number, cycle, rul, flags in engine.owed:
+                wanted = (number, cycle, pytest.approx(rul, abs=0.11, nan_ok=True), flags)
+                assert any(summary(each) == wanted for each in own), f"{name} lacks {wanted}"
+            newest = engine.lives[-1].estimate(engine.counter)
+            wanted = (len(engine.lives), engine.counter, pytest.approx(newest["rul"], abs=0.11, nan_ok=True))
+            assert summary(sent.retained("rul", name)) == (*wanted, newest["flags"])
+            alert = sent.retained("alert", name)
+            assert (alert["life"], alert["level"]) == (len(engine.lives), engine.level)
+            stored = [([r.cycle for r in kept], life.outcome) for life, kept in self.stream.lives(name)]
+            assert stored == [(sorted(life.readings), life.outcome) for life in engine.lives]
+        rejected = sorted(json.loads(each["payload"]).get("stray") for each in sent.rejections)
+        assert rejected == sorted(stray for engine in self.engines.values() for stray in engine.strays)
+        assert len({json.dumps(alert) for alert in alerts}) == len({alert["id"] for alert in alerts})
+
+    def teardown(self):
+        try:
+            self.deliver()
+            self.check()
+        finally:
+            self.stream.journal.close()
+            shutil.rmtree(self.folder)
+
+
+def summary(estimate):
+    rul = float("nan") if estimate["rul"] is None else estimate["rul"]
+    return estimate["life"], estimate["cycle"], rul, estimate["flags"]
+
+
+TestDisorder = Disorder.TestCase
+TestDisorder.settings = settings(
+    max_examples=20,
+    stateful_step_count=30,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)

@@ -1,0 +1,135 @@
+"""A processor on a real journal, with a clock that the test sets and no broker."""
+
+import json
+from functools import cache
+
+import numpy as np
+
+from ruld.backends.cpu import CpuBackend
+from ruld.bundle import load_bundle
+from ruld.core.estimator import Estimator, Origin
+from ruld.core.settings import AlertSettings, Limits
+from ruld.daemon.journal import Journal, JournalReader
+from ruld.daemon.processor import Processor
+from ruld.demo.simulation import simulate_life
+from ruld.wire.messages import Incoming
+
+START = 1_800_000_000.0
+
+
+@cache
+def shipped():
+    bundle = load_bundle(None)
+    return bundle, CpuBackend(bundle).infer
+
+
+@cache
+def life_of(seed):
+    return simulate_life(shipped()[0].spec, seed).round(4)
+
+
+def fingerprint(inputs):
+    """In place of the network, which says 125 for any young engine: any change of history moves this."""
+    mixed = sum(values.reshape(len(values), -1).astype(np.float64).mean(axis=1) for values in inputs.values())
+    rul = 65 + 55 * np.sin(40 * mixed)
+    return np.stack((rul, rul - 5, rul + 5), axis=1).astype(np.float32)
+
+
+def reading(cycle, seed=0, row=None, **changes):
+    """Row `row` of a simulated life (by default that of the cycle), labelled as `cycle`."""
+    life = life_of(seed)
+    values = life[(cycle - 1 if row is None else row) % len(life)]
+    return {"cycle": cycle, **dict(zip(shipped()[0].spec.channels, values.tolist(), strict=True)), **changes}
+
+
+def readings(first, last, seed=0, **changes):
+    return [reading(cycle, seed, **changes) for cycle in range(first, last + 1)]
+
+
+def event(kind, cycle=None, **more):
+    return {"event": kind, "cycle": cycle, **more}
+
+
+def estimate_alone(documents, infer, origin=Origin.FIRST_SEEN, replacements=(), spec=None):
+    """What the estimator gives for the last of one life's readings, with no stream around it."""
+    spec = spec or shipped()[0].spec
+    estimator, count = Estimator(spec, infer), len(documents)
+    found = estimator.advance(
+        np.full(count, estimator.open(origin, replacements)),
+        np.array([document["cycle"] for document in documents]),
+        np.array([[document.get(name) for name in spec.channels] for document in documents], float),
+        np.arange(count) == count - 1,
+    )
+    return {"rul": found.rul[0], "rul_low": found.low[0], "flags": list(found.flags[0])}
+
+
+class Sent:
+    """Published messages, by kind."""
+
+    def __init__(self, parcels=()):
+        self.messages = [message for parcel in parcels for message in parcel.messages]
+
+    def _of(self, suffix):
+        return [json.loads(message.payload) for message in self.messages if message.topic.endswith(suffix)]
+
+    estimates = property(lambda self: self._of("/rul"))
+    alerts = property(lambda self: self._of("/alert"))
+    rejections = property(lambda self: self._of("/rejected"))
+    places = property(lambda self: [(each["life"], each["cycle"]) for each in self.estimates])
+    reasons = property(lambda self: [each["reason"] for each in self.rejections])
+
+    def retained(self, kind, engine="7"):
+        kept = [m.payload for m in self.messages if m.retain and m.topic == f"engines/{engine}/{kind}"]
+        return json.loads(kept[-1]) if kept else None
+
+
+class Stream:
+    def __init__(self, folder, infer=fingerprint, limits=None, alerts=None, **options):
+        self.folder, self.infer, self.now, self.all = folder, infer, START, Sent()
+        self.options = {"limits": Limits(**limits or {}), "alerts": AlertSettings(**alerts or {}), **options}
+        self.start()
+
+    def start(self):
+        self.journal = Journal(self.folder)
+        self.processor = Processor(self.journal, shipped()[0], lambda x: self.infer(x), **self.options)
+
+    def restart(self):
+        self.journal.close()
+        self.start()
+
+    def message(self, document, engine="7", **marks):
+        kind = "event" if isinstance(document, dict) and "event" in document else "cycle"
+        payload = document if isinstance(document, bytes) else json.dumps(document).encode()
+        return Incoming(f"engines/{engine}/{kind}", payload, self.now, **marks)
+
+    def send(self, *documents, **how):
+        """One batch, with a message for each."""
+        return self.process([self.message(document, **how) for document in documents])
+
+    def process(self, batch):
+        return self._deliver(self.processor.process(batch))
+
+    def maintain(self, wait=0):
+        self.now += wait
+        parcels = self.processor.maintain(self.now)
+        while self.processor.pending:
+            parcels += self.processor.maintain(self.now)
+        return self._deliver(parcels)
+
+    def connect(self):
+        self.processor.republish()
+        return self.maintain()
+
+    def _deliver(self, parcels):
+        self.journal.delivered(parcel.id for parcel in parcels)
+        sent = Sent(parcels)
+        self.all.messages += sent.messages
+        return sent
+
+    def lives(self, engine="7"):
+        """The journal's lives that have readings."""
+        with JournalReader(self.folder) as reader:
+            return [(life, stored) for life, stored in reader.lives(engine) if stored]
+
+    def spans(self, engine="7"):
+        return [(life.number, life.first, life.last, life.outcome) for life, _ in self.lives(engine)]
