@@ -101,7 +101,7 @@ def test_a_limit_that_cannot_be_measured_fails(tmp_path, bundle, whole):
 
 def test_a_second_bundle_alerts_by_its_own_bounds(tmp_path, bundle, failed):
     deaf = replace(bundle.spec.alerts, critical=-1.0)
-    result = figures(failed, "--against", copy_of(bundle, tmp_path / "other", alerts=deaf))
+    result = figures(failed, "--min-lead", 0, "--against", copy_of(bundle, tmp_path / "other", alerts=deaf))
 
     assert result["rmse_less_against"] == {"value": 0, "low": 0, "high": 0}
     assert (result["model"]["planning"]["missed"], result["against"]["planning"]["missed"]) == (0, 3)

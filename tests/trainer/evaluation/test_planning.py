@@ -26,6 +26,14 @@ def test_misses_false_alerts_and_life_thrown_away():
     assert plan.alerts_per_life == approx(4 / 5)
 
 
+def test_a_false_alert_catches_the_failure_only_if_it_still_stands():
+    cleared = card([life(WHOLE)], [4, 10, 10, 10, 10, 10]).planning
+    standing = card([life([19, 9, 0])], [4, 4, 4]).planning
+
+    assert (cleared.false_alerts, cleared.missed, cleared.never_alerted) == (1, 1, 0)
+    assert (standing.false_alerts, standing.missed) == (1, 0)
+
+
 def test_a_record_that_stops_early_is_neither_caught_nor_missed():
     plan = card([life([9, 3]), life([9, 3], "2"), life([9, 2], "3")], [9, 9, 9, 3, 9, 9]).planning
 

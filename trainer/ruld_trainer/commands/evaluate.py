@@ -122,12 +122,12 @@ def command(
     )
     evaluation = evaluate(request)
     summary = evaluation.summary
+    if report:  # first, so that a pipe closing early cannot lose it
+        write_report(report, evaluation)
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(summary)))
     else:
         print_summary(summary)
-    if report:
-        write_report(report, evaluation)
     if failed := [f"{result.option} {result.limit:g}" for result in summary.checks if not result.passed]:
         click.echo(f"Not met: {', '.join(failed)}", err=True)
         sys.exit(LIMIT_NOT_MET)

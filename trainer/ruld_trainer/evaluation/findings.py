@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ruld_trainer.evaluation.planning import alert_leads, failures_due
+from ruld_trainer.evaluation.planning import alert_leads, failures_due, warned_in_time
 from ruld_trainer.evaluation.rules import Rules
 from ruld_trainer.evaluation.scorecard import Scored
 from ruld_trainer.evaluation.timeline import Timeline
@@ -27,7 +27,7 @@ def find(timeline: Timeline, scored: Scored, rules: Rules) -> dict[int, Finding]
     problems = {
         "called normal near failure": scored.comparison.called_normal() > 0,
         "failed with no alert": due & np.isnan(leads),
-        "alerted too late": due & (leads < rules.min_lead),
+        "no timely alert": due & ~warned_in_time(timeline, scored.levels, rules),
         "never had an estimate": timeline.count_per_life(scored.forecast.known) == 0,
         "false alert": leads > rules.max_lead,
     }

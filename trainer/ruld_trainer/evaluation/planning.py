@@ -22,7 +22,7 @@ CRITICAL = LEVELS.index("critical")
 class Planning:
     failures_due: int
     missed: int
-    never_alerted: int  # of those missed; the rest were alerted too late
+    never_alerted: int  # of those missed; the rest were alerted, but not in time
     lead: Spread | None  # of the due failures that were alerted at all
     thrown_away: float | None  # mean cycles, over due failures
     thrown_away_share: float | None  # of their whole lives
@@ -57,13 +57,22 @@ def failures_due(timeline: Timeline, rules: Rules) -> np.ndarray:
     return timeline.followed_to(rules.min_lead) | (timeline.failed_in_service & timeline.exact[timeline.last])
 
 
+def warned_in_time(timeline: Timeline, levels: np.ndarray, rules: Rules) -> np.ndarray:
+    """For each life: did a critical alert stand while it was timely? A false one that cleared is no catch."""
+    in_time = timeline.remaining >= rules.min_lead
+    followed = np.roll(in_time, -1)
+    followed[timeline.last] = False
+    timely = in_time & ((timeline.remaining <= rules.max_lead) | ~followed)
+    return timeline.count_per_life(timely & (levels == CRITICAL)) > 0
+
+
 def on_alerts(timeline: Timeline, levels: np.ndarray, rules: Rules) -> Planning:
     before = np.roll(levels, 1)
     before[timeline.first] = 0
     rises = levels > before
     criticals = timeline.count_per_life(rises & (levels == CRITICAL))
-    leads = alert_leads(timeline, levels)
-    return _planning(timeline, rules, leads, rules.min_lead, int(rises.sum()), int((criticals > 1).sum()))
+    leads, caught = alert_leads(timeline, levels), warned_in_time(timeline, levels, rules)
+    return _planning(timeline, rules, leads, caught, int(rises.sum()), int((criticals > 1).sum()))
 
 
 def at_fixed_age(timeline: Timeline, rules: Rules) -> Planning:
@@ -71,7 +80,7 @@ def at_fixed_age(timeline: Timeline, rules: Rules) -> Planning:
     leads = _lengths(timeline) - rules.replace_at
     reached = failures_due(timeline, rules) | (timeline.age[timeline.last] >= rules.replace_at)
     replaced = reached & (leads >= timeline.exact[timeline.last])
-    return _planning(timeline, rules, np.where(replaced, leads, np.nan), 0, int(replaced.sum()), 0)
+    return _planning(timeline, rules, np.where(replaced, leads, np.nan), replaced, int(replaced.sum()), 0)
 
 
 def _lengths(timeline: Timeline) -> np.ndarray:
@@ -79,13 +88,13 @@ def _lengths(timeline: Timeline) -> np.ndarray:
 
 
 def _planning(
-    timeline: Timeline, rules: Rules, leads: np.ndarray, notice: float, alerts: int, repeated: int
+    timeline: Timeline, rules: Rules, leads: np.ndarray, caught: np.ndarray, alerts: int, repeated: int
 ) -> Planning:
     due, alerted = failures_due(timeline, rules), ~np.isnan(leads)
     count, thrown_away = int(due.sum()), float(leads[due & alerted].sum())
     return Planning(
         failures_due=count,
-        missed=count - int((leads[due] >= notice).sum()),
+        missed=int((due & ~caught).sum()),
         never_alerted=int((due & ~alerted).sum()),
         lead=Spread.of(leads[due & alerted]),
         thrown_away=thrown_away / count if count else None,

@@ -158,7 +158,7 @@ def _censored(summary: Summary) -> Sheet | None:
     ]
     caption = (
         f"{censored.rows:,} readings of lives that lasted at least as long as their record. They can show an "
-        "estimate to be too low, never too high. Sound intervals are outlived at most 5% of the time."
+        "estimate to be too low, never too high. Sound intervals are outlived about 5% of the time or less."
     )
     return _side_by_side(summary, "Censored lives", caption, lines)
 
@@ -167,7 +167,7 @@ def _planning(summary: Summary) -> Sheet:
     rules, due = summary.rules, summary.model.planning.failures_due
     of_failures = [
         (f"Failures missed, of {due:,}", at("planning.missed"), COUNT),
-        ("  never pulled at all", at("planning.never_alerted"), COUNT),
+        ("  with no alert at all", at("planning.never_alerted"), COUNT),
         ("Lead: median (range)", at("planning.lead"), COUNT),
         ("Life thrown away: mean cycles", at("planning.thrown_away"), CYCLES),
         ("  share of life", at("planning.thrown_away_share"), SHARE),

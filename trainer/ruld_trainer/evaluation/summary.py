@@ -8,6 +8,7 @@ import numpy as np
 
 from ruld.core.spec import ModelSpec
 from ruld.tables import Life
+from ruld_trainer.evaluation.baseline import COVERAGE
 from ruld_trainer.evaluation.bootstrap import Bounded
 from ruld_trainer.evaluation.checks import Check, check
 from ruld_trainer.evaluation.findings import Finding, find
@@ -73,7 +74,7 @@ def summarise(
     notes: Sequence[str] = (),
 ) -> Summary:
     timeline, age_only, checks = scorer.timeline, scorer.age_only(), check(model.card, limits)
-    fleet = Fleet.of(timeline)
+    fleet, less_age_only = Fleet.of(timeline), model.comparison.rmse_less(age_only.comparison)
     return Summary(
         file=timeline.lives[0].source,
         truth=truth,
@@ -83,9 +84,13 @@ def summarise(
         against=against.card if against else None,
         age_only=age_only.card,
         rmse_less_against=model.comparison.rmse_less(against.comparison) if against else None,
-        rmse_less_age_only=model.comparison.rmse_less(age_only.comparison),
+        rmse_less_age_only=less_age_only,
         findings=list(find(timeline, model, scorer.rules).values()),
-        notes=[*notes, *_cautions(fleet, model.card, scorer.rules)],
+        notes=[
+            *_shortcomings(model.card, less_age_only),
+            *notes,
+            *_cautions(fleet, model.card, scorer.rules),
+        ],
         checks=checks,
         passed=all(result.passed for result in checks),
     )
@@ -100,6 +105,19 @@ def seem_trained_on(lives: Sequence[Life], spec: ModelSpec) -> bool:
     return ages.total() >= np.clip(len(spec.failure_ages), 1, TELLING_LIVES) and ages <= Counter(
         spec.failure_ages
     )
+
+
+def _shortcomings(card: Scorecard, less_age_only: Bounded | None) -> Iterator[str]:
+    """What is wrong with the model whatever limits the user sets."""
+    if not card.accuracy or not less_age_only:
+        return
+    coverage = card.accuracy.all_cycles.coverage
+    if called := card.accuracy.called_normal.lives:
+        yield f"Lives were called normal shortly before they failed: {called:,}."
+    if coverage.high is not None and coverage.high < COVERAGE:
+        yield f"The {COVERAGE:.0%} interval does not hold on this fleet: it covers {coverage.value:.1%}."
+    if less_age_only.high is not None and less_age_only.high >= 0:
+        yield "This fleet does not show the model to be better than age alone."
 
 
 def _cautions(fleet: Fleet, card: Scorecard, rules: Rules) -> Iterator[str]:

@@ -20,7 +20,7 @@ def print_summary(summary: Summary) -> None:
         console.print(printable(f"Note: {note}"), style="yellow")
     for sheet in sheets(summary).values():
         columns = (
-            Column(name, justify="right" if at else "left", overflow="fold")
+            Column(name, justify="right" if at else "left", overflow="fold", no_wrap=not name)
             for at, name in enumerate(sheet.header)
         )
         table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
