@@ -6,8 +6,10 @@
 - Work comes in rounds: any input, then `settle`, then `committed` or `abandon`.
 """
 
-from bisect import bisect
+from bisect import bisect, insort
 from collections import Counter
+from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple, Protocol
 
 from ruld.core.alerts import Estimate
@@ -17,6 +19,8 @@ from ruld.core.placement import Placement
 from ruld.core.readings import Event, Reading, Unusable
 from ruld.core.settings import Limits
 from ruld.core.steps import Output, Purpose, Rebuild, Refusal, Steps, Tracked
+
+_CYCLE = attrgetter("cycle")
 
 
 class Store(Ledger, Protocol):
@@ -190,9 +194,13 @@ class Fleet:
     def inserted(self, engine: Engine, life: Life, reading: Reading) -> None:
         tracked = self._rebuilding[engine.id] = self._tracked[engine.id]
         rebuild = tracked.rebuild
-        if rebuild and rebuild.life is life and rebuild.latest_late < reading.cycle:
-            place = bisect(rebuild.history, reading.cycle, key=lambda stored: stored.cycle)
-            rebuild.history.insert(place, reading)
+        if rebuild and rebuild.life is life:
+            history = rebuild.history
+            if reading.cycle < rebuild.latest_late:  # the estimates that are wanted so far must not see it
+                so_far = history[: bisect(history, rebuild.latest_late, key=_CYCLE)]
+                self.steps.add_rebuild(tracked, replace(rebuild, history=so_far, is_open=False))
+                rebuild.wanted, rebuild.origin = {}, engine.origin_of(life)
+            insort(history, reading, key=_CYCLE)
         else:
             self._queue_late(tracked)
             rebuild = tracked.rebuild = self._snapshot(engine, life)

@@ -48,7 +48,7 @@ class Purpose(Enum):
 
 @dataclass(slots=True)
 class Rebuild:
-    """A life as it stood at one moment. Ascending late readings share one, to keep a backlog fast."""
+    """A life as it stood at one moment. A run of late readings shares one, to keep a backlog fast."""
 
     life: Life
     number: int

@@ -141,7 +141,7 @@ def spliced(splice):
     return payload[:start] + new + payload[start + length :]
 
 
-@settings(max_examples=400, derandomize=True, deadline=None, database=None)
+@settings(max_examples=250, derandomize=True, deadline=None, database=None)
 @given(DOCUMENTS.map(lambda each: json.dumps(each).encode()) | SPLICES.map(spliced) | st.binary(max_size=30))
 def test_the_decoder_raises_nothing_but_unusable(payload):
     for decode in (

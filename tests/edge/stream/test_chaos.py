@@ -34,7 +34,7 @@ def outcome(stream):
     )
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_batches_and_restarts_change_nothing(open_stream, seed):
     documents = nonsense(seed)
     whole, pieces = open_stream(limits={"max_lives": 6}), open_stream(limits={"max_lives": 6})

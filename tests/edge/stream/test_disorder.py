@@ -160,7 +160,7 @@ class Disorder(RuleBasedStateMachine):
         if was_reset and document["cycle"] <= max(current) + ADJACENT:
             return  # it would pass for one of the open life's
         if self.late_is_waiting:
-            self.deliver()  # a run of them is recomputed once, which test_late_readings covers
+            self.deliver()  # a run of them is recomputed once, which test_lives.py covers
         engine.accept(document, life)
         self.publish(name, document)
         self.late_is_waiting = True

@@ -40,12 +40,13 @@ def test_a_late_reading_is_not_retained_and_the_newest_is_recomputed(stream):
     assert (newest["cycle"], newest["rul"]) == (8, estimate_alone(readings(1, 8), fingerprint)["rul"])
 
 
-def test_late_readings_in_a_run_share_one_rebuild(open_stream):
+@pytest.mark.parametrize("cycles", [range(4, 30), range(29, 3, -1), [9, 20, 5, 6, 25, 4]])
+def test_a_run_of_late_readings_has_the_newest_recomputed_once(open_stream, cycles):
     singly, together = open_stream(), open_stream()
     for each in (singly, together):
         each.send(*readings(1, 3), *readings(30, 33))
-    alone = [singly.send(late).estimates[0] for late in readings(4, 29)]
-    assert together.send(*readings(4, 29)).estimates == [*alone, singly.all.retained("rul")]
+    alone = [singly.send(reading(cycle)).estimates[0] for cycle in cycles]
+    assert together.send(*map(reading, cycles)).estimates == [*alone, singly.all.retained("rul")]
 
 
 def test_a_backlog_from_before_the_first_reading_is_history(stream):
