@@ -34,6 +34,7 @@ _ID = "(?:id|no|nr|num|number|name|serial|sn)?"
 # Patterns over folded names. A role takes the first that matches, so the best come first.
 _USUAL_NAMES = {
     Role.ENGINE: (
+        "engine",
         f"engine{_ID}|idengine|esn",
         f"unit{_ID}|idunit",
         f"(?:asset|machine|equipment|device|motor|turbine|cell|battery){_ID}",
@@ -41,6 +42,7 @@ _USUAL_NAMES = {
         "id",
     ),
     Role.CYCLE: (
+        "cycle",
         "cycles?(?:id|no|nr|num|number|index|count|counter)?|timeincycles?|timecycles?",
         "(?:flight|engine|operating)cycles?|csn|cyclessincenew",
         "cycletime|timestep",

@@ -19,7 +19,7 @@ _KINDS: dict[str, EventKind] = {kind: kind for kind in EVENT_KINDS}
 _KINDS |= {"failed": "failure", "overhauled": "overhaul", "retired": "retire"}
 
 
-def read_events(rows: Rows, channels: tuple[str, ...]) -> dict[int, Event]:
+def read_events(rows: Rows, sensors: tuple[str, ...]) -> dict[int, Event]:
     """By place in `rows`. A column of numbers called `event` is a label, and holds none."""
     if Role.EVENT not in rows.cells:
         return {}
@@ -34,7 +34,7 @@ def read_events(rows: Rows, channels: tuple[str, ...]) -> dict[int, Event]:
             listed(other.to_list()),
             ", ".join(EVENT_KINDS),
         )
-    index = ChannelIndex(channels)
+    index = ChannelIndex(sensors)
     events = {}
     for at in np.flatnonzero(known.to_numpy()).tolist():
         kind, sensor = _KINDS[kinds[at]], None
@@ -44,7 +44,7 @@ def read_events(rows: Rows, channels: tuple[str, ...]) -> dict[int, Event]:
                 raise rows.fault(at, Role.EVENT, "name the sensor in a column called replaced_sensor")
             sensor = from_spreadsheet(sensor)
             if (position := index.find(sensor)) is not None:
-                sensor = channels[position]
+                sensor = sensors[position]
             else:
                 log.warning(
                     "%s", rows.fault(at, Role.EVENT_SENSOR, f"{listed([sensor])} is not a sensor in use")

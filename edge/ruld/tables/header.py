@@ -11,6 +11,7 @@ from ruld.core.channels import NASA_CHANNELS, fold
 from ruld.errors import UserError
 from ruld.tables.columns import count_keys
 from ruld.tables.delimited import JOINT, LINE, SAMPLE_ROWS, without_blanks
+from ruld.tables.ids import from_spreadsheet
 from ruld.tables.layout import Layout
 from ruld.tables.numbers import is_missing, is_number
 from ruld.tables.table import MOST_COLUMNS, ROW, WIDTH, Table, quoted
@@ -39,7 +40,7 @@ def _cells(source: str, row: int, line: str) -> list[str]:
     cells = line.rstrip(JOINT).split(JOINT)
     if len(cells) > MOST_COLUMNS:
         raise UserError(f"{source}, row {row}: more than the limit of {MOST_COLUMNS:,} columns")
-    return [cell.strip() for cell in cells]
+    return [from_spreadsheet(cell.strip()) for cell in cells]
 
 
 def _find_header(sample: list[list[str]], layout: Layout) -> tuple[tuple[str, ...], int]:

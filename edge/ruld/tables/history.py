@@ -39,8 +39,14 @@ class History:
     ignored: dict[str, str] = field(default_factory=dict)  # column: why it is no feature
     engine_column: str | None = None  # as the first file names them
     cycle_column: str | None = None
-    unmeasured: list[Life] = field(default_factory=list)  # lives with events and no readings
 
     @property
     def rows(self) -> int:
         return sum(len(life.cycles) for life in self.lives)
+
+    def by_engine(self) -> dict[str, list[Life]]:
+        """For a history of one file."""
+        engines: dict[str, list[Life]] = {}
+        for life in self.lives:
+            engines.setdefault(life.engine, []).append(life)
+        return engines

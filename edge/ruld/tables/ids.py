@@ -9,14 +9,17 @@ import polars as pl
 
 _FLOAT = re.compile(r"-?(?:0|[1-9]\d{0,18})[.,](\d{1,20})(?:[eE]\+?(\d{1,2}))?", re.ASCII)
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_FORCED_TEXT = re.compile(r'="?([^"]*)"?')
+_FORCED_TEXT = re.compile(r"""="([^"]+)"|'([0-9]+)""")
 _DIGITS = re.compile(r"([0-9]+)")
 
 
-def number_engines(cells: pl.Series) -> tuple[list[str], np.ndarray]:
-    """The ids in natural order, and each cell's place among them."""
+def number_engines(cells: pl.Series, verbatim: bool) -> tuple[list[str], np.ndarray]:
+    """The ids in natural order, and each cell's place among them. `verbatim` is for what ruld wrote."""
     written = cells.unique().to_list()
-    ids = _without_fractions([from_spreadsheet(text.strip()) for text in written])
+    if verbatim:
+        ids = [from_spreadsheet(text) for text in written]
+    else:
+        ids = _without_fractions([_unforced(text.strip()) for text in written])
     engines = sorted(set(ids), key=natural_order)
     place = {engine: at for at, engine in enumerate(engines)}
     places = cells.replace_strict(written, [place[engine] for engine in ids], return_dtype=pl.Int64)
@@ -35,10 +38,13 @@ def for_spreadsheet(text: str) -> str:
 
 
 def from_spreadsheet(text: str) -> str:
-    if text.startswith("'") and (_FORMULA.match(text) or text[1:].isdigit()):
-        return text[1:]
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def _unforced(text: str) -> str:
+    """`'017` and `="017"` are how people keep a spreadsheet from dropping the zero."""
     forced = _FORCED_TEXT.fullmatch(text)
-    return forced[1] if forced and text.startswith('="') else text
+    return forced[1] or forced[2] if forced else from_spreadsheet(text)
 
 
 def _without_fractions(ids: Sequence[str]) -> list[str]:

@@ -36,7 +36,7 @@ class LifeSplitter:
     """Throughout, `at` holds places in `rows`."""
 
     rows: Rows
-    channels: tuple[str, ...]
+    sensors: tuple[str, ...]  # that an event may name
     values: np.ndarray
     times: np.ndarray | None
     outcomes: Outcomes
@@ -45,7 +45,7 @@ class LifeSplitter:
     _rejected: dict[int, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._events = read_events(self.rows, self.channels)
+        self._events = read_events(self.rows, self.sensors)
         self._has_event = np.zeros(len(self.values), bool)
         self._has_event[list(self._events)] = True
         self._is_reading = ~self._has_event

@@ -19,6 +19,7 @@ from ruld.tables.table import listed, quoted
 log = logging.getLogger(__name__)
 
 Ranges = Mapping[str, np.ndarray]  # for each channel, rows of lowest and highest
+MEND_HEADER = "Correct the header, or pass --rename OLD=NEW for each column"
 DEVIATIONS = 12  # real wear reaches about ten
 FITTING_SHARE = 0.8
 EXPLAINED_SHARE = 2 / 3  # of the channels, by their own name or by a move; less may be chance

@@ -1,6 +1,7 @@
 """Reads a table's cells into arrays, a batch at a time, so that the text is never all in memory."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,7 +31,8 @@ class Rows:
     engines: list[str]
     engine: np.ndarray  # (n,) index into `engines`
     cycles: np.ndarray  # (n,)
-    values: np.ndarray  # (n, columns asked for)
+    asked: Sequence[int | None]  # the table's column for each column of `values`; None where it has none
+    values: np.ndarray
     text_columns: set[int]  # of those asked for
     cells: dict[Role, pl.Series]  # the other roles: floats (null where unreadable) or text
     sample: dict[int, np.ndarray]  # some values of every column that may be a channel
@@ -39,8 +41,7 @@ class Rows:
         return self.table.fault(self.numbers[at], self.roles[role], problem)
 
 
-def read_rows(table: Table, columns: Columns, asked: list[int | None], decimal: str | None) -> Rows:
-    """`asked` gives the table's column for each column of `values`, or None for one that it lacks."""
+def read_rows(table: Table, columns: Columns, asked: Sequence[int | None], decimal: str | None) -> Rows:
     reader = _BatchReader(table, columns, asked, decimal)
     for batch in table.batches:
         reader.add(batch)
@@ -48,7 +49,9 @@ def read_rows(table: Table, columns: Columns, asked: list[int | None], decimal: 
 
 
 class _BatchReader:
-    def __init__(self, table: Table, columns: Columns, asked: list[int | None], decimal: str | None) -> None:
+    def __init__(
+        self, table: Table, columns: Columns, asked: Sequence[int | None], decimal: str | None
+    ) -> None:
         self._table, self._columns, self._asked = table, columns, asked
         self._read = [at for at in asked if at is not None]
         self._marks = [decimal] * len(table.names)
@@ -105,8 +108,8 @@ class _BatchReader:
         if self._skipped:
             log.warning("%s: skipped rows that hold no reading: %s", table.source, listed(self._skipped))
         keys = pl.concat(self._keys)
-        engines, engine = number_engines(keys[Role.ENGINE.name])
-        for blank in ("", "NaN", "#N/A"):
+        engines, engine = number_engines(keys[Role.ENGINE.name], verbatim=Role.ORIGIN in roles)
+        for blank in ("",) if Role.ORIGIN in roles else ("", "NaN", "nan", "#N/A"):
             if blank in engines:
                 row = keys[ROW][int(np.argmax(engine == engines.index(blank)))]
                 raise table.fault(row, roles[Role.ENGINE], "the engine id is missing")
@@ -119,6 +122,7 @@ class _BatchReader:
             engines=engines,
             engine=engine,
             cycles=keys[Role.CYCLE.name].to_numpy(),
+            asked=self._asked,
             values=values,
             text_columns=text_columns,
             cells={role: keys[role.name] for role in roles if role not in (Role.ENGINE, Role.CYCLE)},
@@ -135,6 +139,7 @@ class _BatchReader:
         idle = (
             _text(batch[str(self._columns.roles[Role.ENGINE])]).str.contains(_SUMMARY).to_numpy(writable=True)
         )
+        idle &= Role.ORIGIN not in self._columns.roles
         if (uncounted := np.isnan(cycles)).any():
             idle[uncounted] |= self._are_notes(batch.filter(uncounted))
         if idle.any():

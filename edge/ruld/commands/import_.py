@@ -1,0 +1,82 @@
+"""`ruld import`: back-fill the journal from a table."""
+
+import logging
+import time
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ruld.commands.daemon_options import config_option, model_option, state_dir_option
+from ruld.commands.table_options import reading_options
+from ruld.errors import UserError
+
+if TYPE_CHECKING:
+    from ruld.daemon.backfill import Report
+    from ruld.tables import Layout
+
+log = logging.getLogger(__name__)
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(path_type=Path))
+@config_option
+@state_dir_option
+@model_option
+@reading_options
+def command(file: Path, layout: "Layout", **options: Any) -> None:
+    """Add FILE's readings and events to the journal, while the daemon is stopped.
+
+    When it starts, the daemon publishes each engine's final state, and no old alert. What the journal
+    already holds is kept, so a second run changes nothing.
+    """
+    from ruld.backends.base import verify
+    from ruld.backends.cpu import CpuBackend
+    from ruld.bundle import load_bundle
+    from ruld.config import load_settings
+    from ruld.daemon.journal import Journal, JournalInUse
+    from ruld.tables.addressing import require_topic_ids
+    from ruld.tables.importing import import_history
+    from ruld.tables.reader import read_recording
+
+    settings = load_settings(**options)
+    bundle = load_bundle(settings.model)
+    layout = replace(layout, max_gap=max(layout.max_gap, settings.limits.max_gap))
+    history = read_recording(file, layout, bundle.spec)
+    require_topic_ids(history)
+    try:
+        journal = Journal(settings.state_dir)
+    except JournalInUse:
+        raise UserError(
+            f"a daemon is running on {settings.state_dir}. Stop it (systemctl stop ruld), import, and "
+            "start it again: the broker keeps its readings meanwhile. Nothing was imported"
+        ) from None
+    with journal, closing(CpuBackend(bundle)) as backend:
+        verify(backend, bundle)
+        report = import_history(
+            journal, history, bundle, backend.infer, time.time(), settings.limits, settings.alerts
+        )
+    _tell(report, settings.state_dir)
+
+
+def _tell(report: "Report", state_dir: Path) -> None:
+    from ruld.tables.table import listed
+
+    click.echo(
+        f"Added {report.readings:,} readings and {report.events:,} events of {report.engines:,} engines to "
+        f"{state_dir}; {report.repeats:,} readings were there already. "
+        "The daemon publishes the final states when it starts."
+    )
+    if report.conflicts:
+        log.warning(
+            "%d rows differ from the journal's reading of the same cycle, which was kept", report.conflicts
+        )
+    if report.pruned_lives:
+        log.warning(
+            "%d of the oldest lives are over limits.max_lives, and were not kept", report.pruned_lives
+        )
+    if report.refused:
+        first, why = next(iter(report.refused.items()))
+        raise UserError(f"not imported: engine {listed(list(report.refused))}. For {listed([first])}, {why}")

@@ -1,0 +1,56 @@
+"""A table as the messages that its fleet would have sent."""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from ruld.core.estimator import Origin
+from ruld.core.readings import Event, timestamp
+from ruld.tables.history import History, Life
+from ruld.wire.topics import Topics
+
+Message = tuple[str, bytes]  # topic and payload
+
+_encode = msgspec.json.Encoder().encode  # which writes NaN as null
+
+
+def fleet_messages(history: History, topics: Topics) -> Iterator[Message]:
+    """The engines take turns, each with its readings and events in order."""
+    turns = deque(
+        _engine_messages(lives, history.channels, topics.of("cycle", engine), topics.of("event", engine))
+        for engine, lives in history.by_engine().items()
+    )
+    while turns:
+        if message := next(turns[0], None):
+            yield message
+            turns.rotate(-1)
+        else:
+            turns.popleft()
+
+
+def _engine_messages(
+    lives: Sequence[Life], channels: tuple[str, ...], cycle_topic: str, event_topic: str
+) -> Iterator[Message]:
+    for life, following in zip(lives, [*lives[1:], None], strict=True):
+        events = list(life.events)
+        if following and following.origin is not Origin.RESTART and not life.ending and len(life.cycles):
+            events.append(Event("overhaul", int(life.cycles[-1])))  # or the daemon would see one life
+        # A new sensor counts from its own cycle. An ending names the life's last.
+        due = deque(sorted(events, key=lambda event: event.cycle + event.ends_life))
+        for row, cycle in enumerate(life.cycles.tolist()):
+            while row and due and not due[0].ends_life and due[0].cycle <= cycle:
+                yield event_topic, _event_payload(due.popleft())
+            reading = {"cycle": cycle, **dict(zip(channels, life.values[row].tolist(), strict=True))}
+            if life.times is not None and not math.isnan(life.times[row]):
+                reading["time"] = timestamp(life.times.item(row))
+            yield cycle_topic, _encode(reading)
+        for event in sorted(due, key=lambda event: event.ends_life):
+            yield event_topic, _event_payload(event)
+
+
+def _event_payload(event: Event) -> bytes:
+    return _encode(
+        {"event": event.kind, "cycle": event.cycle} | ({"sensor": event.sensor} if event.sensor else {})
+    )
