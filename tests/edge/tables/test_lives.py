@@ -1,0 +1,181 @@
+import random
+
+import pytest
+
+from ruld.core.estimator import Origin
+from ruld.errors import UserError
+
+
+def table(cycles, **columns):
+    """One engine whose rows all differ. A column is a list, or a dict by row."""
+    cells = {name: dict(enumerate(c)) if isinstance(c, list) else c for name, c in columns.items()}
+    rows = (
+        ["A", cycle, row + 0.5, *(c.get(row, "") for c in cells.values())] for row, cycle in enumerate(cycles)
+    )
+    return "\n".join(",".join(map(str, row)) for row in [["engine", "cycle", "flow", *columns], *rows])
+
+
+def reordered(content, order):
+    header, *rows = content.split("\n")
+    order(rows)
+    return "\n".join([header, *rows])
+
+
+def spans(history):
+    return [(life.number, life.origin, life.cycles[0], life.cycles[-1]) for life in history.lives]
+
+
+def verdicts(history):
+    return [(life.outcome, life.failure_cycle) for life in history.lives]
+
+
+TWO_LIVES = [*range(1, 21), *range(1, 11)]
+RESTARTED = [(1, Origin.FIRST_SEEN, 1, 20), (2, Origin.RESTART, 1, 10)]
+shuffle = random.Random(0).shuffle
+
+
+@pytest.mark.parametrize(
+    ("written", "read_as"),
+    [
+        (["17", "017", "9", "A10", "A2"], ["9", "017", "17", "A2", "A10"]),
+        (["10.0", "2.0", "1"], ["1", "2", "10"]),
+        (["1.0", "1.10", "1.1"], ["1.0", "1.1", "1.10"]),
+        (["1", "1.000", "1000"], ["1", "1.000", "1000"]),
+        (["'007", '="08"', "NA"], ["007", "08", "NA"]),
+    ],
+)
+def test_ids_are_text_in_natural_order(read, written, read_as):
+    content = "engine;cycle;flow\n" + "".join(f"{engine};1;0.5\n" for engine in written)
+    assert [life.engine for life in read(content).lives] == read_as
+
+
+def test_shuffled_rows_and_repeats(read, caplog):
+    content = reordered(table(range(14_000, 14_100)) + "\nA,14003,3.5", shuffle)
+    (life,) = read(content).lives
+    assert life.values[:, 0].tolist() == [row + 0.5 for row in range(100)]
+    assert "repeat" in caplog.text
+
+
+@pytest.mark.parametrize("order", [len, list.reverse])
+def test_a_counter_restart_begins_a_life(read, order):
+    assert spans(read(reordered(table(TWO_LIVES), order))) == RESTARTED
+
+
+def test_shuffled_lives_need_a_time_or_a_number(read):
+    with pytest.raises(UserError, match="does not tell its lives apart"):
+        read(reordered(table(TWO_LIVES), shuffle))
+    times = [f"2027-01-{day:02}" for day in range(1, 31)]
+    assert spans(read(reordered(table(TWO_LIVES, date=times), shuffle))) == RESTARTED
+    numbered = read(reordered(table(TWO_LIVES, life=[1] * 20 + [2] * 10), shuffle))
+    assert spans(numbered) == [RESTARTED[0], (2, Origin.EVENT, 1, 10)]
+
+
+def test_a_life_column_that_counts_down_numbers_no_lives(read):
+    assert len(read(table(range(1, 11), life=[*range(9, -1, -1)])).lives) == 1
+
+
+@pytest.mark.parametrize("stray", [3, 10**12])
+def test_a_stray_row_is_left_out_and_named(read, caplog, stray):
+    (life,) = read(table([*range(1, 11), stray, *range(11, 20)])).lives
+    assert life.cycles.tolist() == list(range(1, 20))
+    assert 10.5 not in life.values
+    assert "row 12, column 'cycle'" in caplog.text
+
+
+def test_a_confirmed_jump_is_a_gap(read):
+    assert spans(read(table([1, 2, 3, 500, 501, 502]))) == [(1, Origin.FIRST_SEEN, 1, 502)]
+
+
+def test_sparse_readings_name_the_option(read):
+    with pytest.raises(UserError, match="--max-gap"):
+        read(table(range(100, 2000, 100)))
+    assert read(table(range(100, 2000, 100)), max_gap=100).rows == 19
+
+
+def test_events_end_lives_and_replace_sensors(read):
+    content = (
+        table(range(1, 31), event={9: "Failure", 24: "overhaul"}, sensor={}) + "\nA,15,,sensor_replaced,Flow"
+    )
+    history = read(reordered(content, shuffle))
+    assert spans(history) == [
+        (1, Origin.FIRST_SEEN, 1, 10),
+        (2, Origin.EVENT, 11, 25),
+        (3, Origin.EVENT, 26, 30),
+    ]
+    assert verdicts(history) == [("failed", 10), ("preventive", None), (None, None)]
+    assert [life.replacements for life in history.lives] == [(), (("flow", 15),), ()]
+
+
+def test_an_overhaul_resets_a_counter_to_cycles_not_yet_seen(read):
+    history = read(table([*range(100, 110), *range(1, 6)], event={9: "overhaul"}))
+    assert spans(history) == [(1, Origin.FIRST_SEEN, 100, 109), (2, Origin.EVENT, 1, 5)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "layout", "verdict"),
+    [
+        ({}, {}, (None, None)),
+        ({}, {"all_failed": True}, ("failed", 5)),
+        ({}, {"name": "train_FD002.csv"}, ("failed", 5)),
+        ({}, {"name": "train.csv"}, (None, None)),
+        ({"outcome": ["Failed"] * 5}, {}, ("failed", 5)),
+        ({"outcome": {0: "failed"}}, {}, ("failed", 5)),
+        ({"outcome": {4: "preventive"}}, {}, ("preventive", None)),
+        ({"outcome": ["unknown"] * 5}, {}, ("preventive", None)),
+        ({"outcome": ["running"] * 5}, {"all_failed": True}, ("running", None)),
+        ({"event": [0, 0, 0, 0, 1]}, {}, (None, None)),
+        ({"event": [0, 0, 0, 0, 1]}, {"outcome_column": "event"}, ("failed", 5)),
+        ({"RUL": [3, 3, 2, 1, 0]}, {}, ("failed", 5)),
+        ({"RUL": [2, 1, 0, 0, 0]}, {}, ("failed", 3)),
+        ({"RUL": [9, 8, 7, 6, 5]}, {"name": "train_FD001.txt"}, ("running", 10)),
+        ({"RUL": [125] * 5}, {}, ("running", None)),
+        ({"left": [4, 3, 2, 1, 0]}, {"rul_column": "left"}, ("failed", 5)),
+        ({"cycle_life": [3] * 5}, {}, ("failed", 3)),
+        ({"cycle_life": [6] * 5}, {}, ("failed", 6)),
+        ({"cycle_life": [60] * 5}, {}, ("running", 60)),
+        ({"cycle_life": {}}, {}, ("running", None)),
+        ({"max_cycle": [5] * 5}, {}, (None, None)),
+    ],
+)
+def test_outcomes(read, columns, layout, verdict):
+    history = read(table(range(1, 6), **columns), **layout)
+    assert verdicts(history) == [verdict]
+    assert history.channels == ("flow",)
+
+
+@pytest.mark.parametrize("cycles", [TWO_LIVES, range(1, 31)])
+@pytest.mark.parametrize("outcome", [["failed"] * 20 + ["running"] * 10, {19: "failed", 29: "running"}])
+def test_an_outcome_ends_a_life_whether_or_not_the_counter_resets(read, cycles, outcome):
+    history = read(table(cycles, outcome=outcome))
+    assert verdicts(history) == [("failed", 20), ("running", None)]
+    assert history.lives[1].origin is Origin.EVENT
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"outcome": {4: "faild"}}, "row 6, column 'outcome': 'faild'"),
+        ({"RUL": [1.0, 0.75, 0.5, 0.25, 0]}, "row 4, column 'RUL'"),
+        ({"RUL": [4, 3, "two", 1, 0]}, "row 4, column 'RUL'"),
+        ({"lifetime": [1, 2, 3, 4, 5]}, "row 3, column 'lifetime'"),
+    ],
+)
+def test_senseless_labels_stop_training_and_not_prediction(read, bundle, columns, message):
+    with pytest.raises(UserError, match=message):
+        read(table(range(1, 6), **columns))
+    assert verdicts(read(table(range(1, 6), **columns), bundle.spec)) == [(None, None)]
+
+
+@pytest.mark.parametrize(
+    "time",
+    ["2027-01-05T09:30:00Z", "2027-01-05 09:30", "2027-01-05T11:30:00.000+02:00", 1799141400, 1799141400000],
+)
+def test_times(read, time):
+    assert read(table([1], time=[time])).lives[0].times.tolist() == [1799141400]
+
+
+def test_a_date_with_two_meanings_is_not_guessed(read):
+    content = table([1], date=["01/02/2027"])
+    assert read(content).lives[0].times is None
+    with pytest.raises(UserError, match="row 2, column 'date'"):
+        read(content, time_column="date")

@@ -1,0 +1,85 @@
+"""C-MAPSS as people really saved it, held against NASA's own files."""
+
+import numpy as np
+import pytest
+
+from ruld.errors import UserError
+from ruld.tables import Layout, read_history
+from tests.support.tables import parse, run
+
+UNSAID, FAILED = [(None, None)] * 2, [("failed", 192), ("failed", 287)]
+
+
+@pytest.fixture(scope="module")
+def originals(cmapss, tmp_path_factory):
+    found = {}
+    for part in ("train", "test"):
+        lines = (cmapss / f"{part}_FD001.txt").read_text().splitlines(keepends=True)
+        path = tmp_path_factory.mktemp("nasa") / "two.txt"
+        path.write_text("".join(line for line in lines if line[:2] in ("1 ", "2 ")))
+        found[part] = np.loadtxt(path), run("predict", path)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("name", "part", "outcomes"),
+    [
+        ("semicolon_decimal_comma", "train", FAILED),
+        ("semicolon_no_header", "train", UNSAID),
+        ("float_ids_rul", "train", FAILED),
+        ("nasa_symbols_excel", "train", UNSAID),
+        ("r_quoted_event", "train", FAILED),
+        ("bom_spaces_in_names", "train", UNSAID),
+        ("unit_number_op_setting", "train", UNSAID),
+        ("pandas_index_rul", "test", [("running", 143), ("running", 147)]),
+    ],
+)
+def test_the_same_as_nasas_file(shared, originals, name, part, outcomes):
+    path, (numbers, estimates) = shared / "user-files" / f"{name}.csv", originals[part]
+    assert run("predict", path) == estimates
+    lives = read_history([path], Layout()).lives
+    np.testing.assert_allclose(np.vstack([life.values for life in lives]), numbers[:, 2:], rtol=1e-15)
+    assert [(life.outcome, life.failure_cycle) for life in lives] == outcomes
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("sensor1_to_24", "shifted by 3"),
+        ("chinese_gbk", "not UTF-8.*--encoding"),
+        ("no_cycle_column", "no cycle column"),
+    ],
+)
+def test_refused_with_the_cause(shared, name, message):
+    path = shared / "user-files" / f"{name}.csv"
+    with pytest.raises(UserError, match=message):
+        run("predict", path)
+    with pytest.raises(UserError, match=message):
+        read_history([path], Layout())
+
+
+def test_absent_settings_are_flagged_and_named(shared, caplog):
+    rows = parse(run("predict", shared / "user-files" / "dropped_sensors.csv"))
+    assert len(rows) == 80
+    assert all(row["rul"] and "missing:setting_1|missing:setting_2" in row["flags"] for row in rows)
+    assert "'setting_1', 'setting_2'" in caplog.text
+
+
+def test_the_options_that_the_messages_name_do_read_the_file(shared, originals):
+    names = {
+        "单元序号": "engine",
+        "时间": "cycle",
+        "飞行高度": "altitude",
+        "马赫数": "mach",
+        "油门杆角度": "TRA",
+    }
+    renames = [f"--rename={old}={new}" for old, new in names.items()]
+    path = shared / "user-files" / "chinese_gbk.csv"
+    assert run("predict", path, "--encoding", "gbk", *renames) == originals["test"][1]
+
+
+def test_battery_cells(shared):
+    history = read_history([shared / "batteries" / "cells.csv"], Layout())
+    assert history.channels == ("IR", "QC", "QD", "Tavg", "Tmin", "Tmax", "chargetime")
+    assert [life.outcome for life in history.lives] == ["failed"] * 47
+    assert (history.lives[0].failure_cycle, history.lives[0].cycles[-1]) == (300, 326)

@@ -1,0 +1,50 @@
+"""Small tables of simulated engines, and ruld's commands run in this process."""
+
+import csv
+import io
+
+import pytest
+from click.testing import CliRunner
+
+from ruld.cli import ruld
+from ruld.demo.simulation import simulate_life
+
+
+def life_rows(spec, engine, seed, count=40, first_cycle=1, **constants):
+    """The first `count` cycles of a simulated life, or all with None."""
+    values = simulate_life(spec, seed)[:count].round(4).tolist()
+    return [
+        {"engine": engine, "cycle": cycle, **dict(zip(spec.channels, row, strict=True)), **constants}
+        for cycle, row in enumerate(values, first_cycle)
+    ]
+
+
+def write_csv(path, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def run(*arguments):
+    """The command's stdout. A UserError is raised, not printed."""
+    result = CliRunner().invoke(ruld, [str(argument) for argument in arguments], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def parse(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def same_estimates(predicted, published):
+    """Holds rows of `ruld predict` against the daemon's payloads, in the same order."""
+    assert len(predicted) == len(published) > 0
+    for row, payload in zip(predicted, published, strict=True):
+        assert row.keys() == payload.keys()
+        for name in ("engine", "life", "cycle", "health", "model"):
+            assert row[name] == str(payload[name])
+        assert row["flags"] == "|".join(payload["flags"])
+        for name in ("rul", "rul_low", "rul_high", "regime"):
+            assert (float(row[name]) if row[name] else None) == pytest.approx(payload[name], abs=0.101)
