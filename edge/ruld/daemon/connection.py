@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
+from paho.mqtt.client import Client, ConnectFlags
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
@@ -21,7 +21,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from ruld.config import Settings
 from ruld.daemon import client as mqtt
 from ruld.daemon.client import BrokerError
-from ruld.daemon.packets import PacketSocket
+from ruld.daemon.packets import MALFORMED, PacketSocket
 from ruld.daemon.session import Session
 from ruld.errors import UserError
 from ruld.wire.messages import Incoming, Outgoing
@@ -72,7 +72,6 @@ class Connection:
         self._settings = settings
         self._session = session
         self._answer_deadline = self._resubscribe_at = float("inf")
-        self._batch = Batch(self)
 
         self._client = client = _FramedClient(
             CallbackAPIVersion.VERSION2,
@@ -90,7 +89,6 @@ class Connection:
         client.on_subscribe = self._on_subscribe
         client.on_unsubscribe = self._on_unsubscribe
         client.on_publish = self._on_publish
-        client.on_message = self._on_message
         threading.Thread(target=self._dial, args=(wake,), name="dial", daemon=True).start()
 
     def _dial(self, wake: Callable[[], None]) -> None:
@@ -129,8 +127,15 @@ class Connection:
         self._client.loop_misc()
 
     def receive(self, max_messages: int, max_bytes: int) -> Batch:
-        self._parse(max_messages, max_bytes)
-        batch, self._batch = self._batch, Batch(self)
+        batch, has_properties = Batch(self), self.protocol == mqtt.V5
+        try:
+            for packet in self.packets.take(max_messages, max_bytes) if self.packets else ():
+                message, packet_id = packet.open(has_properties)
+                batch.messages.append(message)
+                if packet_id is not None:
+                    batch.packet_ids.append(packet_id)
+        except MALFORMED as error:
+            self.give_up(f"unreadable message: {error}")
         return batch
 
     def acknowledge(self, batch: Batch) -> None:
@@ -166,10 +171,10 @@ class Connection:
             self._client.loop_write()
         self.packets.shut(linger_seconds if goodbye else 0.0)
 
-    def _parse(self, max_messages: int = 0, max_bytes: int = 0) -> None:
+    def _parse(self) -> None:
         if self.packets is None:
             return
-        self.packets.release(max_messages, max_bytes)
+        self.packets.release()
         try:
             while self.packets.has_released and not self.error:
                 if self._client.loop_read():
@@ -219,17 +224,6 @@ class Connection:
         else:
             log.info("ended the old subscriptions to %s", stale)
             self._session.forget_stale_filters()
-
-    def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
-        assert self.packets is not None
-        try:
-            topic = message.topic
-        except UnicodeDecodeError:  # a broker should never pass it on; it is rejected as an unknown topic
-            topic = ""
-        arrived = self.packets.arrivals.popleft()
-        self._batch.messages.append(Incoming(topic, bytes(message.payload), arrived, bool(message.retain)))
-        if message.qos:
-            self._batch.packet_ids.append(message.mid)
 
     def _on_publish(self, _: Client, __: Any, packet_id: int, reason: ReasonCode, ___: Any) -> None:
         self.on_puback(packet_id, str(reason) if reason.value >= FIRST_FAILURE_CODE else None)

@@ -1,12 +1,14 @@
 """The socket that paho is given: whole MQTT packets, moved with few system calls and bounded memory.
 
 paho reads a packet with three or more `recv` calls and writes one with a `send`, buffers a payload of any
-size, and handles packets strictly in order. This class frames the stream and leaves parsing to paho, so that:
+size, and handles packets strictly in order. This class frames the stream in front of it, so that:
 
 - One system call moves many packets, and a burst leaves the broker before it can be dropped there.
-- Messages wait here as bytes, in arrival order, until `release` shows them to paho. Every other packet
-  overtakes them, so a backlog of readings does not delay the PUBACKs that our own publishing waits for.
-- A packet over `max_packet` keeps its head, which has the topic and the id, and the rest is never stored.
+- Messages wait here in arrival order, and every other packet overtakes them on its way to paho. A backlog of
+  readings then does not delay the PUBACKs that our own publishing waits for.
+- Messages are opened here too, skipping their properties. Publishers choose those, and paho drops the
+  connection over one that it dislikes, at each redelivery. Its parsing was also a third of the daemon's time.
+- A message over `max_packet` keeps its head, which has the topic and the id. The rest is never stored.
 - Reading pauses while `MAX_BACKLOG_BYTES` wait.
 """
 
@@ -17,15 +19,50 @@ import time
 from collections import deque
 from contextlib import suppress
 
+from msgspec import Struct
+
+from ruld.wire.messages import Incoming
+
 MAX_BACKLOG_BYTES = 32 << 20
 CHUNK_BYTES = 256 << 10
-BYTES_PER_OBJECT = 64  # what Python adds to each waiting packet
+BYTES_PER_OBJECT = 96  # what Python adds to each waiting packet
 PUBLISH = 3
+MALFORMED = (IndexError, ConnectionError)
 WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
-def _length_field(length: int) -> bytes:
-    return bytes([length]) if length < 128 else bytes([length & 127 | 128]) + _length_field(length >> 7)
+def _variable_integer(data: bytes, at: int) -> tuple[int, int]:
+    """Its value and where it ends. IndexError means that the data ends first."""
+    value = 0
+    for shift in (0, 7, 14, 21):
+        digit = data[at]
+        value, at = value | (digit & 127) << shift, at + 1
+        if digit < 128:
+            return value, at
+    raise ConnectionError("the broker sent something that is not MQTT")
+
+
+class Publish(Struct, frozen=True, gc=False):
+    """A PUBLISH packet as it came (MQTT 5, section 3.3)."""
+
+    first_byte: int
+    body: bytes
+    arrived: float
+
+    def open(self, has_properties: bool) -> tuple[Incoming, int | None]:
+        """The message, and the packet id to acknowledge. Raises one of MALFORMED."""
+        body, packet_id, qos = self.body, None, self.first_byte >> 1 & 3
+        at = 2 + (body[0] << 8 | body[1])
+        topic = body[2:at].decode(errors="backslashreplace")
+        if qos > 1:
+            raise ConnectionError("the broker sent QoS 2 to a subscription at QoS 1")
+        if qos:
+            packet_id, at = body[at] << 8 | body[at + 1], at + 2
+        if has_properties:
+            length, at = _variable_integer(body, at)
+            at += length
+        retained, redelivered = bool(self.first_byte & 1), bool(self.first_byte & 8)
+        return Incoming(topic, body[at:], self.arrived, retained, redelivered), packet_id
 
 
 class PacketSocket:
@@ -35,8 +72,7 @@ class PacketSocket:
         self._unframed = b""
         self._to_discard = 0
         self._controls: list[bytes] = []
-        self._messages: deque[bytes] = deque()
-        self.arrivals: deque[float] = deque()  # a time for each message, which its receiver takes out
+        self._messages: deque[Publish] = deque()
         self._backlog_bytes = 0
         self._released = io.BytesIO()
         self._released_size = 0
@@ -92,42 +128,37 @@ class PacketSocket:
         data = self._unframed + data[discarded:]
         start, size, now = 0, len(data), time.time()
         while start < size:
-            body, length, shift, more = start + 1, 0, 0, 128
-            while more and body < size:
-                if shift > 21:
-                    raise ConnectionError("the broker sent something that is not MQTT")
-                length |= (data[body] & 127) << shift
-                more = data[body] & 128
-                body, shift = body + 1, shift + 7
-            end = body + min(length, self._max_packet)
-            if more or end > size:
+            try:
+                length, body = _variable_integer(data, start + 1)
+            except IndexError:
                 break
-            if length > self._max_packet:
-                packet = data[start : start + 1] + _length_field(self._max_packet) + data[body:end]
-                self._to_discard = max(0, body + length - size)
+            end = body + min(length, self._max_packet)
+            if end > size:
+                break
+            if data[start] >> 4 == PUBLISH:
+                self._messages.append(Publish(data[start], data[body:end], now))
+                self._backlog_bytes += end - body + BYTES_PER_OBJECT
+            elif length <= self._max_packet:
+                self._controls.append(data[start:end])
             else:
-                packet = data[start:end]
-            if packet[0] >> 4 == PUBLISH:
-                self._messages.append(packet)
-                self.arrivals.append(now)
-                self._backlog_bytes += len(packet) + BYTES_PER_OBJECT
-            else:
-                self._controls.append(packet)
+                raise ConnectionError("the broker sent something that is not MQTT")
             start = body + length
         self._unframed = data[start:]
+        self._to_discard += max(0, start - size)
 
-    def release(self, max_messages: int = 0, max_bytes: int = 0) -> None:
-        """Show paho every control packet, then the oldest messages until a limit is reached."""
-        packets, self._controls = [self._released.read(), *self._controls], []
-        for _ in range(min(max_messages, len(self._messages))):
-            packet = self._messages.popleft()
-            packets.append(packet)
-            self._backlog_bytes -= len(packet) + BYTES_PER_OBJECT
-            max_bytes -= len(packet)
-            if max_bytes <= 0:
-                break
-        data = b"".join(packets)
+    def release(self) -> None:
+        """Show paho the packets that are not messages."""
+        data, self._controls = b"".join([self._released.read(), *self._controls]), []
         self._released, self._released_size = io.BytesIO(data), len(data)
+
+    def take(self, max_messages: int, max_bytes: int) -> list[Publish]:
+        """The oldest messages, until either limit is reached."""
+        taken: list[Publish] = []
+        enough = self._backlog_bytes - max_bytes
+        while self._messages and len(taken) < max_messages and self._backlog_bytes > enough:
+            taken.append(message := self._messages.popleft())
+            self._backlog_bytes -= len(message.body) + BYTES_PER_OBJECT
+        return taken
 
     def flush(self) -> None:
         """Send what the kernel will take."""

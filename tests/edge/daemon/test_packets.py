@@ -30,8 +30,11 @@ class Wire:
             self.broker.sendall(data[start : start + chunk])
             self.packets.fill()
 
-    def released(self, messages=10**6, size=10**9):
-        self.packets.release(messages, size)
+    def taken(self, messages=10**6, size=10**9):
+        return b"".join(publish(message.body) for message in self.packets.take(messages, size))
+
+    def released(self):
+        self.packets.release()
         return self.packets.recv(10**9) if self.packets.has_released else b""
 
     def __enter__(self):
@@ -49,15 +52,16 @@ def test_any_chunking_gives_controls_first_then_messages_in_order_cut_to_the_lim
     with Wire(max_packet=300) as wire:
         wire.deliver(b"".join(PUBACK if body is None else publish(body) for body in bodies), chunk)
         messages = b"".join(publish(body[:300]) for body in bodies if body is not None)
-        assert wire.released() == PUBACK * bodies.count(None) + messages
+        assert wire.released() == PUBACK * bodies.count(None)
+        assert wire.taken() == messages
 
 
-def test_a_release_stops_at_either_limit():
+def test_a_batch_stops_at_either_limit():
     message = publish(b"x" * 100)
     with Wire(max_packet=300) as wire:
         wire.deliver(message * 10)
-        assert wire.released(messages=2) == message * 2
-        assert wire.released(size=250) == message * 3
+        assert wire.taken(messages=2) == message * 2
+        assert wire.taken(size=500) == message * 3
         assert wire.packets.backlog == 5
 
 
@@ -67,9 +71,9 @@ def test_reading_pauses_while_the_backlog_is_full_and_loses_nothing(monkeypatch)
     with Wire(max_packet=300) as wire:
         wire.deliver(message * 30, chunk=len(message))
         assert wire.packets.backlog < 10
-        received = wire.released()
+        received = wire.taken()
         wire.packets.fill()
-        assert received + wire.released() == message * 30
+        assert received + wire.taken() == message * 30
 
 
 def test_what_the_kernel_will_not_take_is_sent_later_in_order():

@@ -1,13 +1,16 @@
 import csv
 import io
+import json
 import re
 import subprocess
 from pathlib import Path
 
 import pytest
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 
 from ruld.daemon.journal import Journal
-from tests.support.daemon import RULD
+from tests.support.daemon import RULD, reading
 from tests.support.mosquitto import KEEP_BACKLOG, Collector, wait_until
 
 
@@ -73,6 +76,20 @@ def test_bad_and_huge_payloads_are_rejected_without_being_held_and_the_stream_go
     reasons = [rejection["reason"] for rejection in client.wait_for("ruld/test/rejected", 4)]
     assert reasons == ["malformed", "malformed", "malformed", "too_large"]
     assert peak_megabytes(daemon) - before < 24
+
+
+def test_properties_qos_and_the_retain_flag_do_not_change_how_a_reading_is_read(rig):
+    broker = rig.broker()
+    client = rig.client(broker)
+    payloads = [json.dumps(reading(rig.spec, rig.life, cycle)) for cycle in (1, 2, 3, 4)]
+    client.publish("engines/é 1/cycle", payloads[0], retain=True)
+    client.flush()
+    rig.daemon(broker).start()
+    properties = Properties(PacketTypes.PUBLISH)
+    properties.UserProperty = [("note", "\ufeff" + "x" * 300)]  # paho itself cannot read this one back
+    for qos in (0, 1, 2):
+        client.client.publish("engines/é 1/cycle", payloads[qos + 1], qos, properties=properties)
+    rig.expect(client, "é 1", 1, 2, 3, 4)
 
 
 def peak_megabytes(daemon):
