@@ -40,6 +40,7 @@ class EngineView(NamedTuple):
     stale: bool
     last_seen: float | None  # when the newest reading was measured, in seconds since the epoch
     young_distance: float | None
+    renewed: bool = False  # overhauled since its estimate, with no reading of the new life yet
 
 
 class Fleet:
@@ -69,9 +70,9 @@ class Fleet:
             estimate, alert = tracked.estimate, tracked.alert
             if (alert.event != "retire") if alert else estimate:
                 level, stale = (alert.level, alert.stale) if alert else (None, False)
-                views.append(
-                    EngineView(tracked.id, estimate, level, stale, tracked.last_seen, tracked.young_distance)
-                )
+                renewed = bool(alert and estimate and alert.life > estimate.life)
+                seen, distance = tracked.last_seen, tracked.young_distance
+                views.append(EngineView(tracked.id, estimate, level, stale, seen, distance, renewed))
         return views
 
     def add(self, engine_id: str, reading: Reading, again: bool) -> None:

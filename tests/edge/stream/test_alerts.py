@@ -85,7 +85,9 @@ def test_a_rebuild_never_lowers_an_alert_but_a_clean_reading_does(critical):
 def test_an_overhaul_clears_the_alert_at_once(critical):
     (alert,) = critical.send(event("overhaul", 40)).alerts
     assert (alert["level"], alert["life"], alert["reason"]) == ("ok", 2, "overhauled at cycle 40")
+    assert critical.processor.views()[0].renewed
     assert not critical.send(reading(1, seed=1)).alerts
+    assert not critical.processor.views()[0].renewed
 
 
 def test_an_overhaul_record_that_explains_a_restart_clears_the_alert(critical):
