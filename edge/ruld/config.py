@@ -1,6 +1,5 @@
-"""The daemon's settings: flags, then RULD_* variables, then a TOML file."""
+"""The daemon's settings."""
 
-import difflib
 import logging
 import os
 import re
@@ -8,34 +7,17 @@ import socket
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
-from pydantic_core import ErrorDetails
-from pydantic_settings import (
-    BaseSettings,
-    EnvSettingsSource,
-    SettingsConfigDict,
-    SettingsError,
-    TomlConfigSettingsSource,
-)
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ruld.core.settings import AlertSettings, Limits
 from ruld.errors import UserError
+from ruld.layers import ENV_PREFIX, load_layers
 from ruld.wire.address import BrokerAddress
 from ruld.wire.feeds import FeedSettings
 from ruld.wire.topics import ENGINE, TopicSettings
 
 log = logging.getLogger(__name__)
-
-ENV_PREFIX = "RULD_"
-PATH_KEYS = ("model", "state_dir", "engine_cache", "password_file", "ca_file", "cert_file", "key_file")
 
 UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111
 
@@ -142,58 +124,7 @@ class Settings(BaseSettings):
 def load_settings(config_path: Path | None = None, **flags: Any) -> Settings:
     """A flag that is None was not given."""
     _warn_of_unknown_variables()
-    from_file = _read_file(config_path) if config_path else {}
-    given = {name: value for name, value in flags.items() if value is not None}
-    try:
-        return Settings(**_overlay(_overlay(from_file, EnvSettingsSource(Settings)()), given))
-    except SettingsError as error:
-        raise UserError(f"bad {ENV_PREFIX}* variable: {error}") from None
-    except ValidationError as error:
-        where = f" (from flags, {ENV_PREFIX}* variables and {config_path})" if config_path else ""
-        raise UserError(f"bad settings{where}: {'; '.join(map(_describe, error.errors()))}") from None
-
-
-def _read_file(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise UserError(f"there is no config file at {path}")
-    try:
-        table = TomlConfigSettingsSource(Settings, path).toml_data
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from error
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not valid TOML: {error}") from error
-    if reserved := [key for key in table if key.startswith("_")]:  # BaseSettings would obey these
-        raise UserError(f"{path}: {reserved[0]}: unknown key")
-    # A path in the file is relative to the file, wherever the daemon is started.
-    for section in (table, table.get("tls")):
-        for key in PATH_KEYS:
-            if isinstance(section, dict) and isinstance(value := section.get(key), str) and value[:1] != "~":
-                section[key] = path.absolute().parent / value
-    return table
-
-
-def _overlay(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
-    merged = dict(lower)
-    for key, value in upper.items():
-        both_tables = isinstance(value, dict) and isinstance(lower.get(key), dict)
-        merged[key] = _overlay(lower[key], value) if both_tables else value
-    return merged
-
-
-def _describe(problem: ErrorDetails) -> str:
-    """Never quotes the value: it may be a secret under the wrong key."""
-    key = ".".join(map(str, problem["loc"]))
-    message = problem["msg"].removeprefix("Value error, ")
-    if problem["type"] == "extra_forbidden":
-        tables = {
-            name: getattr(field.annotation, "model_fields", ())
-            for name, field in Settings.model_fields.items()
-        }
-        known = [*tables, *(f"{table}.{name}" for table, names in tables.items() for name in names)]
-        message = "unknown key" + "".join(
-            f" (did you mean {k}?)" for k in difflib.get_close_matches(key, known, 1)
-        )
-    return f"{key}: {message}" if key else message
+    return load_layers(Settings, config_path, flags)
 
 
 def _warn_of_unknown_variables() -> None:

@@ -61,6 +61,12 @@ class Daemon:
                 raise
         return self
 
+    def refusal(self, launcher=RULD):
+        """Start it where it must not run, and return what it said."""
+        assert self.start(wait=False, launcher=launcher).process.wait(PATIENCE) == 1
+        assert "Traceback" not in self.log
+        return self.log
+
     @property
     def log(self):
         return self._log_path.read_text(errors="replace")

@@ -7,14 +7,7 @@ import subprocess
 import pytest
 
 from tests.support.daemon import RULD
-from tests.support.mosquitto import PATIENCE
 from tests.support.relay import PUBACK, Relay, kind
-
-
-def refusal(daemon, launcher=RULD):
-    assert daemon.start(wait=False, launcher=launcher).process.wait(PATIENCE) == 1
-    assert "Traceback" not in daemon.log
-    return daemon.log
 
 
 def limit_file_size(daemon, size):
@@ -64,7 +57,7 @@ def test_a_read_only_or_corrupt_journal_is_refused_and_left_as_it_is(rig):
 
     for damaged in (random.Random(0).randbytes(len(sound)), sound[: len(sound) // 2]):
         journal.write_bytes(damaged)
-        assert str(journal) in refusal(daemon)
+        assert str(journal) in daemon.refusal()
         assert journal.read_bytes() == damaged
 
     journal.write_bytes(sound)
@@ -72,14 +65,14 @@ def test_a_read_only_or_corrupt_journal_is_refused_and_left_as_it_is(rig):
     bound_by_permissions = ("setpriv", "--bounding-set=-dac_override") if os.geteuid() == 0 else ()
     if bound_by_permissions and not shutil.which("setpriv"):
         pytest.skip("root ignores permissions, and setpriv is not there to change that")
-    assert str(journal) in refusal(daemon, (*bound_by_permissions, *RULD))
+    assert str(journal) in daemon.refusal((*bound_by_permissions, *RULD))
     assert journal.read_bytes() == sound
 
 
 def test_a_second_daemon_on_one_folder_is_refused_and_the_first_is_undisturbed(rig):
     broker = rig.broker()
     client, first = rig.client(broker), rig.daemon(broker).start()
-    assert str(first.state_dir) in refusal(rig.daemon(broker))
+    assert str(first.state_dir) in rig.daemon(broker).refusal()
     rig.round_trip(client, "1", 1)
     assert [status["state"] for status in client.payloads(first.status_topic)] == ["online"]
 
