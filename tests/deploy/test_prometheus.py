@@ -35,27 +35,29 @@ def test_the_daemons_metrics_pass_promtool_and_follow_its_engines(tmp_path, bund
         Daemon(tmp_path, broker) as daemon,
         Collector(broker, "engines/+/rul") as client,
     ):
-        for engine in ("kept", "retired"):
+        for engine in ("kept", "overhauled", "retired"):
             client.publish(f"engines/{engine}/cycle", reading(bundle.spec, life, 1))
         client.publish("engines/kept/cycle", "{")
         client.publish("engines/lost/cycle", reading(bundle.spec, life, 1) | {"setting_1": 500})
         [estimate], _ = client.wait_for("engines/kept/rul"), client.wait_for("engines/lost/rul")
         assert 'engine="retired"' in daemon.metrics()
+        client.publish("engines/overhauled/event", {"event": "overhaul", "cycle": 1})
         client.publish("engines/retired/event", {"event": "retire"})
         wait_until(lambda: 'engine="retired"' not in daemon.metrics())
         text = daemon.metrics()
         daemon.stop()
         daemon.start()
-        restored = wait_until(lambda: "\nruld_engines 2\n" in (scraped := daemon.metrics()) and scraped)
+        restored = wait_until(lambda: "\nruld_engines 3\n" in (scraped := daemon.metrics()) and scraped)
     promtool("check", "metrics", text=text)
     samples = dict(line.rsplit(" ", 1) for line in text.splitlines() if not line.startswith("#"))
     assert all(name.startswith("ruld_") for name in samples)
     expected = {
         'ruld_rul_cycles{engine="kept"}': estimate["rul"],
         'ruld_health{engine="lost"}': 3,
+        'ruld_health{engine="overhauled"}': 3,
         'ruld_rejections_total{reason="malformed"}': 1,
         'ruld_rejections_total{reason="conflict"}': 0,
-        "ruld_readings_total": 3,
+        "ruld_readings_total": 4,
         "ruld_unknown_regime_readings_total": 1,
         "ruld_batch_messages_count": float(samples["ruld_latency_seconds_count"]),
         "ruld_online": 1,

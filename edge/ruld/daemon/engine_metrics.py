@@ -13,7 +13,7 @@ from ruld.core.alerts import SENSOR_FAULTS
 from ruld.core.estimates import HEALTH
 from ruld.core.fleet import EngineView
 from ruld.core.levels import LEVELS
-from ruld.core.urgency import Priority, current_health, priority_of, urgency
+from ruld.core.urgency import Priority, judge
 
 
 class Sample(NamedTuple):
@@ -67,16 +67,14 @@ def render_fleet(views: Sequence[EngineView], most_engines: int, whole: bool) ->
 
 
 def _sample(view: EngineView) -> Sample:
-    estimate, level = view.estimate, view.level or "ok"
-    last_health = estimate.health if estimate else "unknown"
-    priority = priority_of(last_health, level, view.stale)
-    health = current_health(last_health, view.stale)
+    level = view.level or "ok"
+    priority, health, urgency = judge(view.estimate, level, view.stale, view.renewed)
+    estimate = None if view.renewed and level == "ok" else view.estimate
     rul, low, high = (estimate.rul, estimate.rul_low, estimate.rul_high) if estimate else (None, None, None)
-    rank = round(urgency(priority, low), 6)
     if health == "unknown" or rul is None or low is None or high is None:
         rul = low = high = nan
     return Sample(
-        rank,
+        round(urgency, 6),
         rul,
         low,
         high,

@@ -17,7 +17,7 @@ def listening(
 
     def on_message(message: MQTTMessage) -> None:
         with suppress(UnicodeDecodeError):  # a topic that is not UTF-8 would end the thread
-            take(message.topic, message.payload)
+            take(message.topic, bytes(message.payload))
 
     client = connect(settings, on_message, filters)
     try:

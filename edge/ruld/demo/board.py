@@ -13,7 +13,7 @@ import msgspec
 
 from ruld.config import Settings
 from ruld.core.alerts import Alert, Estimate
-from ruld.core.urgency import Priority, current_health, priority_of, urgency
+from ruld.core.urgency import Priority, judge
 from ruld.wire.topics import INSTANCE, Topics
 
 Message = TypeVar("Message")
@@ -34,26 +34,17 @@ class Row:
     alert: Alert | None
     age: float | None  # seconds
     silent: bool
-
-    @property
-    def priority(self) -> Priority:
-        return priority_of(self._last_health, self.alert.level if self.alert else "ok", self.silent)
-
-    @property
-    def urgency(self) -> float:
-        return urgency(self.priority, self.estimate.rul_low if self.estimate else None)
+    priority: Priority
+    health: str
+    urgency: float
 
     @property
     def figures(self) -> tuple[float, float, float] | None:
         """The estimate with its low and high ends, if it may still be believed."""
-        if self.estimate is None or current_health(self._last_health, self.silent) == "unknown":
+        if self.estimate is None or self.health == "unknown":
             return None
         rul, low, high = self.estimate.rul, self.estimate.rul_low, self.estimate.rul_high
         return None if rul is None or low is None or high is None else (rul, low, high)
-
-    @property
-    def _last_health(self) -> str:
-        return self.estimate.health if self.estimate else "unknown"
 
 
 @dataclass
@@ -103,8 +94,11 @@ class Board:
     def _row(self, engine: str, heard: _Heard, now: float, unwatched: bool) -> Row:
         age = None if heard.measured is None else max(now - heard.measured, 0)
         too_old = age is not None and age > self._stale_after
-        silent = unwatched or too_old or (heard.alert is not None and heard.alert.stale)
-        return Row(engine, heard.estimate, heard.alert, age, silent)
+        estimate, alert = heard.estimate, heard.alert
+        silent = unwatched or too_old or (alert is not None and alert.stale)
+        renewed = alert is not None and estimate is not None and alert.life > estimate.life
+        verdict = judge(estimate, alert.level if alert else "ok", silent, renewed)
+        return Row(engine, estimate, alert, age, silent, *verdict)
 
     def _take_status(self, instance: str, payload: bytes) -> None:
         if payload:

@@ -95,6 +95,7 @@ class Player:
 
     def _play(self, runs: Iterator[Run], head_start: float) -> Iterator[list[Message]]:
         previous = None
+        opening: list[Message]
         for run in runs:
             self._failures[run.engine, run.life] = run.failure_cycle
             if previous:

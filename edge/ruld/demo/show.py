@@ -25,14 +25,14 @@ def run_demo(data: Path | None, model: str | None, seconds: float | None) -> Non
     spec = load_bundle(Path(model).expanduser() if model else None).spec
     if data:
         player = Player(recorded_lanes(data, spec), spec)
-        title = f"Replaying {printable(data.name)}: cycles left, as estimated and in truth"
+        title = f"Replaying {printable(data.name)}: cycles left, as estimated and in truth. Ctrl-C stops."
     else:
         player = Player(simulated_lanes(spec), spec)
-        title = "A simulated fleet, not real engines: cycles left, as estimated and in truth"
+        title = "A simulated fleet: cycles left, as estimated and in truth. Ctrl-C stops."
     broker = start_broker()
     settings = Settings.model_construct(broker=broker, protocol="3.1.1")  # ignores RULD_* variables
     board, metrics_port = Board(settings), free_port()
-    log.info("broker %s, metrics http://%s:%d/metrics; Ctrl-C stops", broker, LOOPBACK, metrics_port)
+    log.info("broker %s, metrics http://%s:%d/metrics", broker, LOOPBACK, metrics_port)
     with (
         listening(settings, board.filters, board.take) as client,
         real_daemon(broker, metrics_port, model) as check_daemon,

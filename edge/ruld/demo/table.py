@@ -49,7 +49,7 @@ def fleet_table(
     if truth:
         shown = sorted(shown, key=lambda row: (len(row.engine), row.engine))
     full_scale = max((row.figures[2] for row in rows if row.figures), default=1) or 1
-    bar_width = 12 if width < NARROW else 24
+    bar_width = 12 if width < NARROW else 20
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, expand=True)
     table.add_column("Engine", no_wrap=True, max_width=LONGEST_NAME)
     for heading in ("Cycle", "Left", "90% range", "Truth" if truth else "Age"):
@@ -121,12 +121,13 @@ def _bar(row: Row, full_scale: float, width: int) -> str:
     if row.figures is None:
         return ""
     low, high = (round(width * min(max(end / full_scale, 0), 1)) for end in row.figures[1:])
+    low = min(low, width - 1)
     return "█" * low + "░" * max(high - low, 1)
 
 
 def _notes(row: Row) -> str:
     notes = ["silent"] if row.silent and row.priority != Priority.SILENT else []
-    if row.alert and row.alert.event:
+    if row.alert and row.alert.event and row.priority >= Priority.SILENT:
         notes.append(row.alert.reason)
     if row.estimate:
         notes += row.estimate.flags

@@ -89,3 +89,11 @@ def test_a_large_fleet_fits_the_screen_and_is_counted_whole(board, estimate):
     assert "zz-blind" in screen
     assert "1 unknown, 500 ok" in screen
     assert "1 of 2 daemons online: b is lost" in screen
+
+
+def test_an_overhauled_engine_is_judged_by_its_new_life_alone(board, estimate, alert):
+    hear(board, "rul", estimate("a", 10))
+    hear(board, "alert", alert("a", "ok", life=2, event="overhaul", reason="overhauled at cycle 40"))
+    assert lines(board) == ["engine a: cycle 40, no estimate, silent; overhauled at cycle 40"]
+    hear(board, "rul", estimate("a", 120, life=2, cycle=1))
+    assert lines(board) == ["engine a: cycle 1, 120 left (115 to 125), ok"]

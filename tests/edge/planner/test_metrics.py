@@ -66,6 +66,12 @@ def test_unknown_and_silent_engines_never_look_healthy(estimate):
     assert [int(value) for value in metrics["ruld_urgency"].values()] == [0, 4, 2, 5, 4]
 
 
+def test_an_overhaul_clears_all_that_was_said_of_the_life_before(estimate):
+    metrics = scrape([view(estimate("a", 10, flags=("stuck:sensor_2",)))._replace(renewed=True)])
+    names = ("urgency", "rul_cycles", "health", "cycle", "faulty_sensors")
+    assert [metrics[f"ruld_{name}"]["a"] for name in names] == [2, None, 3, None, 0]
+
+
 def test_past_the_cap_the_most_urgent_are_listed_and_all_are_counted(estimate):
     views = [view(estimate(f"well-{n}", 125 - n)) for n in range(20)]
     views += [
