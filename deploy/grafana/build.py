@@ -5,6 +5,7 @@ from pathlib import Path
 from grafana_foundation_sdk.builders.common import TableSortByFieldState
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.common import LineInterpolation
+from grafana_foundation_sdk.models.dashboard import VariableOption
 
 from deploy.grafana.panels import (
     PRIORITY_COLOURS,
@@ -32,9 +33,8 @@ ANSWERING = f"(group by (instance) (ruld_engines{GATEWAYS}) or 0 * group by (ins
 
 
 def gateway_variable():
-    return (
-        label_variable("gateway", 'up{job="ruld"}', "instance").multi(True).include_all(True).all_value(".+")
-    )
+    variable = label_variable("gateway", 'up{job="ruld"}', "instance").multi(True).include_all(True)
+    return variable.all_value(".+").current(VariableOption(text="All", value="$__all"))
 
 
 def fleet():
@@ -64,7 +64,10 @@ def fleet():
         "Data age": f"time() - engine:ruld_last_seen_timestamp_seconds{GATEWAYS}",
     }
     worklist = listing("Worklist", {"engine": "Engine", "instance": "Gateway"}, columns, height=22)
-    worklist.description("Most urgent first. The engines of a gateway that is down stay, as silent or worse.")
+    worklist.description(
+        "Most urgent first. Low and High bound the 90% interval; near the model's cap, read them as "
+        "'at least'. The engines of a gateway that is down stay, as silent or worse."
+    )
     worklist.sort_by([TableSortByFieldState().display_name("Priority").desc(True)])
     colour_cells(worklist, "Priority", priorities())
     link_cells(worklist, "Engine", "ruld-engine", "engine")
@@ -89,6 +92,7 @@ def engine():
     style(band, "low", {"lineWidth": 0}, color=blue)
     style(band, "estimate", {"lineWidth": 2}, color=blue)
     urgency = f"max(engine:ruld_urgency{ENGINE})"
+    as_in_worklist = f"min(engine:ruld_rul_cycles{ENGINE})"
     levels = words(("ok", "green"), ("warning", "orange"), ("critical", "red"))
     steps = [
         chart("Priority", {"priority": f"floor({urgency})"})
@@ -99,7 +103,7 @@ def engine():
     ]
     panels = [
         figure("Priority", urgency).mappings(priorities()),
-        figure("Cycles left", rul).decimals(0).mappings([not_a_number("unknown")]),
+        figure("Cycles left", as_in_worklist).decimals(0).mappings([not_a_number("unknown")]),
         figure("Alert", f"max(ruld_alert_level{ENGINE})").mappings(levels),
         figure("Cycle", f"max(ruld_cycle{ENGINE})").unit("none"),
         figure("Data age", f"time() - max(engine:ruld_last_seen_timestamp_seconds{ENGINE})").unit("s"),

@@ -102,7 +102,7 @@ def listing(title, labels, columns, height):
     for step, options in (("merge", {}), ("organize", layout)):
         panel.with_transformation(schema.DataTransformerConfig(id_val=step, options=options))
     for heading in labels.values():
-        style(panel, heading, unit="string")  # or 017 would show as 17
+        style(panel, heading, {"filterable": True}, unit="string")  # or 017 would show as 17
     return panel.thresholds(thresholds())
 
 
@@ -137,6 +137,7 @@ def label_variable(name, selector, label):
 
 def page(uid, title, variable, since, panels):
     others = dashboard.DashboardLink("ruld").type(schema.DashboardLinkType.DASHBOARDS).tags(["ruld"])
+    others.placement(None)  # above the panels, where the SDK's default would hide the links in a menu
     source = dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
     board = dashboard.Dashboard(title).uid(uid).tags(["ruld"]).link(others).time(since, "now").refresh("1m")
     board.with_variable(source.current(schema.VariableOption(text="ruld", value="ruld-prometheus")))
