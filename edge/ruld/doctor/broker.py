@@ -32,7 +32,7 @@ def check_broker(settings: Settings) -> Iterator[Finding]:
     def keep(message: MQTTMessage) -> None:
         with suppress(UnicodeDecodeError):
             if message.topic in (topics.status, DROPPED):
-                retained[message.topic] = message.payload
+                retained[message.topic] = bytes(message.payload)
 
     try:
         client = connect(settings, keep, topics.filters)
