@@ -12,6 +12,8 @@ from ruld.backends.cpu import CpuBackend
 from ruld.backends.cuda import NoGpuError
 from ruld.backends.trt_engine import find_platform, open_engine
 from ruld.bundle import Bundle
+from ruld.config import load_settings
+from ruld.errors import UserError
 
 log = logging.getLogger(__name__)
 
@@ -63,18 +65,22 @@ def open_backend(bundle: Bundle, choice: Choice, cache_dir: Path) -> ChosenBacke
     return ChosenBackend(bundle, choice, cache_dir)
 
 
-def compile_where_possible(bundle: Bundle, cache_dir: Path) -> Path | None:
-    """Cache the bundle's engine if this machine has a GPU and TensorRT. A failure is only logged."""
+def compile_where_possible(bundle: Bundle, cache_dir: Path | None = None) -> Path | None:
+    """Cache the bundle's engine if this machine has a GPU and TensorRT. A failure is only logged.
+
+    By default it goes where a daemon with no config file would look for it.
+    """
     try:
         platform = find_platform()
+        cache_dir = cache_dir or load_settings().engine_cache_dir
         open_engine(platform, bundle, cache_dir, must_cache=True).close()
     except NoGpuError:
         return None
-    except BackendError as error:
-        log.warning("the bundle is complete, but has no TensorRT engine yet: %s", error)
+    except UserError as error:
+        log.warning("%s is complete, but has no TensorRT engine yet: %s", bundle.name, error)
         return None
     path = platform.engine_path(bundle, cache_dir)
-    log.info("its TensorRT engine is %s", path)
+    log.info("the TensorRT engine of %s is %s", bundle.name, path)
     return path
 
 
