@@ -19,6 +19,7 @@ from ruld.core.channels import canonical, fold
 LONGEST_TAG = 512
 CACHED_TAGS = 4096
 NOT_MEASURED = ("cycle", "engine", "time")
+_CYCLE_STAMP = ""  # holds the cycle tag's own time in a reading; no tag has an empty name
 
 # "tags.engine", or ["tags", "engine.id"] where a key holds a dot.
 KeyPath = Annotated[
@@ -66,6 +67,7 @@ class FeedSettings(BaseModel):
     tag_key: str = "id"
     value_key: str = "v"
     quality_key: str | None = None
+    time_key: str | None = None
     good_quality: tuple[bool | int | str, ...] = Field(default=(True, 192, "good"), min_length=1)
     tag_pattern: str | None = None
     tags: dict[str, Tag] = {}
@@ -147,7 +149,7 @@ class Feed:
         quality = self._settings.quality
         record_is_good = quality is None or _as_word(_require(record, quality, "quality")) in self._good
         readings: dict[str | None, dict[str, Any]] = {}
-        for name, value in self._entries(record):
+        for name, value, stamp in self._entries(record):
             engine = None
             if self._pattern:
                 if not (parts := self._pattern.fullmatch(name)) or not parts["tag"]:
@@ -163,12 +165,14 @@ class Feed:
             if channel in reading and reading[channel] != value:
                 raise _Misfit(f"{name} has two values in one record: a record must hold one cycle")
             reading[channel] = value
+            if channel == "cycle" and stamp:
+                reading[_CYCLE_STAMP] = stamp
         if not readings:
             raise _Misfit("no tag matches feed.tag_pattern" if self._pattern else "the record holds no tags")
         return readings
 
-    def _entries(self, record: Any) -> Iterator[tuple[str, Any]]:
-        """Tag names and values, from `{name: value}`, `{name: entry}` or `[entry]`."""
+    def _entries(self, record: Any) -> Iterator[tuple[str, Any, Any]]:
+        """Each tag's name, value and time, from `{name: value}`, `{name: entry}` or `[entry]`."""
         settings = self._settings
         values = _require(record, settings.values, "values")
         if isinstance(values, dict):
@@ -181,11 +185,11 @@ class Feed:
             if not isinstance(name, str) or not 0 < len(name) <= LONGEST_TAG:
                 raise _Misfit(f"a tag's name is not text of 1 to {LONGEST_TAG} characters")
             if not isinstance(entry, dict):
-                yield name, entry
+                yield name, entry, None
             elif settings.quality_key is None or _as_word(entry.get(settings.quality_key)) in self._good:
-                yield name, entry.get(settings.value_key)
+                yield name, entry.get(settings.value_key), entry.get(settings.time_key)
             else:
-                yield name, None
+                yield name, None, None
 
     def _find_tag(self, name: str) -> tuple[str, Tag | None]:
         """The tag's key in the reading, and its conversion if it is a listed measurement."""
@@ -215,7 +219,9 @@ class Feed:
             )
         reading["cycle"] = _whole(cycle)
         # Once set, the time is required: without it a delayed reading would look fresh.
-        time = _require(record, settings.time, "time") if settings.time else reading.get("time")
+        time = reading.pop(_CYCLE_STAMP, None) or (
+            _require(record, settings.time, "time") if settings.time else reading.get("time")
+        )
         if time is not None:
             reading["time"] = _as_number(time) or time
         return reading

@@ -40,8 +40,8 @@ def metric(engine, **fields):
     return {"name": "engine", "tags": {"engine": engine}, "fields": fields, "timestamp": NOON}
 
 
-def kepware(*tags):
-    values = [{"id": name, "v": value, "q": good, "t": 1} for name, value, good in tags]
+def kepware(*tags, measured=NOON * 1000 + 100):
+    values = [{"id": name, "v": value, "q": good, "t": measured} for name, value, good in tags]
     return {"timestamp": NOON * 1000 + 120, "values": values}
 
 
@@ -72,9 +72,16 @@ def test_kepware_splits_devices_and_drops_bad_values(bundle):
         ("Plant.C.Cycle", 0, False),
     )
     first, second, third = decode(bundle, shipped("kepware"), message)
-    assert first == ("017", 31, NOON + 0.12, {"T50": None, "T24": 642.5})
-    assert second == ("B", 4, NOON + 0.12, {"T50": 491.67})
+    assert first == ("017", 31, NOON + 0.1, {"T50": None, "T24": 642.5})
+    assert second == ("B", 4, NOON + 0.1, {"T50": 491.67})
     assert third.startswith("engine C has no cycle tag of good quality")
+
+
+@pytest.mark.parametrize(("measured", "time"), [((NOON - 10**6) * 1000, NOON - 10**6), (None, NOON + 0.12)])
+def test_kepware_dates_a_reading_by_its_cycle_tag_and_not_by_its_delivery(bundle, measured, time):
+    message = kepware(("P.A.Cycle", 1, True), measured=measured)
+    message["values"] += kepware(("P.A.T24", 640, True))["values"]
+    assert decode(bundle, shipped("kepware"), message) == [("A", 1, time, {"T24": 640})]
 
 
 def test_two_cycles_in_one_kepware_message_are_not_mixed(bundle):
