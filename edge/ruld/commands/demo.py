@@ -1,22 +1,28 @@
 """`ruld demo`"""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from ruld.commands.daemon_options import model_option
+from ruld.commands.table_options import table_options
 from ruld.commands.watch import seconds_option
+
+if TYPE_CHECKING:
+    from ruld.tables import Layout
 
 
 @click.command("demo")
 @click.option(
     "--data",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Replay this table in place of the simulated fleet.",
+    help="Replay this table in place of the simulated fleet. The options after --model say how to read it.",
 )
 @seconds_option
 @model_option
-def command(data: Path | None, seconds: float | None, model: str | None) -> None:
+@table_options
+def command(data: Path | None, seconds: float | None, model: str | None, layout: "Layout") -> None:
     """Watch a simulated fleet wear out, with no set-up.
 
     Starts a broker on loopback and the real daemon, and leaves nothing behind.
@@ -26,4 +32,4 @@ def command(data: Path | None, seconds: float | None, model: str | None) -> None
     with until_stopped():
         from ruld.demo.show import run_demo
 
-        run_demo(data, model, seconds)
+        run_demo(data, layout, model, seconds)

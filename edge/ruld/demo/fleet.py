@@ -11,11 +11,11 @@ import msgspec
 import numpy as np
 
 from ruld.core.alerts import Estimate
-from ruld.core.readings import Unusable
 from ruld.core.spec import ModelSpec
 from ruld.demo.simulation import simulate_life
-from ruld.errors import UserError
-from ruld.wire.topics import Topics, engine_id
+from ruld.tables import Layout, read_history
+from ruld.tables.addressing import require_topic_ids
+from ruld.wire.topics import Topics
 
 LANES = 10
 # How far through its life each lane's first engine is, so that all stages are on show from the start.
@@ -45,18 +45,16 @@ def simulated_lanes(spec: ModelSpec) -> list[Iterator[Run]]:
     return [lives(lane) for lane in range(LANES)]
 
 
-def recorded_lanes(path: Path, spec: ModelSpec) -> list[Iterator[Run]]:
+def recorded_lanes(path: Path, layout: Layout, spec: ModelSpec) -> list[Iterator[Run]]:
     """Each engine makes way for another when its rows run out."""
-    from ruld.tables import Layout, read_history
-
-    lives = read_history([path], Layout(), spec).lives
+    history = read_history([path], layout, spec)
+    require_topic_ids(history)
     left_at_end = _nasa_truth(path)
     engines: dict[str, list[Run]] = defaultdict(list)
-    for life in lives:
-        try:
-            runs = engines[engine_id(life.engine)]
-        except Unusable as why:
-            raise UserError(f"{path}: engine {life.engine!r} cannot be published: {why}") from None
+    for life in history.lives:
+        if not len(life.cycles):
+            continue
+        runs = engines[life.engine]
         failure = life.failure_cycle
         if failure is None and life.engine in left_at_end:
             failure = int(life.cycles[-1]) + left_at_end[life.engine]

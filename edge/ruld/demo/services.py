@@ -55,25 +55,15 @@ def real_daemon(broker: str, metrics_port: int, model: str | None) -> Iterator[C
         name: value for name, value in os.environ.items() if not name.startswith(SERVICE_VARIABLES)
     }
     with TemporaryDirectory(prefix="ruld-demo-") as folder, Path(folder, "log").open("wb") as log:
-        command = [
-            sys.executable,
-            "-m",
-            "ruld",
-            "run",
-            "--broker",
-            broker,
-            "--instance",
-            "demo",
-            "--backend",
-            "cpu",
-        ]
-        command += ["--state-dir", str(Path(folder, "state")), "--metrics-port", str(metrics_port)]
+        command = [sys.executable, "-m", "ruld.demo.tethered", "run", "--broker", broker, "--backend", "cpu"]
+        command += ["--instance", "demo", "--state-dir", folder, "--metrics-port", str(metrics_port)]
         process = subprocess.Popen(
             command + (["--model", model] if model else []),
             env=environment | {"RULD_PROTOCOL": "3.1.1"},
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
+            start_new_session=True,  # or Ctrl-C would stop it first, and the last table would show silence
         )
 
         def check() -> None:
@@ -84,8 +74,7 @@ def real_daemon(broker: str, metrics_port: int, model: str | None) -> Iterator[C
         try:
             yield check
         finally:
-            process.terminate()
             with suppress(subprocess.TimeoutExpired):
-                process.wait(PATIENCE)
+                process.communicate(timeout=PATIENCE)  # closes its input
             process.kill()
             process.wait()

@@ -1,6 +1,7 @@
 """The demo, from start to clean-up."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 from ruld.bundle import load_bundle
@@ -11,20 +12,21 @@ from ruld.demo.display import Display
 from ruld.demo.fleet import Player, recorded_lanes, simulated_lanes
 from ruld.demo.services import LOOPBACK, free_port, real_daemon, start_broker
 from ruld.errors import UserError
+from ruld.tables import Layout
 from ruld.terminal import printable, ticks
 
 log = logging.getLogger(__name__)
 
 CYCLE_SECONDS = 0.15
 START_SECONDS = 120
-LAST_ESTIMATES_SECONDS = 10
+ANSWER_SECONDS = 10
 POLL_SECONDS = 0.05
 
 
-def run_demo(data: Path | None, model: str | None, seconds: float | None) -> None:
+def run_demo(data: Path | None, layout: Layout, model: str | None, seconds: float | None) -> None:
     spec = load_bundle(Path(model).expanduser() if model else None).spec
     if data:
-        player = Player(recorded_lanes(data, spec), spec)
+        player = Player(recorded_lanes(data, layout, spec), spec)
         title = f"Replaying {printable(data.name)}: cycles left, as estimated and in truth. Ctrl-C stops."
     else:
         player = Player(simulated_lanes(spec), spec)
@@ -37,20 +39,31 @@ def run_demo(data: Path | None, model: str | None, seconds: float | None) -> Non
         listening(settings, board.filters, board.take) as client,
         real_daemon(broker, metrics_port, model) as check_daemon,
     ):
-        for _ in ticks(POLL_SECONDS, START_SECONDS):
-            check_daemon()
-            if "online" in board.daemons().values():
-                break
-        else:
+
+        def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
+            for _ in ticks(POLL_SECONDS, seconds):
+                check_daemon()
+                if condition():
+                    return True
+            return False
+
+        def play_a_cycle() -> bool:
+            messages = player.next_cycle()
+            for topic, payload in messages:
+                client.publish(topic, payload, qos=1)
+            return bool(messages)
+
+        def is_answered() -> bool:
+            return player.is_answered(row.estimate for row in board.rows(now=0))
+
+        if not wait_until(lambda: "online" in board.daemons().values(), START_SECONDS):
             raise UserError(f"the demo's daemon did not come online in {START_SECONDS} seconds")
+        play_a_cycle()  # the head starts, so that the first table has the whole fleet
+        wait_until(is_answered, ANSWER_SECONDS)
         with Display(board, client, title, player.truth) as display:
             for _ in ticks(CYCLE_SECONDS, seconds):
                 check_daemon()
                 display.refresh()
-                if not (messages := player.next_cycle()):
+                if not play_a_cycle():
                     break
-                for topic, payload in messages:
-                    client.publish(topic, payload, qos=1)
-            for _ in ticks(POLL_SECONDS, LAST_ESTIMATES_SECONDS):
-                if player.is_answered(row.estimate for row in board.rows(now=0)):
-                    break
+            wait_until(is_answered, ANSWER_SECONDS)

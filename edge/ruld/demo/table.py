@@ -49,7 +49,7 @@ def fleet_table(
     if truth:
         shown = sorted(shown, key=lambda row: (len(row.engine), row.engine))
     full_scale = max((row.figures[2] for row in rows if row.figures), default=1) or 1
-    bar_width = 12 if width < NARROW else 20
+    bar_width = 10 if width < NARROW else 20
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, expand=True)
     table.add_column("Engine", no_wrap=True, max_width=LONGEST_NAME)
     for heading in ("Cycle", "Left", "90% range", "Truth" if truth else "Age"):

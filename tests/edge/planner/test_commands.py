@@ -16,7 +16,7 @@ from ruld.backends.cpu import CpuBackend
 from ruld.core.estimator import Estimator, Origin
 from ruld.demo.simulation import simulate_life
 from tests.support.daemon import RULD, Daemon, reading
-from tests.support.mosquitto import PATIENCE, Collector, Mosquitto
+from tests.support.mosquitto import PATIENCE, Collector, Mosquitto, wait_until
 
 CONFIGS = Path(__file__).parents[3] / "configs"
 LINE = re.compile(r"engine (\S+): cycle (\d+), (\d+)\+? left \(\d+ to \d+\), truth (\d+), (\w+)")
@@ -55,13 +55,13 @@ def test_the_demo_prints_a_simulated_fleet_wearing_out_and_leaves_nothing(tmp_pa
 def test_on_a_terminal_the_demo_draws_a_table_and_ctrl_c_cleans_up(tmp_path):
     ours, theirs = pty.openpty()
     environment = os.environ | {"TMPDIR": str(tmp_path), "TERM": "xterm", "PYTHONIOENCODING": "utf-8"}
-    with started("demo", stdout=theirs, env=environment) as demo:
+    with started("demo", stdout=theirs, env=environment, start_new_session=True) as demo:
         os.close(theirs)
         screen = b""
         while b"sim-10" not in screen:
             screen += os.read(ours, 65536)
         [daemon] = psutil.Process(demo.pid).children()
-        demo.send_signal(signal.SIGINT)
+        os.killpg(demo.pid, signal.SIGINT)  # as a terminal does
         with suppress(OSError):  # how a terminal says that the other end has closed
             while drawn := os.read(ours, 65536):
                 screen += drawn
@@ -69,9 +69,19 @@ def test_on_a_terminal_the_demo_draws_a_table_and_ctrl_c_cleans_up(tmp_path):
         assert len(demo.stderr.readlines()) == 1
     os.close(ours)
     assert b"Truth" in screen
+    assert b"silent" not in screen
     assert screen.rfind(b"\x1b[?25h") > screen.rfind(b"\x1b[?25l")  # the cursor is back
     assert not daemon.is_running()
     assert not list(tmp_path.glob("[!.]*"))
+
+
+def test_the_daemon_does_not_outlive_a_demo_that_is_killed(tmp_path):
+    with started("demo", env=os.environ | {"TMPDIR": str(tmp_path)}) as demo:
+        demo.stdout.readline()
+        [daemon] = psutil.Process(demo.pid).children()
+        demo.kill()
+    with suppress(psutil.NoSuchProcess):
+        wait_until(lambda: daemon.status() == psutil.STATUS_ZOMBIE)
 
 
 def test_the_demo_replays_a_table_to_its_end(tmp_path, bundle):
@@ -81,8 +91,8 @@ def test_the_demo_replays_a_table_to_its_end(tmp_path, bundle):
         for cycle, values in enumerate(simulate_life(bundle.spec, engine)[:3].round(4), start=1)
     ]
     table = tmp_path / "fleet.csv"
-    table.write_text("\n".join([f"engine,cycle,RUL,{','.join(bundle.spec.channels)}", *rows]))
-    result = ruld("demo", "--data", table)
+    table.write_text("\n".join([f"engine,starts,RUL,{','.join(bundle.spec.channels)}", *rows]))
+    result = ruld("demo", "--data", table, "--cycle-column", "starts")
     assert result.returncode == 0, result.stderr
     assert "simulated" not in result.stdout
     assert ("012", "3", "97") in {(line[0], line[1], line[3]) for line in LINE.findall(result.stdout)}
