@@ -51,7 +51,7 @@ class Display:
     def _draw(self) -> None:
         connected = self._client.is_connected()
         rows = self._board.rows(time.time(), connected)
-        daemons = self._board.daemons() if connected else {"the broker": "out of reach"}
+        daemons = self._board.daemons() if connected else None
         if self._live:
             self._live.update(
                 fleet_table(rows, daemons, self._title, self._truth, self._console.size), refresh=True

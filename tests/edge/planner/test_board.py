@@ -91,6 +91,15 @@ def test_a_large_fleet_fits_the_screen_and_is_counted_whole(board, estimate):
     assert "1 of 2 daemons online: b is lost" in screen
 
 
+@pytest.mark.parametrize("width", [80, 120])
+def test_long_ids_and_many_flags_leave_room_for_the_reason(board, estimate, width):
+    flags = tuple(f"missing:sensor_{number}" for number in range(1, 13))
+    hear(board, "rul", *(estimate(f"{'long-' * 20}{number}", 120, flags=flags) for number in (901, 902)))
+    rows = [line for line in drawn(board, (width, 24)).splitlines() if line.startswith("long")]
+    assert [row.split()[0][-3:] for row in rows] == ["901", "902"]
+    assert all("115 to 125" in row and "12 channels" in row for row in rows)
+
+
 def test_an_overhauled_engine_is_judged_by_its_new_life_alone(board, estimate, alert):
     hear(board, "rul", estimate("a", 10))
     hear(board, "alert", alert("a", "ok", life=2, event="overhaul", reason="overhauled at cycle 40"))

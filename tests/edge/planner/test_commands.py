@@ -203,6 +203,8 @@ def test_watch_follows_a_broker_and_stops_trusting_a_daemon_that_is_lost(tmp_pat
             daemon.kill()
             assert watch.stdout.readline() == "0 of 1 daemons online: test is lost\n"
             assert watch.stdout.readline() == "engine 017: cycle 35, no estimate, silent\n"
+            broker.stop()
+            assert watch.stdout.readline() == "the broker is out of reach\n"
             watch.send_signal(signal.SIGINT)
             assert watch.communicate(timeout=PATIENCE) == ("", "")
             assert watch.returncode == 0
