@@ -38,16 +38,16 @@ print(json.dumps({**report, "held_closed": held.value}))
 
 
 @pytest.mark.parametrize(
-    ("version", "flag"), [("8.6", "EXPLICIT_BATCH"), ("10.3", "STRONGLY_TYPED"), ("11", "STRONGLY_TYPED")]
+    ("version", "flags"), [("8.6", ["EXPLICIT_BATCH"]), ("10.3", []), ("11", ["STRONGLY_TYPED"])]
 )
-def test_every_tensorrt_call_fits_the_real_signature(version, flag, tmp_path):
+def test_every_tensorrt_call_fits_the_real_signature(version, flags, tmp_path):
     printed = nvidia.run_with(f"tensorrt-{version}", "-m", "tests.support.nvidia.check_bindings", tmp_path)
     report = json.loads(printed)
     assert report["version"].startswith(version)
     assert report["mismatched"] == []
     assert report["unchecked"] == []
     assert not any(report["wrong_calls_accepted"])
-    assert report["flags"] == [flag]
+    assert report["flags"] == flags
     assert "no importer for this op; Error Code 1 in OnnxParser.parse" in report["refusal"]
 
 

@@ -33,9 +33,11 @@ def build_plan(tensorrt: TensorRT, onnx: bytes) -> bytes:
 
 
 def _network_flags(tensorrt: TensorRT) -> int:
-    """8.6 must be asked for an explicit batch. Later versions are held to the graph's own float32."""
-    flags = tensorrt.api.NetworkDefinitionCreationFlag
-    return 1 << int(flags.EXPLICIT_BATCH if tensorrt.version.startswith("8.") else flags.STRONGLY_TYPED)
+    """Each version's ordinary mode for ONNX. With no lower precision enabled, all keep to float32."""
+    flags, major = tensorrt.api.NetworkDefinitionCreationFlag, tensorrt.version.partition(".")[0]
+    if major == "10":
+        return 0
+    return 1 << int(flags.EXPLICIT_BATCH if major == "8" else flags.STRONGLY_TYPED)
 
 
 def _batch_profile(tensorrt: TensorRT, builder: Any, network: Any) -> Any:
