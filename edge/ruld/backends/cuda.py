@@ -55,7 +55,7 @@ class Gpu:
     def __init__(self) -> None:
         try:
             self._driver: Any = import_module("cuda.bindings.driver")
-        except ImportError as error:
+        except Exception as error:  # a half-installed one raises what its loader does
             raise NoGpuError(f"cuda-bindings, of the 'gpu' extra, cannot be imported: {error}") from error
         try:
             self._call("cuInit", 0)
@@ -136,7 +136,7 @@ class Gpu:
         try:
             status, *results = getattr(self._driver, function)(*arguments)
         except Exception as error:  # the bindings raise where the driver, or this function of it, is absent
-            raise BackendError(f"{function} failed: {error}") from error
+            raise BackendError(f"{function} failed: {str(error).rstrip('.')}") from error
         if status != self._driver.CUresult.CUDA_SUCCESS:
             raise BackendError(f"{function} failed: {status.name}")
         return results[0] if results else None

@@ -18,6 +18,10 @@ ERRORS_QUOTED = 3
 Result = TypeVar("Result")
 
 
+class NoTensorRTError(NoGpuError):
+    """Nobody meant this machine to use a GPU, unless it is a Jetson."""
+
+
 class TensorRT:
     def __init__(self, module: Any) -> None:
         self.api = module
@@ -73,7 +77,7 @@ def load_tensorrt() -> TensorRT:
         module = import_module("tensorrt")
     except Exception as error:  # a half-installed TensorRT raises what its loader does
         if isinstance(error, ModuleNotFoundError) and error.name == "tensorrt":
-            raise NoGpuError("TensorRT is not installed") from error
+            raise NoTensorRTError("TensorRT is not installed") from error
         raise BackendError(f"TensorRT is installed, but cannot be imported: {error}") from error
     return _wrap_once(module)
 

@@ -9,9 +9,16 @@ from ruld.doctor.broker import check_broker
 from ruld.doctor.disk import check_disk
 from ruld.doctor.findings import Finding
 from ruld.doctor.inference import check_gpu, check_model
+from ruld.doctor.metrics import check_metrics
 from ruld.errors import UserError
 
-CHECKS = {"broker": check_broker, "model": check_model, "disk": check_disk, "gpu": check_gpu}
+CHECKS = {
+    "broker": check_broker,
+    "metrics": check_metrics,
+    "model": check_model,
+    "disk": check_disk,
+    "gpu": check_gpu,
+}
 
 
 def examine(options: Mapping[str, Any], skip: Collection[str]) -> Iterator[Finding]:

@@ -15,7 +15,7 @@ CPUS = Path("/sys/devices/system/cpu")
 GPU_MENDS = {
     "libnvdla_compiler": "sudo apt install nvidia-l4t-dla-compiler",
     "cuda-bindings": "install ruld with its 'gpu' extra, and cuda-bindings of the driver's major version",
-    "installed": "on a Jetson, sudo apt install python3-libnvinfer, and make the virtual environment with "
+    "TensorRT": "on a Jetson, sudo apt install python3-libnvinfer, and make the virtual environment with "
     "--system-site-packages; elsewhere, pip install tensorrt",
     "": "check the NVIDIA driver, and that this user is in the groups video and render",
 }
@@ -35,8 +35,8 @@ def check_model(settings: Settings) -> Iterator[Finding]:
 
 
 def check_gpu(settings: Settings) -> Iterator[Finding]:
-    from ruld.backends.cuda import NoGpuError
     from ruld.backends.trt_engine import find_platform, open_cached
+    from ruld.backends.trt_library import NoTensorRTError
 
     if settings.backend == "cpu":
         yield Finding("gpu", "skip", 'backend = "cpu"')
@@ -47,7 +47,7 @@ def check_gpu(settings: Settings) -> Iterator[Finding]:
         mend = next(mend for word, mend in GPU_MENDS.items() if word in str(error))
         if settings.backend == "tensorrt":
             yield Finding("gpu", "fail", str(error), f'{mend}; or set backend = "auto"')
-        elif isinstance(error, NoGpuError) and not JETSON_RELEASE.exists():
+        elif isinstance(error, NoTensorRTError) and not JETSON_RELEASE.exists():
             yield Finding("gpu", "ok", f"{error}, so the CPU serves")
         else:
             yield Finding("gpu", "warn", f"{error}, so the CPU serves", mend)
@@ -66,11 +66,12 @@ def check_gpu(settings: Settings) -> Iterator[Finding]:
 
 
 def _check_cores() -> Iterator[Finding]:
-    """ONNX Runtime on Arm can index past its table of cores when some are off (its issues 24092, 24221)."""
+    """ONNX Runtime 1.23, the last for Python 3.10, indexes past its table of Arm cores when some are off."""
     try:
         online, present = ((CPUS / name).read_text().strip() for name in ("online", "present"))
     except OSError:
         return
     if platform.machine() == "aarch64" and online != present:
-        detail = f"only cores {online} of {present} are on, with which ONNX Runtime has been known to abort"
-        yield Finding("cpu", "warn", detail, "if it does, use nvpmodel to choose a mode with every core on")
+        detail = f"only cores {online} of {present} are on, which can make ONNX Runtime abort"
+        mend = "use the kit's service and `sudo ruld`, which hide the others, or turn all on with nvpmodel"
+        yield Finding("cpu", "warn", detail, mend)

@@ -3,6 +3,7 @@
 import json
 import platform
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,7 @@ from ruld.commands.doctor import command
 from ruld.daemon.database import FILE_NAME
 from ruld.demo.simulation import simulate_life
 from ruld.doctor import inference
+from ruld.doctor.broker import DROPPED
 from tests.support.daemon import Daemon, reading
 from tests.support.mosquitto import Collector, Mosquitto, wait_until
 
@@ -37,7 +39,7 @@ def doctor(broker, tmp_path, monkeypatch):
     def run(*flags, config=""):
         (tmp_path / "ruld.toml").write_text(config)
         flags = ["--config", tmp_path / "ruld.toml", "--state-dir", tmp_path / "state", *flags]
-        flags = ["--broker", broker.url, *map(str, flags)]
+        flags = ["--broker", broker.url, "--metrics-port", "0", *map(str, flags)]
         lines = CliRunner().invoke(command, flags, catch_exceptions=False)
         result = CliRunner().invoke(command, [*flags, "--json"], catch_exceptions=False)
         report = json.loads(result.stdout)
@@ -93,11 +95,11 @@ def test_a_login_is_tried_and_never_shown(doctor, tmp_path):
 def test_a_broker_that_has_dropped_messages_is_noticed(doctor, tmp_path):
     with Mosquitto(tmp_path, "max_queued_messages 1", "sys_interval 1") as lossy:
         Collector(lossy, "backlog").close()
-        with Collector(lossy) as publisher:
+        with Collector(lossy, DROPPED) as publisher:
             for _ in range(5):
                 publisher.publish("backlog", "reading")
-            publisher.flush()
-        wait_until(lambda: doctor("--broker", lossy.url, "--skip", "model")["broker"].status == "warn")
+            wait_until(lambda: any(publisher.payloads(DROPPED)))
+        assert doctor("--broker", lossy.url, "--skip", "model")["broker"].status == "warn"
 
 
 @pytest.mark.parametrize(
@@ -123,11 +125,14 @@ def test_a_running_daemon_is_not_disturbed_and_a_damaged_journal_not_touched(
     with Collector(broker, "engines/+/rul") as client, Daemon(tmp_path, broker, config=config) as daemon:
         client.publish("engines/1/cycle", reading(bundle.spec, life, 1))
         client.wait_for("engines/1/rul")
-        findings = doctor("--state-dir", daemon.state_dir, config=config)
+        place = ("--state-dir", daemon.state_dir, "--metrics-port", daemon.metrics_port)
+        findings = doctor(*place, config=config)
+        assert doctor(*place, "--instance", "second", "--skip", "model")["metrics"].status == "warn"
         client.publish("engines/1/cycle", reading(bundle.spec, life, 2))
         client.wait_for("engines/1/rul", cycle=2)
         assert daemon.stop() == 0
     assert "says online" in findings["daemon"].detail
+    assert "the daemon answers" in findings["metrics"].detail
     assert "a sound journal" in findings["disk"].detail
     assert broker.log.count(" as the-daemon ") == 1
 
@@ -141,6 +146,22 @@ def test_a_running_daemon_is_not_disturbed_and_a_damaged_journal_not_touched(
 def test_free_space_is_held_to_the_journals_limit(free_mb, status, doctor, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free_mb << 20))
     assert doctor()["disk"].status == status
+
+
+def test_the_metrics_address_is_tried(doctor):
+    with socket.create_server(("127.0.0.1", 0)) as held:
+        port = held.getsockname()[1]
+    assert doctor("--metrics-port", port, "--skip", "model")["metrics"].detail.endswith("is free")
+    assert failed(doctor("--metrics-port", port, config='metrics_host = "no..name"')) == ["metrics"]
+
+
+def test_a_missing_driver_is_not_blamed_on_tensorrt(doctor, gpu, monkeypatch):
+    def without_libcuda(flags):
+        raise RuntimeError("Ensure the NVIDIA display driver is installed.")
+
+    monkeypatch.setattr(gpu.driver, "_cuInit", without_libcuda)
+    finding = doctor()["gpu"]
+    assert (finding.status, finding.mend) == ("warn", inference.GPU_MENDS[""])
 
 
 def test_a_damaged_bundle_is_named(doctor, bundle, tmp_path):
