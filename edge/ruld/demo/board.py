@@ -88,7 +88,7 @@ class Board:
         with self._lock:
             unwatched = not connected or (bool(self._states) and "online" not in self._states.values())
             rows = [self._row(engine, heard, now, unwatched) for engine, heard in self._engines.items()]
-        in_service = (row for row in rows if not (row.alert and row.alert.event == "retire"))
+        in_service = (row for row in rows if not _is_retired(row.estimate, row.alert))
         return sorted(in_service, key=lambda row: (-row.urgency, row.engine))
 
     def _row(self, engine: str, heard: _Heard, now: float, unwatched: bool) -> Row:
@@ -122,6 +122,13 @@ class Board:
         heard.alert = (_decoded(payload, Alert) or heard.alert) if payload else None
         if not payload and heard.estimate is None:
             del self._engines[engine]
+
+
+def _is_retired(estimate: Estimate | None, alert: Alert | None) -> bool:
+    """An engine that was retired on one gateway may be running on another."""
+    if alert is None or alert.event != "retire":
+        return False
+    return estimate is None or (estimate.life, estimate.cycle) <= (alert.life, alert.cycle)
 
 
 def _is_superseded(estimate: Estimate, shown: Estimate | None) -> bool:

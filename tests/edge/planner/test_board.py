@@ -73,6 +73,12 @@ def test_retired_and_cleared_engines_go(board, estimate, alert):
     assert [row.engine for row in board.rows(NOON)] == ["kept"]
 
 
+def test_an_engine_that_runs_on_past_its_retirement_is_shown(board, estimate, alert):
+    hear(board, "alert", alert("moved", "ok", event="retire"))
+    hear(board, "rul", estimate("moved", 10, cycle=41))
+    assert [row.priority.name for row in board.rows(NOON)] == ["CRITICAL"]
+
+
 def test_ids_and_flags_stay_text(board, estimate):
     hear(board, "rul", estimate("[bold]:x:\x1b[2J", 10, flags=("[/]\n",)))
     for shown in (drawn(board, (120, 24)), lines(board)[0]):
