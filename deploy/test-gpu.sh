@@ -24,5 +24,5 @@ END
 
 "$python" -m venv --system-site-packages $venv
 $venv/bin/python -m pip install --quiet --upgrade pip
-$venv/bin/python -m pip install --quiet --editable '.[gpu,test]' "cuda-bindings==$cuda.*"
+$venv/bin/python -m pip install --quiet --ignore-installed --editable '.[gpu,test]' "cuda-bindings==$cuda.*"
 exec $venv/bin/python -m pytest tests/gpu

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ruld.config import Settings, load_settings
+from ruld.daemon.client import tls_context
 from ruld.doctor.broker import check_broker
 from ruld.doctor.disk import check_disk
 from ruld.doctor.findings import Finding
@@ -38,11 +39,13 @@ def examine(options: Mapping[str, Any], skip: Collection[str]) -> Iterator[Findi
 
 
 def _check_config(settings: Settings, source: object) -> Finding:
-    if settings.username:
-        try:
+    try:
+        if settings.username:
             settings.password()
-        except UserError as error:
-            return Finding("config", "fail", str(error), "make that file readable by the daemon's user")
+        if settings.address.tls:
+            tls_context(settings.tls)
+    except UserError as error:
+        return Finding("config", "fail", str(error), "put that file in place, readable by the daemon's user")
     if (file := settings.password_file) and file.stat().st_mode & stat.S_IROTH:
         return Finding("config", "warn", f"every user can read {file}", f"chmod o-r {file}")
     return Finding("config", "ok", f"{source}; instance {settings.instance}")

@@ -70,6 +70,12 @@ def test_a_bad_config_fails_without_being_quoted(config, doctor):
     assert failed(doctor(config=config)) == ["config"]
 
 
+def test_tls_files_are_read_even_without_a_broker(doctor):
+    findings = doctor("--broker", "mqtts://localhost", "--skip", "broker", config='tls.ca_file = "ca.pem"')
+    assert failed(findings) == ["config"]
+    assert "ca.pem" in findings["config"].detail
+
+
 def test_one_fault_hides_no_other(doctor, tmp_path):
     with Mosquitto(tmp_path) as stopped:
         pass
