@@ -1,6 +1,5 @@
 """`ruld export`: the journal as a table."""
 
-import sys
 from typing import Any
 
 import click
@@ -18,6 +17,7 @@ def command(engines: tuple[str, ...], **options: Any) -> None:
     from ruld.config import load_settings
     from ruld.daemon.journal import JournalReader
     from ruld.tables.exporting import export_tables
+    from ruld.tables.output import print_csv
     from ruld.tables.table import listed
 
     with JournalReader(load_settings(**options).state_dir) as journal:
@@ -26,6 +26,4 @@ def command(engines: tuple[str, ...], **options: Any) -> None:
             raise UserError(
                 f"{journal.path} has no engine {listed(absent)}. It has {listed(known) or 'none'}"
             )
-        for number, table in enumerate(export_tables(journal, list(set(engines)) or known)):
-            sys.stdout.buffer.write(table.write_csv(include_header=number == 0).encode())
-        sys.stdout.flush()
+        print_csv(export_tables(journal, list(set(engines)) or known))

@@ -1,6 +1,5 @@
 """`ruld predict`: the daemon's estimates for a table, with no broker."""
 
-import sys
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,17 +27,12 @@ def command(file: Path, model: Path | None, layout: "Layout") -> None:
     from ruld.backends.base import verify
     from ruld.backends.cpu import CpuBackend
     from ruld.bundle import load_bundle
-    from ruld.core.estimator import Estimator
     from ruld.tables import read_history
-    from ruld.tables.estimating import estimate_groups
-    from ruld.tables.results import estimates_table
+    from ruld.tables.output import print_csv
+    from ruld.tables.results import estimate_tables
 
     bundle = load_bundle(model)
     history = read_history([file], layout, bundle.spec)
     with closing(CpuBackend(bundle)) as backend:
         verify(backend, bundle)
-        groups = estimate_groups(history.lives, Estimator(bundle.spec, backend.infer))
-        for number, (lives, estimates) in enumerate(groups):
-            table = estimates_table(lives, estimates, bundle.name)
-            sys.stdout.buffer.write(table.write_csv(include_header=number == 0).encode())
-        sys.stdout.flush()
+        print_csv(estimate_tables(history.lives, bundle, backend.infer))

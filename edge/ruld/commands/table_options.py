@@ -35,6 +35,11 @@ _READING: dict[str, dict[str, Any]] = {
         "type": click.Choice([".", ","]),
         "help": "The decimal mark, where the file does not show it.",
     },
+    "date_order": {
+        "flag": "--date-order",
+        "type": click.Choice(["dmy", "mdy"]),
+        "help": "How to read 01/02/2027, where the file does not show it.",
+    },
     "sheet": {"flag": "--sheet", "metavar": "NAME", "help": "The sheet to read, in a workbook with several."},
     "max_gap": {
         "flag": "--max-gap",

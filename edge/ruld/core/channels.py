@@ -33,9 +33,12 @@ NASA_SETTINGS = ("setting_1", "setting_2", "setting_3")
 NASA_SENSORS = tuple(f"sensor_{number}" for number in range(1, len(_SYMBOLS) + 1))
 NASA_CHANNELS = NASA_SETTINGS + NASA_SENSORS
 
-_SENSOR = re.compile(r"(?:s|sm|sens|sensor(?:measurement|measure|reading|value)?)0*([1-9]\d{0,3})")
+_SENSOR = re.compile(
+    r"(?:s|sm|sen|sens|sensor(?:measurements?|measure|meas|reading|value|val|data)?)0*([1-9]\d{0,3})"
+)
 _SETTING = re.compile(
-    r"(?:os|op|opset|(?:op|oper|operation|operational|operating)?settings?)0*([1-9]\d{0,3})"
+    r"(?:os|op|settings?|(?:op|oper|operation|operational|operating)(?:set|settings?|cond|condition))"
+    r"0*([1-9]\d{0,3})"
 )
 _UNIT = re.compile(r"\s*(?:\([^()]*\)|\[[^\[\]]*\])\s*$")
 _WORDS = re.compile(r"[^\W_]+")
@@ -84,7 +87,12 @@ def is_turbofan(channels: Iterable[str]) -> bool:
 
 def label(name: str, among: Sequence[str] = NASA_CHANNELS) -> str:
     """The field's words for a channel. Pass the bundle's channels, since a pump's `P2` is no fan inlet."""
-    return _LABELS.get(canonical(name), name) if is_turbofan(among) else name
+    return _labels(tuple(among)).get(canonical(name), name)
+
+
+@lru_cache(maxsize=16)
+def _labels(channels: tuple[str, ...]) -> dict[str, str]:
+    return _LABELS if is_turbofan(channels) else {}
 
 
 class ChannelIndex:

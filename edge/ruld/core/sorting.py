@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from ruld.core.endings import MOST_LIVES
 from ruld.core.features import Origin
 from ruld.core.lives import MAX_GAP, Engine, Life
 from ruld.core.placement import Placement
@@ -30,7 +32,10 @@ class SortedRows:
 def sort_into_lives(
     cycles: np.ndarray, values: np.ndarray, events: Iterable[tuple[int, Event]] = (), max_gap: int = MAX_GAP
 ) -> SortedRows:
-    """Take one engine's rows in the order given. Each event comes with the row that it follows (or -1)."""
+    """Take one engine's rows in the order given. Each event comes with the row that it follows (or -1).
+
+    Raises Unusable past the limits on lives and events.
+    """
     after = defaultdict(list)
     for row, event in events:
         after[row].append(event)
@@ -41,13 +46,16 @@ def sort_into_lives(
 
     names = tuple(f"column {number}" for number in range(values.shape[1]))
     ledger, engine, refusals = MemoryLedger(), Engine("", 0), Bystander()
-    placement = Placement(ledger, refusals, ChannelMap(names), max_gap, max_cycles=len(cycles) + 1)
+    placement = _TablePlacement(ledger, refusals, ChannelMap(names), max_gap, max_cycles=len(cycles) + 1)
     for event in after.get(-1, ()):
         placement.apply(engine, event)
+    values = np.where(np.isnan(values), np.nan, values + 0.0)  # equal values get equal bytes
     for row, reading in enumerate(readings_from_rows(cycles, names, values, 0)):
         reading.received = row  # a table has no time of arrival but its order
         if not placement.extend(engine, reading) and not placement.is_repeat(engine, reading):
             placement.place(engine, reading)
+            limit_lives(len(engine.lives))
+        placement.seen.add((reading.cycle, reading.numbers))
         for event in after.get(row, ()):
             placement.apply(engine, event)
     placement.finish(engine)
@@ -59,6 +67,22 @@ def sort_into_lives(
         if life.count
     ]
     return SortedRows(lives, refusals.by_row)
+
+
+def limit_lives(count: int) -> None:
+    if count > MOST_LIVES:
+        raise Unusable("too_many_events", f"an engine may have {MOST_LIVES:,} lives")
+
+
+class _TablePlacement(Placement):
+    """Spares a row that has no twin the search of every earlier life."""
+
+    @cached_property
+    def seen(self) -> set[tuple[int, bytes]]:
+        return set()
+
+    def is_repeat(self, engine: Engine, reading: Reading) -> bool:
+        return (reading.cycle, reading.numbers) in self.seen and super().is_repeat(engine, reading)
 
 
 class MemoryLedger:

@@ -1,7 +1,7 @@
 """The one reader of users' tables: files in, lives out.
 
 A file crosses the package in one direction:
-    formats, delimited, header -> columns -> numbers, rows -> plausibility -> lives, outcomes
+    formats, delimited, header -> columns, nasa -> numbers, rows -> keys, plausibility -> lives, outcomes
 """
 
 from ruld.tables.estimating import estimate_lives

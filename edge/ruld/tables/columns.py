@@ -36,7 +36,7 @@ _USUAL_NAMES = {
     Role.ENGINE: (
         "engine",
         f"engine{_ID}|idengine|esn",
-        f"unit{_ID}|idunit",
+        f"(?:engine)?unit{_ID}|idunit",
         f"(?:asset|machine|equipment|device|motor|turbine|cell|battery){_ID}",
         "serial(?:no|nr|number)?",
         "id",
@@ -44,8 +44,9 @@ _USUAL_NAMES = {
     Role.CYCLE: (
         "cycle",
         "cycles?(?:id|no|nr|num|number|index|count|counter)?|timeincycles?|timecycles?",
-        "(?:flight|engine|operating)cycles?|csn|cyclessincenew",
-        "cycletime|timestep",
+        "(?:flight|engine|op|operation|operational|operating|current)cycles?|csn|cyclessincenew",
+        "(?:n|num|numberof)cycles?",
+        "cycles?(?:in)?time|timesteps?",
         "time",
     ),
     Role.TIME: ("time", "timestamp", "datetime", "date"),
@@ -62,16 +63,19 @@ _USUAL_NAMES = {
 }
 _NO_FEATURES = {
     "an index": re.compile(
-        r"|#|index|idx|unnamed[\d_]*|level\d|indexlevel\d|row(?:id|no|nr|num|number)?|no|nr"
+        r"#|index|idx|unnamed[\d_]*|level\d|indexlevel\d|row(?:id|no|nr|num|number)?|no|nr"
     ),
     "a label": re.compile(
-        r"labels?.*|.*label\d*|target.*|class|y|fail(?:ed|ure)\w*|censored|broken|health(?:state|status)?"
-        r"|status|(?:max|last|final|total)(?:cycles?|time)|(?:cycles?|time)max|life(?:ratio|fraction)"
+        r"labels?.*|.*label\d*|target.*|class|y|censored|broken|status|fault(?:type|class|mode)?"
+        r"|(?:is|has|will|near|early|machine)?fail(?:s|soon|(?:ed|ure|ing|in|within)\w*)?"
+        r"|health(?:state|status|class|stage)?|(?:life|degradation)stage"
+        r"|(?:max|last|final|total)(?:cycles?|time|life)|(?:cycles?|time)max"
+        r"|(?:life|cycle)(?:ratio|frac|fraction|pct|percent|percentage)"
     ),
     "derived from the cycle": re.compile("cycles?norm(?:ali[sz]ed)?|norm(?:ali[sz]ed)?cycles?"),
     "a name of the fleet": re.compile("dataset(?:id)?|subset|fleet(?:id)?|split|fold"),
 }
-_RUL_WORD = re.compile(r"(?<![a-z])rul(?![a-z])", re.IGNORECASE)
+_RUL_WORD = re.compile(r"(?<![A-Z])RUL(?![A-Z])|(?<![A-Za-z])rul(?![a-z])|Rul(?![a-z])")
 _LABELS = (Role.OUTCOME, Role.RUL, Role.LIFE_LENGTH)
 _WHAT = {
     Role.ENGINE: "an id",
@@ -100,6 +104,10 @@ def count_keys(names: Sequence[str], layout: Layout) -> int:
         bool(_called(names, getattr(layout, role.value) or "\0") or _usual(names, role, ()))
         for role in (Role.ENGINE, Role.CYCLE)
     )
+
+
+def is_export(names: Sequence[str]) -> bool:
+    return {"engine", "life", "life_origin", "cycle", "outcome"} <= set(names)
 
 
 def renamed(source: str, names: Sequence[str], layout: Layout) -> tuple[str, ...]:
@@ -141,7 +149,8 @@ def assign_columns(
             )
 
     reasons = {at: reason for at, name in enumerate(names) if (reason := _why_no_feature(name))}
-    reasons = {at: reason for at, reason in reasons.items() if at not in required.values()}
+    axes = [at for at in _called(names, "y") if _called(names, "x")]
+    reasons = {at: reason for at, reason in reasons.items() if at not in (*required.values(), *axes)}
     reasons |= {at: _WHAT[role] for role, at in roles.items()}
     for at in required.values():
         if at in reasons:
@@ -201,6 +210,8 @@ def _usual(names: Sequence[str], role: Role, taken: Sequence[int]) -> list[int]:
 
 
 def _why_no_feature(name: str) -> str | None:
+    if not name:
+        return "unnamed"
     if _RUL_WORD.search(name):
         return "a label"
     for reason, pattern in _NO_FEATURES.items():

@@ -27,13 +27,15 @@ def text_lines(source: str, stream: TextIO) -> Iterator[pl.DataFrame]:
     first_row = 1
     while block := stream.read(BLOCK_CHARACTERS):
         block += stream.readline(LONGEST_LINE)
-        lines = block.removeprefix("\ufeff").removesuffix("\n").split("\n")
+        block = block.removeprefix("\ufeff").removesuffix("\n")
+        lines = block.split("\n")
         _refuse_binary(source, block, lines, first_row)
         separator = separator or _find_separator(lines)
         if '"' in block:
             batch, count = _unquote(source, lines, stream, separator, first_row)
         else:
-            batch, count = _split(lines, separator, first_row), len(lines)
+            rows = pl.int_range(first_row, first_row + len(lines), eager=True)
+            batch, count = _split(block, separator, rows), len(lines)
         first_row += count
         yield batch
 
@@ -41,6 +43,14 @@ def text_lines(source: str, stream: TextIO) -> Iterator[pl.DataFrame]:
 def joined(rows: Sequence[int], cells: Iterable[Iterable[str]]) -> pl.DataFrame:
     lines = [JOINT.join(row) for row in cells]
     return pl.DataFrame({ROW: rows, LINE: lines}, schema={ROW: pl.Int64, LINE: pl.String})
+
+
+def split_again(first: pl.DataFrame, rest: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """For batches whose lines are one cell each."""
+    separator = _find_separator(first[LINE].head(SAMPLE_ROWS).to_list())
+    for batch in filter(len, chain([first], rest)):
+        text = batch[LINE].str.replace_many(['"', "\n"], ["", " "]).str.join("\n").item()
+        yield _split(text, separator, batch[ROW])
 
 
 def without_blanks(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -74,14 +84,13 @@ def _find_separator(lines: list[str]) -> str:
     return next((separator for separator in SEPARATORS if separator in "".join(sample)), ",")
 
 
-def _split(lines: list[str], separator: str, first_row: int) -> pl.DataFrame:
-    text = pl.Series(LINE, lines)
+def _split(text: str, separator: str, rows: pl.Series) -> pl.DataFrame:
+    lines = pl.Series(LINE, text.replace(separator, JOINT).split("\n"))
     if separator == " ":
-        text = text.str.strip_chars()
-        if text.str.contains(r"  |\t").any():
-            text = text.str.replace_all(r"[ \t]+", " ")
-    rows = pl.int_range(first_row, first_row + len(lines), eager=True).alias(ROW)
-    return pl.DataFrame([rows, text.str.replace_all(separator, JOINT, literal=True)])
+        lines = lines.str.strip_chars(f"{JOINT}\t")
+        if lines.str.contains(rf"{JOINT}{JOINT}|\t").any():
+            lines = lines.str.replace_all(rf"[{JOINT}\t]+", JOINT)
+    return pl.DataFrame([rows.alias(ROW), lines])
 
 
 def _unquote(

@@ -1,6 +1,6 @@
 """Estimates for whole lives, through the daemon's estimator."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,25 +8,20 @@ from ruld.core.estimates import Estimates
 from ruld.core.estimator import Estimator
 from ruld.tables.history import Life
 
-GROUP_LIVES = 512
+GROUP_LIVES = 64  # the feature step is quickest on some dozens of cycles of some dozens of lives
 
 
 def estimate_lives(lives: Sequence[Life], estimator: Estimator) -> Estimates:
     """One estimate for each row, life after life."""
-    parts = [estimates for _, estimates in estimate_groups(lives, estimator)]
+    parts = [_estimate(group, estimator) for group in in_groups(lives)]
     nothing = np.zeros(0, np.int64)
     return Estimates.join(
         parts or [estimator.advance(nothing, nothing, np.zeros((0, len(estimator.spec.channels))))]
     )
 
 
-def estimate_groups(
-    lives: Sequence[Life], estimator: Estimator
-) -> Iterator[tuple[Sequence[Life], Estimates]]:
-    """As `estimate_lives`, a few hundred lives at a time."""
-    for start in range(0, len(lives), GROUP_LIVES):
-        group = lives[start : start + GROUP_LIVES]
-        yield group, _estimate(group, estimator)
+def in_groups(lives: Sequence[Life]) -> list[Sequence[Life]]:
+    return [lives[start : start + GROUP_LIVES] for start in range(0, len(lives), GROUP_LIVES)]
 
 
 def _estimate(lives: Sequence[Life], estimator: Estimator) -> Estimates:
@@ -34,8 +29,14 @@ def _estimate(lives: Sequence[Life], estimator: Estimator) -> Estimates:
     slots = np.repeat(opened, [len(life.cycles) for life in lives])
     cycles = np.concatenate([life.cycles for life in lives])
     values = np.concatenate([life.values for life in lives])
+    turns = np.argsort(np.concatenate([np.arange(len(life.cycles)) for life in lives]), kind="stable")
     try:
-        return estimator.advance(slots, cycles, values)
+        return _rows(estimator.advance(slots[turns], cycles[turns], values[turns]), np.argsort(turns))
     finally:
         for slot in opened:
             estimator.close(slot)
+
+
+def _rows(estimates: Estimates, order: np.ndarray) -> Estimates:
+    arrays = {name: each[order] for name, each in vars(estimates).items() if name != "flags"}
+    return Estimates(flags=[estimates.flags[row] for row in order.tolist()], **arrays)

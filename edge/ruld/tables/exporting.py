@@ -1,7 +1,7 @@
 """The journal as a table that the reader turns back into the same lives."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ _AFTER = ("outcome", "event", "replaced_sensor")
 _OF_LIFE = {"engine": pl.String, "life": pl.Int64, "life_origin": pl.String, "outcome": pl.String}
 
 
-def export_tables(journal: JournalReader, engines: Sequence[str]) -> Iterator[pl.DataFrame]:
+def export_tables(journal: JournalReader, engines: Sequence[str]) -> Generator[pl.DataFrame, None, None]:
     """At least one table, all with the same columns. Memory holds one of them and one engine."""
     channels = ChannelMap(_channel_columns(journal.names()))
     batch = _Batch(channels)

@@ -12,8 +12,8 @@ import polars as pl
 
 from ruld.errors import UserError
 from ruld.tables.columns import count_keys
-from ruld.tables.delimited import JOINT, joined, text_lines, without_blanks
-from ruld.tables.header import table_from_lines
+from ruld.tables.delimited import JOINT, SAMPLE_ROWS, joined, text_lines, without_blanks
+from ruld.tables.header import numbered_names, table_from_lines
 from ruld.tables.layout import Layout
 from ruld.tables.table import MOST_COLUMNS, MOST_ROWS, ROW, WIDTH, Table, listed, quoted
 
@@ -36,9 +36,7 @@ def read_cells(path: Path, layout: Layout, most_rows: int) -> list[tuple[int, li
     """The numbers and cells of the first rows that are not empty, with no search for a header."""
     with _opened(path, layout) as content:
         if isinstance(content, pl.DataFrame):
-            cells = content.head(most_rows).iter_rows()
-            text = (["" if cell is None else _cell_text(cell) for cell in row] for row in cells)
-            return list(enumerate([content.columns, *text]))[:most_rows]
+            return list(enumerate([content.columns, *_first_rows(content, most_rows)]))[:most_rows]
         for batches in content.values():
             lines = (line for batch in without_blanks(batches) for line in batch.iter_rows())
             if rows := [(row, line.split(JOINT)) for row, line in islice(lines, most_rows)]:
@@ -110,10 +108,19 @@ def _parquet(source: str, data: bytes) -> pl.DataFrame:
 
 
 def _from_frame(source: str, frame: pl.DataFrame) -> Table:
+    if not frame.width:
+        raise UserError(f"{source} is empty")
     cells = pl.DataFrame([_plain(column).alias(str(at)) for at, column in enumerate(frame)]).with_columns(
         pl.int_range(1, len(frame) + 1).alias(ROW), pl.lit(frame.width).alias(WIDTH)
     )
-    return Table(source, tuple(frame.columns), cells.iter_slices(BATCH_ROWS))
+    names = numbered_names(frame.columns, _first_rows(frame, SAMPLE_ROWS)) or tuple(frame.columns)
+    return Table(source, names, cells.iter_slices(BATCH_ROWS))
+
+
+def _first_rows(frame: pl.DataFrame, most: int) -> list[list[str]]:
+    return [
+        ["" if cell is None else _cell_text(cell) for cell in row] for row in frame.head(most).iter_rows()
+    ]
 
 
 def _plain(column: pl.Series) -> pl.Series:

@@ -2,22 +2,22 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, takewhile, zip_longest
 from statistics import median_high
 
 import polars as pl
 
-from ruld.core.channels import NASA_CHANNELS, fold
+from ruld.core.channels import fold
 from ruld.errors import UserError
 from ruld.tables.columns import count_keys
-from ruld.tables.delimited import JOINT, LINE, SAMPLE_ROWS, without_blanks
+from ruld.tables.delimited import JOINT, LINE, SAMPLE_ROWS, split_again, without_blanks
 from ruld.tables.ids import from_spreadsheet
 from ruld.tables.layout import Layout
+from ruld.tables.nasa import NASA_COLUMNS, start_of_nasa_cells
 from ruld.tables.numbers import is_missing, is_number
 from ruld.tables.table import MOST_COLUMNS, ROW, WIDTH, Table, quoted
 
-NASA_COLUMNS = ("engine", "cycle", *NASA_CHANNELS)
-_PLACEHOLDER = re.compile(r"(?:v|x|c|col|column|field)?(\d+)")
+_PLACEHOLDER = re.compile(r"(?:v|var|x|c|col|column|field)?(\d+)")
 
 
 def table_from_lines(source: str, batches: Iterator[pl.DataFrame], layout: Layout) -> Table:
@@ -25,6 +25,9 @@ def table_from_lines(source: str, batches: Iterator[pl.DataFrame], layout: Layou
     first = next((batch for batch in batches if len(batch)), None)
     if first is None:
         raise UserError(f"{source} is empty")
+    if not first[LINE].str.contains(JOINT, literal=True).any():  # a spreadsheet put each line in one cell
+        batches = split_again(first, batches)
+        first = next(batches)
     sample = [_cells(source, row, line) for row, line in first.head(SAMPLE_ROWS).iter_rows()]
     names, start = _find_header(sample, layout)
     if not names:
@@ -56,32 +59,46 @@ def _find_header(sample: list[list[str]], layout: Layout) -> tuple[tuple[str, ..
         at = max(above, key=lambda at: (count_keys(sample[at], layout), filled[at]))
         if count_keys(sample[at], layout):
             return _with_row_names(sample[at], sample[at + 1 :]), at + 1
-        if not _are_placeholders(sample[at]) and (filled[at] >= usual - 1 or not _nasa_names(sample[data:])):
+        if names := numbered_names(sample[at], sample[at + 1 :]):
+            return names, at + 1
+        if not _placeholders(sample[at]) and (filled[at] >= usual - 1 or not _nasa_names(sample[data:])):
             return tuple(sample[at]), at + 1
-    elif data < len(sample) and _are_placeholders(sample[data]):
-        data += 1
-    indexed = data > 0 and _are_placeholders(sample[data - 1]) and not sample[data - 1][0]
-    names = _nasa_names([cells[indexed:] for cells in sample[data:]])
-    return ("",) * indexed + names if names else (), data
+    elif data < len(sample) and _placeholders(sample[data]):
+        return numbered_names(sample[data], sample[data + 1 :]), data + 1
+    return _nasa_names(sample[data:]), data
 
 
-def _are_placeholders(cells: list[str]) -> bool:
-    """`0,1,2` or `V1,V2,V3`: what pandas, R and Excel write for a table that had no header."""
-    found = [_PLACEHOLDER.fullmatch(fold(cell)) for cell in cells[not cells[0] :]]
+def numbered_names(header: list[str], data: list[list[str]]) -> tuple[str, ...]:
+    """NASA's names for a header of placeholders, which may have an index before it and labels after."""
+    if not (places := _placeholders(header)):
+        return ()
+    names = _nasa_names([cells[places.start : places.stop] for cells in data])
+    padding = ("",) * (len(places) - len(names))
+    return (*header[: places.start], *names, *padding, *header[places.stop :]) if names else ()
+
+
+def _placeholders(cells: list[str]) -> range:
+    """Where `0,1,2` or `V1,V2,V3` stands: what pandas, R and Excel write for a table that had no header."""
+    start = int(not cells[0])
+    found = takewhile(bool, (_PLACEHOLDER.fullmatch(fold(cell)) for cell in cells[start:]))
     numbers = [int(match[1][:9]) for match in found if match]
-    return len(numbers) == len(found) > 2 and numbers in (
-        list(range(len(found))),
-        list(range(1, len(found) + 1)),
-    )
+    counting = numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1)))
+    whole = start + len(numbers) == len(cells)
+    enough = len(numbers) >= (3 if whole else len(NASA_COLUMNS))
+    return range(start, start + len(numbers)) if counting and enough else range(0)
 
 
 def _nasa_names(data: list[list[str]]) -> tuple[str, ...]:
     """NASA's trailing spaces become two empty columns in many copies, so those are allowed."""
     count = len(NASA_COLUMNS)
     fitting = [len(cells) >= count and all(map(is_missing, cells[count:])) for cells in data]
-    if 2 * sum(fitting) <= len(data):
-        return ()
-    return NASA_COLUMNS + ("",) * (max(len(c) for c, fits in zip(data, fitting, strict=True) if fits) - count)
+    if 2 * sum(fitting) > len(data):
+        width = max(len(cells) for cells, fits in zip(data, fitting, strict=True) if fits)
+        return NASA_COLUMNS + ("",) * (width - count)
+    # Beside an index or a label, only the values show which columns are NASA's.
+    columns = [pl.Series(cells) for cells in zip_longest(*data, fillvalue="")]
+    before = (start_of_nasa_cells(columns) or 0) - 2
+    return () if before < 0 else ("",) * before + NASA_COLUMNS + ("",) * (len(columns) - before - count)
 
 
 def _with_row_names(header: list[str], data: list[list[str]]) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """What a user may tell the reader about a table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ruld.core.lives import MAX_GAP
@@ -21,9 +22,20 @@ class Layout:
     renames: tuple[tuple[str, str], ...] = ()  # (name in the file, name to read it as)
     encoding: str = "utf-8"
     decimal: str | None = None
+    date_order: str | None = None  # "dmy" or "mdy"
     sheet: str | None = None
     max_gap: int = MAX_GAP
 
     @property
     def channels(self) -> tuple[str, ...]:
         return self.settings + self.sensors
+
+    def for_export(self, names: Sequence[str]) -> "Layout":
+        """`ruld export` has its own keys and outcomes, so one config serves it and the user's files alike."""
+        return Layout(
+            settings=self.settings,
+            sensors=self.sensors,
+            renames=tuple((old, new) for old, new in self.renames if old in names and new not in names),
+            all_failed=self.all_failed,
+            max_gap=self.max_gap,
+        )

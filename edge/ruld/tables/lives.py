@@ -14,8 +14,8 @@ import numpy as np
 
 from ruld.core import lives as journalled
 from ruld.core.estimator import Origin
-from ruld.core.readings import Event
-from ruld.core.sorting import SortedLife, sort_into_lives
+from ruld.core.readings import Event, Unusable
+from ruld.core.sorting import SortedLife, limit_lives, sort_into_lives
 from ruld.errors import UserError
 from ruld.tables.columns import Role
 from ruld.tables.events import read_events
@@ -57,7 +57,10 @@ class LifeSplitter:
         lives = []
         for at in _groups(np.arange(len(rows.engine)), rows.engine):
             engine = rows.engines[rows.engine[at[0]]]
-            found = self._by_rules(at) if numbers is None else self._by_number(at, numbers)
+            try:
+                found = self._by_rules(at) if numbers is None else self._by_number(at, numbers)
+            except Unusable as why:
+                raise rows.fault(at[0], Role.ENGINE, f"{quoted(engine)} is past a limit: {why}") from None
             lives += [self._life(engine, each) for each in found]
         self._report()
         return lives
@@ -145,6 +148,7 @@ class LifeSplitter:
 
     def _by_number(self, at: np.ndarray, numbers: np.ndarray) -> list[SortedLife]:
         groups = [self._by_cycle(group) for group in _groups(at, numbers)]
+        limit_lives(len(groups))
         lives: list[journalled.Life] = []
         kept = []
         for group in groups:

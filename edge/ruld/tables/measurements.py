@@ -7,11 +7,11 @@ import numpy as np
 from ruld.core.channels import NASA_CHANNELS, canonical, is_turbofan
 from ruld.errors import UserError
 from ruld.tables.columns import Columns
-from ruld.tables.plausibility import MEND_HEADER, NASA_RANGES, refuse_misplaced
+from ruld.tables.nasa import FEWEST_NASA_NAMES, NASA_RANGES
+from ruld.tables.plausibility import MEND_HEADER, refuse_misplaced, warn_of_misfits
 from ruld.tables.rows import Rows
 from ruld.tables.table import quoted
 
-FEWEST_NASA_NAMES = 9  # fewer may be another machine's
 SHORTEST_INDEX = 20  # rows; in fewer, a measurement may count up by chance
 
 
@@ -34,6 +34,8 @@ def measurements(
     if len(nasa) >= FEWEST_NASA_NAMES and not columns.required:
         remedy = f"{MEND_HEADER}. To train on them as they are, name the settings with --settings"
         refuse_misplaced(rows, nasa, NASA_RANGES, remedy)
+        if is_turbofan(nasa):
+            warn_of_misfits(rows, nasa, NASA_RANGES, "C-MAPSS's channels of those names")
     if is_turbofan(nasa):
         others = [(name, at) for name, at in named if canonical(name) not in nasa]
         if len(nasa) + len(others) == len(named):

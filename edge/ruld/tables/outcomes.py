@@ -138,7 +138,7 @@ class Outcomes:
             first = int(np.argmax(rul <= 0))
             return "failed", round(cycles[first] + rul[first])
         capped = len(rul) > 1 and rul[-1] == rul.max()
-        return "running", None if capped else round(cycles[-1] + rul[-1])
+        return ("running", None) if capped else _failing_at(cycles[-1] + rul[-1], cycles[-1])
 
     def _from_length(self, at: np.ndarray, cycles: np.ndarray) -> Verdict:
         given, _, lengths = self._given(Role.LIFE_LENGTH, at, cycles)
@@ -148,8 +148,7 @@ class Outcomes:
             raise self._rows.fault(
                 given[other.argmax()], Role.LIFE_LENGTH, "a life has one length, not several"
             )
-        # The cycle in which an engine fails is often not logged.
-        return "failed" if cycles[-1] + 1 >= lengths[0] else "running", round(lengths[0])
+        return _failing_at(lengths[0], cycles[-1])
 
     def _given(
         self, role: Role, at: np.ndarray, cycles: np.ndarray
@@ -159,3 +158,8 @@ class Outcomes:
             raise self._rows.fault(at[unreadable.argmax()], role, "not a number of cycles")
         given = ~np.isnan(numbers)
         return at[given], cycles[given], numbers[given]
+
+
+def _failing_at(failure: float, last_cycle: int) -> Verdict:
+    """The cycle in which an engine fails is often not logged."""
+    return "failed" if last_cycle + 1 >= failure else "running", round(failure)

@@ -7,20 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
-from ruld.core.channels import ChannelIndex
+from ruld.core.channels import ChannelIndex, is_turbofan
 from ruld.core.spec import ModelSpec
 from ruld.errors import UserError
-from ruld.tables.columns import Columns, Role, assign_columns, renamed
+from ruld.tables.columns import Columns, Role, assign_columns, is_export, renamed
 from ruld.tables.formats import open_table
 from ruld.tables.history import History
+from ruld.tables.keys import refuse_false_keys
 from ruld.tables.layout import Layout
 from ruld.tables.lives import LifeSplitter
 from ruld.tables.measurements import measurements
+from ruld.tables.nasa import FEWEST_NASA_NAMES, with_nasa_names
 from ruld.tables.outcomes import Outcomes
 from ruld.tables.plausibility import MEND_HEADER, refuse_misplaced, trained_ranges, warn_of_misfits
 from ruld.tables.rows import Rows, read_rows
 from ruld.tables.table import listed
-from ruld.tables.times import read_times
+from ruld.tables.times import UnclearDate, read_times
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +34,7 @@ def read_history(paths: Sequence[Path | str], layout: Layout, spec: ModelSpec | 
         raise UserError("the same file is named twice, which would count its engines twice")
     histories = []
     for path in files:
-        rows, columns = _read_rows(path, layout, spec, others=not (spec or layout.sensors))
+        rows, columns, own = _read_rows(path, layout, spec, others=not (spec or layout.sensors))
         ignored: dict[str, str] = {}
         if spec:
             channels, values = spec.channels, rows.values
@@ -41,9 +43,10 @@ def read_history(paths: Sequence[Path | str], layout: Layout, spec: ModelSpec | 
         if not channels:
             names = listed(rows.table.names, 40)
             raise UserError(f"{path} has no column of measurements. Its columns are {names}")
-        outcomes = Outcomes(rows, layout, strict=spec is None)
+        outcomes = Outcomes(rows, own, strict=spec is None)
         sensors = spec.sensors if spec else channels
-        lives = LifeSplitter(rows, sensors, values, _times(rows, layout), outcomes, layout.max_gap).split()
+        times = _times(rows, own, needed=False)
+        lives = LifeSplitter(rows, sensors, values, times, outcomes, layout.max_gap).split()
         if not (lives := [life for life in lives if len(life.cycles)]):
             raise UserError(f"{path} has events and no readings")
         if outcomes.overruled:
@@ -58,41 +61,57 @@ def read_recording(path: Path, layout: Layout, spec: ModelSpec | None) -> Histor
 
     Unlike a history's, a life here may have events and no readings.
     """
-    rows, columns = _read_rows(path, layout, spec, others=True)
+    rows, columns, layout = _read_rows(path, layout, spec, others=True)
     channels, values, ignored = measurements(
         rows, columns, {at: name for name, at in columns.required.items()}
     )
     outcomes = Outcomes(rows, layout, strict=False)
     sensors = spec.sensors if spec else channels
-    lives = LifeSplitter(rows, sensors, values, _times(rows, layout), outcomes, layout.max_gap).split()
+    times = _times(rows, layout, needed=True)  # or an old reading would look fresh
+    lives = LifeSplitter(rows, sensors, values, times, outcomes, layout.max_gap).split()
     if not channels and any(len(life.cycles) for life in lives):
         raise UserError(f"{path} has rows with neither measurements nor an event")
     return History(channels, lives, columns.ignored | ignored)
 
 
-def _read_rows(path: Path, layout: Layout, spec: ModelSpec | None, others: bool) -> tuple[Rows, Columns]:
-    """`others` also reads the columns that neither the spec nor the user names."""
+def _read_rows(
+    path: Path, layout: Layout, spec: ModelSpec | None, others: bool
+) -> tuple[Rows, Columns, Layout]:
+    """`others` also reads the columns that neither the spec nor the user names.
+
+    The layout that comes back is the one that holds for this file.
+    """
     remembered = Layout(spec.engine_column, spec.cycle_column) if spec else Layout()
     wanted = spec.channels if spec else layout.channels
     with open_table(path, layout) as table:
+        if is_export(table.names):
+            layout, remembered = layout.for_export(table.names), Layout()
         table = replace(table, names=renamed(table.source, table.names, layout))
         columns = assign_columns(table.source, table.names, layout, wanted, remembered)
+        if not wanted or (spec and is_turbofan(wanted)):
+            # A new model must answer to the user's own names, unless most are NASA's already.
+            table = with_nasa_names(table, columns.channels, 0 if spec else FEWEST_NASA_NAMES)
+            columns = assign_columns(table.source, table.names, layout, wanted, remembered)
         asked = [*columns.channels] if others else [columns.required.get(name) for name in wanted]
         rows = read_rows(table, columns, asked, layout.decimal)
+    if not (layout.engine_column or is_export(table.names)):
+        refuse_false_keys(rows)
     if spec and (columns.channels or not others):
         ranges = trained_ranges(spec)
         refuse_misplaced(rows, columns.required, ranges, MEND_HEADER)
-        warn_of_misfits(rows, columns.required, ranges)
-    return rows, columns
+        if absent := [name for name in wanted if name not in columns.required]:
+            log.warning("%s has no column for %s, which the model reads", path, listed(absent, 30))
+        warn_of_misfits(rows, columns.required, ranges, "the training data")
+    return rows, columns, layout
 
 
-def _times(rows: Rows, layout: Layout) -> np.ndarray | None:
+def _times(rows: Rows, layout: Layout, needed: bool) -> np.ndarray | None:
     if Role.TIME not in rows.cells:
         return None
     try:
-        return read_times(rows)
+        return read_times(rows, layout.date_order)
     except UserError as fault:
-        if layout.time_column:
+        if layout.time_column or (needed and isinstance(fault, UnclearDate)):
             raise
         log.warning("%s. The column is not used", fault)
         return None

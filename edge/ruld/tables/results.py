@@ -1,17 +1,35 @@
 """Estimates as a table, with the names of the published estimate's fields."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
 
+from ruld.bundle import Bundle
 from ruld.core.estimates import HEALTH, Estimates
+from ruld.core.estimator import Estimator, Infer
+from ruld.tables.estimating import estimate_lives, in_groups
 from ruld.tables.history import Life
 from ruld.tables.ids import for_spreadsheet
 from ruld.tables.times import time_text
 
+MOST_THREADS = 4  # past this, the feature step's share of the interpreter is the limit
 
-def estimates_table(lives: Sequence[Life], estimates: Estimates, model: str) -> pl.DataFrame:
+
+def estimate_tables(
+    lives: Sequence[Life], bundle: Bundle, infer: Infer
+) -> Generator[pl.DataFrame, None, None]:
+    """Group after group. `infer` is called from several threads; no result depends on how many."""
+
+    def table(group: Sequence[Life]) -> pl.DataFrame:
+        return _table(group, estimate_lives(group, Estimator(bundle.spec, infer)), bundle.name)
+
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), MOST_THREADS)) as threads:
+        yield from threads.map(table, in_groups(lives))
+
+
+def _table(lives: Sequence[Life], estimates: Estimates, model: str) -> pl.DataFrame:
     life = np.repeat(np.arange(len(lives)), [len(each.cycles) for each in lives])
     times = [np.full(len(each.cycles), np.nan) if each.times is None else each.times for each in lives]
     return pl.DataFrame(

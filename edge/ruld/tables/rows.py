@@ -149,6 +149,8 @@ class _BatchReader:
         if not sound.all():
             bad = batch.row(int(sound.argmin()), named=True)
             problem = f"{quoted(bad[str(at)] or '')} is not a cycle number (a whole number from 0 up)"
+            if not sound.any():
+                problem += ". Name the cycle column with --cycle-column, or add one"
             raise self._table.fault(bad[ROW], at, problem)
         return batch, cycles.astype(np.int64)
 

@@ -26,6 +26,10 @@ def table(**columns):
         "label1",
         "event",
         "failed",
+        "will_fail",
+        "fault_type",
+        "piecewiseRUL",
+        "y",
         "max_cycle",
         "Unnamed: 0",
         "id",
@@ -49,6 +53,26 @@ def test_columns_that_only_their_values_give_away(read):
     )
     assert history.channels == ("flow", "ruler_width")
     assert history.ignored == {"entry": "an index", "age": "an index", "site": "text", "spare": "empty"}
+
+
+def test_y_beside_x_is_an_axis(read):
+    assert read("unit,cycle,x,y\n1,1,0.5,0.6\n").channels == ("x", "y")
+
+
+def test_keys_that_hold_something_else_are_refused(read):
+    keys = [(engine, cycle) for engine, length in ((1, 30), (2, 40)) for cycle in range(1, length + 1)]
+    swapped = "cycle,engine,flow\n" + "".join(f"{engine},{cycle},0.5\n" for engine, cycle in keys)
+    with pytest.raises(UserError, match="look swapped"):
+        read(swapped)
+    assert len(read(swapped, engine_column="cycle", cycle_column="engine").lives) == 2
+    with pytest.raises(UserError, match="'id' numbers the rows"):
+        read("id,cycle,flow\n" + "".join(f"{row},{cycle},0.5\n" for row, (_, cycle) in enumerate(keys)))
+
+
+@pytest.mark.parametrize("cycles", [1, 3])
+def test_a_fleet_logged_cycle_by_cycle_is_not_taken_for_swapped(read, cycles):
+    rows = [(engine, cycle) for cycle in range(1, cycles + 1) for engine in range(1, 42 - cycle)]
+    assert len(read("id,cycle,flow\n" + "".join(f"{e},{c},0.5\n" for e, c in rows)).lives) == 40
 
 
 def test_named_sensors_are_the_only_ones_read(read):

@@ -34,6 +34,7 @@ RESAVINGS = {
     "thousands spaces": SEMICOLONS.replace("1589", "1\u202f589").replace("1600", "1 600"),
     "typeset minus": PLAIN.replace("-", "\u2212"),
     "all quoted": "\n".join(",".join(f'"{c}"' for c in line.split(",")) for line in PLAIN.split()),
+    "one cell a line": "\n".join(f'"{line}"' for line in PLAIN.split()),
     "titles": "sep=,\nFleet report,,,\nExported 2027\n\n" + PLAIN,
     "empty rows": PLAIN.replace("\n", "\n,,,\n\n"),
     "trailing separators": PLAIN.replace("\n", ",,\n"),
@@ -97,6 +98,7 @@ def test_parquet(read):
 def test_workbook_with_a_title_and_other_sheets(read):
     rows = [["Fleet report"], [], HEADER.split(","), *pl.read_csv(PLAIN.encode()).rows()]
     assert contents(read(workbook(Empty=[], Notes=[["Made by", "QA"]], Data=rows))) == EXPECTED
+    assert contents(read(workbook(Pasted=[[line] for line in PLAIN.split()]))) == EXPECTED
     with pytest.raises(UserError, match=r"'A', 'B'.*--sheet"):
         read(workbook(A=rows, B=rows))
     assert contents(read(workbook(A=rows[:4], B=rows), sheet="B")) == EXPECTED

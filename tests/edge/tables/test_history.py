@@ -1,6 +1,7 @@
 """Export and import."""
 
 import json
+import shutil
 import time
 
 import pytest
@@ -10,7 +11,8 @@ from ruld.daemon.journal import Journal
 from ruld.daemon.processor import Processor
 from ruld.errors import UserError
 from ruld.tables import Layout, exporting, read_history
-from tests.support.daemon import undisturbed
+from tests.support.daemon import Daemon, undisturbed
+from tests.support.mosquitto import Collector, Mosquitto
 from tests.support.tables import life_rows, parse, run, same_estimates, write_csv
 
 
@@ -104,6 +106,68 @@ def test_engines_move_to_another_gateway_unchanged(recorded, bundle, tmp_path, m
         assert dict(after)[f"engines/{engine}/rul"] == before[f"engines/{engine}/rul"]
     levels = [payload["level"] for topic, payload in after if topic == "engines/=A/alert"]
     assert levels == ["critical"]
+
+
+def test_a_moved_engine_goes_on_as_it_would_have(recorded, bundle, tmp_path):
+    old, new = shutil.copytree(recorded[0], tmp_path / "old"), tmp_path / "new"
+    run("import", export(old, tmp_path / "one.csv", "--engine", "017"), "--state-dir", new)
+    later = readings(bundle.spec, "017", 4, 70, time="2020-01-05T09:30:00Z")[60:]
+    here, there = (
+        [payload for topic, payload in undisturbed(bundle, folder, later) if topic == "engines/017/rul"][-10:]
+        for folder in (old, new)
+    )
+    assert [payload["cycle"] for payload in there] == list(range(61, 71))
+    assert here == there
+    assert {row["engine"] for row in parse(run("export", "--state-dir", new))} == {"017"}
+
+
+def test_after_two_imports_the_daemon_sends_only_final_states(bundle, tmp_path):
+    worn_out = life_rows(bundle.spec, "A", 1, None, outcome="failed")
+    rows = [*worn_out, *life_rows(bundle.spec, "A", 2, 35), *life_rows(bundle.spec, "B", 3, None)]
+    path = write_csv(tmp_path / "f.csv", rows)
+    with Mosquitto(tmp_path) as broker, Collector(broker, "engines/+/rul") as estimates:
+        daemon = Daemon(tmp_path, broker)
+        for _ in range(2):
+            run("import", path, "--state-dir", daemon.state_dir)
+        with Collector(broker, "engines/+/alert") as alerts, daemon:
+            estimates.wait_for("engines/+/rul", 2)
+            alerts.wait_for("engines/+/alert", 2)
+            assert daemon.stop() == 0
+    final = {row["engine"]: row for row in parse(run("predict", path))}
+    same_estimates(list(final.values()), [json.loads(body) for _, body, _ in sorted(estimates.messages)])
+    assert [json.loads(body)["level"] for _, body, _ in sorted(alerts.messages)] == ["ok", "critical"]
+
+
+def test_no_cell_of_an_export_is_a_formula(bundle, tmp_path):
+    messages = [
+        *readings(bundle.spec, "-A", 1, 2, **{"=key()": 1.5}),
+        *readings(bundle.spec, '@"B",', 1, 2),
+    ]
+    list(undisturbed(bundle, tmp_path, messages))
+    rows = parse(export(tmp_path, tmp_path / "f.csv").read_text())
+    assert "'=key()" in rows[0]
+    assert {row["engine"] for row in rows} == {"'-A", '\'@"B",'}
+    history = read_history([tmp_path / "f.csv"], Layout())
+    assert (set(history.by_engine()), history.channels[-1]) == ({"-A", '@"B",'}, "=key()")
+
+
+def test_one_layout_reads_a_users_file_and_an_export(bundle, tmp_path):
+    (own := tmp_path / "own.csv").write_text("pump;starts;flow;length\nA;1;0,5;2\nA;2;1,234;2\n")
+    list(undisturbed(bundle, tmp_path, [("engines/B/cycle", b'{"cycle": 1, "flow": 1.234}')]))
+    layout = Layout(engine_column="pump", cycle_column="starts", life_column="length", decimal=",")
+    lives = read_history([own, export(tmp_path, tmp_path / "f.csv")], layout).lives
+    assert [(life.engine, life.outcome, life.values[-1, 0]) for life in lives] == [
+        ("A", "failed", 1.234),
+        ("B", "running", 1.234),
+    ]
+
+
+def test_readings_with_unclear_dates_are_not_imported_as_fresh(bundle, tmp_path):
+    path = write_csv(tmp_path / "f.csv", life_rows(bundle.spec, "A", 1, 2, date="01/02/2020"))
+    with pytest.raises(UserError, match="--date-order"):
+        run("import", path, "--state-dir", tmp_path)
+    run("import", path, "--state-dir", tmp_path, "--date-order", "dmy")
+    assert parse(run("export", "--state-dir", tmp_path))[0]["time"] == "2020-02-01T00:00:00.000Z"
 
 
 def test_events_alone_can_be_imported_later(bundle, tmp_path):

@@ -128,6 +128,7 @@ def test_an_overhaul_resets_a_counter_to_cycles_not_yet_seen(read):
         ({"RUL": [3, 3, 2, 1, 0]}, {}, ("failed", 5)),
         ({"RUL": [2, 1, 0, 0, 0]}, {}, ("failed", 3)),
         ({"RUL": [9, 8, 7, 6, 5]}, {"name": "train_FD001.txt"}, ("running", 10)),
+        ({"RUL": [5, 4, 3, 2, 1]}, {}, ("failed", 6)),
         ({"RUL": [125] * 5}, {}, ("running", None)),
         ({"left": [4, 3, 2, 1, 0]}, {"rul_column": "left"}, ("failed", 5)),
         ({"cycle_life": [3] * 5}, {}, ("failed", 3)),
@@ -168,14 +169,42 @@ def test_senseless_labels_stop_training_and_not_prediction(read, bundle, columns
 
 @pytest.mark.parametrize(
     "time",
-    ["2027-01-05T09:30:00Z", "2027-01-05 09:30", "2027-01-05T11:30:00.000+02:00", 1799141400, 1799141400000],
+    [
+        *(
+            "2027-01-05T09:30:00Z",
+            "2027-01-05 09:30",
+            "2027-01-05T11:30:00.000+02:00",
+            "2027-01-04T22:00-1130",
+        ),
+        *("2027/01/05 9:30", "05.01.2027 09:30:00", "5 Jan 2027 9:30 AM", '"January 5, 2027 09:30"'),
+        *(1799141400, 1799141400000, 46392.3958333333),
+    ],
 )
 def test_times(read, time):
-    assert read(table([1], time=[time])).lives[0].times.tolist() == [1799141400]
+    assert read(table([1], date=[time])).lives[0].times.tolist() == [1799141400]
 
 
-def test_a_date_with_two_meanings_is_not_guessed(read):
-    content = table([1], date=["01/02/2027"])
+@pytest.mark.parametrize("time", ["01/02/2027", "06/03/26", "2027-02-30", "2027-01-05 25:00", "46392"])
+def test_a_time_without_one_meaning_is_not_guessed(read, time):
+    content = table([1], time=[time])
     assert read(content).lives[0].times is None
-    with pytest.raises(UserError, match="row 2, column 'date'"):
-        read(content, time_column="date")
+    with pytest.raises(UserError, match="row 2, column 'time'"):
+        read(content, time_column="time")
+
+
+@pytest.mark.parametrize(
+    ("dates", "layout"),
+    [
+        (["05/01/2027 21:30", "13/01/2027"], {}),
+        (["1/5/2027 9:30 PM", "1/13/2027"], {}),
+        (["05-01-2027 21:30", ""], {"date_order": "dmy"}),
+        (["01/05/27 21:30", ""], {"date_order": "mdy"}),
+    ],
+)
+def test_the_column_or_the_user_says_whether_days_come_first(read, dates, layout):
+    assert read(table([1, 2], date=dates), **layout).lives[0].times[0] == 1799141400 + 12 * 3600
+
+
+def test_an_engine_with_too_many_lives_is_refused(read):
+    with pytest.raises(UserError, match=r"row 2, column 'engine'.*2,000 lives"):
+        read(table([1, 2, 3, 4, 5] * 2001))
