@@ -6,6 +6,7 @@ with Daemon(tmp_path, broker) as daemon:   # returns once it is online
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -84,6 +85,10 @@ class Daemon:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with direct.open(f"http://127.0.0.1:{self.metrics_port}/metrics", timeout=PATIENCE) as response:
             return response.read().decode()
+
+    def metric(self, name):
+        """The value of a series that has no labels."""
+        return float(re.search(rf"(?m)^{name} (.*)", self.metrics())[1])
 
     def reload(self):
         self.process.send_signal(signal.SIGHUP)

@@ -15,13 +15,15 @@ from typing import Any
 
 from paho.mqtt.client import Client, ConnectFlags
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from ruld.config import Settings
 from ruld.daemon import client as mqtt
+from ruld.daemon import codec
 from ruld.daemon.client import BrokerError
-from ruld.daemon.packets import MALFORMED, PacketSocket
+from ruld.daemon.packets import PacketSocket
 from ruld.daemon.session import Session
 from ruld.errors import UserError
 from ruld.wire.messages import Incoming, Outgoing
@@ -31,6 +33,7 @@ log = logging.getLogger(__name__)
 SESSION_NEVER_EXPIRES = 0xFFFFFFFF
 MAX_HEADER_BYTES = 2 + 65535 + 2 + (64 << 10)  # the longest topic, a packet id, and room for properties
 RESUBSCRIBE_SECONDS = 5.0
+PUBLISH_IDS = range(2**15, 2**16)  # paho numbers its subscriptions from 1
 FIRST_FAILURE_CODE = 0x80
 RECEIVE_MAXIMUM_EXCEEDED = 0x93
 
@@ -72,6 +75,8 @@ class Connection:
         self._settings = settings
         self._session = session
         self._answer_deadline = self._resubscribe_at = float("inf")
+        self._packet_id = PUBLISH_IDS[-1]
+        self._unanswered: set[int] = set()
 
         self._client = client = _FramedClient(
             CallbackAPIVersion.VERSION2,
@@ -79,7 +84,6 @@ class Connection:
             clean_session=None if protocol == mqtt.V5 else False,
             protocol=protocol,
             reconnect_on_failure=False,
-            manual_ack=True,
         )
         client.max_packet = settings.limits.max_payload_bytes + MAX_HEADER_BYTES
         client.will_set(will.topic, will.payload, qos=1, retain=True)
@@ -88,7 +92,6 @@ class Connection:
         client.on_disconnect = self._on_disconnect
         client.on_subscribe = self._on_subscribe
         client.on_unsubscribe = self._on_unsubscribe
-        client.on_publish = self._on_publish
         threading.Thread(target=self._dial, args=(wake,), name="dial", daemon=True).start()
 
     def _dial(self, wake: Callable[[], None]) -> None:
@@ -134,21 +137,23 @@ class Connection:
                 batch.messages.append(message)
                 if packet_id is not None:
                     batch.packet_ids.append(packet_id)
-        except MALFORMED as error:
+        except codec.MALFORMED as error:
             self.give_up(f"unreadable message: {error}")
         return batch
 
     def acknowledge(self, batch: Batch) -> None:
-        if not self.error:
-            for packet_id in batch.packet_ids:
-                self._client.ack(packet_id, 1)
+        if self.packets and not self.error:
+            self.packets.send(b"".join(map(codec.puback, batch.packet_ids)))
 
     def publish(self, message: Outgoing) -> int:
         """Queue at QoS 1 and return the packet id. The caller bounds what is in flight."""
-        info = self._client.publish(message.topic, message.payload, 1, message.retain)
-        if info.rc:  # the ids came round to one that the broker never answered
+        assert self.packets is not None
+        self._packet_id = packet_id = PUBLISH_IDS[(self._packet_id + 1) % len(PUBLISH_IDS)]
+        if packet_id in self._unanswered:  # the ids have come round
             self.give_up("the broker does not acknowledge what we publish")
-        return info.mid
+        self._unanswered.add(packet_id)
+        self.packets.send(codec.publish(message, packet_id, self.protocol == mqtt.V5))
+        return packet_id
 
     def flush(self) -> None:
         if self.packets is None or self.error:
@@ -176,6 +181,8 @@ class Connection:
             return
         self.packets.release()
         try:
+            for body in () if self.error else self.packets.take_pubacks():
+                self._on_puback(*codec.open_puback(body))
             while self.packets.has_released and not self.error:
                 if self._client.loop_read():
                     self.give_up("the broker broke the protocol")
@@ -225,8 +232,13 @@ class Connection:
             log.info("ended the old subscriptions to %s", stale)
             self._session.forget_stale_filters()
 
-    def _on_publish(self, _: Client, __: Any, packet_id: int, reason: ReasonCode, ___: Any) -> None:
-        self.on_puback(packet_id, str(reason) if reason.value >= FIRST_FAILURE_CODE else None)
+    def _on_puback(self, packet_id: int, code: int) -> None:
+        if packet_id in self._unanswered:
+            self._unanswered.remove(packet_id)
+            refused = code >= FIRST_FAILURE_CODE
+            self.on_puback(
+                packet_id, str(ReasonCode(PacketTypes.PUBACK, identifier=code)) if refused else None
+            )
 
     def _on_disconnect(self, _: Client, __: Any, ___: Any, reason: ReasonCode, ____: Any) -> None:
         self.exceeded_receive_maximum |= reason.value == RECEIVE_MAXIMUM_EXCEEDED

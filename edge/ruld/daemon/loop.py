@@ -2,7 +2,8 @@
 
     receive -> commit it with all that it causes -> acknowledge -> publish -> PUBACK -> clear the outbox
 
-- A batch is whatever has arrived, up to a limit. Nothing waits for a batch to fill.
+- A batch is whatever has arrived, up to a limit. Nothing waits for a batch to fill. The limit shrinks while
+  messages are costly, as when each must first rebuild its engine after a restart.
 - Nothing is acknowledged before its commit, or on another connection than the one that brought it.
 - While the journal fails, the batch in hand is tried again, and no other is taken.
 - systemd's watchdog is fed only by a completed turn.
@@ -29,7 +30,8 @@ from ruld.wire.messages import Parcel
 log = logging.getLogger(__name__)
 
 STOP_SIGNALS = frozenset({signal.SIGTERM, signal.SIGINT})
-BATCH_MESSAGES, BATCH_BYTES = 1024, 1 << 20
+FEWEST_MESSAGES, MOST_MESSAGES, BATCH_BYTES = 16, 1024, 1 << 20  # bounds on the limit of a batch
+BATCH_CPU_SECONDS = 0.25
 IDLE_SECONDS = 0.5
 JOURNAL_RETRY_SECONDS = 1.0
 DRAIN_SECONDS, GOODBYE_SECONDS = 3.0, 2.0
@@ -53,6 +55,7 @@ class Loop:
         self._metrics, self._notifier, self._waiter = metrics, notifier, waiter
         self._publisher: Publisher | None = None
         self._batch: Batch | None = None
+        self._batch_limit = FEWEST_MESSAGES
         self._journal_problem: str | None = None
         self._journal_retry_at = 0.0
         self._status: Status | None = None
@@ -106,7 +109,7 @@ class Loop:
             if publisher.take_retained_debt():
                 self._processor.republish()
             if self._batch is None and publisher.connection.backlog:
-                self._batch = publisher.connection.receive(BATCH_MESSAGES, BATCH_BYTES)
+                self._batch = publisher.connection.receive(self._batch_limit, BATCH_BYTES)
         if self._batch:
             self._process(self._batch)
             self._batch = None
@@ -116,7 +119,10 @@ class Loop:
     def _process(self, batch: Batch) -> None:
         if not batch.messages:
             return
+        started = time.thread_time()  # not the clock: a slow disk calls for larger batches
         parcels = self._processor.process(batch.messages)
+        affordable = len(batch.messages) * BATCH_CPU_SECONDS / max(time.thread_time() - started, 1e-6)
+        self._batch_limit = max(FEWEST_MESSAGES, min(MOST_MESSAGES, int(affordable)))
         batch.connection.acknowledge(batch)
         self._offer(parcels)
         self._send()

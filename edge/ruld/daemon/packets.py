@@ -4,10 +4,9 @@ paho reads a packet with three or more `recv` calls and writes one with a `send`
 size, and handles packets strictly in order. This class frames the stream in front of it, so that:
 
 - One system call moves many packets, and a burst leaves the broker before it can be dropped there.
-- Messages wait here in arrival order, and every other packet overtakes them on its way to paho. A backlog of
-  readings then does not delay the PUBACKs that our own publishing waits for.
-- Messages are opened here too, skipping their properties. Publishers choose those, and paho drops the
-  connection over one that it dislikes, at each redelivery. Its parsing was also a third of the daemon's time.
+- Messages wait here in arrival order, and every other packet overtakes them. A backlog of readings then does
+  not delay the PUBACKs that our own publishing waits for.
+- Messages and PUBACKs go to the owner, who has `codec` for them. The other packets go to paho.
 - A message over `max_packet` keeps its head, which has the topic and the id. The rest is never stored.
 - Reading pauses while `MAX_BACKLOG_BYTES` wait.
 """
@@ -19,50 +18,12 @@ import time
 from collections import deque
 from contextlib import suppress
 
-from msgspec import Struct
-
-from ruld.wire.messages import Incoming
+from ruld.daemon.codec import PUBACK, PUBLISH, Publish, variable_integer
 
 MAX_BACKLOG_BYTES = 32 << 20
 CHUNK_BYTES = 256 << 10
 BYTES_PER_OBJECT = 96  # what Python adds to each waiting packet
-PUBLISH = 3
-MALFORMED = (IndexError, ConnectionError)
 WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
-
-
-def _variable_integer(data: bytes, at: int) -> tuple[int, int]:
-    """Its value and where it ends. IndexError means that the data ends first."""
-    value = 0
-    for shift in (0, 7, 14, 21):
-        digit = data[at]
-        value, at = value | (digit & 127) << shift, at + 1
-        if digit < 128:
-            return value, at
-    raise ConnectionError("the broker sent something that is not MQTT")
-
-
-class Publish(Struct, frozen=True, gc=False):
-    """A PUBLISH packet as it came (MQTT 5, section 3.3)."""
-
-    first_byte: int
-    body: bytes
-    arrived: float
-
-    def open(self, has_properties: bool) -> tuple[Incoming, int | None]:
-        """The message, and the packet id to acknowledge. Raises one of MALFORMED."""
-        body, packet_id, qos = self.body, None, self.first_byte >> 1 & 3
-        at = 2 + (body[0] << 8 | body[1])
-        topic = body[2:at].decode(errors="backslashreplace")
-        if qos > 1:
-            raise ConnectionError("the broker sent QoS 2 to a subscription at QoS 1")
-        if qos:
-            packet_id, at = body[at] << 8 | body[at + 1], at + 2
-        if has_properties:
-            length, at = _variable_integer(body, at)
-            at += length
-        retained, redelivered = bool(self.first_byte & 1), bool(self.first_byte & 8)
-        return Incoming(topic, body[at:], self.arrived, retained, redelivered), packet_id
 
 
 class PacketSocket:
@@ -72,6 +33,7 @@ class PacketSocket:
         self._unframed = b""
         self._to_discard = 0
         self._controls: list[bytes] = []
+        self._pubacks: list[bytes] = []
         self._messages: deque[Publish] = deque()
         self._backlog_bytes = 0
         self._released = io.BytesIO()
@@ -129,27 +91,33 @@ class PacketSocket:
         start, size, now = 0, len(data), time.time()
         while start < size:
             try:
-                length, body = _variable_integer(data, start + 1)
+                length, body = variable_integer(data, start + 1)
             except IndexError:
                 break
             end = body + min(length, self._max_packet)
             if end > size:
                 break
-            if data[start] >> 4 == PUBLISH:
+            if (kind := data[start] >> 4) == PUBLISH:
                 self._messages.append(Publish(data[start], data[body:end], now))
                 self._backlog_bytes += end - body + BYTES_PER_OBJECT
-            elif length <= self._max_packet:
-                self._controls.append(data[start:end])
-            else:
+            elif length > self._max_packet:
                 raise ConnectionError("the broker sent something that is not MQTT")
+            elif kind == PUBACK:
+                self._pubacks.append(data[body:end])
+            else:
+                self._controls.append(data[start:end])
             start = body + length
         self._unframed = data[start:]
         self._to_discard += max(0, start - size)
 
     def release(self) -> None:
-        """Show paho the packets that are not messages."""
+        """Show paho the packets that are for it."""
         data, self._controls = b"".join([self._released.read(), *self._controls]), []
         self._released, self._released_size = io.BytesIO(data), len(data)
+
+    def take_pubacks(self) -> list[bytes]:
+        bodies, self._pubacks = self._pubacks, []
+        return bodies
 
     def take(self, max_messages: int, max_bytes: int) -> list[Publish]:
         """The oldest messages, until either limit is reached."""

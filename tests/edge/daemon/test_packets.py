@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ruld.daemon import packets
 from ruld.daemon.packets import PacketSocket
 
-PUBACK = b"\x40\x02\x00\x07"
+PUBACK, PINGRESP = b"\x40\x02\x00\x07", b"\xd0\x00"
 
 
 def publish(body):
@@ -50,9 +50,10 @@ class Wire:
 def test_any_chunking_gives_controls_first_then_messages_in_order_cut_to_the_limit(sizes, chunk):
     bodies = [None if n is None else bytes((n + i) % 256 for i in range(n)) for n in sizes]
     with Wire(max_packet=300) as wire:
-        wire.deliver(b"".join(PUBACK if body is None else publish(body) for body in bodies), chunk)
+        wire.deliver(b"".join(PUBACK + PINGRESP if body is None else publish(body) for body in bodies), chunk)
         messages = b"".join(publish(body[:300]) for body in bodies if body is not None)
-        assert wire.released() == PUBACK * bodies.count(None)
+        assert wire.released() == PINGRESP * bodies.count(None)
+        assert wire.packets.take_pubacks() == [PUBACK[2:]] * bodies.count(None)
         assert wire.taken() == messages
 
 
