@@ -51,6 +51,11 @@ def test_the_service_is_supervised_and_can_reach_the_gpu():
     assert unit["SupplementaryGroups"].split() == made == ["video", "render"]
 
 
+def test_cores_that_are_off_are_hidden_from_onnx_runtime():
+    cores = "/sys/devices/system/cpu"
+    assert directives("ruld.service")["BindReadOnlyPaths"] == f"-{cores}/online:{cores}/present"
+
+
 def test_the_template_differs_only_in_its_names():
     single, template = directives("ruld.service"), directives("ruld@.service")
     differing = {key for key in single | template if single.get(key) != template.get(key)}
