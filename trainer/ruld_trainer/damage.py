@@ -3,7 +3,6 @@
 The damage goes in before screening, so the network also learns from what screening lets through.
 """
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -78,12 +77,12 @@ def _recount(run: Run, first: int) -> Run:
 
 # Each kind's chance of striking a life in training.
 CHANCES: dict[Damage, float] = {
-    fail_sensors: float(os.environ.get("FAIL", 0.3)),
+    fail_sensors: 0.3,
     drop_cycles: 0.12,
     count_from_thousands: 0.06,
 }
-# Late joins are short, so each life can give one beside itself at little cost.
-JOIN_CHANCES: dict[Damage, float] = {join_late: 0.4, join_late_from_one: float(os.environ.get("HIDE", 0.25))}
+# Late joins are short, so each life can give some beside itself at little cost.
+JOIN_CHANCES: dict[Damage, float] = {join_late: 0.8, join_late_from_one: 0.5}
 
 
 def damaged(spec: ModelSpec, run: Run, random: np.random.Generator) -> list[Run]:
@@ -95,3 +94,8 @@ def damaged(spec: ModelSpec, run: Run, random: np.random.Generator) -> list[Run]
         run,
         *(join(spec, run, random) for join, chance in JOIN_CHANCES.items() if random.random() < chance),
     ]
+
+
+# For calibration: the damage that shows in flags, and the two ways to a short history.
+FLAGGED: tuple[Damage, ...] = (fail_sensors, fail_sensors, drop_cycles, join_late)
+SHORTENING: tuple[Damage, ...] = (join_late, join_late_from_one)

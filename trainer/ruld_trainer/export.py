@@ -3,7 +3,9 @@
 import io
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ import torch
 
 from ruld.backends.base import verify
 from ruld.backends.cpu import CpuBackend
-from ruld.bundle import Bundle, TestVectors, load_bundle, write_bundle
+from ruld.bundle import FILES, MANIFEST, Bundle, TestVectors, load_bundle, write_bundle
 from ruld.core.spec import ModelSpec
 from ruld_trainer.fitting import infer_with
 from ruld_trainer.network import Network
@@ -48,7 +50,13 @@ def export(
 ) -> Bundle:
     vectors = TestVectors(inputs, infer_with(network)(inputs))
     weights = safetensors.torch.save(network.state_dict())
-    write_bundle(folder, family, spec, to_onnx(network, inputs), weights, vectors, training)
-    bundle = load_bundle(folder)
-    verify(CpuBackend(bundle), bundle)
-    return bundle
+    onnx = to_onnx(network, inputs)
+    folder.mkdir(parents=True, exist_ok=True)
+    # A bundle already in the folder stays until the new one has proved itself.
+    with TemporaryDirectory(prefix=".new-", dir=folder) as temporary:
+        write_bundle(Path(temporary), family, spec, onnx, weights, vectors, training)
+        bundle = load_bundle(Path(temporary))
+        verify(CpuBackend(bundle), bundle)
+        for file in (*FILES, MANIFEST):
+            (bundle.path / file).replace(folder / file)
+    return replace(bundle, path=folder)

@@ -8,16 +8,15 @@ from scipy.ndimage import median_filter
 from ruld.core import screening
 from ruld.core.packing import Packing
 from ruld.core.regimes import normalise
-from ruld.core.spec import RegimeTables, ScreenLimits, TypicalLife
+from ruld.core.spec import RegimeTables, ScreenLimits
 from ruld_trainer.regimes import TAIL
 from ruld_trainer.runs import Rows
 
 STEP_MARGIN = 2.0  # times the 99.9th percentile: 6.6 sigma of Gaussian noise
 RIDGE = 0.01
-ENDS = 5  # readings averaged at each end of a life
 
 
-def fit_limits(tables: RegimeTables, rows: Rows, baseline_cycles: int) -> tuple[ScreenLimits, TypicalLife]:
+def fit_limits(tables: RegimeTables, rows: Rows, young_cycles: int) -> ScreenLimits:
     sensors = normalise(tables, rows.values).sensors
     present = ~np.isnan(sensors)
     lives = np.split(np.nan_to_num(sensors), np.flatnonzero(np.diff(rows.run)) + 1)
@@ -44,8 +43,8 @@ def fit_limits(tables: RegimeTables, rows: Rows, baseline_cycles: int) -> tuple[
     residuals = np.quantile(misfits, 1 - TAIL, axis=0)
     disagreeing = int((misfits > residuals).sum(axis=1).max())
 
-    baselines = np.array([life[:baseline_cycles].mean(axis=0) for life in lives])
-    limits = ScreenLimits(
+    baselines = np.array([life[:young_cycles].mean(axis=0) for life in lives])
+    return ScreenLimits(
         lowest=lowest - 0.5,
         highest=highest + 0.5,
         steps=np.maximum(steps, 0.5),
@@ -56,12 +55,6 @@ def fit_limits(tables: RegimeTables, rows: Rows, baseline_cycles: int) -> tuple[
         young_means=baselines.mean(axis=0),
         young_deviations=np.maximum(baselines.std(axis=0), 0.05),
     )
-    failed = [
-        life
-        for life, last in zip(lives, np.flatnonzero(np.diff(rows.run, append=-1)), strict=True)
-        if rows.failed[last]
-    ]
-    return limits, _typical(failed)
 
 
 def _credible_repeats(lengths: np.ndarray, repeated: np.ndarray) -> np.ndarray:
@@ -69,16 +62,3 @@ def _credible_repeats(lengths: np.ndarray, repeated: np.ndarray) -> np.ndarray:
     longest = lengths.max(axis=0)
     chance = repeated.mean(axis=0).clip(1e-3, 0.999)
     return np.ceil(np.minimum(1.25 * longest + 2, np.maximum(20, 2 * np.log(1e-9) / np.log(chance))))
-
-
-def _typical(failed: list[np.ndarray]) -> TypicalLife:
-    first = np.array([life[: 4 * ENDS].mean(axis=0) for life in failed])
-    last = np.array([life[-ENDS:].mean(axis=0) for life in failed])
-    # Averaging all failures would blend failure modes into one that never happens.
-    distances = np.linalg.norm(last[:, None] - last[None, :200], axis=2)
-    distance = distances[:, np.quantile(distances, 0.2, axis=0).argmin()]
-    alike = distance <= np.quantile(distance, 0.2)
-    noise = np.median(
-        [np.abs(np.diff(life, axis=0)).mean(axis=0) for life in failed if len(life) > 1], axis=0
-    )
-    return TypicalLife(first[alike].mean(axis=0), last[alike].mean(axis=0), noise * math.sqrt(math.pi) / 2)

@@ -5,8 +5,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from ruld.core.history import context_size
 from ruld.core.spec import ModelSpec
+from ruld_trainer.batches import Batch
 from ruld_trainer.heads import DistributionHead, PointHead
 from ruld_trainer.presets import Preset
 
@@ -33,11 +33,22 @@ class LastCycleAttention(nn.Module):
         return self.norm(last + self.out(attended))
 
 
-class Network(nn.Module):
-    context_means: Tensor
-    context_scales: Tensor
+class Standardise(nn.Module):
+    means: Tensor
+    scales: Tensor
 
-    def __init__(self, spec: ModelSpec, preset: Preset) -> None:
+    def __init__(self, sample: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("means", sample.mean(dim=0))
+        self.register_buffer("scales", 1 / sample.std(dim=0).clamp(min=0.05))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values - self.means) * self.scales
+
+
+class Network(nn.Module):
+    def __init__(self, spec: ModelSpec, preset: Preset, context: Tensor | None = None) -> None:
+        """Given a sample of the life context, the network uses it."""
         super().__init__()
         blocks: list[nn.Module] = []
         for at, (before, after) in enumerate(pairwise((len(spec.channels), *preset.convolutions))):
@@ -50,28 +61,23 @@ class Network(nn.Module):
         size = 2 * preset.lstm_size
         self.attention = LastCycleAttention(size, preset.heads, spec.features.window // preset.stride)
 
-        self.uses_context = preset.context
-        context = context_size(spec) if preset.context else 0
-        self.register_buffer("context_means", torch.zeros(context))
-        self.register_buffer("context_scales", torch.ones(context))
+        self.standardise = None if context is None else Standardise(context)
         layers: list[nn.Module] = []
-        for before, after in pairwise((size + context, *preset.dense)):
+        for before, after in pairwise((size + (0 if context is None else context.shape[1]), *preset.dense)):
             layers += [nn.Linear(before, after), nn.SiLU() if preset.distribution else nn.ReLU()]
         self.dense = nn.Sequential(*layers)
         self.head = (DistributionHead if preset.distribution else PointHead)(preset.dense[-1], spec)
 
-    def scale_context(self, sample: Tensor) -> None:
-        if self.uses_context:
-            self.context_means.copy_(sample.mean(dim=0))
-            self.context_scales.copy_(1 / sample.std(dim=0).clamp(min=0.05))
-
     def encode(self, window: Tensor, context: Tensor) -> Tensor:
         cycles, _ = self.lstm(self.convolutions(window.transpose(1, 2)).permute(2, 0, 1))
         summary = self.attention(cycles)
-        if self.uses_context:
-            summary = torch.cat((summary, (context - self.context_means) * self.context_scales), dim=1)
+        if self.standardise is not None:
+            summary = torch.cat((summary, self.standardise(context)), dim=1)
         return self.dense(summary)
 
     def forward(self, window: Tensor, context: Tensor) -> Tensor:
         """Rows of RUL and its 5% and 95% quantiles, in cycles."""
         return self.head(self.encode(window, context))
+
+    def loss(self, batch: Batch) -> Tensor:
+        return self.head.loss(self.encode(batch.window, batch.context), batch.remaining, batch.failed)

@@ -4,6 +4,13 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
+class Lesson:
+    steps: int
+    learning_rate: float
+    weight_decay: float
+
+
+@dataclass(frozen=True)
 class Preset:
     convolutions: tuple[int, ...]
     stride: int  # of the first convolution
@@ -12,13 +19,13 @@ class Preset:
     lstm_layers: int
     heads: int
     dense: tuple[int, ...]
-    context: bool  # join the life context before the dense layers
     distribution: bool  # predict a distribution over RUL, not a point and a health class
     augment: bool
-    learning_rate: float
-    weight_decay: float
     batch: int
-    steps: int
+    shortest: float  # the least share of its steps that a short history gets
+    calibration_rows: int  # of each kind of damage
+    lesson: Lesson
+    committee: Lesson | None  # given one, the network uses the life context and learns from the committee
 
 
 PRESETS = {
@@ -30,13 +37,13 @@ PRESETS = {
         lstm_layers=1,
         heads=2,
         dense=(128, 128, 64),
-        context=True,
         distribution=True,
         augment=True,
-        learning_rate=4e-3,
-        weight_decay=0.05,
         batch=512,
-        steps=6000,
+        shortest=0.25,
+        calibration_rows=100_000,
+        lesson=Lesson(1500, 2e-3, 0.01),
+        committee=Lesson(4000, 4e-3, 0.03),
     ),
     "reference": Preset(
         convolutions=(64, 128, 64),
@@ -46,12 +53,12 @@ PRESETS = {
         lstm_layers=2,
         heads=8,
         dense=(256, 64, 32),
-        context=False,
         distribution=False,
         augment=False,
-        learning_rate=1e-3,
-        weight_decay=0.01,
         batch=64,
-        steps=10000,
+        shortest=0.01,
+        calibration_rows=3000,
+        lesson=Lesson(10000, 1e-3, 0.01),
+        committee=None,
     ),
 }

@@ -1,11 +1,13 @@
 """Lives as the trainer sees them: labelled, and split by engine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ruld.core.features import FeatureStep, Origin, Prepared
+
+GROUP_ROWS = 60_000
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Run:
     failed: bool
     origin: Origin = Origin.FIRST_SEEN
     replacements: Sequence[tuple[str, int]] = ()
+    fold: int = 0
 
     @property
     def remaining(self) -> np.ndarray:
@@ -27,6 +30,11 @@ class Run:
     @property
     def length(self) -> int:
         return self.end - int(self.cycles[0]) + 1
+
+    @property
+    def seen_failing(self) -> bool:
+        """Read to its failure, and not only known to fail later. The last cycles are often not logged."""
+        return self.failed and self.end - int(self.cycles[-1]) <= max(1, self.length // 20)
 
     def rows(self, kept: np.ndarray | slice) -> "Run":
         return replace(self, cycles=self.cycles[kept], values=self.values[kept])
@@ -41,6 +49,7 @@ class Rows:
     values: np.ndarray
     remaining: np.ndarray
     failed: np.ndarray
+    fold: np.ndarray
 
     @classmethod
     def of(cls, runs: Sequence[Run]) -> "Rows":
@@ -51,6 +60,7 @@ class Rows:
             np.concatenate([each.values for each in runs]),
             np.concatenate([each.remaining for each in runs]),
             np.array([each.failed for each in runs])[run],
+            np.array([each.fold for each in runs])[run],
         )
 
 
@@ -64,15 +74,23 @@ def prepare(step: FeatureStep, runs: Sequence[Run]) -> tuple[Rows, Prepared]:
     return rows, prepared
 
 
-def folds(runs: Sequence[Run], count: int, seed: int) -> np.ndarray:
-    """A fold for each run. An engine's lives stay together; failures and sources spread evenly."""
+def in_folds(runs: Sequence[Run], count: int, seed: int) -> list[Run]:
+    """An engine's lives stay together; failures and sources spread evenly."""
     engines = sorted({run.engine for run in runs})
-    failed = {run.engine for run in runs if run.failed}
+    failed = {run.engine for run in runs if run.seen_failing}
     shuffled = [engines[at] for at in np.random.default_rng(seed).permutation(len(engines))]
     shuffled.sort(key=lambda engine: (engine not in failed, engine[0]))
     fold_of = {engine: at % count for at, engine in enumerate(shuffled)}
-    return np.array([fold_of[run.engine] for run in runs])
+    return [replace(run, fold=fold_of[run.engine]) for run in runs]
 
 
-def split(runs: Sequence[Run], held_out: np.ndarray) -> tuple[list[Run], list[Run]]:
-    return [runs[at] for at in np.flatnonzero(~held_out)], [runs[at] for at in np.flatnonzero(held_out)]
+def groups(runs: Iterable[Run]) -> Iterator[list[Run]]:
+    """Runs in lists of about GROUP_ROWS rows, which bounds memory whatever the size of the history."""
+    group, rows = [], 0
+    for run in runs:
+        group.append(run)
+        if (rows := rows + len(run.cycles)) >= GROUP_ROWS:
+            yield group
+            group, rows = [], 0
+    if group:
+        yield group

@@ -1,9 +1,10 @@
-"""New lives from old: the same wear at another pace, under fresh noise.
+"""New lives from old: wear like a recorded life's, at another pace and under fresh noise.
 
-A few hundred lives are soon learnt by heart, noise and all. Redrawing the noise leaves only the wear.
+A few hundred lives are soon learnt by heart, noise and all. Redrawing the noise leaves only the wear, and
+blending each life with a similar one fills the space between them.
 """
 
-import os
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,44 +12,58 @@ import numpy as np
 from ruld.core.regimes import Normalised, align, denormalise
 from ruld.core.spec import ModelSpec
 from ruld_trainer.runs import Run
-from ruld_trainer.trends import FEWEST_ROWS, basis, believable_rows
+from ruld_trainer.trends import FEWEST_ROWS, Trend
 
-PACE = float(os.environ.get("PACE", 0.1))  # standard deviation of the log of the stretch
-NOISE_REACH = float(os.environ.get("REACH", 0.25))  # of the cap: how far away a reading's noise may come from
+PACE = 0.1  # standard deviation of the log of the stretch
+NOISE_REACH = 0.25  # of the cap: how far away a reading's noise may come from
+BLEND = 0.5  # the most that a peer contributes
+SHIFT = 0.25  # of the difference between two peers when new
+MOST_PEERS = 10
+PEER_SHARE = 0.15  # of the candidates, so that failure modes stay apart in a small fleet
+MOST_CANDIDATES = 300
 
 
 class Template:
-    """A life taken apart into a smooth trend and the noise around it."""
-
-    def __init__(self, spec: ModelSpec, run: Run) -> None:
-        self._spec, self._run = spec, run
-        before_end, self._rows = believable_rows(spec, run)
-        self._usable = len(before_end) >= FEWEST_ROWS and not run.replacements
-        if not self._usable:
-            return
-        self._spacing = -np.diff(before_end)
-        self._unalign = np.linalg.inv(spec.regimes.alignments)
-        sensors = align(spec.regimes.alignments, self._rows.regime, self._rows.sensors)
-        terms = basis(spec, before_end)
-        self._trend = np.linalg.lstsq(terms, sensors, rcond=None)[0]
-        self._noise = sensors - terms @ self._trend
+    def __init__(self, spec: ModelSpec, run: Run, unalignments: np.ndarray) -> None:
+        self._spec, self._unalignments = spec, unalignments
+        self.run, self.trend = run, Trend(spec, run)
+        self.peers = [self.trend]
 
     def draw(self, random: np.random.Generator) -> Run:
-        spec, run = self._spec, self._run
-        if not self._usable:
+        spec, run, trend = self._spec, self.run, self.trend
+        if len(trend.noise) < FEWEST_ROWS or run.replacements:
             return run
-        stretch = np.exp(PACE * random.standard_normal())
-        last = len(self._spacing)
+        peer, share = self.peers[random.integers(len(self.peers))], random.uniform(0, BLEND)
+        stretch = np.exp(PACE * random.standard_normal()) * (peer.span / trend.span) ** share
         # The life's own spacing is kept, for loggers that skip cycles.
-        since_start = np.append(0, np.resize(self._spacing, round(last * stretch)).cumsum())
-        before_end = since_start[-1] - since_start
+        last = len(trend.spacing)
+        since_start = np.append(0, np.resize(trend.spacing, round(last * stretch)).cumsum())
+        progress = since_start / since_start[-1]
 
-        reach = min(NOISE_REACH * spec.rul_cap, last)
-        donors = np.linspace(0, last, len(before_end)) + random.uniform(-reach, reach, len(before_end))
+        # What the trend leaves is not always noise: a step or a slow swing must stay where it is.
+        reach = min(NOISE_REACH * spec.rul_cap, last) if trend.fits else 1.0
+        donors = np.linspace(0, last, len(progress)) + random.uniform(-reach, reach, len(progress))
         donors = (last - np.abs(last - np.abs(donors))).round().astype(int)  # reflected at both ends
-        regime = self._rows.regime[donors]
-        sensors = basis(spec, before_end / stretch) @ self._trend + self._noise[donors]
-        rows = Normalised(regime, self._rows.settings[donors], align(self._unalign, regime, sensors))
+        own, other = trend.at(progress), peer.at(progress)
+        shift = SHIFT * random.standard_normal() * (other[0] - own[0])
+        sensors = own + share * (other - own) + shift + trend.noise[donors]
+
+        regime = trend.rows.regime[donors]
+        rows = Normalised(regime, trend.rows.settings[donors], align(self._unalignments, regime, sensors))
         cycles = run.cycles[0] + since_start
         end = int(cycles[-1]) + round((run.end - run.cycles[-1]) * stretch)
         return replace(run, cycles=cycles, values=denormalise(spec.regimes, rows), end=end)
+
+
+def templates(spec: ModelSpec, runs: Sequence[Run]) -> list[Template]:
+    """Peers wore out in the same way. They come from one fold, so that nothing leaks between folds."""
+    unalignments = np.linalg.inv(spec.regimes.alignments)
+    made = [Template(spec, run, unalignments) for run in runs]
+    for fold in {run.fold for run in runs}:
+        whole = [each for each in made if each.run.fold == fold and each.run.seen_failing and each.trend.fits]
+        wear = np.array([np.diff(each.trend.at(np.array((0, 1))), axis=0)[0] for each in whole])
+        count = min(MOST_PEERS, round(PEER_SHARE * len(whole)))
+        for each, own in zip(whole, wear, strict=True):
+            nearest = np.argsort(((wear[:MOST_CANDIDATES] - own) ** 2).sum(axis=1))[1 : count + 1]
+            each.peers = [whole[at].trend for at in nearest] or each.peers
+    return made

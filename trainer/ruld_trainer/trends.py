@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ruld.core.regimes import NO_REGIME, Normalised, align, normalise
 from ruld.core.screening import fill_in, within_range
-from ruld.core.spec import ModelSpec
+from ruld.core.spec import ModelSpec, TypicalLife
 from ruld_trainer.runs import Run
 
 WEAR_TIMES = (0.12, 0.35, 1.0)  # of the cap: the e-folding times that a trend is made of
@@ -15,6 +15,10 @@ FEWEST_ROWS = 30
 WEAR_DIRECTION = 0.004  # of the trends' variance; a direction with less is noise in the fit
 ALIGNING_ROUNDS = 4
 ALIGNING_LIVES = 1000
+WHITE = 1.12
+TYPICAL_LIVES = 300
+COURSE_POINTS = 25
+ALIKE = 0.2  # of the failures
 
 
 def basis(spec: ModelSpec, before_end: np.ndarray) -> np.ndarray:
@@ -28,6 +32,41 @@ def believable_rows(spec: ModelSpec, run: Run) -> tuple[np.ndarray, Normalised]:
     kept = (rows.regime != NO_REGIME) & sound.any(axis=1)
     sensors = fill_in(spec.screen, rows.sensors[kept], sound[kept])
     return run.cycles[-1] - run.cycles[kept], Normalised(rows.regime[kept], rows.settings[kept], sensors)
+
+
+class Trend:
+    """A life's aligned sensors, taken apart into a smooth course and the noise around it."""
+
+    def __init__(self, spec: ModelSpec, run: Run) -> None:
+        before_end, self.rows = believable_rows(spec, run)
+        self._spec, self.spacing, self.span = spec, -np.diff(before_end), int(before_end.max(initial=1))
+        sensors = align(spec.regimes.alignments, self.rows.regime, self.rows.sensors)
+        terms = basis(spec, before_end)
+        self._weights = np.linalg.lstsq(terms, sensors, rcond=None)[0]
+        self.noise = (sensors - terms @ self._weights).astype(np.float32)
+        # White noise has half the variance of its steps. More means that the course missed something.
+        self.fits = len(sensors) >= FEWEST_ROWS and (
+            self.noise.var(axis=0).sum() < WHITE * np.diff(self.noise, axis=0).var(axis=0).sum() / 2
+        )
+
+    def at(self, progress: np.ndarray) -> np.ndarray:
+        """The course, from 0 at the first reading to 1 at the last."""
+        return basis(self._spec, (1 - progress) * self.span) @ self._weights
+
+
+def typical_life(spec: ModelSpec, runs: Sequence[Run]) -> TypicalLife:
+    """The mean of the commonest kind of failure: that of all would blend modes into one that never happens."""
+    failures = [run for run in runs if run.seen_failing]
+    trends = [Trend(spec, run) for run in failures[:: len(failures) // TYPICAL_LIVES + 1]]
+    courses = np.array([trend.at(np.linspace(0, 1, COURSE_POINTS)) for trend in trends])
+    distances = np.linalg.norm(courses[:, None, -1] - courses[None, :, -1], axis=2)
+    distance = distances[:, np.quantile(distances, ALIKE, axis=0).argmin()]
+    alike = np.flatnonzero(distance <= np.quantile(distance, ALIKE))
+    return TypicalLife(
+        length=round(np.mean([trends[at].span for at in alike])) + 1,
+        course=courses[alike].mean(axis=0).round(3),
+        noise=np.concatenate([trends[at].noise for at in alike]).std(axis=0, dtype=float).round(3),
+    )
 
 
 def with_alignments(spec: ModelSpec, runs: Sequence[Run]) -> ModelSpec:

@@ -1,0 +1,58 @@
+"""`ruld train`: from run-to-failure history to a bundle."""
+
+import os
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ruld.commands.table_options import table_options
+from ruld.errors import UserError, needs_extra
+from ruld.layers import load_layers
+from ruld.tables import Layout
+from ruld_trainer.config import TrainingSettings
+from ruld_trainer.presets import PRESETS
+
+
+@click.command("train")
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE...")
+@click.option("--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The bundle's folder.")
+@click.option("--config", type=click.Path(path_type=Path), metavar="F", help="A TOML file of these options.")
+@click.option("--preset", type=click.Choice(list(PRESETS)), help="The network. [default: default]")
+@click.option("--seed", type=int, metavar="N", help="[default: 0]")
+@click.option("--effort", type=float, metavar="X", help="Train X times as long. [default: 1]")
+@click.option("--name", metavar="NAME", help="What estimates call the model, before its checksum.")
+@click.option("--settings", metavar="A,B", help="The columns that give the operating condition.")
+@click.option("--sensors", metavar="C,D", help="[default: the other columns that carry signal]")
+@click.option("--ignore", metavar="E,F", help="Columns to leave out.")
+@click.option("--trust", metavar="G,H", help="Measured columns that only seem to give away the label.")
+@click.option("--rul-cap", type=float, metavar="N", help="The furthest to look ahead. [default: fits the lives]")
+@click.option("--degrading-below", type=float, metavar="N", help="[default: 0.64 of the cap]")
+@click.option("--critical-below", type=float, metavar="N", help="[default: 0.24 of the cap]")
+@table_options
+def command(files: tuple[Path, ...], out: Path, config: Path | None, layout: Layout, **flags: Any) -> None:
+    """Train a model bundle on the lives in each FILE. Each file is a fleet of its own."""
+    given = {
+        field.name: value for field in fields(Layout) if (value := getattr(layout, field.name)) != field.default
+    }
+    flags["rename"] = dict(given.pop("renames", ()))
+    settings = load_layers(TrainingSettings, config, flags | given)
+    _refuse_bad_place(out)
+    with needs_extra("train"):
+        from ruld.backends.choice import compile_where_possible
+        from ruld_trainer import narration, pipeline
+
+    decided = pipeline.plan(files, settings, narration.show_plan)
+    bundle, validation = pipeline.train(decided, settings, out, narration.track)
+    narration.show_result(bundle, validation)
+    compile_where_possible(bundle)
+
+
+def _refuse_bad_place(out: Path) -> None:
+    """Before the minutes of training, not after."""
+    nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+    if not nearest.is_dir():
+        raise UserError(f"cannot write the bundle to {out}: {nearest} is a file, not a folder")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise UserError(f"cannot write the bundle to {out}: {nearest} is not writable")

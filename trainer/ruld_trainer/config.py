@@ -1,0 +1,57 @@
+"""Training's settings: flags, then RULD_* variables, then a TOML file."""
+
+from dataclasses import fields
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from ruld.layers import ENV_PREFIX
+from ruld.tables import Layout
+
+LARGEST_CAP = 100_000
+
+
+def _split(names: object) -> object:
+    return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+
+
+class TrainingSettings(BaseSettings):
+    """What is left as None is decided from the data."""
+
+    model_config = SettingsConfigDict(
+        env_prefix=ENV_PREFIX, env_ignore_empty=True, extra="forbid", frozen=True, allow_inf_nan=False
+    )
+
+    name: str | None = Field(default=None, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,39}$")
+    preset: Literal["default", "reference"] = "default"
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    effort: float = Field(default=1, gt=0, le=1000)
+
+    settings: Names | None = None
+    sensors: Names = ()
+    ignore: Names = ()
+    trust: Names = ()
+    rul_cap: float | None = Field(default=None, ge=5, le=LARGEST_CAP)
+    degrading_below: float | None = Field(default=None, gt=0)
+    critical_below: float | None = Field(default=None, gt=0)
+
+    engine_column: str | None = None
+    cycle_column: str | None = None
+    time_column: str | None = None
+    outcome_column: str | None = None
+    rul_column: str | None = None
+    life_column: str | None = None
+    all_failed: bool = False
+    rename: dict[str, str] = Field(default_factory=dict)
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+    sheet: str | None = None
+    max_gap: int | None = Field(default=None, ge=3)
+
+    def layout(self) -> Layout:
+        given = self.model_dump(include={field.name for field in fields(Layout)}, exclude_none=True)
+        return Layout(**given, renames=tuple(self.rename.items()))

@@ -1,0 +1,30 @@
+"""The lives that the network is shown."""
+
+from collections.abc import Container, Iterator, Sequence
+
+import numpy as np
+
+from ruld.core.spec import ModelSpec
+from ruld_trainer.damage import damaged
+from ruld_trainer.runs import Run
+from ruld_trainer.synthesis import templates
+
+SYNTHETIC = 0.85  # of the lives; the rest are as recorded
+
+
+class Curriculum:
+    def __init__(self, spec: ModelSpec, runs: Sequence[Run], augment: bool) -> None:
+        self._spec, self.runs = spec, runs
+        self._templates = templates(spec, runs) if augment else None
+
+    def lives(self, folds: Container[int], random: np.random.Generator) -> Iterator[Run]:
+        """Without end."""
+        taught = [at for at, run in enumerate(self.runs) if run.fold in folds]
+        while True:
+            for at in random.permutation(taught):
+                run = self.runs[at]
+                if self._templates is None:
+                    yield run
+                else:
+                    run = self._templates[at].draw(random) if random.random() < SYNTHETIC else run
+                    yield from damaged(self._spec, run, random)

@@ -1,0 +1,67 @@
+"""What `ruld train` tells its user: decisions and results on stdout, progress on stderr."""
+
+from collections.abc import Iterable, Iterator
+
+import click
+from rich.console import Console
+from rich.progress import Progress, TimeElapsedColumn
+
+from ruld.bundle import Bundle
+from ruld.terminal import printable
+from ruld_trainer.batches import Batch
+from ruld_trainer.fitting import training_device
+from ruld_trainer.pipeline import Plan
+from ruld_trainer.validation import Validation
+
+CLEAN_SHARE = 0.05
+PLAIN_REPORTS = 5
+
+
+def show_plan(plan: Plan) -> None:
+    spec, runs = plan.spec, plan.runs
+    failed = sum(run.seen_failing for run in runs)
+    _say("Lives", f"{len(runs)} ({failed} failed, {len(runs) - failed} not), {sum(len(run.cycles) for run in runs)} readings")
+    _say("Settings", ", ".join(spec.settings) or "none")
+    _say("Sensors", ", ".join(spec.sensors))
+    for reason in dict.fromkeys(plan.unused.values()):
+        _say("Dropped", f"{', '.join(name for name, why in plan.unused.items() if why == reason)} ({reason})")
+    _say("Regimes", str(len(spec.regimes.centroids)))
+    advice = "" if plan.share_after < CLEAN_SHARE else f" (over {CLEAN_SHARE}: is a setting missing?)"
+    _say(
+        "Variance",
+        f"between-regime share {plan.share_before:.3f} before normalising, {plan.share_after:.3f} after{advice}",
+    )
+    _say("RUL cap", f"{spec.rul_cap:g} cycles")
+    _say("Health", f"degrading at {spec.degrading_below:g} or less, critical at {spec.critical_below:g} or less")
+
+
+def show_result(bundle: Bundle, validation: Validation) -> None:
+    alerts = bundle.spec.alerts
+    _say(
+        "Held out",
+        f"{validation.failures} failures: RMSE {validation.rmse:.1f} against capped labels, "
+        f"coverage {validation.coverage:.2f}, mean width {validation.width:.1f}",
+    )
+    _say(
+        "Alerts",
+        f"warning at {alerts.on} {alerts.warning:g}, critical at {alerts.critical:g} "
+        f"(held out: {validation.late_alerts} late, {validation.early_alerts} early)",
+    )
+    _say("Bundle", f"{bundle.name} in {bundle.path}")
+
+
+def track(stream: Iterable[Batch], stage: str, steps: int) -> Iterator[Batch]:
+    """A progress bar, or a few plain lines where there is no terminal."""
+    console, title = Console(stderr=True), f"Training the {stage} on {training_device().type}"
+    if console.is_terminal:
+        with Progress(*Progress.get_default_columns(), TimeElapsedColumn(), console=console, refresh_per_second=2) as bar:
+            yield from bar.track(stream, steps, description=title, update_period=0.5)
+        return
+    for step, batch in enumerate(stream, start=1):
+        if step == 1 or step * PLAIN_REPORTS % steps < PLAIN_REPORTS:
+            click.echo(f"{title}: {step / steps:.0%} ({step}/{steps})", err=True)
+        yield batch
+
+
+def _say(heading: str, text: str) -> None:
+    click.echo(f"{heading:<9} {printable(text)}")
