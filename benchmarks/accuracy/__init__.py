@@ -1,0 +1,1 @@
+"""Regenerates docs/accuracy.md: `python -m benchmarks.accuracy`."""

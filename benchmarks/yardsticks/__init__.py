@@ -1,0 +1,1 @@
+"""What ruld is compared with. Each is a program that takes the broker's port."""
