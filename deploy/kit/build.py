@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,7 @@ HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parents[1]
 SHIPPED_BUNDLE = SOURCE / "edge/ruld/models/cmapss"
 PIP = "pip==25.3"
+UNPACKED_PIP = "pip"  # beside the kits; from its wheel it would be compiled on each run
 OLDEST_GLIBC_MINOR = 17  # manylinux2014, the first with aarch64
 
 
@@ -107,17 +109,26 @@ def prepare_common_part(bundle: Path, common: Path, scratch: Path) -> Path:
         shutil.copyfile(HERE / file, common / file)
     shutil.copytree(SOURCE / "systemd", common / "systemd")
     shutil.copytree(SOURCE / "deploy/mosquitto", common / "mosquitto")
-    shutil.copyfile(SOURCE / "docs/deployment.md", common / "deployment.md")
+    for folder in ("configs", "docs"):  # for a site with no network
+        shutil.copytree(
+            SOURCE / folder, common / folder, ignore=shutil.ignore_patterns("*.py", "__pycache__")
+        )
     pip = (sys.executable, "-m", "pip")
     run(*pip, "download", "--no-deps", "--only-binary=:all:", "--dest", scratch, PIP)
-    next(scratch.glob("pip-*.whl")).rename(common / "pip.whl")
+    with zipfile.ZipFile(next(scratch.glob("pip-*.whl")).rename(common / "pip.whl")) as wheel:
+        wheel.extractall(common.with_name(UNPACKED_PIP))
     run(*pip, "wheel", "--no-deps", "--wheel-dir", scratch, SOURCE)
     return next(scratch.glob("ruld-*.whl"))
 
 
 def gather_wheels(ruld: Path, target: Target, kit: Path) -> None:
     """Fetch all that ruld needs on the target, and pin it by hash."""
-    pip = (sys.executable, str(HERE / "pip_as.py"), str(kit / "pip.whl"), json.dumps(target.markers))
+    pip = (
+        sys.executable,
+        str(HERE / "pip_as.py"),
+        str(kit.with_name(UNPACKED_PIP)),
+        json.dumps(target.markers),
+    )
     wanted = (f"{ruld}[gpu]", f"cuda-bindings=={target.cuda}.*")
     run(*pip, "download", *target.pip_options, "--dest", kit / "wheels", *wanted)
     pins = (

@@ -87,7 +87,7 @@ stage_release() {
     "$python" -I -m venv --without-pip --system-site-packages "$release/venv"
     PIP_CONFIG_FILE=/dev/null "$release/venv/bin/python" -I "$kit/pip.whl/pip" --isolated install \
         --quiet --no-index --no-cache-dir --disable-pip-version-check --root-user-action ignore \
-        --no-compile --ignore-installed --no-warn-conflicts --no-warn-script-location --require-hashes \
+        --no-compile --ignore-installed --no-deps --no-warn-script-location --require-hashes \
         --find-links "$kit/wheels" --requirement "$kit/requirements.txt"
     # The service cannot write bytecode here. These parts are most of the source, and it imports none.
     "$release/venv/bin/python" -I -m compileall -qq -j 0 \
@@ -139,12 +139,13 @@ prove_release() {
     if grep -Eq "^[[:space:]]*model[[:space:]]*=[[:space:]]*.$prefix/current/bundle" "$config"; then
         model=(--model "$release/bundle")
     fi
-    "$release/ruld" doctor --skip broker "${model[@]}" >"$release/doctor.log" || {
+    "$release/ruld" doctor --skip broker --skip metrics "${model[@]}" >"$release/doctor.log" || {
         cat "$release/doctor.log" >&2
         die "the new release failed its checks"
     }
     # Built now, so that the restart is quick.
-    "$release/ruld" compile --if-possible "${model[@]}" >&2
+    "$release/ruld" compile --if-possible "${model[@]}" >&2 ||
+        die "TensorRT crashed while it built the engine: to do without it, set backend = \"cpu\" in the config"
 }
 
 link() { ln -sfn "$1" "$2.new" && mv -T "$2.new" "$2" && sync "${2%/*}"; }

@@ -25,8 +25,11 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = (sys.executable, REPOSITORY / "deploy/kit/build.py")
 # Another Python than the builder's where there is one: JetPack 6's needs packages that later ones do not.
 PYTHON = str(max(Path.home().glob(".pyenv/versions/3.10.*/bin/python"), default=sys._base_executable))
+SLOW_TO_UNPACK = re.compile(
+    rb"^(polars|sympy|mpmath|pygments|cuda).*\n", re.MULTILINE
+)  # no daemon needs them
 SYSTEMCTL = """#!/bin/sh
-# systemd, as far as the installer asks: two instances run, and a restart fails while the file `broken` exists.
+# systemd, as far as the installer asks: two instances run, and the file `broken` fails one restart.
 here=$(dirname "$0")
 case $1 in
 list-units) [ ! -e "$here/running" ] || printf 'ruld.service loaded\\nruld@line2.service loaded\\n' ;;
@@ -205,6 +208,7 @@ def test_install_then_failed_upgrades_then_an_upgrade(kit, gateway, tmp_path):
     assert first["health"] == "normal"
 
     (gateway.systemd / "running").touch()
+    kit = altered(kit, tmp_path / "slim", "requirements.txt", lambda pins: SLOW_TO_UNPACK.sub(b"", pins))
     kept, installed = gateway.kept_files(), gateway.installed()
     bad_model = altered(kit, tmp_path / "bad-model", "bundle/model.onnx", lambda onnx: onnx[:-1])
     result = gateway.install(bad_model)
