@@ -33,7 +33,7 @@ class Estimates:
     health: np.ndarray  # index into HEALTH
     regime: np.ndarray  # -1 for none
     flags: list[tuple[str, ...]]
-    drift: np.ndarray  # (n, S) recent level less the life's baseline, in deviations
+    drift: np.ndarray  # (n, S) recent level less the level when new, in deviations
     young_distance: np.ndarray  # of a young engine's baseline from those in training, else NaN
 
     def __len__(self) -> int:
@@ -56,6 +56,7 @@ def calibrated(spec: ModelSpec, outputs: np.ndarray, evidence: np.ndarray) -> np
         rows = evidence == kind
         low[rows] -= np.interp(rul[rows], table.knots, table.below[kind])
         high[rows] += np.interp(rul[rows], table.knots, table.above[kind])
+    low[low < 1] = 0  # cycles are whole, so this much already allows for the last one
     ordered = np.stack((rul, np.minimum(low, rul), np.maximum(high, rul)), axis=1)
     return ordered.clip(0, spec.rul_cap).round(1)
 

@@ -52,9 +52,11 @@ class Estimator(FeatureStep):
             usable = rows[known]
             inputs = prepared.features.inputs(prepared.place[usable])
             numbers[known] = calibrated(spec, self._infer(inputs), prepared.evidence[usable])
-            baseline, drift[known] = baseline_and_drift(spec, inputs["context"])
-            young = prepared.young[usable]
-            offsets = (baseline[young] - spec.screen.young_means) / spec.screen.young_deviations
+            baseline, moved = baseline_and_drift(spec, inputs["context"])
+            from_fleet = baseline - spec.screen.young_means
+            # An engine that was first seen worn has moved from where new ones are.
+            drift[known] = moved + from_fleet * ~prepared.own_baseline[usable, None]
+            offsets = from_fleet[prepared.young[usable]] / spec.screen.young_deviations
             young_distance[prepared.young[rows]] = np.sqrt((offsets**2).mean(axis=1))
         rul, low, high = numbers.T
         return Estimates(

@@ -1,4 +1,4 @@
-"""The sensors behind an alert: those that have moved furthest from the engine's own baseline."""
+"""The sensors behind an alert: those that have moved furthest since the engine was new."""
 
 from typing import Literal
 
@@ -22,14 +22,16 @@ class Driver(Struct, frozen=True):
 
 def drivers(spec: ModelSpec, drift: np.ndarray, regime: int) -> tuple[Driver, ...]:
     """The largest first. There are none for an unknown estimate, whose drift is zero."""
+    sizes = np.abs(drift)
+    smallest = min(SMALLEST_DRIFT, sizes.max())
     return tuple(
         Driver(
             sensor=spec.sensors[sensor],
-            label=label(spec.sensors[sensor]),
+            label=label(spec.sensors[sensor], among=spec.channels),
             direction="up" if drift[sensor] > 0 else "down",
             change=float(f"{drift[sensor] * spec.regimes.deviations[regime, sensor]:.3g}"),
-            deviations=round(abs(float(drift[sensor])), 1),
+            deviations=round(float(sizes[sensor]), 1),
         )
-        for sensor in np.argsort(-np.abs(drift), kind="stable")[:MOST_DRIVERS]
-        if abs(drift[sensor]) >= SMALLEST_DRIFT
+        for sensor in np.argsort(-sizes, kind="stable")[:MOST_DRIVERS]
+        if sizes[sensor] >= smallest > 0
     )

@@ -42,6 +42,7 @@ class Prepared:
     flag_codes: np.ndarray  # see ruld.core.flags
     evidence: np.ndarray
     young: np.ndarray
+    own_baseline: np.ndarray  # the life was seen new for long enough to be its own yardstick
 
 
 class FeatureStep:
@@ -124,11 +125,12 @@ class FeatureStep:
         codes = np.hstack((life_flags, np.isnan(values[:, :settings]), faults))
         evidence = codes.any(axis=1) * Evidence.DAMAGED
         evidence[seen < SHORT_HISTORY * spec.features.window] = Evidence.SHORT
-        young = from_new & (seen > LATEST_START) & (seen <= spec.features.baseline_cycles)
+        young = from_new & (seen > LATEST_START) & (seen <= spec.features.window)
 
         unpack = np.empty_like(packing.rows)
         unpack[packing.rows] = np.arange(len(unpack))
-        return Prepared(features, *(each[unpack] for each in (place, rows.regime, codes, evidence, young)))
+        columns = (place, rows.regime, codes, evidence, young, from_new & ~warming_up)
+        return Prepared(features, *(column[unpack] for column in columns))
 
     def _count_cycles(self, packing: Packing, cycles: np.ndarray) -> np.ndarray:
         """Cycles since each row's predecessor. A life's first row also settles whether it is new."""

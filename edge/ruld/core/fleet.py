@@ -144,13 +144,15 @@ class Fleet:
             tracked = self._tracked[name]
             assert tracked.engine is not None
             alert = tracked.alert
-            if name in republish and tracked.estimate and not tracked.estimate_is_out:
+            # A retired engine may now be another gateway's, whose alert an `ok` from here would replace.
+            retained = name in republish and not (alert and alert.event == "retire")
+            if retained and tracked.estimate and not tracked.estimate_is_out:
                 steps.outputs.append(tracked.estimate)
             if _falls_silent(tracked, steps.now - steps.rules.stale_after):
                 tracked.engine.alert.stale = True
                 steps.changed[name] = tracked.engine
                 steps.announce(tracked, tracked.engine.standing())
-            if name in republish and alert and alert is tracked.alert and id(alert) not in announced:
+            if retained and alert and alert is tracked.alert and id(alert) not in announced:
                 steps.outputs.append(alert)
 
     def forget_what_is_out(self) -> None:

@@ -37,8 +37,8 @@ class ScreenLimits(Struct, frozen=True, eq=False):
 class TypicalLife(Struct, frozen=True, eq=False):
     """The most typical failure in training, in deviations: what the demo's simulation imitates."""
 
-    first: np.ndarray  # (S,)
-    last: np.ndarray  # (S,)
+    length: int
+    course: np.ndarray  # (N, S) aligned, at even steps from new to failure
     noise: np.ndarray  # (S,)
 
 

@@ -114,7 +114,8 @@ def _regimes(evaluation: Evaluation) -> list[Picture]:
     present = np.isfinite(rows.sensors)
     if not present.any():
         return []
-    sensor = int(np.argmax((np.abs(spec.typical.last - spec.typical.first) + 1e-9) * present.mean(axis=0)))
+    wear = np.abs(spec.typical.course[-1] - spec.typical.course[0])
+    sensor = int(np.argmax((wear + 1e-9) * present.mean(axis=0)))
     drawn = np.flatnonzero(present[:, sensor])
     drawn = drawn[charts.sample(len(drawn))]
     remaining, regime = timeline.remaining[np.concatenate(spans)][drawn], rows.regime[drawn]
