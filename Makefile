@@ -1,0 +1,45 @@
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+JETPACK ?= 6 7
+CMAPSS_DIR ?= data/cmapss
+
+export CMAPSS_DIR
+export PATH := $(PATH):$(CURDIR)/.cache/tools/bin
+
+.PHONY: demo test test-gpu lint kit bundle
+
+demo: .venv-demo/ready
+	@.venv-demo/bin/ruld demo $(ARGS)
+
+test: .venv/ready
+	@.ci/servers
+	@.ci/nvidia .venv/bin/python
+	.venv/bin/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+test-gpu:
+	deploy/test-gpu.sh
+
+lint: .venv/ready
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+kit:
+	$(PYTHON) deploy/kit/build.py --jetpack $(JETPACK) $(if $(MODEL),--model "$(MODEL)")
+
+bundle: .venv/ready
+	test -f "$(CMAPSS_DIR)/train_FD001.txt" || .venv/bin/ruld fetch-cmapss "$(CMAPSS_DIR)"
+	OMP_NUM_THREADS=1 .venv/bin/ruld train "$(CMAPSS_DIR)"/train_FD00?.txt \
+		--config configs/train-cmapss.toml --out edge/ruld/models/cmapss
+
+.venv-demo/ready: pyproject.toml
+	@echo "Installing ruld into $(@D)" >&2
+	@$(PYTHON) -m venv $(@D)
+	@$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable '.[demo]'
+	@touch $@
+
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile '$(TORCH)' --editable '.[demo,train,test,dev]'
+	@touch $@
