@@ -25,7 +25,9 @@ def main(cmapss: Path, batteries: Path, keep: Path | None, jobs: int, reference_
         studies = Studies(cmapss, batteries, workshop, reference_effort)
         workshop.train_all(studies.trainings(), jobs)
         workshop.train("timed", [*TRAIN, cmapss / "train_FD004.txt"])  # alone, with every core
-        template = jinja2.Template((HERE / "page.md.j2").read_text(), undefined=jinja2.StrictUndefined, trim_blocks=True)
+        template = jinja2.Template(
+            (HERE / "page.md.j2").read_text(), undefined=jinja2.StrictUndefined, trim_blocks=True
+        )
         figures = {"shipped": studies.shipped(), "cells": studies.cells(), **studies.trained()}
         PAGE.write_text(template.render(figures, cores=os.cpu_count()) + "\n")
     click.echo(f"wrote {PAGE}")

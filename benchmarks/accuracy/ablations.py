@@ -18,14 +18,18 @@ def with_global_normalisation(plan: pipeline.Plan) -> pipeline.Plan:
     """One z-score for each channel. The network still sees the settings, and the same lives."""
     spec, rows = plan.spec, sum(len(run.cycles) for run in plan.runs)
     one_regime = Selection((), spec.channels, {}, plan.runs, np.zeros(rows, int))
-    return replace(plan, spec=freeze(one_regime, Scale(spec.rul_cap, spec.degrading_below, spec.critical_below)))
+    return replace(
+        plan, spec=freeze(one_regime, Scale(spec.rul_cap, spec.degrading_below, spec.critical_below))
+    )
 
 
 def with_a_bare_window(plan: pipeline.Plan) -> pipeline.Plan:
     """No life context, so no committee: the network gets its time."""
     committee = plan.preset.committee
     assert committee is not None
-    lesson = Lesson(committee.steps + plan.preset.lesson.steps, committee.learning_rate, committee.weight_decay)
+    lesson = Lesson(
+        committee.steps + plan.preset.lesson.steps, committee.learning_rate, committee.weight_decay
+    )
     return replace(plan, preset=replace(plan.preset, committee=None, lesson=lesson))
 
 

@@ -38,11 +38,16 @@ def censored(file: Path) -> dict[str, pl.DataFrame]:
 def disguised(file: Path) -> tuple[pl.DataFrame, list[str]]:
     """The table with its columns renamed, shuffled and rescaled, and the settings' new names."""
     random, table = np.random.default_rng(0), nasa_table(file)
-    names = dict(zip(NASA_CHANNELS, (f"tag{100 + n}" for n in random.permutation(len(NASA_CHANNELS))), strict=True))
+    names = dict(
+        zip(NASA_CHANNELS, (f"tag{100 + n}" for n in random.permutation(len(NASA_CHANNELS))), strict=True)
+    )
     columns = {
-        new: pl.col(old) * 10 ** random.uniform(-2, 2) + random.uniform(-100, 100) for old, new in names.items()
+        new: pl.col(old) * 10 ** random.uniform(-2, 2) + random.uniform(-100, 100)
+        for old, new in names.items()
     }
-    return table.select("engine", "cycle", **dict(sorted(columns.items()))), [names[old] for old in NASA_SETTINGS]
+    return table.select("engine", "cycle", **dict(sorted(columns.items()))), [
+        names[old] for old in NASA_SETTINGS
+    ]
 
 
 def battery_folds(file: Path) -> list[tuple[pl.DataFrame, pl.DataFrame]]:

@@ -58,7 +58,9 @@ def last_cycle(bundle: Bundle, lives: Sequence[Life]) -> LastCycle:
     estimator, spec = estimator_of(bundle), bundle.spec
     opened = [estimator.open(life.origin, life.replacements) for life in lives]
     slots = np.repeat(opened, [len(life.cycles) for life in lives])
-    cycles, values = (np.concatenate([getattr(life, part) for life in lives]) for part in ("cycles", "values"))
+    cycles, values = (
+        np.concatenate([getattr(life, part) for life in lives]) for part in ("cycles", "values")
+    )
     last = estimator.advance(slots, cycles, values, np.diff(slots, append=-1) != 0)
     remaining = np.array([life.failure_cycle - life.cycles[-1] for life in lives])
     label, rul = np.minimum(remaining, spec.rul_cap), np.nan_to_num(last.rul, nan=spec.rul_cap)
@@ -75,7 +77,9 @@ def last_cycle(bundle: Bundle, lives: Sequence[Life]) -> LastCycle:
 
 
 def pooled(figures: Sequence[LastCycle], name: str) -> float:
-    return float(np.average([getattr(each, name) for each in figures], weights=[each.engines for each in figures]))
+    return float(
+        np.average([getattr(each, name) for each in figures], weights=[each.engines for each in figures])
+    )
 
 
 def damaged(bundle: Bundle, lives: Sequence[Life]) -> list[Damaged]:

@@ -57,7 +57,9 @@ class Studies:
         subsets = {subset: last_cycle(bundle, each) for subset, each in lives.items()}
         figures = list(subsets.values())
         card, estimates = whole_lives(bundle, [life for each in lives.values() for life in each])
-        failures = read_history([self.cmapss / f"train_{subset}.txt" for subset in SUBSETS], Layout(), bundle.spec)
+        failures = read_history(
+            [self.cmapss / f"train_{subset}.txt" for subset in SUBSETS], Layout(), bundle.spec
+        )
         _, to_failure = whole_lives(bundle, failures.lives)
         return {
             "bundle": bundle,
@@ -76,7 +78,9 @@ class Studies:
             bundle = self.workshop.bundle(name)
             return last_cycle(bundle, nasa_lives(bundle, self.cmapss, subset, file))
 
-        disguised = self.workshop.table("disguised-test", datasets.disguised(self.cmapss / "test_FD004.txt")[0])
+        disguised = self.workshop.table(
+            "disguised-test", datasets.disguised(self.cmapss / "test_FD004.txt")[0]
+        )
         on_fd004 = ("censored", "dropped", "as-failures", "global", "window")
         return {
             "per_subset": {each: [scored(f"{each}-{seed}", each).rmse for seed in SEEDS] for each in SUBSETS},

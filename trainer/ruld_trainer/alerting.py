@@ -25,7 +25,12 @@ class AlertChoice:
 
 
 def default_policy(cap: float, critical: float) -> AlertPolicy:
-    return AlertPolicy("rul_low", float(round(min(WARNING * critical, (critical + cap) / 2))), critical, float(round(HYSTERESIS * cap)))
+    return AlertPolicy(
+        "rul_low",
+        float(round(min(WARNING * critical, (critical + cap) / 2))),
+        critical,
+        float(round(HYSTERESIS * cap)),
+    )
 
 
 def choose_alerts(spec: ModelSpec, sample: HeldOut) -> AlertChoice:

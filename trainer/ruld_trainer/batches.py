@@ -31,7 +31,9 @@ def batches(spec: ModelSpec, lives: Iterator[Run], size: int, random: np.random.
     for pool in groups(lives):
         rows, prepared = prepare(step, pool)
         assert prepared.features is not None, "the tables were fitted to these very lives"
-        wanted = (rows.remaining < FAR_FROM_FAILURE * spec.rul_cap) | (random.random(len(rows.run)) < FAR_ROWS_KEPT)
+        wanted = (rows.remaining < FAR_FROM_FAILURE * spec.rul_cap) | (
+            random.random(len(rows.run)) < FAR_ROWS_KEPT
+        )
         usable = random.permutation(np.flatnonzero(wanted & (prepared.place >= 0)))
         for chosen in np.array_split(usable, max(1, len(usable) // size)):
             inputs = prepared.features.inputs(prepared.place[chosen])

@@ -32,7 +32,9 @@ class HeldOut:
     failed: np.ndarray
 
     @classmethod
-    def of(cls, spec: ModelSpec, runs: Sequence[Run], judges: Mapping[int, Infer], every: int = 1) -> "HeldOut":
+    def of(
+        cls, spec: ModelSpec, runs: Sequence[Run], judges: Mapping[int, Infer], every: int = 1
+    ) -> "HeldOut":
         """`judges` has the network for each fold that was held out. It judges one row in `every`."""
         step, parts, first = FeatureStep(spec), [], 0
         for fold, infer in judges.items():

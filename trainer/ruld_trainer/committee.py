@@ -32,7 +32,9 @@ class Committee(nn.Module):
         """Logits, by member and row."""
         values = self.standardise(context).expand(len(self.biases[0][members]), -1, -1)
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            values = torch.baddbmm(bias[members], functional.silu(values) if depth else values, weight[members])
+            values = torch.baddbmm(
+                bias[members], functional.silu(values) if depth else values, weight[members]
+            )
         return values
 
     def loss(self, batch: Batch) -> Tensor:
@@ -51,7 +53,9 @@ class Committee(nn.Module):
     @torch.no_grad()
     def hand_over(self, network: Network) -> None:
         """Start the network's dense layers as the first member, with the window not yet heard."""
-        layers = [layer for layer in (*network.dense, *network.head.children()) if isinstance(layer, nn.Linear)]
+        layers = [
+            layer for layer in (*network.dense, *network.head.children()) if isinstance(layer, nn.Linear)
+        ]
         for layer, weight, bias in zip(layers, self.weights, self.biases, strict=True):
             layer.weight.zero_()
             layer.weight[:, -weight.shape[1] :] = weight[0].T

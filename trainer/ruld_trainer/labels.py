@@ -41,7 +41,9 @@ def labelled(history: History) -> list[Run]:
             )
         end = int(life.cycles[-1]) if life.failure_cycle is None else life.failure_cycle
         known = life.failure_cycle is not None
-        run = Run((life.source, life.engine), life.cycles, life.values, end, known, life.origin, life.replacements)
+        run = Run(
+            (life.source, life.engine), life.cycles, life.values, end, known, life.origin, life.replacements
+        )
         if life.cycles[0] <= end:
             runs.append(run.rows(life.cycles <= end))
     return runs

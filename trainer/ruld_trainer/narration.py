@@ -20,7 +20,10 @@ PLAIN_REPORTS = 5
 def show_plan(plan: Plan) -> None:
     spec, runs = plan.spec, plan.runs
     failed = sum(run.seen_failing for run in runs)
-    _say("Lives", f"{len(runs)} ({failed} failed, {len(runs) - failed} not), {sum(len(run.cycles) for run in runs)} readings")
+    _say(
+        "Lives",
+        f"{len(runs)} ({failed} failed, {len(runs) - failed} not), {sum(len(run.cycles) for run in runs)} readings",
+    )
     _say("Settings", ", ".join(spec.settings) or "none")
     _say("Sensors", ", ".join(spec.sensors))
     for reason in dict.fromkeys(plan.unused.values()):
@@ -32,7 +35,10 @@ def show_plan(plan: Plan) -> None:
         f"between-regime share {plan.share_before:.3f} before normalising, {plan.share_after:.3f} after{advice}",
     )
     _say("RUL cap", f"{spec.rul_cap:g} cycles")
-    _say("Health", f"degrading at {spec.degrading_below:g} or less, critical at {spec.critical_below:g} or less")
+    _say(
+        "Health",
+        f"degrading at {spec.degrading_below:g} or less, critical at {spec.critical_below:g} or less",
+    )
 
 
 def show_result(bundle: Bundle, validation: Validation) -> None:
@@ -54,7 +60,9 @@ def track(stream: Iterable[Batch], stage: str, steps: int) -> Iterator[Batch]:
     """A progress bar, or a few plain lines where there is no terminal."""
     console, title = Console(stderr=True), f"Training the {stage} on {training_device().type}"
     if console.is_terminal:
-        with Progress(*Progress.get_default_columns(), TimeElapsedColumn(), console=console, refresh_per_second=2) as bar:
+        with Progress(
+            *Progress.get_default_columns(), TimeElapsedColumn(), console=console, refresh_per_second=2
+        ) as bar:
             yield from bar.track(stream, steps, description=title, update_period=0.5)
         return
     for step, batch in enumerate(stream, start=1):

@@ -43,7 +43,9 @@ class Plan:
     curriculum: Curriculum
 
 
-def plan(files: Sequence[Path], settings: TrainingSettings, show: Callable[[Plan], None] = lambda _: None) -> Plan:
+def plan(
+    files: Sequence[Path], settings: TrainingSettings, show: Callable[[Plan], None] = lambda _: None
+) -> Plan:
     history = read_history(files, settings.layout())
     runs = labelled(history)
     require_failures(runs)
@@ -54,7 +56,9 @@ def plan(files: Sequence[Path], settings: TrainingSettings, show: Callable[[Plan
     names = tuple(file.name for file in files)
     preset = PRESETS[settings.preset]
     curriculum = Curriculum(spec, selection.runs, preset.augment)
-    decided = Plan(names, spec, selection.runs, history.ignored | selection.dropped, *shares, preset, curriculum)
+    decided = Plan(
+        names, spec, selection.runs, history.ignored | selection.dropped, *shares, preset, curriculum
+    )
     show(decided)
     if decided.share_after > LEAKING_SHARE:
         raise UserError(
@@ -76,7 +80,10 @@ def train(decided: Plan, settings: TrainingSettings, out: Path, track: Track) ->
         "regime_share": {"before": round(decided.share_before, 4), "after": round(decided.share_after, 4)},
         "validation": asdict(validation),
     }
-    inputs = {"window": learnt.sample.window[:VECTORS].numpy(), "context": learnt.sample.context[:VECTORS].numpy()}
+    inputs = {
+        "window": learnt.sample.window[:VECTORS].numpy(),
+        "context": learnt.sample.context[:VECTORS].numpy(),
+    }
     return export(out, settings.name or _family(decided), spec, learnt.network, inputs, record), validation
 
 

@@ -44,7 +44,9 @@ def select(channels: tuple[str, ...], runs: list[Run], chosen: TrainingSettings)
         unused = [at for at, name in enumerate(channels) if canonical(name) not in CMAPSS_SENSORS]
         why |= {at: "dead or nearly so in C-MAPSS" for at in unused if at not in settings}
     if len(channels) - len(why) > MOST_CHANNELS:
-        raise UserError(f"{len(channels)} columns are over the limit of {MOST_CHANNELS}: choose with --sensors")
+        raise UserError(
+            f"{len(channels)} columns are over the limit of {MOST_CHANNELS}: choose with --sensors"
+        )
 
     rows = Rows.of(runs)
     lengths = np.array([run.length for run in runs])[rows.run]

@@ -17,7 +17,9 @@ from ruld_trainer.presets import PRESETS
 
 @click.command("train")
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE...")
-@click.option("--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The bundle's folder.")
+@click.option(
+    "--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The bundle's folder."
+)
 @click.option("--config", type=click.Path(path_type=Path), metavar="F", help="A TOML file of these options.")
 @click.option("--preset", type=click.Choice(list(PRESETS)), help="The network. [default: default]")
 @click.option("--seed", type=int, metavar="N", help="[default: 0]")
@@ -27,14 +29,18 @@ from ruld_trainer.presets import PRESETS
 @click.option("--sensors", metavar="C,D", help="[default: the other columns that carry signal]")
 @click.option("--ignore", metavar="E,F", help="Columns to leave out.")
 @click.option("--trust", metavar="G,H", help="Measured columns that only seem to give away the label.")
-@click.option("--rul-cap", type=float, metavar="N", help="The furthest to look ahead. [default: fits the lives]")
+@click.option(
+    "--rul-cap", type=float, metavar="N", help="The furthest to look ahead. [default: fits the lives]"
+)
 @click.option("--degrading-below", type=float, metavar="N", help="[default: 0.64 of the cap]")
 @click.option("--critical-below", type=float, metavar="N", help="[default: 0.24 of the cap]")
 @table_options
 def command(files: tuple[Path, ...], out: Path, config: Path | None, layout: Layout, **flags: Any) -> None:
     """Train a model bundle on the lives in each FILE. Each file is a fleet of its own."""
     given = {
-        field.name: value for field in fields(Layout) if (value := getattr(layout, field.name)) != field.default
+        field.name: value
+        for field in fields(Layout)
+        if (value := getattr(layout, field.name)) != field.default
     }
     flags["rename"] = dict(given.pop("renames", ()))
     settings = load_layers(TrainingSettings, config, flags | given)
