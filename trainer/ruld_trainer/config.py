@@ -49,6 +49,7 @@ class TrainingSettings(BaseSettings):
     rename: dict[str, str] = Field(default_factory=dict)
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
     sheet: str | None = None
     max_gap: int | None = Field(default=None, ge=3)
 

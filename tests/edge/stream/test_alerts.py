@@ -111,7 +111,7 @@ def test_a_retired_engine_says_so_and_leaves_the_metrics(critical, cycle):
     assert (alert["event"], alert["level"]) == ("retire", "ok")
     assert not critical.maintain(wait=2 * DAY).messages
     critical.restart()
-    assert critical.connect().alerts == [alert]
+    assert not critical.connect().messages
     assert critical.processor.views() == []
 
 

@@ -1,0 +1,109 @@
+"""What the trainer decides before it trains."""
+
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from ruld.errors import UserError
+from ruld.layers import load_layers
+from ruld.tables import Layout
+from ruld_trainer import pipeline
+from ruld_trainer.config import TrainingSettings
+from tests.support.tables import run
+
+LAST = pl.col("cycle").max().over("pump")
+
+
+@pytest.fixture
+def plan(tmp_path):
+    def planned(table, **settings):
+        table.write_csv(file := tmp_path / "pumps.csv")
+        usual = {"engine_column": "pump", "settings": "load,ambient", "all_failed": True}
+        return pipeline.plan([file], TrainingSettings(**usual | settings))
+
+    return planned
+
+
+def test_regimes_dead_sensors_and_the_scale_come_from_the_data(plan, pumps):
+    decided = plan(pumps)
+    spec = decided.spec
+    np.testing.assert_allclose(spec.regimes.centroids[:, 0], (200, 450, 900), atol=1)
+    assert spec.sensors == ("vibration", "pressure", "bearing", "current")
+    assert decided.unused == {"voltage": "constant"}
+    assert decided.share_before > 0.9 and decided.share_after < 0.05
+    assert spec.critical_below < spec.degrading_below < spec.rul_cap
+    assert 50 <= spec.rul_cap <= 70
+
+
+def test_regimes_that_no_setting_explains_are_refused(plan, pumps):
+    with pytest.raises(UserError, match="--settings"):
+        plan(pumps.drop("load"), settings="ambient")
+
+
+@pytest.mark.parametrize(("subset", "regimes"), [("FD001", 1), ("FD002", 6)])
+def test_nasas_regimes_and_sensors(cmapss, subset, regimes):
+    decided = pipeline.plan([cmapss / f"train_{subset}.txt"], TrainingSettings())
+    spec = decided.spec
+    assert (len(spec.regimes.centroids), len(spec.channels), spec.rul_cap) == (regimes, 17, 125)
+    assert decided.share_after < 0.05
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [LAST - pl.col("cycle"), (LAST - pl.col("cycle")).clip(0, 40) * 1.5, pl.col("cycle") / LAST, LAST * 24],
+    ids=["cycles left", "capped hours left", "share of life", "length"],
+)
+def test_a_feature_that_gives_away_the_label_is_refused(plan, pumps, leak):
+    with pytest.raises(UserError, match="'x7' gives away the label"):
+        plan(pumps.with_columns(x7=leak))
+    assert plan(pumps.with_columns(x7=leak), ignore="x7").unused["x7"] == "ignored"
+
+
+def test_no_engine_is_guessed_to_have_failed(plan, pumps):
+    with pytest.raises(UserError, match=r"outcome.*--rul-column.*train_FD001.*--all-failed"):
+        plan(pumps, all_failed=False)
+
+
+def failing(pumps, count):
+    failed = pl.col("pump") < f"P{count:03}"
+    return pumps.with_columns(outcome=pl.when(failed).then(pl.lit("failed")).otherwise(pl.lit("preventive")))
+
+
+def test_too_few_failures_stop_it_and_few_are_warned_of(plan, pumps, caplog):
+    with pytest.raises(UserError, match="too few failures to train or calibrate: 4 of 30"):
+        plan(failing(pumps, 4), all_failed=False)
+    decided = plan(failing(pumps, 10), all_failed=False)
+    assert "too few failures to calibrate" in caplog.text
+    assert (len(decided.spec.failure_ages), len(decided.spec.censored_ages)) == (10, 20)
+
+
+def test_an_engines_lives_share_a_fold(plan, pumps):
+    number = pl.col("pump").str.slice(1).cast(int)
+    decided = plan(pumps.with_columns(pump=number // 2, life=number % 2 + 1))
+    assert len(decided.runs) == 30
+    assert len({(each.engine, each.fold) for each in decided.runs}) == 15
+    assert len({each.fold for each in decided.runs}) == 5
+
+
+def test_every_table_option_is_a_training_setting():
+    assert {field.name for field in fields(Layout)} - set(TrainingSettings.model_fields) == {"renames"}
+
+
+@pytest.mark.parametrize("name", ["train-cmapss", "train-batteries"])
+def test_the_example_configs_load(name):
+    assert load_layers(TrainingSettings, Path("configs") / f"{name}.toml", {}).name in ("cmapss", "cells")
+
+
+def test_mistakes_are_named_before_any_training(pumps, tmp_path):
+    pumps.write_csv(file := tmp_path / "pumps.csv")
+    (config := tmp_path / "train.toml").write_text("rul_kap = 3")
+    usual = ("train", file, "--engine-column", "pump", "--all-failed", "--out")
+    with pytest.raises(UserError, match="rul_kap"):
+        run(*usual, tmp_path / "out", "--config", config)
+    with pytest.raises(UserError, match="is a file"):
+        run(*usual, file / "out")
+    with pytest.raises(UserError, match="lod"):
+        run(*usual, tmp_path / "out", "--settings", "lod")
