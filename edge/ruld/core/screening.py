@@ -6,6 +6,7 @@ Wear moves a sensor gradually; faults do not. So no value is refused for its siz
 - Within the range, a value is an outlier if it alone jumps from the recent level. That level
   follows the jump, so a lasting step is believed after a few cycles.
 - A value is stuck if it repeats more often than in training, or repeats where it cannot fit.
+A reading is from another machine if many sensors at once are wild, or disagree with the rest.
 """
 
 from dataclasses import dataclass
@@ -109,8 +110,10 @@ def screen(
     disagreeing = (np.abs(residuals(limits.precision, filled)) > limits.residuals).sum(axis=1)
     beyond = (sound & ~inside).any(axis=1)
     count = sensors.shape[1]
+    wild = (~inside & (faults == Fault.OUTLIER)).sum(axis=1)
     # Wear past the training range also upsets the residuals, and must still get its estimate.
-    foreign = (disagreeing > limits.most_disagreeing) & ~beyond
+    worn = beyond & (wild < MOVING_TOGETHER)
+    foreign = (disagreeing + wild > limits.most_disagreeing) & ~worn
     foreign |= 2 * (~inside & ~missing & ~sound).sum(axis=1) > count
     return Screened(filled, faults, (2 * sound.sum(axis=1) >= count) & ~foreign, foreign | beyond)
 

@@ -6,6 +6,7 @@ deviation of a sensor within its regime: the unit of every normalised value.
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from ruld.core.levels import AlertPolicy
 
@@ -18,6 +19,10 @@ class RegimeTables(Struct, frozen=True, eq=False):
     slopes: np.ndarray  # (R, K, S) how a sensor follows a setting inside a regime; mostly zero
     deviations: np.ndarray  # (R, S)
     alignments: np.ndarray  # (R, S, S) from how wear shows in a regime to how it shows on average
+
+    def __post_init__(self) -> None:
+        # With no settings the slopes are empty, and JSON forgets their last axis.
+        force_setattr(self, "slopes", self.slopes.reshape(*self.centroids.shape, self.means.shape[1]))
 
 
 class ScreenLimits(Struct, frozen=True, eq=False):

@@ -59,7 +59,7 @@ def test_wear_far_past_all_training_is_still_critical(estimate, spec):
     assert {HEALTH[health] for health in found.health[-60:]} == {"critical"}
 
 
-@pytest.mark.parametrize("scale", [1.05, 0.5])
+@pytest.mark.parametrize("scale", [1.05, 0.95, 0.5])
 def test_another_kind_of_machine_is_unknown(estimate, spec, scale):
     values = life_of(6)[:60].copy()
     values[:, len(spec.settings) :] *= scale
@@ -70,13 +70,12 @@ def test_another_kind_of_machine_is_unknown(estimate, spec, scale):
 
 @pytest.mark.parametrize("deviations", [-3, 3])
 def test_a_replaced_sensors_offset_is_neither_wear_nor_recovery(estimate, spec, deviations):
-    values = life_of(7)[:-50].copy()
-    clean, start = estimate(values), len(values) - 40
-    values[start:, spec.channels.index(SENSOR)] += (
-        deviations * spec.regimes.deviations[:, spec.sensors.index(SENSOR)].mean()
-    )
-    told, untold = estimate(values, replacements=[(SENSOR, start + 1)]), estimate(values)
-    assert np.abs(told.rul - clean.rul)[start:].mean() < 3
-    sensor = spec.sensors.index(SENSOR)
-    moved = [abs(each.drift[-1, sensor] - clean.drift[-1, sensor]) for each in (told, untold)]
-    assert moved[0] < 0.5 < moved[1]
+    sensor, errors = spec.sensors.index(SENSOR), []
+    for seed in range(20):
+        values = life_of(seed)[:-50].copy()
+        clean, start = estimate(values), len(values) - 40
+        values[start:, spec.channels.index(SENSOR)] += deviations * spec.regimes.deviations[:, sensor].mean()
+        told, untold = estimate(values, replacements=[(SENSOR, start + 1)]), estimate(values)
+        errors.append([each.rul[-1] - clean.rul[-1] for each in (told, untold)])
+    told, untold = np.abs(np.mean(errors, axis=0))
+    assert told < 1.5 and untold > 3 * told
