@@ -107,3 +107,22 @@ def test_mistakes_are_named_before_any_training(pumps, tmp_path):
         run(*usual, file / "out")
     with pytest.raises(UserError, match="lod"):
         run(*usual, tmp_path / "out", "--settings", "lod")
+
+
+def overhauled_unrecorded(pumps, pairs):
+    """The first pumps go on, under the same counter, with the next one's life."""
+    number = pl.col("pump").str.slice(1).cast(int)
+    pumps = pumps.with_columns(pump=pl.when(number < 2 * pairs).then(number // 2 * 2).otherwise(number))
+    return pumps.with_columns(cycle=pl.int_range(1, pl.len() + 1).over("pump"))
+
+
+def test_wear_before_an_unrecorded_overhaul_is_not_learnt_as_far_from_failure(plan, pumps):
+    assert plan(pumps).renewed == []
+    decided = plan(overhauled_unrecorded(pumps, 1))
+    (renewed,) = decided.renewed
+    assert (renewed.engine[1], renewed.cycles[0]) == ("0", len(pumps.filter(pump="P000")) + 1)
+    assert len(decided.runs[0].cycles) == len(pumps.filter(pump="P001"))
+
+
+def test_a_fleet_that_often_recovers_is_left_whole(plan, pumps):
+    assert plan(overhauled_unrecorded(pumps, 10)).renewed == []

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 
 from ruld.core.estimates import Evidence, calibrated
 from ruld_trainer.bands import LOGITS, Bands
@@ -8,7 +9,6 @@ from ruld_trainer.calibration import HeldOut, calibrate
 from ruld_trainer.network import LastCycleAttention, Network
 from ruld_trainer.presets import PRESETS
 from ruld_trainer.survival import censored_quantile
-from msgspec.structs import replace
 
 
 def size(module):
@@ -51,7 +51,9 @@ def test_a_censored_label_punishes_only_estimates_below_it():
 def test_a_quantile_allows_for_values_that_are_only_lower_bounds():
     random = np.random.default_rng(0)
     values, cuts = random.uniform(0, 100, 20_000), random.uniform(0, 130, 20_000)
-    assert censored_quantile(np.minimum(values, cuts), values <= cuts, np.ones(20_000), 0.7) == pytest.approx(70, abs=1.5)
+    assert censored_quantile(np.minimum(values, cuts), values <= cuts, np.ones(20_000), 0.7) == pytest.approx(
+        70, abs=1.5
+    )
 
 
 @pytest.mark.parametrize("claimed", [1, 30], ids=["too sure", "too unsure"])
@@ -64,7 +66,9 @@ def test_calibration_brings_any_interval_to_ninety_percent(bundle, claimed):
         truth = rul + rul / 8 * random.standard_normal(count)
         return HeldOut(np.arange(count), outputs, np.zeros(count, int), truth, np.ones(count, bool))
 
-    spec = replace(bundle.spec, intervals=calibrate(125, dict.fromkeys(Evidence, sample()), failures=1000))
+    spec = replace(
+        bundle.spec, intervals=calibrate(125, dict.fromkeys(Evidence, sample()), failures=1000, miss=0.1)
+    )
     fresh = sample()
     rul, low, high = calibrated(spec, fresh.outputs, fresh.evidence).T
     covered = (low <= fresh.remaining) & (fresh.remaining <= high)

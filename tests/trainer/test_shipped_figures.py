@@ -3,7 +3,15 @@
 import numpy as np
 import pytest
 
-from benchmarks.accuracy.scoring import SUBSETS, damaged, last_cycle, nasa_lives, pooled, screened_out, whole_lives
+from benchmarks.accuracy.scoring import (
+    SUBSETS,
+    damaged,
+    last_cycle,
+    nasa_lives,
+    pooled,
+    screened_out,
+    whole_lives,
+)
 from tests.support.tables import parse, run
 
 

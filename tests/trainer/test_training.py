@@ -21,7 +21,9 @@ def train_briefly(pumps, folder, *options):
 
 
 def test_a_seed_gives_the_same_bundle_again_and_another_seed_does_not(pumps, tmp_path):
-    trained = [train_briefly(pumps, tmp_path / "pumps", "--effort", 0.01, "--seed", seed) for seed in (1, 1, 2)]
+    trained = [
+        train_briefly(pumps, tmp_path / "pumps", "--effort", 0.01, "--seed", seed) for seed in (1, 1, 2)
+    ]
     first, again, other = (bundle.manifest.sha256 for bundle, _ in trained)
     assert first == again != other
     assert "between-regime share 0.9" in trained[0][1]
@@ -56,7 +58,9 @@ def test_record_export_train_evaluate_and_reload(tmp_path):
 
         said = run("train", exported, "--out", tmp_path / "pumps", "--effort", 0.3, *PUMPS)
         assert "46 (30 failed, 16 not)" in said
-        scores = json.loads(run("evaluate", held_out, "--all-failed", "--model", tmp_path / "pumps", "--json"))
+        scores = json.loads(
+            run("evaluate", held_out, "--all-failed", "--model", tmp_path / "pumps", "--json")
+        )
         model, age = (scores[name]["accuracy"]["all_cycles"] for name in ("model", "age_only"))
         assert model["rmse"]["value"] < age["rmse"]["value"] / 2
         assert model["coverage"]["value"] > 0.85
@@ -79,5 +83,7 @@ def test_battery_cells_train_from_the_config_alone_and_stream_through_the_daemon
     ):
         run("replay", one, "--broker", broker.url, "--rate", 0)
         published = client.wait_for("engines/0/rul", len(predicted))
-    assert [each["rul"] for each in published] == pytest.approx([float(row["rul"]) for row in predicted], abs=0.101)
+    assert [each["rul"] for each in published] == pytest.approx(
+        [float(row["rul"]) for row in predicted], abs=0.101
+    )
     assert published[-1]["health"] == "critical"

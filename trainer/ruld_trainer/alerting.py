@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
 from ruld.core.estimates import calibrated
 from ruld.core.levels import AlertPolicy
@@ -44,8 +45,8 @@ def choose_alerts(spec: ModelSpec, sample: HeldOut) -> AlertChoice:
 
     bounds = np.unique(np.linspace(timely, earliest, 100).round())[:, None]
     blur = timely / 5
-    cost = MISS_COST * _logistic((needed - bounds) / blur).sum(axis=1)
-    cost += _logistic((bounds - allowed) / blur).sum(axis=1)
+    cost = MISS_COST * ndtr((needed - bounds) / blur).sum(axis=1)
+    cost += ndtr((bounds - allowed) / blur).sum(axis=1)
     bound = float(bounds[cost.argmin(), 0])
     late, early = int((needed > bound).sum()), int((allowed <= bound).sum())
     return AlertChoice(default_policy(spec.rul_cap, bound), len(needed), late, early)
@@ -55,7 +56,3 @@ def _lowest(values: np.ndarray, run: np.ndarray, counted: np.ndarray) -> np.ndar
     lowest = np.full(run.max() + 1, np.inf)
     np.minimum.at(lowest, run[counted], values[counted])
     return lowest
-
-
-def _logistic(values: np.ndarray) -> np.ndarray:
-    return (1 + np.tanh(values / 2)) / 2

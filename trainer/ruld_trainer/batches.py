@@ -34,7 +34,7 @@ def batches(spec: ModelSpec, lives: Iterator[Run], size: int, random: np.random.
         wanted = (rows.remaining < FAR_FROM_FAILURE * spec.rul_cap) | (
             random.random(len(rows.run)) < FAR_ROWS_KEPT
         )
-        usable = random.permutation(np.flatnonzero(wanted & (prepared.place >= 0)))
+        usable = random.permutation(np.flatnonzero(wanted & rows.labelled & (prepared.place >= 0)))
         for chosen in np.array_split(usable, max(1, len(usable) // size)):
             inputs = prepared.features.inputs(prepared.place[chosen])
             labels = (rows.remaining[chosen].astype(np.float32), rows.failed[chosen], rows.fold[chosen])

@@ -15,10 +15,12 @@ from ruld.core.spec import IntervalTable, ModelSpec
 from ruld_trainer.runs import Run, groups, prepare
 from ruld_trainer.survival import censored_quantile
 
-MISS = 0.1
-KNOTS = np.array((0, 0.08, 0.2, 0.36, 0.55, 0.75, 0.9, 1))  # of the cap
+KNOTS = np.array((0, 0.08, 0.2, 0.36, 0.55, 0.75, 0.9, 0.97, 1))  # of the cap
 HORIZON = 1.4  # caps before failure; rows further off are easy, and would hide misses among the rest
 FEWEST_ROWS = 20
+ROUNDS = 5
+NARROWING = 0.05  # of the cap: the most in one round
+ROUNDING = 0.05  # cycles
 
 
 @dataclass(frozen=True)
@@ -56,33 +58,48 @@ def uncalibrated(cap: float) -> IntervalTable:
     return IntervalTable(KNOTS * cap, *np.zeros((2, len(Evidence), len(KNOTS))))
 
 
-def calibrate(cap: float, samples: Mapping[Evidence, HeldOut], failures: int) -> IntervalTable:
+def calibrate(cap: float, samples: Mapping[Evidence, HeldOut], failures: int, miss: float) -> IntervalTable:
     """`failures` counts the held-out engines that failed: rows of one engine miss together."""
-    miss = max(MISS - (1 - MISS) / (failures + 1), MISS / 5)
+    miss = max(miss - (1 - miss) / (failures + 1), miss / 5)
     table = uncalibrated(cap)
     for evidence in Evidence:
         sample = samples[evidence]
         own = sample.evidence == evidence
         sample = sample.where(own) if (own & sample.failed).sum() >= FEWEST_ROWS else sample
         sample = sample.where(sample.remaining < HORIZON * cap)
-        for at, knot in enumerate(table.knots):
-            weights = np.interp(sample.outputs[:, 0], table.knots, np.eye(len(KNOTS))[at])
-            # Where a knot has few rows of its own, the nearest stand in.
-            weights += 1e-3 / (1 + (10 * (sample.outputs[:, 0] - knot) / cap) ** 6)
-            table.below[evidence, at], table.above[evidence, at] = _margins(cap, sample, weights, miss)
+        table.below[evidence], table.above[evidence] = _margins(cap, table.knots, sample, miss)
     return table
 
 
-def _margins(cap: float, sample: HeldOut, weights: np.ndarray, miss: float) -> tuple[float, float]:
+def _margins(cap: float, knots: np.ndarray, sample: HeldOut, miss: float) -> tuple[np.ndarray, np.ndarray]:
     """Censored lives can raise the upper end, and never the lower.
 
     Engines are often withdrawn because they seem worn. Their survival so far would then make the lower end
     too hopeful, and that is the end on which alerts rest.
     """
-    _, low, high = sample.outputs.T
-    label = np.minimum(sample.remaining, cap)
-    above = censored_quantile(label - high, sample.failed | (label == cap), weights, 1 - miss / 2)
-    label, low, high, weights = (column[sample.failed] for column in (label, low, high, weights))
+    rul, low, high = sample.outputs.T
+    label, failed = np.minimum(sample.remaining, cap), sample.failed
+    shares = np.array([np.interp(rul, knots, one) for one in np.eye(len(knots))])
+    # Where a knot has few rows of its own, the nearest stand in.
+    weights = shares + 1e-3 / (1 + (10 * (rul - knots[:, None]) / cap) ** 6)
+
+    def fit(
+        excess: np.ndarray, exact: np.ndarray, rows: np.ndarray | slice, misses: np.ndarray
+    ) -> np.ndarray:
+        """Neighbouring knots share rows, so their margins are settled in turns."""
+        margins = np.zeros(len(knots))
+        for _ in range(ROUNDS):
+            left = (excess - margins @ shares)[rows]
+            moves = [
+                censored_quantile(left, exact[rows], *each)
+                for each in zip(weights[:, rows], 1 - misses, strict=True)
+            ]
+            margins += np.maximum(moves, -NARROWING * cap)
+        return margins
+
+    above = fit(label - high, failed | (label == cap), slice(None), np.full(len(knots), miss / 2))
     # Nothing lies above the cap, so there the lower end may take all the misses.
-    missed_above = min(np.average(label > high + above, weights=weights), miss / 2)
-    return censored_quantile(low - label, np.ones(len(label), bool), weights, 1 - miss + missed_above), above
+    over = label > np.maximum(high + above @ shares, rul) + ROUNDING
+    missed_above = np.minimum(weights[:, failed] @ over[failed] / weights[:, failed].sum(axis=1), miss / 2)
+    # The lower end never passes the estimate, so it cannot miss a label above that.
+    return fit(np.where(label < rul, low - label, -np.inf), failed, failed, miss - missed_above), above

@@ -69,6 +69,16 @@ def fail_sensors(spec: ModelSpec, run: Run, random: np.random.Generator) -> Run:
     return replace(run, values=values)
 
 
+def renew_unrecorded(spec: ModelSpec, run: Run, random: np.random.Generator) -> Run:
+    """Worn, then wholly or partly overhauled, with no event and a counter that runs on."""
+    worn = int(len(run.cycles) * random.uniform(0.6, 1)) + 1
+    resumed = int(worn * random.uniform(0, 0.9)) if random.random() < 0.5 else 0
+    shift = int(run.cycles[worn - 1] + 1 - run.cycles[resumed])
+    cycles = np.concatenate((run.cycles[:worn], run.cycles[resumed:] + shift))
+    values = np.concatenate((run.values[:worn], run.values[resumed:]))
+    return replace(run, cycles=cycles, values=values, end=run.end + shift, replacements=(), prelude=worn)
+
+
 def _recount(run: Run, first: int) -> Run:
     shift = first - int(run.cycles[0])
     replacements = [(sensor, cycle + shift) for sensor, cycle in run.replacements]
@@ -81,18 +91,18 @@ CHANCES: dict[Damage, float] = {
     drop_cycles: 0.12,
     count_from_thousands: 0.06,
 }
-# Late joins are short, so each life can give some beside itself at little cost.
-JOIN_CHANCES: dict[Damage, float] = {join_late: 0.8, join_late_from_one: 0.5}
+# These come beside the life itself. Late joins are short, so they cost little.
+EXTRA_CHANCES: dict[Damage, float] = {join_late: 0.8, join_late_from_one: 0.5, renew_unrecorded: 0.05}
 
 
 def damaged(spec: ModelSpec, run: Run, random: np.random.Generator) -> list[Run]:
-    """The life, damaged or not, and perhaps late joins of it."""
+    """The life, damaged or not, and perhaps other histories of it."""
     for damage, chance in CHANCES.items():
         if random.random() < chance:
             run = damage(spec, run, random)
     return [
         run,
-        *(join(spec, run, random) for join, chance in JOIN_CHANCES.items() if random.random() < chance),
+        *(extra(spec, run, random) for extra, chance in EXTRA_CHANCES.items() if random.random() < chance),
     ]
 
 

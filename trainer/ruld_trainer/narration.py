@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
 from ruld.bundle import Bundle
+from ruld.tables.table import listed
 from ruld.terminal import printable
 from ruld_trainer.batches import Batch
 from ruld_trainer.fitting import training_device
@@ -24,6 +25,9 @@ def show_plan(plan: Plan) -> None:
         "Lives",
         f"{len(runs)} ({failed} failed, {len(runs) - failed} not), {sum(len(run.cycles) for run in runs)} readings",
     )
+    if plan.renewed:
+        where = listed([f"{run.engine[1]} at cycle {run.cycles[0]}" for run in plan.renewed])
+        _say("Renewed", f"{where}: wear vanishes as after an overhaul, so earlier readings are left out")
     _say("Settings", ", ".join(spec.settings) or "none")
     _say("Sensors", ", ".join(spec.sensors))
     for reason in dict.fromkeys(plan.unused.values()):

@@ -21,6 +21,7 @@ from ruld_trainer.labels import choose_scale, labelled, require_failures
 from ruld_trainer.learning import FOLDS, Track, learn
 from ruld_trainer.presets import PRESETS, Preset
 from ruld_trainer.regimes import regime_shares
+from ruld_trainer.renewals import since_renewal
 from ruld_trainer.runs import Rows, Run, in_folds
 from ruld_trainer.selection import select
 from ruld_trainer.validation import Validation, validate
@@ -36,6 +37,7 @@ class Plan:
     files: tuple[str, ...]
     spec: ModelSpec
     runs: list[Run]
+    renewed: list[Run]
     unused: dict[str, str]  # column: why
     share_before: float
     share_after: float
@@ -55,9 +57,10 @@ def plan(
     shares = regime_shares(spec.regimes, Rows.of(selection.runs).values)
     names = tuple(file.name for file in files)
     preset = PRESETS[settings.preset]
-    curriculum = Curriculum(spec, selection.runs, preset.augment)
+    runs, renewed = since_renewal(spec, selection.runs)
+    curriculum = Curriculum(spec, runs, preset.augment)
     decided = Plan(
-        names, spec, selection.runs, history.ignored | selection.dropped, *shares, preset, curriculum
+        names, spec, runs, renewed, history.ignored | selection.dropped, *shares, preset, curriculum
     )
     show(decided)
     if decided.share_after > LEAKING_SHARE:

@@ -22,6 +22,7 @@ class Run:
     origin: Origin = Origin.FIRST_SEEN
     replacements: Sequence[tuple[str, int]] = ()
     fold: int = 0
+    prelude: int = 0  # readings at the start that are history only: the labels are not theirs
 
     @property
     def remaining(self) -> np.ndarray:
@@ -50,6 +51,7 @@ class Rows:
     remaining: np.ndarray
     failed: np.ndarray
     fold: np.ndarray
+    labelled: np.ndarray
 
     @classmethod
     def of(cls, runs: Sequence[Run]) -> "Rows":
@@ -61,6 +63,7 @@ class Rows:
             np.concatenate([each.remaining for each in runs]),
             np.array([each.failed for each in runs])[run],
             np.array([each.fold for each in runs])[run],
+            np.concatenate([np.arange(len(each.cycles)) >= each.prelude for each in runs]),
         )
 
 

@@ -2,12 +2,16 @@
 
 A few hundred lives are soon learnt by heart, noise and all. Redrawing the noise leaves only the wear, and
 blending each life with a similar one fills the space between them.
+
+Where lives are too few or too irregular to blend, each sensor is instead moved by as much as lives differ in
+it at failure. A sensor that only tells one engine from another is then of no use for learning them by heart.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.stats import median_abs_deviation
 
 from ruld.core.regimes import Normalised, align, denormalise
 from ruld.core.spec import ModelSpec
@@ -21,6 +25,7 @@ SHIFT = 0.25  # of the difference between two peers when new
 MOST_PEERS = 10
 PEER_SHARE = 0.15  # of the candidates, so that failure modes stay apart in a small fleet
 MOST_CANDIDATES = 300
+LAST_READINGS = 8
 
 
 class Template:
@@ -28,6 +33,7 @@ class Template:
         self._spec, self._unalignments = spec, unalignments
         self.run, self.trend = run, Trend(spec, run)
         self.peers = [self.trend]
+        self.blur: np.ndarray | None = None  # for each sensor
 
     def draw(self, random: np.random.Generator) -> Run:
         spec, run, trend = self._spec, self.run, self.trend
@@ -47,6 +53,9 @@ class Template:
         own, other = trend.at(progress), peer.at(progress)
         shift = SHIFT * random.standard_normal() * (other[0] - own[0])
         sensors = own + share * (other - own) + shift + trend.noise[donors]
+        if self.blur is not None:
+            offset, drift = self.blur * random.standard_normal((2, len(self.blur)))
+            sensors += offset + drift * progress[:, None]
 
         regime = trend.rows.regime[donors]
         rows = Normalised(regime, trend.rows.settings[donors], align(self._unalignments, regime, sensors))
@@ -66,4 +75,18 @@ def templates(spec: ModelSpec, runs: Sequence[Run]) -> list[Template]:
         for each, own in zip(whole, wear, strict=True):
             nearest = np.argsort(((wear[:MOST_CANDIDATES] - own) ** 2).sum(axis=1))[1 : count + 1]
             each.peers = [whole[at].trend for at in nearest] or each.peers
+    failures = [each for each in made if each.run.seen_failing]
+    if 2 * sum(each.peers[0] is each.trend for each in failures) > len(failures):
+        blur = _spread_at_failure(failures)
+        for each in made:
+            each.blur = blur
     return made
+
+
+def _spread_at_failure(failures: Sequence[Template]) -> np.ndarray:
+    ends = [
+        np.median(each.trend.rows.sensors[-LAST_READINGS:], axis=0)
+        for each in failures
+        if len(each.trend.noise)
+    ]
+    return median_abs_deviation(ends, axis=0, scale="normal")

@@ -19,6 +19,10 @@ from ruld_trainer.runs import Run
 MOST_ROWS = 300_000  # more would take time and move nothing
 DAMAGED_ROWS = 100_000
 LATE_JOINS = 2000
+MISS = 0.1
+MEMBER_MISS = (
+    0.115  # on unseen engines, a committee's member misses this often where its network misses a tenth
+)
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,9 @@ def validate(
         Evidence.DAMAGED: strike(damage.FLAGGED, max(len(held), int(DAMAGED_ROWS / mean_rows))),
         Evidence.SHORT: strike(damage.SHORTENING, LATE_JOINS),
     }
-    spec = replace(spec, intervals=calibrate(spec.rul_cap, samples, failures))
+    spec = replace(
+        spec, intervals=calibrate(spec.rul_cap, samples, failures, MEMBER_MISS if preset.committee else MISS)
+    )
     alerts = choose_alerts(spec, sound)
 
     scored = sound.where(sound.failed & (sound.remaining < HORIZON * spec.rul_cap))

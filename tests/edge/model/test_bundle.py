@@ -20,7 +20,9 @@ def test_the_shipped_bundle_is_under_a_megabyte():
 
 
 @pytest.mark.parametrize("name", [MANIFEST, *FILES])
-@pytest.mark.parametrize("harm", [lambda file: file.unlink(), lambda file: file.write_bytes(file.read_bytes()[:-9])])
+@pytest.mark.parametrize(
+    "harm", [lambda file: file.unlink(), lambda file: file.write_bytes(file.read_bytes()[:-9])]
+)
 def test_a_missing_or_damaged_file_is_refused_by_name(copy, name, harm):
     harm(copy / name)
     with pytest.raises(UserError, match=name):

@@ -23,7 +23,10 @@ def test_an_estimate_depends_on_neither_batching_nor_other_engines(seed, batches
 
     together = Estimator(spec, fingerprint)
     slots = np.array([together.open() for _ in range(4)])[engine]
-    parts = [together.advance(slots[at], cycles[at], values[at]) for at in np.array_split(np.arange(len(engine)), batches)]
+    parts = [
+        together.advance(slots[at], cycles[at], values[at])
+        for at in np.array_split(np.arange(len(engine)), batches)
+    ]
     mixed = type(parts[0]).join(parts)
     for each in range(4):
         own, estimator = np.flatnonzero(engine == each), Estimator(spec, fingerprint)

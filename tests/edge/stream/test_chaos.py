@@ -51,6 +51,9 @@ def test_batches_and_restarts_change_nothing(open_stream, seed):
     assert (retained["life"], retained["cycle"]) == (lives[-1].number, lives[-1].last)
     whole.restart()
     again = whole.connect()
+    if not whole.processor.views():  # it has retired
+        assert whole.all.retained("alert")["event"] == "retire" and not again.messages
+        return
     assert again.retained("rul") == retained | {"rul": pytest.approx(retained["rul"], abs=0.11)} | {
         bound: pytest.approx(retained[bound], abs=0.11) for bound in ("rul_low", "rul_high")
     }
