@@ -1,4 +1,4 @@
-"""Finds how large a burst survives a Mosquitto that has its default limits. MOSQUITTO may name the program."""
+"""Finds how large a burst survives Mosquitto's default limits. MOSQUITTO may name the program."""
 
 import signal
 import tempfile

@@ -1,4 +1,4 @@
-"""Trains the default with one idea taken out: `python -m benchmarks.accuracy.ablations KIND FILE --out DIR`."""
+"""Trains the default with one idea taken out."""
 
 from dataclasses import replace
 from pathlib import Path

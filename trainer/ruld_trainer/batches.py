@@ -13,6 +13,7 @@ from ruld_trainer.runs import Run, groups, prepare
 
 FAR_FROM_FAILURE = 1.4  # caps; beyond this, labels are all alike and a few rows teach as much as all
 FAR_ROWS_KEPT = 0.25
+PASSES = 2  # over each pool of lives: making one takes a third as long as learning from it
 
 
 class Batch(NamedTuple):
@@ -34,7 +35,8 @@ def batches(spec: ModelSpec, lives: Iterator[Run], size: int, random: np.random.
         wanted = (rows.remaining < FAR_FROM_FAILURE * spec.rul_cap) | (
             random.random(len(rows.run)) < FAR_ROWS_KEPT
         )
-        usable = random.permutation(np.flatnonzero(wanted & rows.labelled & (prepared.place >= 0)))
+        usable = np.flatnonzero(wanted & rows.labelled & (prepared.place >= 0))
+        usable = np.concatenate([random.permutation(usable) for _ in range(PASSES)])
         for chosen in np.array_split(usable, max(1, len(usable) // size)):
             inputs = prepared.features.inputs(prepared.place[chosen])
             labels = (rows.remaining[chosen].astype(np.float32), rows.failed[chosen], rows.fold[chosen])

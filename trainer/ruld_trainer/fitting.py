@@ -21,7 +21,7 @@ def training_device() -> torch.device:
 
 
 def fit(model: nn.Module, loss: Callable[[Batch], Tensor], stream: Iterable[Batch], lesson: Lesson) -> None:
-    """Train `model` on a stream of `lesson.steps` batches, and leave it on the CPU with the moving average of its weights."""
+    """Train on `lesson.steps` batches. The model is left on the CPU, with its weights' moving average."""
     device, steps = training_device(), lesson.steps
     parameters = list(model.to(device).train().parameters())
     optimiser = torch.optim.AdamW(

@@ -21,10 +21,8 @@ PLAIN_REPORTS = 5
 def show_plan(plan: Plan) -> None:
     spec, runs = plan.spec, plan.runs
     failed = sum(run.seen_failing for run in runs)
-    _say(
-        "Lives",
-        f"{len(runs)} ({failed} failed, {len(runs) - failed} not), {sum(len(run.cycles) for run in runs)} readings",
-    )
+    readings = sum(len(run.cycles) for run in runs)
+    _say("Lives", f"{len(runs)} ({failed} failed, {len(runs) - failed} not), {readings} readings")
     if plan.renewed:
         where = listed([f"{run.engine[1]} at cycle {run.cycles[0]}" for run in plan.renewed])
         _say("Renewed", f"{where}: wear vanishes as after an overhaul, so earlier readings are left out")
@@ -34,10 +32,8 @@ def show_plan(plan: Plan) -> None:
         _say("Dropped", f"{', '.join(name for name, why in plan.unused.items() if why == reason)} ({reason})")
     _say("Regimes", str(len(spec.regimes.centroids)))
     advice = "" if plan.share_after < CLEAN_SHARE else f" (over {CLEAN_SHARE}: is a setting missing?)"
-    _say(
-        "Variance",
-        f"between-regime share {plan.share_before:.3f} before normalising, {plan.share_after:.3f} after{advice}",
-    )
+    shares = f"{plan.share_before:.3f} before normalising, {plan.share_after:.3f} after"
+    _say("Variance", f"between-regime share {shares}{advice}")
     _say("RUL cap", f"{spec.rul_cap:g} cycles")
     _say(
         "Health",

@@ -65,8 +65,9 @@ def plan(
     show(decided)
     if decided.share_after > LEAKING_SHARE:
         raise UserError(
-            f"{decided.share_after:.0%} of the sensors' variance lies between operating conditions even after "
-            "normalising, and would drown the wear. Name the columns that give the condition with --settings"
+            f"{decided.share_after:.0%} of the sensors' variance lies between operating conditions even "
+            "after normalising, and would drown the wear. Name the columns that give the condition with "
+            "--settings"
         )
     return decided
 

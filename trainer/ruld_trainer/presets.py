@@ -42,8 +42,8 @@ PRESETS = {
         batch=512,
         shortest=0.25,
         calibration_rows=100_000,
-        lesson=Lesson(1500, 2e-3, 0.01),
-        committee=Lesson(4000, 4e-3, 0.03),
+        lesson=Lesson(2000, 2e-3, 0.01),
+        committee=Lesson(6000, 4e-3, 0.03),
     ),
     "reference": Preset(
         convolutions=(64, 128, 64),

@@ -8,4 +8,4 @@ def censored_quantile(values: np.ndarray, exact: np.ndarray, weights: np.ndarray
     order = np.lexsort((~exact, values))
     at_risk = weights[order][::-1].cumsum()[::-1]
     surviving = np.cumprod(1 - (weights * exact)[order] / at_risk)
-    return float(values[order][min(np.searchsorted(-surviving, share - 1 - 1e-9), len(values) - 1)])
+    return float(values[order][min(int(np.searchsorted(-surviving, share - 1 - 1e-9)), len(values) - 1)])

@@ -48,7 +48,9 @@ def validate(
 
     def strike(kinds: Sequence[damage.Damage], lives: int) -> HeldOut:
         lives = min(lives, 20 * len(held))
-        struck = [kinds[random.integers(len(kinds))](spec, run, random) for run in islice(cycle(held), lives)]
+        struck = [
+            kinds[int(random.integers(len(kinds)))](spec, run, random) for run in islice(cycle(held), lives)
+        ]
         rows = sum(len(run.cycles) for run in struck)
         return HeldOut.of(spec, struck, judges, every=rows // preset.calibration_rows + 1)
 

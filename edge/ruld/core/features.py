@@ -50,7 +50,7 @@ class FeatureStep:
         self.spec = spec
         own = [("last_cycle", np.int64), ("begun", bool), ("from_new", bool), ("restarted", bool)]
         fields = [*screening.memory_fields(len(spec.sensors)), *history.memory_fields(spec), *own]
-        self._memory = np.zeros(0, np.dtype(fields, align=True))  # type: ignore[arg-type]
+        self._memory = np.zeros(0, np.dtype(fields, align=True))
         self._blank = np.zeros((), self._memory.dtype)
         self._free: list[int] = []
         self._relevellers: dict[int, Releveller] = {}
@@ -123,7 +123,7 @@ class FeatureStep:
         }
         life_flags = np.stack([raised[flag] for flag in LIFE_FLAGS], axis=1)
         codes = np.hstack((life_flags, np.isnan(values[:, :settings]), faults))
-        evidence = codes.any(axis=1) * Evidence.DAMAGED
+        evidence = np.where(codes.any(axis=1), Evidence.DAMAGED, Evidence.SOUND)
         evidence[seen < SHORT_HISTORY * spec.features.window] = Evidence.SHORT
         young = from_new & (seen > LATEST_START) & (seen <= spec.features.window)
 
