@@ -47,8 +47,9 @@ class Committee(nn.Module):
         return self.bands(self(context, slice(fold, fold + 1))[0])
 
     @torch.no_grad()
-    def verdict(self, context: Tensor) -> Tensor:
-        return self(context).softmax(dim=2).mean(dim=0)
+    def chances(self, context: Tensor) -> Tensor:
+        """Of each band, by member and row."""
+        return self(context.to(self.biases[0].device)).softmax(dim=2)
 
     @torch.no_grad()
     def hand_over(self, network: Network) -> None:

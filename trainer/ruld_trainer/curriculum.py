@@ -6,6 +6,7 @@ import numpy as np
 
 from ruld.core.spec import ModelSpec
 from ruld_trainer.damage import damaged
+from ruld_trainer.outlooks import Outlooks
 from ruld_trainer.runs import Run
 from ruld_trainer.synthesis import templates
 
@@ -17,7 +18,7 @@ class Curriculum:
         self._spec, self.runs = spec, runs
         self._templates = templates(spec, runs) if augment else None
 
-    def lives(self, folds: Container[int], random: np.random.Generator) -> Iterator[Run]:
+    def lives(self, folds: Container[int], random: np.random.Generator, outlooks: Outlooks) -> Iterator[Run]:
         """Without end."""
         taught = [at for at, run in enumerate(self.runs) if run.fold in folds]
         while True:
@@ -25,6 +26,6 @@ class Curriculum:
                 run = self.runs[at]
                 if self._templates is None:
                     yield run
-                else:
-                    run = self._templates[at].draw(random) if random.random() < SYNTHETIC else run
-                    yield from damaged(self._spec, run, random)
+                elif outlooks.knows(run):
+                    drawn = self._templates[at].draw(random) if random.random() < SYNTHETIC else run
+                    yield from damaged(self._spec, outlooks.ended(run, drawn, random), random)

@@ -18,6 +18,7 @@ from ruld_trainer.curriculum import Curriculum
 from ruld_trainer.fitting import fit, infer_with, training_device
 from ruld_trainer.heads import DistributionHead
 from ruld_trainer.network import Network
+from ruld_trainer.outlooks import Outlooks
 from ruld_trainer.presets import Lesson, Preset
 from ruld_trainer.runs import Run
 
@@ -50,12 +51,16 @@ def learn(
     runs: Sequence[Run] = curriculum.runs
     effort *= float(np.clip(sum(len(run.cycles) for run in runs) / FULL_HISTORY, preset.shortest, 1))
     taught = range(FOLDS) if preset.committee else range(1, FOLDS)
-    stream: Iterator[Batch] = batches(spec, curriculum.lives(taught, random), preset.batch, random)
+    outlooks = Outlooks(spec, runs)
+    stream: Iterator[Batch] = batches(spec, curriculum.lives(taught, random, outlooks), preset.batch, random)
     sample = Batch(*map(torch.cat, zip(*islice(stream, SAMPLE_BATCHES), strict=True)))
 
     def teach(model: torch.nn.Module, loss: Callable[[Batch], Tensor], lesson: Lesson, stage: str) -> int:
         lesson = replace(lesson, steps=max(1, round(lesson.steps * effort)))
-        fit(model, loss, track(islice(stream, lesson.steps), stage, lesson.steps), lesson)
+        shown: Iterable[Batch] = islice(stream, lesson.steps)
+        if isinstance(model, Committee):
+            shown = outlooks.revising(model, shown, lesson.steps)
+        fit(model, loss, track(shown, stage, lesson.steps), lesson)
         return lesson.steps
 
     if preset.committee is None:
@@ -77,7 +82,7 @@ def learn(
 def _imitation(network: Network, committee: Committee, batch: Batch) -> Tensor:
     assert isinstance(network.head, DistributionHead)
     logits, bands = network.head.logits(network.encode(batch.window, batch.context)), network.head.bands
-    imitating = bands.imitation_losses(logits, committee.verdict(batch.context))
+    imitating = bands.imitation_losses(logits, committee.chances(batch.context).mean(dim=0))
     return torch.lerp(
         imitating, bands.label_losses(logits, batch.remaining, batch.failed), LABEL_SHARE
     ).mean()

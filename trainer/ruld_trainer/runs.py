@@ -10,7 +10,7 @@ from ruld.core.features import FeatureStep, Origin, Prepared
 GROUP_ROWS = 60_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
     """One life. It fails at cycle `end`, or if not `failed` is only known to have lasted that long."""
 
