@@ -5,7 +5,9 @@ from msgspec.structs import replace
 
 from ruld.core.estimates import Evidence, calibrated
 from ruld_trainer.bands import LOGITS, Bands
+from ruld_trainer.batches import Batch
 from ruld_trainer.calibration import HeldOut, calibrate
+from ruld_trainer.heads import PointHead
 from ruld_trainer.network import LastCycleAttention, Network
 from ruld_trainer.presets import PRESETS
 from ruld_trainer.survival import censored_quantile
@@ -39,13 +41,16 @@ def test_an_even_distribution_has_the_mean_and_quantiles_that_it_should():
     assert Bands(100)(logits)[0].tolist() == pytest.approx([50, 5, 95], abs=0.01)
 
 
-def test_a_censored_label_punishes_only_estimates_below_it():
-    logits = 20 * torch.eye(LOGITS)[[2, 10, 24]]  # sure of 10, 42 and 98 cycles
-    remaining = torch.full((3,), 39.0)
-    censored = Bands(100).label_losses(logits, remaining, torch.zeros(3, dtype=torch.bool))
-    failed = Bands(100).label_losses(logits, remaining, torch.ones(3, dtype=torch.bool))
-    assert censored[0] > 10 and censored[1:].max() < 0.01
-    assert failed[2] > 10
+def test_the_reference_head_punishes_a_censored_label_only_from_below(bundle):
+    head = PointHead(1, bundle.spec)
+    head.rul.weight.data[:], head.rul.bias.data[:] = 1 / 125, 0
+
+    def loss(estimate, failed):
+        batch = Batch(None, None, torch.tensor([40.0]), torch.tensor([failed]), None)
+        return head.loss(torch.tensor([[estimate]]), batch).item()
+
+    assert loss(100.0, failed=False) == 0
+    assert min(loss(10.0, failed=False), loss(100.0, failed=True)) > 100
 
 
 def test_a_quantile_allows_for_values_that_are_only_lower_bounds():

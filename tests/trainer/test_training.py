@@ -35,6 +35,22 @@ def test_the_reference_preset_trains_and_predicts(pumps, tmp_path):
     assert rows and all(float(row["rul_low"]) <= float(row["rul"]) <= float(row["rul_high"]) for row in rows)
 
 
+def test_lives_cut_short_do_not_count_as_failures(tmp_path):
+    number, last = pl.col("pump").str.slice(1).cast(int), pl.col("cycle").max().over("pump")
+    history = pump_fleet(60).filter((number < 20) | (pl.col("cycle") < last * number / 65))
+    pump_fleet(15, seed=1).write_csv(unseen := tmp_path / "unseen.csv")
+
+    def bias(outcome):
+        said = pl.when(number < 20).then(pl.lit("failed")).otherwise(pl.lit(outcome))
+        history.with_columns(outcome=said).write_csv(file := tmp_path / "history.csv")
+        options = ("--engine-column", "pump", "--rul-cap", 60, "--effort", 0.2, *PUMPS)
+        run("train", file, "--out", tmp_path / outcome, *options)
+        scores = json.loads(run("evaluate", unseen, "--all-failed", "--model", tmp_path / outcome, "--json"))
+        return scores["model"]["accuracy"]["all_cycles"]["bias"]["value"]
+
+    assert abs(bias("preventive")) < 2 and bias("failed") < -8
+
+
 def test_record_export_train_evaluate_and_reload(tmp_path):
     """The daemon starts on a model that knows nothing of pumps, and ends on one trained from its journal."""
     number, last = pl.col("pump").str.slice(1).cast(int), pl.col("cycle").max().over("pump")

@@ -1,6 +1,6 @@
 """RUL as a distribution: a chance for each band below the cap, and one for the cap or more.
 
-One distribution gives the mean and the quantiles, and an exact likelihood for censored lives.
+One distribution gives the mean and the quantiles, and an end to draw for a censored life.
 """
 
 import torch
@@ -38,17 +38,11 @@ class Bands(nn.Module):
         below = (self.quantiles - (chances @ self.earlier)[:, None]) / (chances[:, None, :BANDS] + 1e-6)
         return torch.cat((chances @ self.centres, below.clamp(0, 1).sum(dim=2) * self.width), dim=1)
 
-    def label_losses(self, logits: Tensor, remaining: Tensor, failed: Tensor) -> Tensor:
-        """For each row. Where not `failed`, the label means "at least this many cycles"."""
+    def label_losses(self, logits: Tensor, remaining: Tensor) -> Tensor:
         ahead = (self.edges[1:] - remaining[:, None]) / self.width
         blurred = torch.special.ndtr(ahead / LABEL_BLUR)
         target = functional.pad(functional.pad(blurred, (1, 0)), (0, 1), value=1).diff(dim=1)
-        log_chances = logits.log_softmax(dim=-1)
-        exact = self._misfit(log_chances, target, remaining.clamp(max=self.cap))
-        if failed.all():
-            return exact
-        outlasting = functional.pad(ahead.clamp(0, 1), (0, 1), value=1)
-        return torch.where(failed, exact, -((log_chances.exp() * outlasting).sum(dim=-1) + 1e-8).log())
+        return self._misfit(logits.log_softmax(dim=-1), target, remaining.clamp(max=self.cap))
 
     def imitation_losses(self, logits: Tensor, target: Tensor) -> Tensor:
         return self._misfit(logits.log_softmax(dim=-1), target, (target @ self.centres)[:, 0])

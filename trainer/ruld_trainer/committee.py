@@ -38,7 +38,7 @@ class Committee(nn.Module):
         return values
 
     def loss(self, batch: Batch) -> Tensor:
-        losses = self.bands.label_losses(self(batch.context), batch.remaining, batch.failed)
+        losses = self.bands.label_losses(self(batch.context), batch.remaining)
         members = torch.arange(len(losses), device=losses.device)
         return (losses * (batch.fold != members[:, None])).mean()
 

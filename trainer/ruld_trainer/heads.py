@@ -1,4 +1,4 @@
-"""The network's last layer and its loss. A censored label means "at least this many cycles"."""
+"""The network's last layer and its loss."""
 
 import torch
 from torch import Tensor, nn
@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from ruld.core.spec import ModelSpec
 from ruld_trainer.bands import LOGITS, Bands
+from ruld_trainer.batches import Batch
 
 
 class DistributionHead(nn.Module):
@@ -16,8 +17,8 @@ class DistributionHead(nn.Module):
     def forward(self, summary: Tensor) -> Tensor:
         return self.bands(self.logits(summary))
 
-    def loss(self, summary: Tensor, remaining: Tensor, failed: Tensor) -> Tensor:
-        return self.bands.label_losses(self.logits(summary), remaining, failed).mean()
+    def loss(self, summary: Tensor, batch: Batch) -> Tensor:
+        return self.bands.label_losses(self.logits(summary), batch.remaining).mean()
 
 
 class PointHead(nn.Module):
@@ -31,7 +32,9 @@ class PointHead(nn.Module):
     def forward(self, summary: Tensor) -> Tensor:
         return torch.cat([self.rul(summary) * self.cap] * 3, dim=1)
 
-    def loss(self, summary: Tensor, remaining: Tensor, failed: Tensor) -> Tensor:
+    def loss(self, summary: Tensor, batch: Batch) -> Tensor:
+        """Where a life has not failed, its label means "at least this many cycles"."""
+        remaining, failed = batch.remaining, batch.failed
         label = remaining.clamp(max=self.cap) / self.cap
         error = (self.rul(summary)[:, 0] - label) * self.cap
         error = torch.where(failed, error, error.clamp(max=0))

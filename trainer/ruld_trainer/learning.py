@@ -83,9 +83,7 @@ def _imitation(network: Network, committee: Committee, batch: Batch) -> Tensor:
     assert isinstance(network.head, DistributionHead)
     logits, bands = network.head.logits(network.encode(batch.window, batch.context)), network.head.bands
     imitating = bands.imitation_losses(logits, committee.chances(batch.context).mean(dim=0))
-    return torch.lerp(
-        imitating, bands.label_losses(logits, batch.remaining, batch.failed), LABEL_SHARE
-    ).mean()
+    return torch.lerp(imitating, bands.label_losses(logits, batch.remaining), LABEL_SHARE).mean()
 
 
 def _make_repeatable(seed: int) -> None:

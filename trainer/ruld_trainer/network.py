@@ -80,4 +80,4 @@ class Network(nn.Module):
         return self.head(self.encode(window, context))
 
     def loss(self, batch: Batch) -> Tensor:
-        return self.head.loss(self.encode(batch.window, batch.context), batch.remaining, batch.failed)
+        return self.head.loss(self.encode(batch.window, batch.context), batch)

@@ -40,7 +40,9 @@ class Outlooks:
         for step, batch in enumerate(stream, start=1):
             yield batch
             if self._last and step * REVISIONS % steps < REVISIONS:
-                chances = committee.chances(torch.from_numpy(np.stack([each for each, _ in self._last.values()])))
+                chances = committee.chances(
+                    torch.from_numpy(np.stack([each for each, _ in self._last.values()]))
+                )
                 by_member = chances.cpu().numpy()
                 self._chances = {run: by_member[run.fold, at] for at, run in enumerate(self._last)}
 

@@ -16,7 +16,7 @@ from ruld_trainer.trends import believable_rows
 LASTING = 8  # readings on each side of the step
 WORN = 0.6  # of the wear at failure
 SMALLEST_STEP = 0.25  # of the same
-NOISE_MARGIN = 6  # standard deviations of one reading
+NOISE_MARGIN = 5  # standard deviations of one reading
 RARE = 0.1  # of the lives; where more recover, as with washes, that is how this fleet wears
 
 
@@ -25,28 +25,34 @@ def since_renewal(spec: ModelSpec, runs: Sequence[Run]) -> tuple[list[Run], list
     lives = {at: believable_rows(spec, run) for at, run in enumerate(runs) if not run.replacements}
     lives = {at: life for at, life in lives.items() if len(life[0]) >= 4 * LASTING}
     moved = {at: rows.sensors - _level(rows.sensors[:LASTING]) for at, (_, rows) in lives.items()}
-    at_failure = [np.linalg.norm(_level(each[-LASTING:])) for at, each in moved.items() if runs[at].seen_failing]
-    usual = float(np.median(at_failure or [0]))
+    ends = np.array([_level(each[-LASTING:]) for at, each in moved.items() if runs[at].seen_failing])
+    usual = np.median(np.linalg.norm(ends, axis=1)) if len(ends) else 0
     cut = {}
     for at, sensors in moved.items():
-        if usual and (step := _renewal(sensors / usual)):
+        if usual and (step := _renewal(sensors / usual, ends / usual)):
             run, before_end = runs[at], lives[at][0]
-            cut[at] = replace(run.rows(run.cycles >= run.cycles[-1] - before_end[step]), origin=Origin.FIRST_SEEN)
+            cut[at] = replace(
+                run.rows(run.cycles >= run.cycles[-1] - before_end[step]), origin=Origin.FIRST_SEEN
+            )
     if len(cut) > RARE * len(runs):
         cut = {}
     return [cut.get(at, run) for at, run in enumerate(runs)], list(cut.values())
 
 
-def _renewal(moved: np.ndarray) -> int | None:
-    """The first row after the last renewal. `moved` is from new, as a share of the usual way to failure."""
+def _renewal(moved: np.ndarray, ends: np.ndarray) -> int | None:
+    """The first row after the last renewal. Both are from new, as shares of the usual way to failure."""
     wear = np.linalg.norm(moved, axis=1)
     noise = np.median(np.abs(np.diff(wear)))  # for Gaussian noise, 0.95 of its deviation
-    steps = np.flatnonzero((-np.diff(wear) > max(SMALLEST_STEP, NOISE_MARGIN * noise)) & (wear[:-1] > WORN)) + 1
+    steps = (
+        np.flatnonzero((-np.diff(wear) > max(SMALLEST_STEP, NOISE_MARGIN * noise)) & (wear[:-1] > WORN)) + 1
+    )
     for step in steps[(steps >= LASTING) & (steps <= len(wear) - LASTING)][::-1]:
         before, after = _level(moved[step - LASTING : step]), _level(moved[step : step + LASTING])
+        if np.linalg.norm(before) < WORN or np.linalg.norm(ends - before, axis=1).min() > 1 - WORN:
+            continue
         moving = np.abs(before) > np.abs(before).max() / 4
         # Three sensors in four must go back, or it is one of them that failed.
-        if np.linalg.norm(before) > WORN and np.quantile(after[moving] / before[moving], 0.75) < 1 - SMALLEST_STEP / 2:
+        if np.quantile(after[moving] / before[moving], 0.75) < 1 - SMALLEST_STEP / 2:
             return int(step)
     return None
 
