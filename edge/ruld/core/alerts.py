@@ -88,8 +88,8 @@ class AlertRules:
         """Take in an estimate, and say if the state changed. A recomputed one can only raise the level."""
         changed = False
         value = getattr(estimate, self.policy.on)
-        if value is not None:
-            level = next_level(self.policy, state.wear or "ok", value, fresh and trusted(estimate.flags))
+        if estimate.rul is not None:
+            level = next_level(self.policy, state.wear or "ok", value, estimate.rul, estimate.flags, fresh)
             changed, state.wear = level != state.wear, level
         if fresh and (estimate.flags or state.suspects):
             changed |= self._count_faults(state, estimate)
@@ -189,11 +189,6 @@ class AlertRules:
             else:
                 reason += f": {level} stands until an estimate with no flags is clear of it"
         return "; ".join([reason, *(f"{s.label} {s.direction} {abs(s.change):g}" for s in sensors[:3])])
-
-
-def trusted(flags: tuple[str, ...]) -> bool:
-    """Whether an estimate with these flags may lower an alert."""
-    return not flags
 
 
 def _level(state: AlertState, event: Event | None) -> Level:

@@ -171,3 +171,16 @@ def test_bounds_in_the_wrong_order_are_refused(stream):
     with pytest.raises(UserError, match="critical"):
         stream.processor.switch(*shipped(), AlertSettings(warning=10, critical=20))
     assert stream.send(reading(1)).estimates
+
+
+@pytest.mark.parametrize(
+    ("rul", "first_cycle", "level"), [(90, 1, "ok"), (50, 1, "critical"), (90, 100, "critical")]
+)
+def test_a_new_engines_wide_interval_alone_raises_no_alert(open_stream, rul, first_cycle, level):
+    def unsure(inputs):
+        return np.tile(np.float32([rul, 5, 125]), (len(inputs["window"]), 1))
+
+    stream = open_stream(infer=unsure, alerts=BOUNDS | {"on": "rul_low"})
+    assert levels(stream.send(*readings(first_cycle, first_cycle + 28))) == [level]
+    stream.send(reading(first_cycle + 29))
+    assert stream.all.retained("alert")["level"] == "critical"

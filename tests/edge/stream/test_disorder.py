@@ -57,7 +57,9 @@ class TrueEngine:
         self.owed.append((number, cycle, expected["rul"], expected["flags"] + ["late"] * late))
 
     def weigh(self, expected, fresh):
-        self.level = next_level(SPEC.alerts, self.level, expected["rul_low"], fresh and not expected["flags"])
+        self.level = next_level(
+            SPEC.alerts, self.level, expected["rul_low"], expected["rul"], tuple(expected["flags"]), fresh
+        )
 
     def recompute(self):
         self.weigh(self.lives[-1].estimate(max(self.lives[-1].readings)), fresh=False)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ruld.core.alerts import trusted
 from ruld.core.estimates import Estimates
 from ruld.core.levels import LEVELS, AlertPolicy, Level, next_level
 from ruld_trainer.evaluation.convergence import Spread
@@ -43,7 +42,7 @@ def alert_levels(timeline: Timeline, estimates: Estimates, policy: AlertPolicy) 
         level: Level = "ok"
         life = rows[first : last + 1]
         for row, value in zip(life.tolist(), values[life].tolist(), strict=True):
-            level = next_level(policy, level, value, trusted(estimates.flags[row]))
+            level = next_level(policy, level, value, estimates.rul[row], estimates.flags[row])
             levels.append(LEVELS.index(level))
     return np.array(levels, np.int8)
 
