@@ -5,6 +5,7 @@ from tempfile import TemporaryDirectory
 import click
 import jinja2
 
+from benchmarks.accuracy.datasets import BATTERY_SPLITS
 from benchmarks.accuracy.studies import TRAIN, Studies
 from benchmarks.accuracy.workshop import Workshop
 
@@ -28,7 +29,8 @@ def main(cmapss: Path, batteries: Path, keep: Path | None, jobs: int, reference_
         template = jinja2.Template(
             (HERE / "page.md.j2").read_text(), undefined=jinja2.StrictUndefined, trim_blocks=True
         )
-        figures = {"shipped": studies.shipped(), "cells": studies.cells(), **studies.trained()}
+        cells = {split: studies.cells(split) for split in BATTERY_SPLITS}
+        figures = {"shipped": studies.shipped(), "cells": cells, **studies.trained()}
         PAGE.write_text(template.render(figures, cores=os.cpu_count()) + "\n")
     click.echo(f"wrote {PAGE}")
 

@@ -9,6 +9,7 @@ from ruld.core.channels import NASA_CHANNELS, NASA_SETTINGS
 
 CUT_SHARE = 0.7
 BATTERY_FOLDS = 5
+BATTERY_SPLITS = ("shuffled", "dealt")
 
 
 def nasa_table(file: Path) -> pl.DataFrame:
@@ -50,9 +51,11 @@ def disguised(file: Path) -> tuple[pl.DataFrame, list[str]]:
     ]
 
 
-def battery_folds(file: Path) -> list[tuple[pl.DataFrame, pl.DataFrame]]:
+def battery_folds(file: Path, split: str) -> list[tuple[pl.DataFrame, pl.DataFrame]]:
     """Pairs of cells to train on and cells held out."""
     table = pl.read_csv(file)
-    cells = np.random.default_rng(0).permutation(table["cell"].unique().sort().to_numpy())
+    cells = table["cell"].unique().sort().to_numpy()
+    if split == "shuffled":
+        cells = np.random.default_rng(0).permutation(cells)
     held = [pl.col("cell").is_in(cells[fold::BATTERY_FOLDS].tolist()) for fold in range(BATTERY_FOLDS)]
     return [(table.filter(~each), table.filter(each)) for each in held]

@@ -41,8 +41,10 @@ class Studies:
         disguised, settings = datasets.disguised(fd004)
         hints = ["--settings", ",".join(settings), "--rul-cap", 125, "--all-failed"]
         commands["disguised"] = [*TRAIN, table("disguised", disguised), *hints]
-        for fold, (cells, _) in enumerate(datasets.battery_folds(self.batteries)):
-            commands[f"cells-{fold}"] = [*TRAIN, table(f"cells-{fold}", cells), "--config", BATTERY_CONFIG]
+        for split in datasets.BATTERY_SPLITS:
+            for fold, (cells, _) in enumerate(datasets.battery_folds(self.batteries, split)):
+                name = f"{split}-{fold}"
+                commands[name] = [*TRAIN, table(name, cells), "--config", BATTERY_CONFIG]
         for seed in SEEDS:
             for subset in SUBSETS:
                 commands[f"{subset}-{seed}"] = [*TRAIN, self.cmapss / f"train_{subset}.txt", "--seed", seed]
@@ -91,11 +93,11 @@ class Studies:
             "minutes": {name: self.workshop.minutes(name) for name in ("timed", "reference")},
         }
 
-    def cells(self) -> dict[str, Any]:
+    def cells(self, split: str) -> dict[str, Any]:
         """Every cycle of every cell, each scored by the model that never saw it."""
         folds = []
-        for fold, (_, held) in enumerate(datasets.battery_folds(self.batteries)):
-            bundle = self.workshop.bundle(f"cells-{fold}")
+        for fold, (_, held) in enumerate(datasets.battery_folds(self.batteries, split)):
+            bundle = self.workshop.bundle(f"{split}-{fold}")
             lives = read_history([self.workshop.table(f"held-{fold}", held)], Layout(), bundle.spec).lives
             cards = whole_lives(bundle, lives)[0], score_age_only(lives, bundle.spec)
             folds.append([card.accuracy.all_cycles for card in cards])
@@ -106,7 +108,7 @@ class Studies:
                 "rmse": np.sqrt(np.average([each.rmse.value**2 for each in errors], weights=weights)),
                 "coverage": np.average([each.coverage.value for each in errors], weights=weights),
                 "width": np.average([each.width for each in errors], weights=weights),
-                "unknown": sum(each.unknown for each in errors) / sum(weights),
+                "by_fold": [each.rmse.value for each in errors],
             }
 
         model, age = map(over_folds, zip(*folds, strict=True))
