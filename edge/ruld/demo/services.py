@@ -42,8 +42,11 @@ def start_broker() -> str:
     }
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="broker", daemon=True).start()
-    broker = Broker(config, loop)
-    asyncio.run_coroutine_threadsafe(broker.start(), loop).result()
+
+    async def start() -> None:
+        await Broker(config).start()  # built on the loop's own thread, or its futures bind to another loop
+
+    asyncio.run_coroutine_threadsafe(start(), loop).result()
     return f"mqtt://{address}"
 
 
