@@ -14,7 +14,7 @@ demo: .venv-demo/ready
 test: .venv/ready
 	@.ci/servers
 	@.ci/nvidia .venv/bin/python
-	.venv/bin/python -m pytest -n 3 --dist worksteal $(ARGS)
+	.venv/bin/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 test-gpu:
 	deploy/test-gpu.sh

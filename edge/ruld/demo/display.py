@@ -59,7 +59,7 @@ class Display:
             return
         lines: dict[str | None, str] = {None: daemon_states(daemons).plain}
         lines |= {row.engine: plain_line(row, self._truth) for row in rows}
-        for engine, line in lines.items():
-            if self._printed.get(engine) != line:
-                click.echo(line)
-        self._printed = lines
+        changed = [line for engine, line in lines.items() if self._printed.get(engine) != line]
+        self._printed = lines  # first, or Ctrl-C just after a line would have the last draw repeat it
+        if changed:
+            click.echo("\n".join(changed))
