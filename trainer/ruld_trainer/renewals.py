@@ -27,9 +27,11 @@ def since_renewal(spec: ModelSpec, runs: Sequence[Run]) -> tuple[list[Run], list
     moved = {at: rows.sensors - _level(rows.sensors[:LASTING]) for at, (_, rows) in lives.items()}
     ends = np.array([_level(each[-LASTING:]) for at, each in moved.items() if runs[at].seen_failing])
     usual = np.median(np.linalg.norm(ends, axis=1)) if len(ends) else 0
-    cut = {}
+    if not usual:
+        return list(runs), []
+    ends, cut = ends / usual, {}
     for at, sensors in moved.items():
-        if usual and (step := _renewal(sensors / usual, ends / usual)):
+        if step := _renewal(sensors / usual, ends):
             run, before_end = runs[at], lives[at][0]
             cut[at] = replace(
                 run.rows(run.cycles >= run.cycles[-1] - before_end[step]), origin=Origin.FIRST_SEEN
