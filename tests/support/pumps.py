@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 
 LOADS = np.array((200.0, 450.0, 900.0))
+NUMBER = pl.col("pump").str.slice(1).cast(int)
+LAST = pl.col("cycle").max().over("pump")
 
 
 def pump_fleet(count, seed=0):

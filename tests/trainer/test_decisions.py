@@ -12,9 +12,8 @@ from ruld.layers import load_layers
 from ruld.tables import Layout
 from ruld_trainer import pipeline
 from ruld_trainer.config import TrainingSettings
+from tests.support.pumps import LAST, NUMBER
 from tests.support.tables import run
-
-LAST = pl.col("cycle").max().over("pump")
 
 
 @pytest.fixture
@@ -81,8 +80,7 @@ def test_too_few_failures_stop_it_and_few_are_warned_of(plan, pumps, caplog):
 
 
 def test_an_engines_lives_share_a_fold(plan, pumps):
-    number = pl.col("pump").str.slice(1).cast(int)
-    decided = plan(pumps.with_columns(pump=number // 2, life=number % 2 + 1))
+    decided = plan(pumps.with_columns(pump=NUMBER // 2, life=NUMBER % 2 + 1))
     assert len(decided.runs) == 30
     assert len({(each.engine, each.fold) for each in decided.runs}) == 15
     assert len({each.fold for each in decided.runs}) == 5
@@ -111,8 +109,7 @@ def test_mistakes_are_named_before_any_training(pumps, tmp_path):
 
 def overhauled_unrecorded(pumps, pairs):
     """The first pumps go on, under the same counter, with the next one's life."""
-    number = pl.col("pump").str.slice(1).cast(int)
-    pumps = pumps.with_columns(pump=pl.when(number < 2 * pairs).then(number // 2 * 2).otherwise(number))
+    pumps = pumps.with_columns(pump=pl.when(2 * pairs > NUMBER).then(NUMBER // 2 * 2).otherwise(NUMBER))
     return pumps.with_columns(cycle=pl.int_range(1, pl.len() + 1).over("pump"))
 
 

@@ -8,7 +8,7 @@ import pytest
 from ruld.bundle import load_bundle
 from tests.support.daemon import Daemon
 from tests.support.mosquitto import KEEP_BACKLOG, Collector, Mosquitto
-from tests.support.pumps import pump_fleet
+from tests.support.pumps import LAST, NUMBER, pump_fleet
 from tests.support.tables import parse, run
 
 PUMPS = ("--settings", "load", "--ignore", "ambient")
@@ -36,12 +36,11 @@ def test_the_reference_preset_trains_and_predicts(pumps, tmp_path):
 
 
 def test_lives_cut_short_do_not_count_as_failures(tmp_path):
-    number, last = pl.col("pump").str.slice(1).cast(int), pl.col("cycle").max().over("pump")
-    history = pump_fleet(60).filter((number < 20) | (pl.col("cycle") < last * number / 65))
+    history = pump_fleet(60).filter((NUMBER < 20) | (pl.col("cycle") < LAST * NUMBER / 65))
     pump_fleet(15, seed=1).write_csv(unseen := tmp_path / "unseen.csv")
 
     def bias(outcome):
-        said = pl.when(number < 20).then(pl.lit("failed")).otherwise(pl.lit(outcome))
+        said = pl.when(NUMBER < 20).then(pl.lit("failed")).otherwise(pl.lit(outcome))
         history.with_columns(outcome=said).write_csv(file := tmp_path / "history.csv")
         options = ("--engine-column", "pump", "--rul-cap", 60, "--effort", 0.2, *PUMPS)
         run("train", file, "--out", tmp_path / outcome, *options)
@@ -53,10 +52,9 @@ def test_lives_cut_short_do_not_count_as_failures(tmp_path):
 
 def test_record_export_train_evaluate_and_reload(tmp_path):
     """The daemon starts on a model that knows nothing of pumps, and ends on one trained from its journal."""
-    number, last = pl.col("pump").str.slice(1).cast(int), pl.col("cycle").max().over("pump")
-    history = pump_fleet(45).filter((number % 3 > 0) | (pl.col("cycle") < 0.6 * last))
-    ending = pl.when(number % 3 > 0).then(pl.lit("failure")).otherwise(pl.lit("overhaul"))
-    history = history.with_columns(event=pl.when(pl.col("cycle") == last).then(ending))
+    history = pump_fleet(45).filter((NUMBER % 3 > 0) | (pl.col("cycle") < 0.6 * LAST))
+    ending = pl.when(NUMBER % 3 > 0).then(pl.lit("failure")).otherwise(pl.lit("overhaul"))
+    history = history.with_columns(event=pl.when(pl.col("cycle") == LAST).then(ending))
     history.rename({"pump": "engine"}).write_csv(recorded := tmp_path / "recorded.csv")
     unseen = pump_fleet(15, seed=1).rename({"pump": "engine"})
     unseen.write_csv(held_out := tmp_path / "unseen.csv")
