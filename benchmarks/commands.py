@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from benchmarks import fleet
 from benchmarks.bench import CORES, Bench, on_core
 from benchmarks.report import Row, against, at_most
-from ruld.backends.cpu import BATCH, CpuBackend
-from ruld.backends.speed import windows_per_second
-from ruld.bundle import load_bundle
+from ruld.model.backends.cpu import BATCH, CpuBackend
+from ruld.model.backends.speed import windows_per_second
+from ruld.model.bundle import load_bundle
 
 CYCLES = 200
 

@@ -9,9 +9,9 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 
 from benchmarks.fleet import Message
-from ruld.daemon import codec
-from ruld.daemon.codec import Publish
-from ruld.daemon.packets import PacketSocket
+from ruld.mqtt import codec
+from ruld.mqtt.codec import Publish
+from ruld.mqtt.packets import PacketSocket
 from ruld.wire.messages import Outgoing
 
 PATIENCE = 120  # seconds without an answer

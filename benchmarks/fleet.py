@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from ruld.bundle import load_bundle
 from ruld.demo.simulation import simulate_life
+from ruld.model.bundle import load_bundle
 
 Message = tuple[str, bytes]
 

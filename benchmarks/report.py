@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.bench import CORES, ROOT, Bench
-from ruld.bundle import load_bundle
+from ruld.model.bundle import load_bundle
 from tests.support.mosquitto import find_mosquitto
 
 PAGE = ROOT / "docs" / "speed.md"

@@ -18,7 +18,7 @@ import numpy as np
 
 from benchmarks import fleet
 from benchmarks.bench import BROKER_SETTINGS, megabytes
-from ruld.bundle import load_bundle
+from ruld.model.bundle import load_bundle
 from tests.support.daemon import Daemon, undisturbed
 from tests.support.mosquitto import PERSISTENCE, Collector, Mosquitto, wait_until
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ruld.errors import UserError
 from ruld_trainer import pipeline
-from ruld_trainer.batches import Batch
 from ruld_trainer.config import TrainingSettings
+from ruld_trainer.fitting.batches import Batch
 
 
 def torch_share(cmapss: Path | None) -> float:

@@ -34,6 +34,6 @@ def shared(cmapss):
 
 @pytest.fixture(scope="session")
 def bundle():
-    from ruld.bundle import load_bundle
+    from ruld.model.bundle import load_bundle
 
     return load_bundle(None)

@@ -8,10 +8,10 @@ import numpy as np
 
 from ruld_trainer import narration, pipeline
 from ruld_trainer.config import TrainingSettings
-from ruld_trainer.freezing import freeze
-from ruld_trainer.labels import Scale
-from ruld_trainer.presets import Lesson
-from ruld_trainer.selection import Selection
+from ruld_trainer.data.labels import Scale
+from ruld_trainer.data.selection import Selection
+from ruld_trainer.networks.presets import Lesson
+from ruld_trainer.normalisation.freezing import freeze
 
 
 def with_global_normalisation(plan: pipeline.Plan) -> pipeline.Plan:

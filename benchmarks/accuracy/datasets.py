@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from ruld.core.channels import NASA_CHANNELS, NASA_SETTINGS
+from ruld.domain.channels import NASA_CHANNELS, NASA_SETTINGS
 
 CUT_SHARE = 0.7
 BATTERY_FOLDS = 5

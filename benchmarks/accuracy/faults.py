@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ruld.core.spec import ModelSpec
+from ruld.model.spec import ModelSpec
 from ruld.tables import Life
 
 Fault = Callable[[Life, np.random.Generator], Life]

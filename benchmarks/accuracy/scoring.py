@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.accuracy.faults import cases
-from ruld.backends.cpu import CpuBackend
-from ruld.bundle import Bundle
-from ruld.core.estimates import Estimates
-from ruld.core.estimator import Estimator
+from ruld.model.backends.cpu import CpuBackend
+from ruld.model.bundle import Bundle
+from ruld.model.estimates import Estimates
+from ruld.model.estimator import Estimator
 from ruld.tables import Layout, Life, estimate_lives, read_history
 from ruld_trainer.evaluation import Rules, Scorecard, score, with_truth
 from ruld_trainer.evaluation.accuracy import nasa_score

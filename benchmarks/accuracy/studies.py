@@ -17,7 +17,7 @@ from benchmarks.accuracy.scoring import (
     whole_lives,
 )
 from benchmarks.accuracy.workshop import Workshop
-from ruld.bundle import load_bundle
+from ruld.model.bundle import load_bundle
 from ruld.tables import Layout, read_history
 from ruld_trainer.evaluation import score_age_only
 

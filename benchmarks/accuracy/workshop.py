@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 import polars as pl
 
-from ruld.bundle import Bundle, load_bundle
+from ruld.model.bundle import Bundle, load_bundle
 
 
 class Workshop:

@@ -12,10 +12,10 @@ import torch
 from paho.mqtt.client import MQTTMessage
 
 from benchmarks.yardsticks.echo import serve
-from ruld.bundle import load_bundle
-from ruld.core.history import context_size
-from ruld_trainer.network import Network
-from ruld_trainer.presets import PRESETS
+from ruld.model.bundle import load_bundle
+from ruld.model.context import context_size
+from ruld_trainer.networks.network import Network
+from ruld_trainer.networks.presets import PRESETS
 
 
 def main(port: int, preset: str) -> None:

@@ -22,7 +22,7 @@ from deploy.grafana.panels import (
     thresholds,
     words,
 )
-from ruld.core.urgency import Priority
+from ruld.alerts.urgency import Priority
 
 FOLDER = Path(__file__).parent / "dashboards"
 GATEWAYS = '{instance=~"$gateway"}'

@@ -7,7 +7,7 @@ from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as schema
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from ruld.core.urgency import Priority
+from ruld.alerts.urgency import Priority
 
 DATASOURCE = schema.DataSourceRef(type_val="prometheus", uid="${datasource}")
 PRIORITY_COLOURS = {

@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from ruld.core.settings import AlertSettings, Limits
+from ruld.config_sources import ENV_PREFIX, load_layers
 from ruld.errors import UserError
-from ruld.layers import ENV_PREFIX, load_layers
+from ruld.fleet.limits import AlertSettings, Limits
 from ruld.wire.address import BrokerAddress
 from ruld.wire.feeds import FeedSettings
 from ruld.wire.topics import ENGINE, TopicSettings

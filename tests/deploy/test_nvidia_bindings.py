@@ -12,8 +12,8 @@ ROUND_TRIP = """
 import ctypes, json
 import numpy as np
 from cuda.bindings import __version__
-from ruld.backends.base import BackendError
-from ruld.backends.cuda import Gpu
+from ruld.model.backends.base import BackendError
+from ruld.model.backends.cuda import Gpu
 
 gpu = Gpu()
 buffer = gpu.allocate((4, 2))
@@ -70,7 +70,7 @@ def test_data_makes_the_round_trip_through_the_real_cuda_bindings(version, tmp_p
 @pytest.mark.parametrize("version", ["12", "13"])
 def test_the_real_cuda_bindings_without_a_gpu_are_a_plain_refusal(version):
     script = """
-from ruld.backends.cuda import Gpu, NoGpuError
+from ruld.model.backends.cuda import Gpu, NoGpuError
 try:
     Gpu()
 except NoGpuError as error:

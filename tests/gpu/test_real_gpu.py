@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from ruld.backends.choice import open_backend
-from ruld.backends.cpu import CpuBackend
-from ruld.backends.engine_cache import read_plan, write_plan
 from ruld.commands.compile import command
-from ruld.core.estimator import Estimator, Origin
 from ruld.demo.simulation import simulate_life
+from ruld.domain.lives import Origin
+from ruld.model.backends.choice import open_backend
+from ruld.model.backends.cpu import CpuBackend
+from ruld.model.backends.engine_cache import read_plan, write_plan
+from ruld.model.estimator import Estimator
 
 pytestmark = pytest.mark.timeout(1800)  # a small Jetson builds slowly
 

@@ -2,10 +2,10 @@
 
 import torch
 
-from ruld.bundle import load_bundle
+from ruld.model.bundle import load_bundle
 from ruld_trainer.export import export
-from ruld_trainer.network import Network
-from ruld_trainer.presets import PRESETS
+from ruld_trainer.networks.network import Network
+from ruld_trainer.networks.presets import PRESETS
 
 
 def tiny_bundle(preset, folder):

@@ -15,9 +15,9 @@ import urllib.request
 from itertools import islice
 from pathlib import Path
 
-from ruld.backends.cpu import CpuBackend
-from ruld.daemon.journal import Journal
 from ruld.daemon.processor import Processor
+from ruld.model.backends.cpu import CpuBackend
+from ruld.store.journal import Journal
 from ruld.wire.messages import Incoming
 from tests.support.mosquitto import PATIENCE, free_port, wait_until
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from ruld.core.estimates import Estimates, health_of
-from ruld.core.levels import AlertPolicy
+from ruld.domain.levels import AlertPolicy
+from ruld.model.estimates import Estimates, health_of
 from ruld.tables import Life
 from ruld_trainer.evaluation import Rules, score
 

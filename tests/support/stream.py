@@ -5,13 +5,14 @@ from functools import cache
 
 import numpy as np
 
-from ruld.backends.cpu import CpuBackend
-from ruld.bundle import load_bundle
-from ruld.core.estimator import Estimator, Origin
-from ruld.core.settings import AlertSettings, Limits
-from ruld.daemon.journal import Journal, JournalReader
 from ruld.daemon.processor import Processor
 from ruld.demo.simulation import simulate_life
+from ruld.domain.lives import Origin
+from ruld.fleet.limits import AlertSettings, Limits
+from ruld.model.backends.cpu import CpuBackend
+from ruld.model.bundle import load_bundle
+from ruld.model.estimator import Estimator
+from ruld.store.journal import Journal, JournalReader
 from ruld.wire.messages import Incoming
 
 START = 1_800_000_000.0

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from ruld.config_sources import load_layers
 from ruld.errors import UserError
-from ruld.layers import load_layers
 from ruld.tables import Layout
 from ruld_trainer import pipeline
 from ruld_trainer.config import TrainingSettings

@@ -3,14 +3,14 @@ import pytest
 import torch
 from msgspec.structs import replace
 
-from ruld.core.estimates import Evidence, calibrated
-from ruld_trainer.bands import LOGITS, Bands
-from ruld_trainer.batches import Batch
-from ruld_trainer.calibration import HeldOut, calibrate
-from ruld_trainer.heads import PointHead
-from ruld_trainer.network import LastCycleAttention, Network
-from ruld_trainer.presets import PRESETS
-from ruld_trainer.survival import censored_quantile
+from ruld.model.estimates import Evidence, calibrated
+from ruld_trainer.calibration.intervals import HeldOut, calibrate
+from ruld_trainer.data.survival import censored_quantile
+from ruld_trainer.fitting.batches import Minibatch
+from ruld_trainer.networks.bands import LOGITS, Bands
+from ruld_trainer.networks.heads import PointHead
+from ruld_trainer.networks.network import LastCycleAttention, Network
+from ruld_trainer.networks.presets import PRESETS
 
 
 def size(module):
@@ -46,7 +46,7 @@ def test_the_reference_head_punishes_a_censored_label_only_from_below(bundle):
     head.rul.weight.data[:], head.rul.bias.data[:] = 1 / 125, 0
 
     def loss(estimate, failed):
-        batch = Batch(None, None, torch.tensor([40.0]), torch.tensor([failed]), None)
+        batch = Minibatch(None, None, torch.tensor([40.0]), torch.tensor([failed]), None)
         return head.loss(torch.tensor([[estimate]]), batch).item()
 
     assert loss(100.0, failed=False) == 0

@@ -11,9 +11,9 @@ from tests.support.bundles import tiny_bundle
 BUILD = """
 import json, pathlib, sys
 import tensorrt_rtx_libs, tensorrt_rtx_bindings as trt
-from ruld.backends.base import BackendError
-from ruld.backends.trt_build import build_plan
-from ruld.backends.trt_library import TensorRT
+from ruld.model.backends.base import BackendError
+from ruld.model.backends.trt_build import build_plan
+from ruld.model.backends.trt_library import TensorRT
 
 tensorrt, graph = TensorRT(trt), pathlib.Path(sys.argv[1]).read_bytes()
 try:

@@ -5,7 +5,7 @@ import json
 import polars as pl
 import pytest
 
-from ruld.bundle import load_bundle
+from ruld.model.bundle import load_bundle
 from tests.support.daemon import Daemon
 from tests.support.mosquitto import KEEP_BACKLOG, Collector, Mosquitto
 from tests.support.pumps import LAST, NUMBER, pump_fleet

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from ruld.layers import ENV_PREFIX
+from ruld.config_sources import ENV_PREFIX
 from ruld.tables import Layout
 
 LARGEST_CAP = 100_000

@@ -12,12 +12,12 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from ruld.backends.base import verify
-from ruld.backends.cpu import CpuBackend
-from ruld.bundle import FILES, MANIFEST, Bundle, TestVectors, load_bundle, write_bundle
-from ruld.core.spec import ModelSpec
-from ruld_trainer.fitting import infer_with
-from ruld_trainer.network import Network
+from ruld.model.backends.base import verify
+from ruld.model.backends.cpu import CpuBackend
+from ruld.model.bundle import FILES, MANIFEST, Bundle, TestVectors, load_bundle, write_bundle
+from ruld.model.spec import ModelSpec
+from ruld_trainer.fitting.loop import infer_with
+from ruld_trainer.networks.network import Network
 
 OPSET = 17  # the newest that TensorRT 8.6 parses
 

@@ -6,13 +6,13 @@ import click
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
-from ruld.bundle import Bundle
+from ruld.model.bundle import Bundle
 from ruld.tables.table import listed
 from ruld.terminal import printable
-from ruld_trainer.batches import Batch
-from ruld_trainer.fitting import training_device
+from ruld_trainer.calibration.validation import Validation
+from ruld_trainer.fitting.batches import Minibatch
+from ruld_trainer.fitting.loop import training_device
 from ruld_trainer.pipeline import Plan
-from ruld_trainer.validation import Validation
 
 CLEAN_SHARE = 0.05
 PLAIN_REPORTS = 5
@@ -56,7 +56,7 @@ def show_result(bundle: Bundle, validation: Validation) -> None:
     _say("Bundle", f"{bundle.name} in {bundle.path}")
 
 
-def track(stream: Iterable[Batch], stage: str, steps: int) -> Iterator[Batch]:
+def track(stream: Iterable[Minibatch], stage: str, steps: int) -> Iterator[Minibatch]:
     """A progress bar, or a few plain lines where there is no terminal."""
     console, title = Console(stderr=True), f"Training the {stage} on {training_device().type}"
     if console.is_terminal:

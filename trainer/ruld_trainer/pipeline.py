@@ -8,23 +8,23 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ruld.bundle import Bundle
-from ruld.core.channels import is_turbofan
-from ruld.core.spec import ModelSpec
+from ruld.domain.channels import is_turbofan
 from ruld.errors import UserError
+from ruld.model.bundle import Bundle
+from ruld.model.spec import ModelSpec
 from ruld.tables import read_history
+from ruld_trainer.augmentation.curriculum import Curriculum
+from ruld_trainer.calibration.validation import Validation, validate
 from ruld_trainer.config import TrainingSettings
-from ruld_trainer.curriculum import Curriculum
+from ruld_trainer.data.labels import choose_scale, labelled, require_failures
+from ruld_trainer.data.renewals import since_renewal
+from ruld_trainer.data.runs import Run, StackedRuns, in_folds
+from ruld_trainer.data.selection import select
 from ruld_trainer.export import export
-from ruld_trainer.freezing import freeze
-from ruld_trainer.labels import choose_scale, labelled, require_failures
-from ruld_trainer.learning import FOLDS, Track, learn
-from ruld_trainer.presets import PRESETS, Preset
-from ruld_trainer.regimes import regime_shares
-from ruld_trainer.renewals import since_renewal
-from ruld_trainer.runs import Rows, Run, in_folds
-from ruld_trainer.selection import select
-from ruld_trainer.validation import Validation, validate
+from ruld_trainer.fitting.learning import FOLDS, Track, learn
+from ruld_trainer.networks.presets import PRESETS, Preset
+from ruld_trainer.normalisation.freezing import freeze
+from ruld_trainer.normalisation.regimes import regime_shares
 
 LEAKING_SHARE = 0.5
 VECTORS = 24
@@ -54,7 +54,7 @@ def plan(
     selection = select(history.channels, in_folds(runs, FOLDS, settings.seed), settings)
     spec = freeze(selection, choose_scale(runs, history.channels, settings))
     spec = replace(spec, engine_column=history.engine_column, cycle_column=history.cycle_column)
-    shares = regime_shares(spec.regimes, Rows.of(selection.runs).values)
+    shares = regime_shares(spec.regimes, StackedRuns.of(selection.runs).values)
     names = tuple(file.name for file in files)
     preset = PRESETS[settings.preset]
     runs, renewed = since_renewal(spec, selection.runs)

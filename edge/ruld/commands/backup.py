@@ -19,7 +19,7 @@ def command(target: Path, **options: Any) -> None:
     there as journal.sqlite3.
     """
     from ruld.config import load_settings
-    from ruld.daemon.database import back_up
+    from ruld.store.database import back_up
 
     back_up(load_settings(**options).state_dir, target)
     click.echo(f"{target}: {target.stat().st_size:,} bytes")

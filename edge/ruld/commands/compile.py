@@ -22,14 +22,14 @@ TIMED_BATCHES = (1, 16, 256)
 )
 def command(if_possible: bool, **options: Any) -> None:
     """Build, verify and cache the TensorRT engine for this GPU, and print its speed beside the CPU's."""
-    from ruld.backends.choice import compile_where_possible
-    from ruld.backends.cpu import CpuBackend
-    from ruld.backends.cuda import NoGpuError
-    from ruld.backends.speed import windows_per_second
-    from ruld.backends.trt_engine import find_platform, open_engine
-    from ruld.bundle import load_bundle
     from ruld.config import load_settings
     from ruld.errors import UserError
+    from ruld.model.backends.choice import compile_where_possible
+    from ruld.model.backends.cpu import CpuBackend
+    from ruld.model.backends.cuda import NoGpuError
+    from ruld.model.backends.speed import windows_per_second
+    from ruld.model.backends.trt_engine import find_platform, open_engine
+    from ruld.model.bundle import load_bundle
 
     settings = load_settings(**options)
     bundle, cache_dir = load_bundle(settings.model), settings.engine_cache_dir

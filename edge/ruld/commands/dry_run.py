@@ -24,10 +24,10 @@ def command(seconds: float | None, count: int | None, **options: Any) -> None:
     import logging
     from collections import deque
 
-    from ruld.bundle import load_bundle
     from ruld.config import load_settings
     from ruld.daemon.inspection import Inspector
-    from ruld.daemon.listening import listening
+    from ruld.model.bundle import load_bundle
+    from ruld.mqtt.listening import listening
     from ruld.terminal import ticks, until_stopped
 
     settings = load_settings(**options)

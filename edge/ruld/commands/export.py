@@ -15,7 +15,7 @@ from ruld.errors import UserError
 def command(engines: tuple[str, ...], **options: Any) -> None:
     """Write the journal as CSV on stdout, for `ruld train` or `ruld import`. The daemon may be running."""
     from ruld.config import load_settings
-    from ruld.daemon.journal import JournalReader
+    from ruld.store.journal import JournalReader
     from ruld.tables.exporting import export_tables
     from ruld.tables.output import print_csv
     from ruld.tables.table import listed

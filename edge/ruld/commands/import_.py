@@ -32,13 +32,13 @@ def command(file: Path, layout: "Layout", **options: Any) -> None:
     When it starts, the daemon publishes each engine's final state, and no old alert. What the journal
     already holds is kept, so a second run changes nothing.
     """
-    from ruld.backends.base import verify
-    from ruld.backends.cpu import CpuBackend
-    from ruld.bundle import load_bundle
     from ruld.config import load_settings
-    from ruld.daemon.journal import Journal, JournalInUse
+    from ruld.daemon.importing import import_history
+    from ruld.model.backends.base import verify
+    from ruld.model.backends.cpu import CpuBackend
+    from ruld.model.bundle import load_bundle
+    from ruld.store.journal import Journal, JournalInUse
     from ruld.tables.addressing import require_topic_ids
-    from ruld.tables.importing import import_history
     from ruld.tables.reader import read_recording
 
     settings = load_settings(**options)

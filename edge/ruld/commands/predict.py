@@ -24,9 +24,9 @@ if TYPE_CHECKING:
 @reading_options
 def command(file: Path, model: Path | None, layout: "Layout") -> None:
     """Write the daemon's estimate for every row of FILE, as CSV on stdout."""
-    from ruld.backends.base import verify
-    from ruld.backends.cpu import CpuBackend
-    from ruld.bundle import load_bundle
+    from ruld.model.backends.base import verify
+    from ruld.model.backends.cpu import CpuBackend
+    from ruld.model.bundle import load_bundle
     from ruld.tables import read_history
     from ruld.tables.output import print_csv
     from ruld.tables.results import estimate_tables

@@ -45,9 +45,9 @@ NO_SUBSCRIBERS = 0x10
 @reading_options
 def command(file: Path, rate: float, layout: "Layout", **options: Any) -> None:
     """Publish FILE's readings and events as a live fleet would, the engines taking turns."""
-    from ruld.bundle import load_bundle
     from ruld.config import load_settings
-    from ruld.daemon.client import connect
+    from ruld.model.bundle import load_bundle
+    from ruld.mqtt.client import connect
     from ruld.tables.addressing import require_topic_ids
     from ruld.tables.reader import read_recording
     from ruld.tables.replaying import fleet_messages

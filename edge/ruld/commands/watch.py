@@ -24,10 +24,10 @@ def command(seconds: float | None, **options: Any) -> None:
     With no terminal, print a line for each engine that changes.
     """
     from ruld.config import load_settings
-    from ruld.daemon.listening import listening
-    from ruld.demo.board import Board
-    from ruld.demo.display import TABLE_SECONDS, Display
+    from ruld.mqtt.listening import listening
     from ruld.terminal import ticks, until_stopped
+    from ruld.watch.board import Board
+    from ruld.watch.display import TABLE_SECONDS, Display
 
     settings = load_settings(**options)
     board = Board(settings)

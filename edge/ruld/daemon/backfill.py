@@ -9,16 +9,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ruld.bundle import Bundle
-from ruld.core.endings import Endings
-from ruld.core.estimator import Infer, Origin
-from ruld.core.fleet import Fleet
-from ruld.core.lives import Engine, Life
-from ruld.core.readings import ChannelMap, Event, Reading, Unusable
-from ruld.core.settings import AlertSettings, Limits
-from ruld.core.sorting import Bystander
-from ruld.daemon.journal import Journal
 from ruld.daemon.processor import make_steps
+from ruld.domain.lives import Origin
+from ruld.domain.readings import ChannelMap, Event, Reading, Unusable
+from ruld.fleet.engines import Fleet
+from ruld.fleet.limits import AlertSettings, Limits
+from ruld.lives.endings import Endings
+from ruld.lives.records import Engine, Life
+from ruld.lives.sorting import Bystander
+from ruld.model.bundle import Bundle
+from ruld.model.estimator import Infer
+from ruld.store.journal import Journal
 from ruld.wire.topics import engine_id
 
 ROWS_A_COMMIT = 100_000
@@ -205,7 +206,7 @@ class _Merge:
                 life.events.append(event)
 
     def _tidy(self) -> None:
-        """Restore what `ruld.core.lives` says of an engine."""
+        """Restore what `ruld.lives.records` says of an engine."""
         engine = self._engine
         lives = [life for life in engine.lives[:-1] if life.count or life.endings] + engine.lives[-1:]
         last = lives[-1]

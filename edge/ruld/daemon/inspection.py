@@ -7,11 +7,12 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from ruld.backends.cpu import CpuBackend
-from ruld.bundle import Bundle
 from ruld.config import Settings
-from ruld.core.estimator import Estimator, Origin
-from ruld.core.readings import ChannelMap, Reading, Unusable, timestamp
+from ruld.domain.lives import Origin
+from ruld.domain.readings import ChannelMap, Reading, Unusable, timestamp
+from ruld.model.backends.cpu import CpuBackend
+from ruld.model.bundle import Bundle
+from ruld.model.estimator import Estimator
 from ruld.terminal import printable
 from ruld.wire.feeds import Feed
 from ruld.wire.payloads import Decoder

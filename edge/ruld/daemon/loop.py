@@ -15,16 +15,16 @@ import time
 from collections.abc import Callable
 
 from ruld.config import Settings
-from ruld.daemon.connection import Batch
-from ruld.daemon.journal import Journal, JournalError
-from ruld.daemon.link import Link
 from ruld.daemon.metrics import DaemonView, Metrics
 from ruld.daemon.notify import Notifier
 from ruld.daemon.processor import Processor
-from ruld.daemon.publisher import Publisher
 from ruld.daemon.reload import Reloader
 from ruld.daemon.status import State, Status
 from ruld.daemon.waiting import Waiter
+from ruld.mqtt.connection import Batch
+from ruld.mqtt.link import Link
+from ruld.mqtt.publisher import Publisher
+from ruld.store.journal import Journal, JournalError
 from ruld.wire.messages import Parcel
 
 log = logging.getLogger(__name__)

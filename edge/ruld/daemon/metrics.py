@@ -14,10 +14,10 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, ge
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
 from ruld.config import Settings
-from ruld.daemon.database import FILE_NAME
-from ruld.daemon.engine_metrics import render_fleet
-from ruld.daemon.metrics_server import serving
 from ruld.daemon.processor import Processor, Totals
+from ruld.store.database import FILE_NAME
+from ruld.web.engine_metrics import render_fleet
+from ruld.web.metrics_server import serving
 
 LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300)
 BATCH_BUCKETS = (1, 4, 16, 64, 256, 1024, 4096)

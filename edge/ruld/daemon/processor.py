@@ -16,15 +16,16 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from ruld.backends.base import BackendError
-from ruld.bundle import Bundle
-from ruld.core.alerts import Alert, AlertRules, Estimate
-from ruld.core.estimator import Estimator, Infer
-from ruld.core.fleet import EngineView, Fleet
-from ruld.core.readings import Event, Unusable
-from ruld.core.settings import AlertSettings, Limits
-from ruld.core.steps import Late, Output, Steps
-from ruld.daemon.journal import Journal, JournalError
+from ruld.alerts.rules import Alert, AlertRules
+from ruld.domain.estimates import Estimate
+from ruld.domain.readings import Event, Unusable
+from ruld.fleet.engines import EngineView, Fleet
+from ruld.fleet.limits import AlertSettings, Limits
+from ruld.fleet.steps import Late, Output, Steps
+from ruld.model.backends.base import BackendError
+from ruld.model.bundle import Bundle
+from ruld.model.estimator import Estimator, Infer
+from ruld.store.journal import Journal, JournalError
 from ruld.wire.messages import Incoming, Outgoing, Parcel, reading_payload, rejection
 from ruld.wire.payloads import Decoder, Feed
 from ruld.wire.topics import Topics

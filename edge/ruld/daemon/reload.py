@@ -6,12 +6,12 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ruld.backends.choice import ChosenBackend, open_backend
-from ruld.bundle import Bundle, load_bundle
 from ruld.config import Settings
 from ruld.daemon.notify import Notifier
 from ruld.daemon.processor import Processor
 from ruld.errors import UserError
+from ruld.model.backends.choice import ChosenBackend, open_backend
+from ruld.model.bundle import Bundle, load_bundle
 
 log = logging.getLogger(__name__)
 

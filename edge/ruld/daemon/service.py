@@ -7,17 +7,17 @@ from collections.abc import Callable
 from contextlib import closing
 
 from ruld.config import Settings
-from ruld.daemon.client import tls_context
-from ruld.daemon.journal import Journal
-from ruld.daemon.link import Link
 from ruld.daemon.loop import STOP_SIGNALS, Loop
 from ruld.daemon.metrics import Metrics
 from ruld.daemon.notify import Notifier
 from ruld.daemon.processor import Processor
 from ruld.daemon.reload import Reloader, open_model
-from ruld.daemon.session import Session
 from ruld.daemon.status import last_will
 from ruld.daemon.waiting import Waiter
+from ruld.mqtt.client import tls_context
+from ruld.mqtt.link import Link
+from ruld.mqtt.session import Session
+from ruld.store.journal import Journal
 from ruld.wire.feeds import Feed
 from ruld.wire.topics import Topics
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from ruld.core.readings import timestamp
+from ruld.domain.readings import timestamp
 from ruld.wire.messages import Outgoing
 
 log = logging.getLogger(__name__)

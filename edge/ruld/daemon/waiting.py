@@ -6,7 +6,7 @@ import socket
 from contextlib import suppress
 from types import FrameType
 
-from ruld.daemon.packets import PacketSocket
+from ruld.mqtt.packets import PacketSocket
 
 
 class Waiter:

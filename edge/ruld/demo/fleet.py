@@ -10,9 +10,9 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ruld.core.alerts import Estimate
-from ruld.core.spec import ModelSpec
 from ruld.demo.simulation import simulate_life
+from ruld.domain.estimates import Estimate
+from ruld.model.spec import ModelSpec
 from ruld.tables import Layout, read_history
 from ruld.tables.addressing import require_topic_ids
 from ruld.wire.topics import Topics
@@ -26,7 +26,7 @@ Message = tuple[str, bytes]
 
 
 @dataclass(frozen=True)
-class Run:
+class Playback:
     engine: str
     life: int
     cycles: np.ndarray
@@ -34,23 +34,23 @@ class Run:
     failure_cycle: int | None
 
 
-def simulated_lanes(spec: ModelSpec) -> list[Iterator[Run]]:
+def simulated_lanes(spec: ModelSpec) -> list[Iterator[Playback]]:
     """Each engine is overhauled at the last moment, and starts again."""
 
-    def lives(lane: int) -> Iterator[Run]:
+    def lives(lane: int) -> Iterator[Playback]:
         for life in count(1):
             values = simulate_life(spec, seed=life * LANES + lane).round(4)
-            yield Run(f"sim-{lane + 1:02}", life, np.arange(1, len(values) + 1), values, len(values))
+            yield Playback(f"sim-{lane + 1:02}", life, np.arange(1, len(values) + 1), values, len(values))
 
     return [lives(lane) for lane in range(LANES)]
 
 
-def recorded_lanes(path: Path, layout: Layout, spec: ModelSpec) -> list[Iterator[Run]]:
+def recorded_lanes(path: Path, layout: Layout, spec: ModelSpec) -> list[Iterator[Playback]]:
     """Each engine makes way for another when its rows run out."""
     history = read_history([path], layout, spec)
     require_topic_ids(history)
     left_at_end = _nasa_truth(path)
-    engines: dict[str, list[Run]] = defaultdict(list)
+    engines: dict[str, list[Playback]] = defaultdict(list)
     for life in history.lives:
         if not len(life.cycles):
             continue
@@ -58,7 +58,7 @@ def recorded_lanes(path: Path, layout: Layout, spec: ModelSpec) -> list[Iterator
         failure = life.failure_cycle
         if failure is None and life.engine in left_at_end:
             failure = int(life.cycles[-1]) + left_at_end[life.engine]
-        runs.append(Run(life.engine, len(runs) + 1, life.cycles, life.values, failure))
+        runs.append(Playback(life.engine, len(runs) + 1, life.cycles, life.values, failure))
     waiting = iter(engines.values())
     return [chain.from_iterable(waiting) for _ in range(LANES)]
 
@@ -73,7 +73,7 @@ def _nasa_truth(path: Path) -> dict[str, int]:
 
 
 class Player:
-    def __init__(self, lanes: Sequence[Iterator[Run]], spec: ModelSpec) -> None:
+    def __init__(self, lanes: Sequence[Iterator[Playback]], spec: ModelSpec) -> None:
         self._channels, self._topics = spec.channels, Topics()
         self._failures: dict[tuple[str, int], int | None] = {}
         self._newest: dict[str, tuple[int, int]] = {}  # the life and cycle last played
@@ -91,7 +91,7 @@ class Player:
         """Whether these are the estimates of the newest readings."""
         return {each.engine: (each.life, each.cycle) for each in estimates if each} == self._newest
 
-    def _play(self, runs: Iterator[Run], head_start: float) -> Iterator[list[Message]]:
+    def _play(self, runs: Iterator[Playback], head_start: float) -> Iterator[list[Message]]:
         previous = None
         opening: list[Message]
         for run in runs:
@@ -105,7 +105,7 @@ class Player:
                 yield [self._readings(run, slice(row, row + 1))]
             previous = run
 
-    def _readings(self, run: Run, rows: slice) -> Message:
+    def _readings(self, run: Playback, rows: slice) -> Message:
         readings = [  # msgspec writes NaN as null
             {"cycle": cycle, **dict(zip(self._channels, values, strict=True))}
             for cycle, values in zip(run.cycles[rows].tolist(), run.values[rows].tolist(), strict=True)
@@ -114,7 +114,7 @@ class Player:
         payload = readings if len(readings) > 1 else readings[0]
         return self._topics.of("cycle", run.engine), msgspec.json.encode(payload)
 
-    def _ending(self, run: Run, following: Run) -> Message:
+    def _ending(self, run: Playback, following: Playback) -> Message:
         del self._newest[run.engine]
         event = {
             "event": "overhaul" if following.engine == run.engine else "retire",

@@ -4,16 +4,16 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
-from ruld.bundle import load_bundle
 from ruld.config import Settings
-from ruld.daemon.listening import listening
-from ruld.demo.board import Board
-from ruld.demo.display import Display
 from ruld.demo.fleet import Player, recorded_lanes, simulated_lanes
 from ruld.demo.services import LOOPBACK, free_port, real_daemon, start_broker
 from ruld.errors import UserError
+from ruld.model.bundle import load_bundle
+from ruld.mqtt.listening import listening
 from ruld.tables import Layout
 from ruld.terminal import printable, ticks
+from ruld.watch.board import Board
+from ruld.watch.display import Display
 
 log = logging.getLogger(__name__)
 

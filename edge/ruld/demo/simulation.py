@@ -5,8 +5,8 @@ Sensors follow the bundle's typical life, at a pace of their own and with noise.
 
 import numpy as np
 
-from ruld.core.regimes import Normalised, align, denormalise
-from ruld.core.spec import ModelSpec
+from ruld.model.regimes import Normalised, align, denormalise
+from ruld.model.spec import ModelSpec
 
 
 def simulate_life(spec: ModelSpec, seed: int) -> np.ndarray:

@@ -8,9 +8,9 @@ import msgspec
 from paho.mqtt.client import Client, MQTTMessage
 
 from ruld.config import Settings
-from ruld.daemon.client import ANSWER_SECONDS, connect
 from ruld.doctor.findings import Finding
 from ruld.errors import UserError
+from ruld.mqtt.client import ANSWER_SECONDS, connect
 from ruld.wire.topics import Topics
 
 DROPPED = "$SYS/broker/publish/messages/dropped"  # Mosquitto's count

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ruld.config import Settings
-from ruld.daemon.database import FILE_NAME, JournalError
-from ruld.daemon.journal import JournalReader
 from ruld.doctor.findings import Finding
+from ruld.store.database import FILE_NAME, JournalError
+from ruld.store.journal import JournalReader
 
 MB = 2**20
 LEAST_FREE_MB = 32  # twice the journal's write-ahead log

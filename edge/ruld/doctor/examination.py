@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ruld.config import Settings, load_settings
-from ruld.daemon.client import tls_context
 from ruld.doctor.broker import check_broker
 from ruld.doctor.disk import check_disk
 from ruld.doctor.findings import Finding
 from ruld.doctor.inference import check_gpu, check_model
 from ruld.doctor.metrics import check_metrics
 from ruld.errors import UserError
+from ruld.mqtt.client import tls_context
 
 CHECKS = {
     "broker": check_broker,

@@ -4,10 +4,10 @@ import platform
 from collections.abc import Iterator
 from pathlib import Path
 
-from ruld.bundle import load_bundle
 from ruld.config import Settings
 from ruld.doctor.findings import Finding
 from ruld.errors import UserError
+from ruld.model.bundle import load_bundle
 
 JETSON_RELEASE = Path("/etc/nv_tegra_release")
 CPUS = Path("/sys/devices/system/cpu")
@@ -23,7 +23,7 @@ GPU_MENDS = {
 
 def check_model(settings: Settings) -> Iterator[Finding]:
     yield from _check_cores()  # before ONNX Runtime is imported, since it is the import that aborts
-    from ruld.backends.choice import open_backend
+    from ruld.model.backends.choice import open_backend
 
     try:
         bundle = load_bundle(settings.model)
@@ -35,8 +35,8 @@ def check_model(settings: Settings) -> Iterator[Finding]:
 
 
 def check_gpu(settings: Settings) -> Iterator[Finding]:
-    from ruld.backends.trt_engine import find_platform, open_cached
-    from ruld.backends.trt_library import NoTensorRTError
+    from ruld.model.backends.trt_engine import find_platform, open_cached
+    from ruld.model.backends.trt_library import NoTensorRTError
 
     if settings.backend == "cpu":
         yield Finding("gpu", "skip", 'backend = "cpu"')

@@ -5,8 +5,8 @@ A file crosses the package in one direction:
 """
 
 from ruld.tables.estimating import estimate_lives
-from ruld.tables.history import History, Life, Outcome
+from ruld.tables.history import History, Life
 from ruld.tables.layout import Layout
 from ruld.tables.reader import read_history
 
-__all__ = ["History", "Layout", "Life", "Outcome", "estimate_lives", "read_history"]
+__all__ = ["History", "Layout", "Life", "estimate_lives", "read_history"]

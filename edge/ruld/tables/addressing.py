@@ -1,6 +1,6 @@
 """Checks that a table's engines can be named in topics, before anything is sent or stored."""
 
-from ruld.core.readings import Unusable
+from ruld.domain.readings import Unusable
 from ruld.errors import UserError
 from ruld.tables.history import History
 from ruld.tables.table import quoted

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from ruld.core.channels import ChannelIndex, canonical, fold, without_unit
+from ruld.domain.channels import ChannelIndex, canonical, fold, without_unit
 from ruld.errors import UserError
 from ruld.tables.layout import Layout
 from ruld.tables.table import listed, quoted

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ruld.core.estimates import Estimates
-from ruld.core.estimator import Estimator
+from ruld.model.estimates import Estimates
+from ruld.model.estimator import Estimator
 from ruld.tables.history import Life
 
 GROUP_LIVES = 64  # the feature step is quickest on some dozens of cycles of some dozens of lives

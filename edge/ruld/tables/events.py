@@ -5,8 +5,8 @@ import logging
 import numpy as np
 import polars as pl
 
-from ruld.core.channels import ChannelIndex
-from ruld.core.readings import EVENT_KINDS, Event, EventKind
+from ruld.domain.channels import ChannelIndex
+from ruld.domain.readings import EVENT_KINDS, Event, EventKind
 from ruld.tables.columns import Role
 from ruld.tables.ids import from_spreadsheet
 from ruld.tables.numbers import MISSING

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ruld.core.channels import NASA_CHANNELS, canonical, fold, is_turbofan
-from ruld.core.lives import Life
-from ruld.core.readings import ChannelMap, Event, Reading
-from ruld.daemon.journal import JournalReader
+from ruld.domain.channels import NASA_CHANNELS, canonical, fold, is_turbofan
+from ruld.domain.readings import ChannelMap, Event, Reading
+from ruld.lives.records import Life
+from ruld.store.journal import JournalReader
 from ruld.tables.ids import for_spreadsheet, natural_order
 from ruld.tables.table import MOST_COLUMNS, listed
 from ruld.tables.times import time_text

@@ -7,7 +7,7 @@ from statistics import median_high
 
 import polars as pl
 
-from ruld.core.channels import fold
+from ruld.domain.channels import fold
 from ruld.errors import UserError
 from ruld.tables.columns import count_keys
 from ruld.tables.delimited import JOINT, LINE, SAMPLE_ROWS, split_again, without_blanks

@@ -4,11 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ruld.core.estimator import Origin
-from ruld.core.lives import Outcome
-from ruld.core.readings import Event
-
-__all__ = ["History", "Life", "Outcome"]
+from ruld.domain.lives import Origin, Outcome
+from ruld.domain.readings import Event
 
 
 @dataclass(frozen=True, eq=False)

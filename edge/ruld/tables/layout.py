@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ruld.core.lives import MAX_GAP
+from ruld.domain.lives import MAX_GAP
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ruld.core import lives as journalled
-from ruld.core.estimator import Origin
-from ruld.core.readings import Event, Unusable
-from ruld.core.sorting import SortedLife, limit_lives, sort_into_lives
+from ruld.domain.lives import Origin
+from ruld.domain.readings import Event, Unusable
 from ruld.errors import UserError
+from ruld.lives import records as journalled
+from ruld.lives.sorting import SortedLife, limit_lives, sort_into_lives
 from ruld.tables.columns import Role
 from ruld.tables.events import read_events
 from ruld.tables.history import Life

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ruld.core.channels import NASA_CHANNELS, canonical, is_turbofan
+from ruld.domain.channels import NASA_CHANNELS, canonical, is_turbofan
 from ruld.errors import UserError
 from ruld.tables.columns import Columns
 from ruld.tables.nasa import FEWEST_NASA_NAMES, NASA_RANGES

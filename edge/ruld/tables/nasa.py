@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from ruld.core.channels import NASA_CHANNELS, canonical
+from ruld.domain.channels import NASA_CHANNELS, canonical
 from ruld.tables.numbers import decimal_marks, to_numbers
 from ruld.tables.table import Table, listed
 

@@ -8,11 +8,11 @@ from pathlib import PurePath
 import numpy as np
 import polars as pl
 
-from ruld.core.lives import Life
-from ruld.core.readings import Event, EventKind
+from ruld.domain.lives import Outcome
+from ruld.domain.readings import Event, EventKind
 from ruld.errors import UserError
+from ruld.lives.records import Life
 from ruld.tables.columns import Role
-from ruld.tables.history import Outcome
 from ruld.tables.layout import Layout
 from ruld.tables.numbers import MISSING
 from ruld.tables.rows import Rows

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ruld.core.channels import NASA_CHANNELS
-from ruld.core.spec import ModelSpec
+from ruld.domain.channels import NASA_CHANNELS
 from ruld.errors import UserError
+from ruld.model.spec import ModelSpec
 from ruld.tables.nasa import fits, start_of_nasa_values
 from ruld.tables.rows import Rows
 from ruld.tables.table import listed, quoted

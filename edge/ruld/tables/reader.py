@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ruld.core.channels import ChannelIndex, is_turbofan
-from ruld.core.spec import ModelSpec
+from ruld.domain.channels import ChannelIndex, is_turbofan
 from ruld.errors import UserError
+from ruld.model.spec import ModelSpec
 from ruld.tables.columns import Columns, Role, assign_columns, is_export, renamed
 from ruld.tables.formats import open_table
 from ruld.tables.history import History

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from ruld.core.estimator import Origin
-from ruld.core.readings import Event, timestamp
+from ruld.domain.lives import Origin
+from ruld.domain.readings import Event, timestamp
 from ruld.tables.history import History, Life
 from ruld.wire.topics import Topics
 

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import polars as pl
 
-from ruld.bundle import Bundle
-from ruld.core.estimates import HEALTH, Estimates
-from ruld.core.estimator import Estimator, Infer
+from ruld.model.bundle import Bundle
+from ruld.model.estimates import HEALTH, Estimates
+from ruld.model.estimator import Estimator, Infer
 from ruld.tables.estimating import estimate_lives, in_groups
 from ruld.tables.history import Life
 from ruld.tables.ids import for_spreadsheet

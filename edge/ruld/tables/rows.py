@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from ruld.core.readings import LARGEST_CYCLE
+from ruld.domain.readings import LARGEST_CYCLE
 from ruld.errors import UserError
 from ruld.tables.columns import Columns, Role
 from ruld.tables.ids import number_engines

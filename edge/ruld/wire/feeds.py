@@ -14,7 +14,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from ruld.core.channels import canonical, fold
+from ruld.domain.channels import canonical, fold
 
 LONGEST_TAG = 512
 CACHED_TAGS = 4096

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-from ruld.core.readings import Reading, Unusable, timestamp
+from ruld.domain.readings import Reading, Unusable, timestamp
 
 QUOTED_BYTES = 1024  # of a rejected payload
 QUOTED_CHARACTERS = 256  # of its topic, and of the explanation

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from ruld.core.channels import fold
-from ruld.core.readings import EVENT_KINDS, LARGEST_CYCLE, ChannelMap, EventKind, Reading, Unusable
-from ruld.core.spec import ModelSpec
+from ruld.domain.channels import fold
+from ruld.domain.readings import EVENT_KINDS, LARGEST_CYCLE, ChannelMap, EventKind, Reading, Unusable
+from ruld.model.spec import ModelSpec
 from ruld.wire.topics import engine_id
 
 MOST_UNKNOWN_KEYS = 256

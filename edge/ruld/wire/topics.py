@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator, model_validator
 
-from ruld.core.readings import Unusable
+from ruld.domain.readings import Unusable
 
 ENGINE, INSTANCE = "{engine}", "{instance}"
 LONGEST_ID = 128  # characters

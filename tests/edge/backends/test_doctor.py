@@ -12,12 +12,12 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
-from ruld.backends.choice import compile_where_possible
 from ruld.commands.doctor import command
-from ruld.daemon.database import FILE_NAME
 from ruld.demo.simulation import simulate_life
 from ruld.doctor import inference
 from ruld.doctor.broker import DROPPED
+from ruld.model.backends.choice import compile_where_possible
+from ruld.store.database import FILE_NAME
 from tests.support.daemon import Daemon, reading
 from tests.support.mosquitto import Collector, Mosquitto, wait_until
 

@@ -9,12 +9,12 @@ import msgspec
 import pytest
 from click.testing import CliRunner
 
-from ruld.backends import speed
-from ruld.backends.base import BackendError
-from ruld.backends.choice import compile_where_possible, open_backend
-from ruld.backends.engine_cache import read_plan, write_plan
 from ruld.commands.compile import command
 from ruld.errors import UserError
+from ruld.model.backends import speed
+from ruld.model.backends.base import BackendError
+from ruld.model.backends.choice import compile_where_possible, open_backend
+from ruld.model.backends.engine_cache import read_plan, write_plan
 
 
 def builds_needed(gpu, bundle, cache):

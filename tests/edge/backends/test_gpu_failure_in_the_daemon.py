@@ -5,9 +5,10 @@ import sys
 import numpy as np
 import pytest
 
-from ruld.backends.cpu import CpuBackend
-from ruld.core.estimator import Estimator, Origin
 from ruld.demo.simulation import simulate_life
+from ruld.domain.lives import Origin
+from ruld.model.backends.cpu import CpuBackend
+from ruld.model.estimator import Estimator
 from tests.support.daemon import Daemon, reading
 from tests.support.mosquitto import PATIENCE, Collector, Mosquitto
 from tests.support.nvidia import REPOSITORY

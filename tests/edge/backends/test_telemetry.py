@@ -4,8 +4,8 @@ import subprocess
 import sys
 
 INFER = """
-from ruld.backends.choice import open_backend
-from ruld.bundle import load_bundle
+from ruld.model.backends.choice import open_backend
+from ruld.model.bundle import load_bundle
 
 open_backend(load_bundle(None), "cpu", None).close()
 """

@@ -7,10 +7,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from ruld.backends.base import BackendError
-from ruld.backends.choice import open_backend
-from ruld.backends.cpu import CpuBackend
-from ruld.backends.trt_build import MAX_BATCH
+from ruld.model.backends.base import BackendError
+from ruld.model.backends.choice import open_backend
+from ruld.model.backends.cpu import CpuBackend
+from ruld.model.backends.trt_build import MAX_BATCH
 
 RELEASES = ("cuMemFree", "cuMemFreeHost", "cuStreamDestroy", "cuDevicePrimaryCtxRelease")
 

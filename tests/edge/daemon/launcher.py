@@ -9,13 +9,13 @@ import threading
 import time
 from pathlib import Path
 
-from ruld.backends import choice
-from ruld.backends.base import BackendError
-from ruld.backends.cpu import CpuBackend
 from ruld.cli import main
-from ruld.daemon.connection import Connection
-from ruld.daemon.journal import Journal
 from ruld.daemon.processor import Processor
+from ruld.model.backends import choice
+from ruld.model.backends.base import BackendError
+from ruld.model.backends.cpu import CpuBackend
+from ruld.mqtt.connection import Connection
+from ruld.store.journal import Journal
 
 MARK, ABORTED = b"trip", 70
 tripped = threading.Event()

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ruld.daemon import packets
-from ruld.daemon.packets import PacketSocket
+from ruld.mqtt import packets
+from ruld.mqtt.packets import PacketSocket
 
 PUBACK, PINGRESP = b"\x40\x02\x00\x07", b"\xd0\x00"
 

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from ruld.bundle import ONNX, WEIGHTS, TestVectors, load_bundle, write_bundle
+from ruld.model.bundle import ONNX, WEIGHTS, TestVectors, load_bundle, write_bundle
 from tests.support.daemon import reading, undisturbed
 
 TestVectors.__test__ = False

@@ -9,7 +9,7 @@ import pytest
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from ruld.daemon.journal import Journal
+from ruld.store.journal import Journal
 from tests.support.daemon import RULD, reading
 from tests.support.mosquitto import KEEP_BACKLOG, Collector, wait_until
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from ruld.config import load_settings
-from ruld.daemon.client import connect
 from ruld.errors import UserError
+from ruld.mqtt.client import connect
 from tests.support.mosquitto import KEEP_BACKLOG, Collector, find_mosquitto, wait_until
 
 ACL = Path(__file__).parents[3] / "deploy/mosquitto/acl.example"

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from ruld.config import Settings, load_settings
+from ruld.config_sources import keys_of
 from ruld.errors import UserError
-from ruld.layers import keys_of
 from tests.support.mosquitto import Mosquitto
 
 ROOT = Path(__file__).parents[3]

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from ruld.core.estimator import Estimator, Origin
+from ruld.domain.lives import Origin
+from ruld.model.estimator import Estimator
 from tests.support.stream import shipped
 
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from ruld.backends.base import BackendError, verify
-from ruld.backends.cpu import CpuBackend
-from ruld.bundle import FILES, MANIFEST, SHIPPED, load_bundle
 from ruld.errors import UserError
+from ruld.model.backends.base import BackendError, verify
+from ruld.model.backends.cpu import CpuBackend
+from ruld.model.bundle import FILES, MANIFEST, SHIPPED, load_bundle
 
 
 @pytest.fixture

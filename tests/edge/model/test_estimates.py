@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ruld.core.estimates import HEALTH
-from ruld.core.estimator import Estimator
-from ruld.core.explanation import drivers
+from ruld.alerts.explanation import drivers
+from ruld.model.estimates import HEALTH
+from ruld.model.estimator import Estimator
 from tests.support.stream import fingerprint, life_of, shipped
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from ruld.core.estimates import HEALTH
-from ruld.core.regimes import denormalise, normalise
+from ruld.model.estimates import HEALTH
+from ruld.model.regimes import denormalise, normalise
 from tests.support.stream import life_of
 
 SENSOR = "sensor_11"

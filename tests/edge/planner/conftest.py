@@ -1,6 +1,7 @@
 import pytest
 
-from ruld.core.alerts import Alert, Estimate
+from ruld.alerts.rules import Alert
+from ruld.domain.estimates import Estimate
 
 
 @pytest.fixture

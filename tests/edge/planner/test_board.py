@@ -5,8 +5,8 @@ import pytest
 from rich.console import Console
 
 from ruld.config import Settings
-from ruld.demo.board import Board
-from ruld.demo.table import fleet_table, plain_line
+from ruld.watch.board import Board
+from ruld.watch.table import fleet_table, plain_line
 
 NOON = 1_798_804_800
 

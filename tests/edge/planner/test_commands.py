@@ -12,9 +12,10 @@ import numpy as np
 import psutil
 import pytest
 
-from ruld.backends.cpu import CpuBackend
-from ruld.core.estimator import Estimator, Origin
 from ruld.demo.simulation import simulate_life
+from ruld.domain.lives import Origin
+from ruld.model.backends.cpu import CpuBackend
+from ruld.model.estimator import Estimator
 from tests.support.daemon import RULD, Daemon, reading
 from tests.support.mosquitto import PATIENCE, Collector, Mosquitto, wait_until
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from ruld.config import load_settings
-from ruld.core.readings import Unusable
+from ruld.domain.readings import Unusable
 from ruld.wire.feeds import Feed, FeedSettings
 from ruld.wire.payloads import Decoder
 

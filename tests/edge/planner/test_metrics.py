@@ -7,10 +7,10 @@ import urllib.request
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from ruld.core.fleet import EngineView
-from ruld.daemon.engine_metrics import render_fleet
-from ruld.daemon.metrics_server import serving
 from ruld.errors import UserError
+from ruld.fleet.engines import EngineView
+from ruld.web.engine_metrics import render_fleet
+from ruld.web.metrics_server import serving
 from tests.support.mosquitto import free_port
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from ruld.core.readings import ChannelMap, Unusable, timestamp
 from ruld.daemon.processor import MOST_REJECTIONS_SENT, MOST_UNUSABLE, REJECTION_REASONS
+from ruld.domain.readings import ChannelMap, Unusable, timestamp
 from ruld.wire.messages import QUOTED_BYTES, Incoming, reading_payload, rejection
 from ruld.wire.payloads import Decoder
 from ruld.wire.topics import Topics, TopicSettings

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from ruld.core.readings import timestamp
-from ruld.core.settings import AlertSettings
+from ruld.domain.readings import timestamp
 from ruld.errors import UserError
+from ruld.fleet.limits import AlertSettings
 from tests.support.stream import START, event, life_of, reading, readings, shipped
 
 DAY = 24 * 3600

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from ruld.core.estimator import Origin
-from ruld.core.readings import Event
 from ruld.daemon.backfill import RecordedLife, backfill
+from ruld.domain.lives import Origin
+from ruld.domain.readings import Event
 from ruld.wire.payloads import Decoder
 from tests.support.stream import START, event, life_of, reading, readings, shipped
 

@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from msgspec.structs import replace
 
-from ruld.core.estimator import Origin
-from ruld.core.levels import next_level
-from ruld.core.lives import ADJACENT, MAX_GAP
+from ruld.domain.levels import next_level
+from ruld.domain.lives import MAX_GAP, Origin
+from ruld.lives.records import ADJACENT
 from tests.support.stream import Stream, estimate_alone, event, fingerprint, reading, shipped
 
 ENGINES = st.sampled_from(["17", "017"])

@@ -12,10 +12,10 @@ import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
 
-from ruld.backends.base import BackendError
 from ruld.cli import ruld
-from ruld.daemon.database import FILE_NAME
-from ruld.daemon.journal import (
+from ruld.model.backends.base import BackendError
+from ruld.store.database import FILE_NAME
+from ruld.store.journal import (
     FEWEST_FOLDED,
     MOST_LAYOUTS,
     Journal,

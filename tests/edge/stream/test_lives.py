@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from ruld.core.estimator import Origin
-from ruld.core.readings import Event, timestamp
-from ruld.core.sorting import sort_into_lives
+from ruld.domain.lives import Origin
+from ruld.domain.readings import Event, timestamp
+from ruld.lives.sorting import sort_into_lives
 from tests.support.stream import START, estimate_alone, event, fingerprint, reading, readings
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from ruld.core.channels import NASA_CHANNELS, ChannelIndex, canonical, label
+from ruld.domain.channels import NASA_CHANNELS, ChannelIndex, canonical, label
 
 
 @pytest.mark.parametrize("name", ["S2", "s_02", "T24", "t24 (°R)", "sensor measurement 2", "SENSOR_2"])

@@ -7,7 +7,7 @@ import openpyxl
 import polars as pl
 import pytest
 
-from ruld.core.channels import NASA_CHANNELS
+from ruld.domain.channels import NASA_CHANNELS
 from ruld.errors import UserError
 from ruld.tables import Layout, delimited, read_history
 from ruld.tables.formats import read_cells

@@ -6,10 +6,10 @@ import time
 
 import pytest
 
-from ruld.backends.cpu import CpuBackend
-from ruld.daemon.journal import Journal
 from ruld.daemon.processor import Processor
 from ruld.errors import UserError
+from ruld.model.backends.cpu import CpuBackend
+from ruld.store.journal import Journal
 from ruld.tables import Layout, exporting, read_history
 from tests.support.daemon import Daemon, undisturbed
 from tests.support.mosquitto import Collector, Mosquitto

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from ruld.core.estimator import Origin
+from ruld.domain.lives import Origin
 from ruld.errors import UserError
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ruld.core.channels import NASA_CHANNELS, NASA_SENSORS
+from ruld.domain.channels import NASA_CHANNELS, NASA_SENSORS
 from ruld.errors import UserError
 from ruld.tables.nasa import NASA_RANGES
 

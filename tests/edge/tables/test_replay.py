@@ -2,8 +2,8 @@ import pytest
 
 from ruld.commands.replay import publish_all
 from ruld.config import load_settings
-from ruld.daemon.client import connect
 from ruld.errors import UserError
+from ruld.mqtt.client import connect
 from tests.support.daemon import undisturbed
 from tests.support.mosquitto import Collector, Mosquitto, free_port
 from tests.support.tables import life_rows, parse, run, same_estimates, write_csv

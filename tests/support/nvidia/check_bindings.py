@@ -11,8 +11,8 @@ from pathlib import Path
 
 import tensorrt as real
 
-from ruld.backends.choice import open_backend
-from ruld.bundle import load_bundle
+from ruld.model.backends.choice import open_backend
+from ruld.model.bundle import load_bundle
 from tests.support.nvidia.fake_tensorrt import MEMBERS, FakeGpu
 
 PYTHON_TYPES = {"buffer": bytes, "Buffer": bytes, "SupportsInt": int, "SupportsIndex": int}

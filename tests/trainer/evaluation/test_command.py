@@ -11,10 +11,10 @@ from click.testing import CliRunner
 from msgspec.structs import replace
 from pytest import approx
 
-from ruld.bundle import WEIGHTS, write_bundle
 from ruld.cli import ruld
 from ruld.demo.simulation import simulate_life
 from ruld.errors import UserError
+from ruld.model.bundle import WEIGHTS, write_bundle
 
 HOSTILE = "<script>alert(1)</script>[red]$^{$"
 

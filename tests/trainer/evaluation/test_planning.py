@@ -3,7 +3,7 @@
 import pytest
 from pytest import approx
 
-from ruld.core.levels import AlertPolicy
+from ruld.domain.levels import AlertPolicy
 from ruld_trainer.evaluation import score_age_only
 from tests.support.scoring import SPEC, card, censored, life, rules
 

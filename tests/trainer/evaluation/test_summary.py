@@ -1,5 +1,5 @@
 from ruld_trainer.evaluation.scorecard import Scorer
-from ruld_trainer.evaluation.summary import Fleet, summarise
+from ruld_trainer.evaluation.summary import FleetCounts, summarise
 from tests.support.scoring import SPEC, censored, estimates, life
 
 
@@ -11,7 +11,7 @@ def summary(lives, rul):
 def test_the_fleet_is_counted_by_what_is_known_of_each_life():
     lives = [life([1, 0, -1]), life([9], number=2), censored([1, 2], "2")]
 
-    assert summary(lives, [1] * 6).fleet == Fleet(
+    assert summary(lives, [1] * 6).fleet == FleetCounts(
         engines=2, lives=3, run_to_failure=1, stopped_early=1, censored=1, rows=5, rows_past_failure=1
     )
 

@@ -8,11 +8,11 @@ from typing import Any
 import click
 import msgspec
 
-from ruld.bundle import load_bundle
 from ruld.commands.daemon_options import Command, config_option, model_option
 from ruld.commands.table_options import table_options
 from ruld.config import load_settings
 from ruld.errors import UserError, needs_extra
+from ruld.model.bundle import load_bundle
 from ruld.tables import Layout
 from ruld_trainer.evaluation.checks import LIMITS
 from ruld_trainer.evaluation.running import Request, evaluate

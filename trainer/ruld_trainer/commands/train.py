@@ -1,6 +1,7 @@
 """`ruld train`: from run-to-failure history to a bundle."""
 
 import os
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,11 @@ from typing import Any
 import click
 
 from ruld.commands.table_options import table_options
+from ruld.config_sources import load_layers
 from ruld.errors import UserError, needs_extra
-from ruld.layers import load_layers
 from ruld.tables import Layout
 from ruld_trainer.config import TrainingSettings
-from ruld_trainer.presets import PRESETS
+from ruld_trainer.networks.presets import PRESETS
 
 
 @click.command("train")
@@ -46,13 +47,15 @@ def command(files: tuple[Path, ...], out: Path, config: Path | None, layout: Lay
     settings = load_layers(TrainingSettings, config, flags | given)
     _refuse_bad_place(out)
     with needs_extra("train"):
-        from ruld.backends.choice import compile_where_possible
+        from ruld.config import load_settings
+        from ruld.model.backends.choice import compile_where_possible
         from ruld_trainer import narration, pipeline
 
     decided = pipeline.plan(files, settings, narration.show_plan)
     bundle, validation = pipeline.train(decided, settings, out, narration.track)
     narration.show_result(bundle, validation)
-    compile_where_possible(bundle)
+    with suppress(UserError):  # a mistake in the daemon's settings is not training's
+        compile_where_possible(bundle, load_settings().engine_cache_dir)
 
 
 def _refuse_bad_place(out: Path) -> None:

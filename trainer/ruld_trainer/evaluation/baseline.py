@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ruld.core.spec import ModelSpec
 from ruld.errors import UserError
+from ruld.model.spec import ModelSpec
 from ruld_trainer.evaluation.timeline import Forecast
 
 COVERAGE = 0.9  # what every interval promises

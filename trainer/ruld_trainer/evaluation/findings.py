@@ -13,7 +13,7 @@ MOST_FINDINGS = 50
 
 
 @dataclass(frozen=True)
-class Finding:
+class LifeFinding:
     engine: str
     life: int
     problem: str
@@ -21,7 +21,7 @@ class Finding:
     censored: bool  # so the lead is at least that
 
 
-def find(timeline: Timeline, scored: Scored, rules: Rules) -> dict[int, Finding]:
+def find(timeline: Timeline, scored: Scored, rules: Rules) -> dict[int, LifeFinding]:
     """By index into the timeline's lives. A life is listed once, under its worst problem."""
     leads, due = alert_leads(timeline, scored.levels), failures_due(timeline, rules)
     problems = {
@@ -31,10 +31,10 @@ def find(timeline: Timeline, scored: Scored, rules: Rules) -> dict[int, Finding]
         "never had an estimate": timeline.count_per_life(scored.forecast.known) == 0,
         "false alert": leads > rules.max_lead,
     }
-    found: dict[int, Finding] = {}
+    found: dict[int, LifeFinding] = {}
     for problem, lives in problems.items():
         for at in np.flatnonzero(lives).tolist():
             if at not in found and len(found) < MOST_FINDINGS:
                 life, lead = timeline.lives[at], None if np.isnan(leads[at]) else int(leads[at])
-                found[at] = Finding(life.engine, life.number, problem, lead, life.failure_cycle is None)
+                found[at] = LifeFinding(life.engine, life.number, problem, lead, life.failure_cycle is None)
     return found

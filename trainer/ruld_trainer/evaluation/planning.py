@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ruld.core.estimates import Estimates
-from ruld.core.levels import LEVELS, AlertPolicy, Level, next_level
+from ruld.domain.levels import LEVELS, AlertPolicy, Level, next_level
+from ruld.model.estimates import Estimates
 from ruld_trainer.evaluation.convergence import Spread
 from ruld_trainer.evaluation.rules import Rules
 from ruld_trainer.evaluation.timeline import Timeline

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ruld.core.levels import AlertPolicy
-from ruld.core.spec import ModelSpec
+from ruld.domain.levels import AlertPolicy
 from ruld.errors import UserError
+from ruld.model.spec import ModelSpec
 from ruld_trainer.evaluation.baseline import AgeBaseline
 
 HORIZON_TOLERANCE = 0.1  # of the cap

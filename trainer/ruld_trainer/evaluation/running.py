@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ruld.backends.base import verify
-from ruld.backends.cpu import CpuBackend
-from ruld.bundle import Bundle
-from ruld.core.estimates import Estimates
-from ruld.core.estimator import Estimator
-from ruld.core.settings import AlertSettings
-from ruld.core.spec import ModelSpec
 from ruld.errors import UserError
+from ruld.fleet.limits import AlertSettings
+from ruld.model.backends.base import verify
+from ruld.model.backends.cpu import CpuBackend
+from ruld.model.bundle import Bundle
+from ruld.model.estimates import Estimates
+from ruld.model.estimator import Estimator
+from ruld.model.spec import ModelSpec
 from ruld.tables import Layout, Life, estimate_lives, read_history
 from ruld_trainer.evaluation.rules import Rules
 from ruld_trainer.evaluation.scorecard import Scored, Scorer

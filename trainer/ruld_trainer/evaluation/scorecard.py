@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ruld.core.estimates import Estimates
-from ruld.core.levels import AlertPolicy
-from ruld.core.spec import ModelSpec
+from ruld.domain.levels import AlertPolicy
+from ruld.model.estimates import Estimates
+from ruld.model.spec import ModelSpec
 from ruld.tables import Life
 from ruld_trainer.evaluation.accuracy import Accuracy, Censored, Comparison
 from ruld_trainer.evaluation.baseline import AgeBaseline

@@ -7,9 +7,9 @@ from ruld_trainer.evaluation.accuracy import Band
 from ruld_trainer.evaluation.bootstrap import CONFIDENCE, Bounded
 from ruld_trainer.evaluation.checks import at
 from ruld_trainer.evaluation.convergence import LAMBDAS, Spread
-from ruld_trainer.evaluation.findings import MOST_FINDINGS, Finding
+from ruld_trainer.evaluation.findings import MOST_FINDINGS, LifeFinding
 from ruld_trainer.evaluation.scorecard import Scorecard
-from ruld_trainer.evaluation.summary import Fleet, Summary
+from ruld_trainer.evaluation.summary import FleetCounts, Summary
 
 ABSENT = "-"
 CYCLES, SIGNED, COUNT, SHARE = ",.1f", "+,.1f", ",.0f", ".1%"
@@ -39,7 +39,7 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def fleet_in_words(fleet: Fleet) -> str:
+def fleet_in_words(fleet: FleetCounts) -> str:
     kinds = {
         "run to failure": fleet.run_to_failure,
         "stopped before a known failure": fleet.stopped_early,
@@ -187,7 +187,7 @@ def _planning(summary: Summary) -> Sheet:
     return _side_by_side(summary, "Planning", caption, lines, last=f"at age {rules.replace_at}")
 
 
-def _findings(findings: Sequence[Finding]) -> Sheet:
+def _findings(findings: Sequence[LifeFinding]) -> Sheet:
     rows = [
         [printable(found.engine), str(found.life), found.problem, lead_in_words(found.lead, found.censored)]
         for found in findings

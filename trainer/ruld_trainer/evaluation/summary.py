@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ruld.core.spec import ModelSpec
+from ruld.model.spec import ModelSpec
 from ruld.tables import Life
 from ruld_trainer.evaluation.baseline import COVERAGE
 from ruld_trainer.evaluation.bootstrap import Bounded
 from ruld_trainer.evaluation.checks import Check, check
-from ruld_trainer.evaluation.findings import Finding, find
+from ruld_trainer.evaluation.findings import LifeFinding, find
 from ruld_trainer.evaluation.rules import Rules
 from ruld_trainer.evaluation.scorecard import Scorecard, Scored, Scorer
 from ruld_trainer.evaluation.timeline import Timeline
@@ -21,7 +21,7 @@ TELLING_LIVES = 50  # so many lengths do not all match those of the training liv
 
 
 @dataclass(frozen=True)
-class Fleet:
+class FleetCounts:
     engines: int
     lives: int
     run_to_failure: int
@@ -31,7 +31,7 @@ class Fleet:
     rows_past_failure: int
 
     @classmethod
-    def of(cls, timeline: Timeline) -> "Fleet":
+    def of(cls, timeline: Timeline) -> "FleetCounts":
         known, whole = int(timeline.exact[timeline.last].sum()), int(timeline.followed_to(0).sum())
         return cls(
             engines=int(timeline.engine.max()) + 1,
@@ -48,14 +48,14 @@ class Fleet:
 class Summary:
     file: str
     truth: str | None
-    fleet: Fleet
+    fleet: FleetCounts
     rules: Rules
     model: Scorecard
     against: Scorecard | None
     age_only: Scorecard
     rmse_less_against: Bounded | None
     rmse_less_age_only: Bounded | None
-    findings: list[Finding]
+    findings: list[LifeFinding]
     notes: list[str]
     checks: list[Check]
     passed: bool
@@ -74,7 +74,7 @@ def summarise(
     notes: Sequence[str] = (),
 ) -> Summary:
     timeline, age_only, checks = scorer.timeline, scorer.age_only(), check(model.card, limits)
-    fleet, less_age_only = Fleet.of(timeline), model.comparison.rmse_less(age_only.comparison)
+    fleet, less_age_only = FleetCounts.of(timeline), model.comparison.rmse_less(age_only.comparison)
     return Summary(
         file=timeline.lives[0].source,
         truth=truth,
@@ -120,7 +120,7 @@ def _shortcomings(card: Scorecard, less_age_only: Bounded | None) -> Iterator[st
         yield "This fleet does not show the model to be better than age alone."
 
 
-def _cautions(fleet: Fleet, card: Scorecard, rules: Rules) -> Iterator[str]:
+def _cautions(fleet: FleetCounts, card: Scorecard, rules: Rules) -> Iterator[str]:
     failures, due = fleet.lives - fleet.censored, card.planning.failures_due
     if card.unknown_share:
         yield (

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ruld.core.estimates import Estimates
 from ruld.errors import UserError
+from ruld.model.estimates import Estimates
 from ruld.tables import Life
 
 

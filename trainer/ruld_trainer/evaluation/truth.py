@@ -11,7 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
-from ruld.core.channels import fold, without_unit
+from ruld.domain.channels import fold, without_unit
 from ruld.errors import UserError
 from ruld.tables import Layout, Life
 from ruld.tables.formats import read_cells

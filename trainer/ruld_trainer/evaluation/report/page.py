@@ -7,14 +7,14 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from ruld.core.channels import label
-from ruld.core.regimes import NO_REGIME, normalise
+from ruld.domain.channels import label
+from ruld.model.regimes import NO_REGIME, normalise
 from ruld_trainer.evaluation import sheets
 from ruld_trainer.evaluation.findings import find
 from ruld_trainer.evaluation.planning import alert_leads
 from ruld_trainer.evaluation.report import charts
 from ruld_trainer.evaluation.running import Evaluation
-from ruld_trainer.regimes import regime_shares
+from ruld_trainer.normalisation.regimes import regime_shares
 
 WORST_LIVES = 3
 OTHER_LIVES = 6

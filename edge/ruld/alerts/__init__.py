@@ -1,0 +1,1 @@
+"""The rules that turn estimates into alerts. No I/O."""

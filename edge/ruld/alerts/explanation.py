@@ -1,0 +1,37 @@
+"""The sensors behind an alert: those that have moved furthest since the engine was new."""
+
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from ruld.domain.channels import label
+from ruld.model.spec import ModelSpec
+
+MOST_DRIVERS = 5
+SMALLEST_DRIFT = 0.5  # deviations; about twice the noise in a recent level
+
+
+class Driver(Struct, frozen=True):
+    sensor: str
+    label: str
+    direction: Literal["up", "down"]
+    change: float  # in the sensor's unit, at the current operating condition
+    deviations: float
+
+
+def drivers(spec: ModelSpec, drift: np.ndarray, regime: int) -> tuple[Driver, ...]:
+    """The largest first. There are none for an unknown estimate, whose drift is zero."""
+    sizes = np.abs(drift)
+    smallest = min(SMALLEST_DRIFT, sizes.max())
+    return tuple(
+        Driver(
+            sensor=spec.sensors[sensor],
+            label=label(spec.sensors[sensor], among=spec.channels),
+            direction="up" if drift[sensor] > 0 else "down",
+            change=float(f"{drift[sensor] * spec.regimes.deviations[regime, sensor]:.3g}"),
+            deviations=round(float(sizes[sensor]), 1),
+        )
+        for sensor in np.argsort(-sizes, kind="stable")[:MOST_DRIVERS]
+        if sizes[sensor] >= smallest > 0
+    )

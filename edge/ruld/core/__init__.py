@@ -1,1 +1,0 @@
-"""Lives, regimes, screening, features, estimates and alerts: no I/O, clocks or threads."""

@@ -1,0 +1,1 @@
+"""The rules that turn samples into cycles. No I/O."""

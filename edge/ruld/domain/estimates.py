@@ -1,0 +1,23 @@
+"""An estimate as it is published."""
+
+from msgspec import Struct
+
+
+class Estimate(Struct, frozen=True, gc=False):
+    engine: str
+    life: int
+    cycle: int
+    rul: float | None
+    rul_low: float | None
+    rul_high: float | None
+    capped: bool
+    health: str
+    regime: int | None
+    flags: tuple[str, ...]
+    model: str
+    time: str
+    risk: dict[str, float] | None = None  # by horizon, in cycles
+    days_left: float | None = None
+    days_left_low: float | None = None
+    days_left_high: float | None = None
+    anomaly: float | None = None

@@ -1,0 +1,1 @@
+"""The stages joined, for many engines. No I/O."""

@@ -1,0 +1,41 @@
+"""What every back end offers, and the check that each passes before it serves."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+import numpy as np
+
+from ruld.errors import UserError
+from ruld.model.bundle import Bundle
+
+TOLERANCE = 0.04  # cycles, so that two back ends agree within 0.1 after rounding
+VERIFIED_BATCHES = (1, 2, 7, 64, 300)
+
+
+class BackendError(UserError):
+    """A back end cannot give, or did not give, the right answer."""
+
+
+class Backend(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def infer(self, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
+        """A new array of RUL, low and high for each row. Inputs that the graph lacks are ignored."""
+
+    def close(self) -> None: ...
+
+
+def verify(backend: Backend, bundle: Bundle) -> None:
+    """Raise unless `backend` reproduces the bundle's test vectors at several batch sizes."""
+    vectors = bundle.vectors
+    for size in VERIFIED_BATCHES:
+        rows = (np.arange(size) + size) % len(vectors.expected)  # shifted, so a stale buffer fails
+        answer = backend.infer({name: values[rows] for name, values in vectors.inputs.items()})
+        expected = vectors.expected[rows]
+        error = np.abs(answer - expected).max() if answer.shape == expected.shape else np.inf
+        if not error <= TOLERANCE:
+            raise BackendError(
+                f"the {backend.name} back end does not reproduce the test vectors of {bundle.name}: "
+                f"off by {error:.3g} cycles at batch size {size}"
+            )

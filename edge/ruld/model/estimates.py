@@ -1,0 +1,67 @@
+"""Estimates, and how the network's three numbers become one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from itertools import chain
+
+import numpy as np
+
+from ruld.model.spec import ModelSpec
+
+HEALTH = ("normal", "degrading", "critical", "unknown")
+UNKNOWN = HEALTH.index("unknown")
+NEAR_CAP = 0.96  # a mean over capped outcomes comes near the cap and never reaches it
+
+
+class Evidence(IntEnum):
+    """What an estimate rests on. Intervals are calibrated apart for each."""
+
+    SOUND = 0
+    DAMAGED = 1
+    SHORT = 2
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """One entry for each row. The three numbers are NaN where health is unknown."""
+
+    rul: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    capped: np.ndarray
+    health: np.ndarray  # index into HEALTH
+    regime: np.ndarray  # -1 for none
+    flags: list[tuple[str, ...]]
+    drift: np.ndarray  # (n, S) recent level less the level when new, in deviations
+    young_distance: np.ndarray  # of a young engine's baseline from those in training, else NaN
+
+    def __len__(self) -> int:
+        return len(self.rul)
+
+    @classmethod
+    def join(cls, parts: Sequence["Estimates"]) -> "Estimates":
+        if len(parts) == 1:
+            return parts[0]
+        names = [field.name for field in fields(cls) if field.name != "flags"]
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        return cls(flags=list(chain.from_iterable(part.flags for part in parts)), **arrays)
+
+
+def calibrated(spec: ModelSpec, outputs: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+    """Rows of RUL, low and high as published: ordered, within the cap, and rounded."""
+    rul, low, high = outputs.astype(np.float64).T
+    table = spec.intervals
+    for kind in np.flatnonzero(np.bincount(evidence)):
+        rows = evidence == kind
+        low[rows] -= np.interp(rul[rows], table.knots, table.below[kind])
+        high[rows] += np.interp(rul[rows], table.knots, table.above[kind])
+    low[low < 1] = 0  # cycles are whole, so this much already allows for the last one
+    ordered = np.stack((rul, np.minimum(low, rul), np.maximum(high, rul)), axis=1)
+    return ordered.clip(0, spec.rul_cap).round(1)
+
+
+def health_of(spec: ModelSpec, rul: np.ndarray) -> np.ndarray:
+    health = (rul <= spec.degrading_below).astype(np.uint8) + (rul <= spec.critical_below)
+    health[np.isnan(rul)] = UNKNOWN
+    return health

@@ -1,0 +1,70 @@
+"""Readings in, estimates out: the feature step, the network and the calibration."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from ruld.model.context import baseline_and_drift
+from ruld.model.estimates import NEAR_CAP, Estimates, calibrated, health_of
+from ruld.model.features import FeatureStep, Prepared
+from ruld.model.flags import FlagNames
+from ruld.model.spec import ModelSpec
+
+Infer = Callable[[Mapping[str, np.ndarray]], np.ndarray]
+
+CHUNK_ROWS = 2048  # bounds memory, and keeps a chunk's arrays in the processor's cache
+
+
+class Estimator(FeatureStep):
+    """To change a life's past, open a new slot and feed it again, wanting only the rows to publish."""
+
+    def __init__(self, spec: ModelSpec, infer: Infer) -> None:
+        super().__init__(spec)
+        self._infer = infer
+        self._flag_names = FlagNames(spec.channels)
+
+    def advance(
+        self, slots: np.ndarray, cycles: np.ndarray, values: np.ndarray, wanted: np.ndarray | None = None
+    ) -> Estimates:
+        """Add rows as `prepare` does, and estimate the wanted ones, in input order.
+
+        If this raises, the slots in the call are spoilt: close them.
+        """
+        if wanted is None:
+            wanted = np.ones(len(slots), bool)
+        chunks = (slice(start, start + CHUNK_ROWS) for start in range(0, max(len(slots), 1), CHUNK_ROWS))
+        return Estimates.join(
+            [
+                self._estimate(self.prepare(slots[at], cycles[at], values[at]), np.flatnonzero(wanted[at]))
+                for at in chunks
+            ]
+        )
+
+    def _estimate(self, prepared: Prepared, rows: np.ndarray) -> Estimates:
+        spec = self.spec
+        numbers = np.full((len(rows), 3), np.nan)
+        drift = np.zeros((len(rows), len(spec.sensors)), np.float32)
+        young_distance = np.full(len(rows), np.nan)
+        known = prepared.place[rows] >= 0
+        if prepared.features is not None and known.any():
+            usable = rows[known]
+            inputs = prepared.features.inputs(prepared.place[usable])
+            numbers[known] = calibrated(spec, self._infer(inputs), prepared.evidence[usable])
+            baseline, moved = baseline_and_drift(spec, inputs["context"])
+            from_fleet = baseline - spec.screen.young_means
+            # An engine that was first seen worn has moved from where new ones are.
+            drift[known] = moved + from_fleet * ~prepared.own_baseline[usable, None]
+            offsets = from_fleet[prepared.young[usable]] / spec.screen.young_deviations
+            young_distance[prepared.young[rows]] = np.sqrt((offsets**2).mean(axis=1))
+        rul, low, high = numbers.T
+        return Estimates(
+            rul=rul,
+            low=low,
+            high=high,
+            capped=rul >= NEAR_CAP * spec.rul_cap,
+            health=health_of(spec, rul),
+            regime=prepared.regime[rows],
+            flags=self._flag_names(prepared.flag_codes[rows]),
+            drift=drift,
+            young_distance=young_distance,
+        )

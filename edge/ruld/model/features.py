@@ -1,0 +1,146 @@
+"""The feature step: raw readings in, the network's inputs and their flags out.
+
+The daemon, `predict`, `evaluate` and training all call it. A life lives in a slot. Its results depend
+only on its own rows so far, never on how rows are batched or on the other lives in a call.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ruld.domain.lives import LATEST_START, Origin
+from ruld.model import context as history
+from ruld.model import screening
+from ruld.model.estimates import Evidence
+from ruld.model.flags import LIFE_FLAGS
+from ruld.model.packing import Packing
+from ruld.model.regimes import NO_REGIME, Normalised, align, normalise
+from ruld.model.replacement import Releveller
+from ruld.model.screening import Fault
+from ruld.model.spec import ModelSpec
+
+SHORT_HISTORY = 1.5  # windows; so short a history may be a late join whose counter hides it
+LARGEST_VALUE = 1e30  # fits float32
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """One entry for each input row, but for `features`, which holds the usable ones."""
+
+    features: history.Features | None
+    place: np.ndarray  # in `features`, or -1 where no honest estimate exists
+    regime: np.ndarray
+    flag_codes: np.ndarray  # see ruld.model.flags
+    evidence: np.ndarray
+    young: np.ndarray
+    own_baseline: np.ndarray  # the life was seen new for long enough to be its own yardstick
+
+
+class FeatureStep:
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
+        own = [("last_cycle", np.int64), ("begun", bool), ("from_new", bool), ("restarted", bool)]
+        fields = [*screening.memory_fields(len(spec.sensors)), *history.memory_fields(spec), *own]
+        self._memory = np.zeros(0, np.dtype(fields, align=True))
+        self._blank = np.zeros((), self._memory.dtype)
+        self._free: list[int] = []
+        self._relevellers: dict[int, Releveller] = {}
+
+    def open(self, origin: Origin = Origin.FIRST_SEEN, replacements: Sequence[tuple[str, int]] = ()) -> int:
+        """A slot for a life with no readings yet. `replacements` are pairs of sensor and cycle."""
+        if not self._free:
+            size = len(self._memory)
+            grown = np.zeros(max(64, 2 * size), self._memory.dtype)
+            grown[:size] = self._memory
+            self._memory = grown
+            self._free.extend(range(len(grown) - 1, size - 1, -1))
+        slot = self._free.pop()
+        self._memory[slot] = self._blank
+        if origin is not Origin.FIRST_SEEN:
+            self._memory["from_new" if origin is Origin.EVENT else "restarted"][slot] = True
+        sensors = self.spec.sensors
+        if replaced := [(sensors.index(name), cycle) for name, cycle in replacements if name in sensors]:
+            self._relevellers[slot] = Releveller(self.spec, replaced)
+        return slot
+
+    def close(self, slot: int) -> None:
+        self._relevellers.pop(slot, None)
+        self._free.append(slot)
+
+    def prepare(self, slots: np.ndarray, cycles: np.ndarray, values: np.ndarray) -> Prepared:
+        """Add rows of any lives, in any mix, with ascending cycles within each slot."""
+        spec, memory, settings = self.spec, self._memory, len(self.spec.settings)
+        packing = Packing(slots)
+        slots, cycles = slots[packing.rows], cycles[packing.rows]
+        values = values[packing.rows].clip(-LARGEST_VALUE, LARGEST_VALUE)
+        raw = values[:, settings:]
+        gaps = self._count_cycles(packing, cycles)
+        from_new = memory["from_new"][slots]
+
+        rows = normalise(spec.regimes, values)
+        settling = self._relevel(slots, cycles, raw, rows)
+        screened = screening.screen(spec.screen, packing, memory, gaps, raw, rows.sensors)
+        faults = screened.faults
+        for row, sensors in settling:
+            faults[row, sensors] = Fault.REPLACED
+        unclassified = rows.regime == NO_REGIME
+        faults[unclassified] = np.isnan(raw[unclassified]) * Fault.MISSING
+
+        features = None
+        place = np.full(len(slots), -1)
+        seen = np.zeros(len(slots), np.int64)
+        if len(used := np.flatnonzero(screened.usable)):
+            if len(used) < len(slots):
+                used_packing = Packing(slots[used])
+                used = used[used_packing.rows]
+            else:
+                used_packing = packing
+            aligned = align(spec.regimes.alignments, rows.regime, screened.sensors)
+            channels = np.hstack((rows.settings, aligned))[used]
+            filled_in = faults[used] != Fault.NONE
+            features = history.extend(
+                spec, used_packing, memory, cycles[used], channels, filled_in, from_new[used]
+            )
+            place[used], seen[used] = np.arange(len(used)), features.seen
+
+        warming_up = screened.usable & (seen < spec.features.window)
+        raised = {
+            "warming_up": warming_up,
+            "joined_late": ~from_new,
+            "gap": gaps > 1,
+            "counter_restart": memory["restarted"][slots] & (warming_up | ~screened.usable),
+            "unknown_regime": unclassified,
+            "out_of_distribution": screened.strange,
+        }
+        life_flags = np.stack([raised[flag] for flag in LIFE_FLAGS], axis=1)
+        codes = np.hstack((life_flags, np.isnan(values[:, :settings]), faults))
+        evidence = np.where(codes.any(axis=1), Evidence.DAMAGED, Evidence.SOUND)
+        evidence[seen < SHORT_HISTORY * spec.features.window] = Evidence.SHORT
+        young = from_new & (seen > LATEST_START) & (seen <= spec.features.window)
+
+        unpack = np.empty_like(packing.rows)
+        unpack[packing.rows] = np.arange(len(unpack))
+        columns = (place, rows.regime, codes, evidence, young, from_new & ~warming_up)
+        return Prepared(features, *(column[unpack] for column in columns))
+
+    def _count_cycles(self, packing: Packing, cycles: np.ndarray) -> np.ndarray:
+        """Cycles since each row's predecessor. A life's first row also settles whether it is new."""
+        memory = self._memory
+        first = np.flatnonzero(~memory["begun"][packing.slots])
+        slots = packing.slots[first]
+        memory["begun"][slots] = True
+        memory["from_new"][slots] |= cycles[first] <= LATEST_START
+        memory["last_cycle"][slots] = cycles[first] - 1
+        return cycles - packing.shift(memory["last_cycle"], cycles)
+
+    def _relevel(
+        self, slots: np.ndarray, cycles: np.ndarray, raw: np.ndarray, rows: Normalised
+    ) -> list[tuple[int, list[int]]]:
+        if not self._relevellers:
+            return []
+        return [
+            (row, releveller.correct(cycles[row], rows.regime[row], raw[row], rows.sensors[row]))
+            for row, slot in enumerate(slots.tolist())
+            if (releveller := self._relevellers.get(slot))
+        ]

@@ -1,0 +1,83 @@
+"""Everything but the network that training freezes into a bundle.
+
+Shapes use R for regimes, K for settings and S for sensors. A "deviation" is one standard
+deviation of a sensor within its regime: the unit of every normalised value.
+"""
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import force_setattr
+
+from ruld.domain.levels import AlertPolicy
+
+
+class RegimeTables(Struct, frozen=True, eq=False):
+    centroids: np.ndarray  # (R, K)
+    tolerances: np.ndarray  # (K,) how far a setting may lie from its centroid
+    setting_deviations: np.ndarray  # (K,) within a regime
+    means: np.ndarray  # (R, S)
+    slopes: np.ndarray  # (R, K, S) how a sensor follows a setting inside a regime; mostly zero
+    deviations: np.ndarray  # (R, S)
+    alignments: np.ndarray  # (R, S, S) from how wear shows in a regime to how it shows on average
+
+    def __post_init__(self) -> None:
+        # With no settings the slopes are empty, and JSON forgets their last axis.
+        force_setattr(self, "slopes", self.slopes.reshape(*self.centroids.shape, self.means.shape[1]))
+
+
+class ScreenLimits(Struct, frozen=True, eq=False):
+    """What sound sensors did in training, in deviations."""
+
+    lowest: np.ndarray  # (S,)
+    highest: np.ndarray  # (S,)
+    steps: np.ndarray  # (S,) the largest credible move from the recent level
+    repeats: np.ndarray  # (S,) the most credible repeats of one raw value
+    precision: np.ndarray  # (S, S) inverse covariance: how the sensors predict one another
+    residuals: np.ndarray  # (S,) how far a sensor may lie from what the others predict
+    most_disagreeing: int  # sensors past their residual limit in one credible reading
+    young_means: np.ndarray  # (S,) of new engines' baselines
+    young_deviations: np.ndarray  # (S,)
+
+
+class TypicalLife(Struct, frozen=True, eq=False):
+    """The most typical failure in training, in deviations: what the demo's simulation imitates."""
+
+    length: int
+    course: np.ndarray  # (N, S) aligned, at even steps from new to failure
+    noise: np.ndarray  # (S,)
+
+
+class FeatureSpec(Struct, frozen=True):
+    window: int
+    baseline_cycles: int
+    half_lives: tuple[float, ...]
+
+
+class IntervalTable(Struct, frozen=True, eq=False):
+    """Cycles added outside the network's 5% and 95% quantiles, interpolated over the estimate."""
+
+    knots: np.ndarray  # (N,) estimated RUL
+    below: np.ndarray  # (len(Evidence), N)
+    above: np.ndarray  # (len(Evidence), N)
+
+
+class ModelSpec(Struct, frozen=True, eq=False):
+    settings: tuple[str, ...]
+    sensors: tuple[str, ...]
+    rul_cap: float
+    degrading_below: float
+    critical_below: float
+    regimes: RegimeTables
+    screen: ScreenLimits
+    typical: TypicalLife
+    features: FeatureSpec
+    intervals: IntervalTable
+    alerts: AlertPolicy
+    failure_ages: tuple[int, ...] = ()
+    censored_ages: tuple[int, ...] = ()
+    engine_column: str | None = None
+    cycle_column: str | None = None
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return self.settings + self.sensors

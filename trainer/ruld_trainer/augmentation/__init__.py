@@ -1,0 +1,1 @@
+"""More lives from the recorded ones."""

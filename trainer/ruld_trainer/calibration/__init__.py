@@ -1,0 +1,1 @@
+"""Intervals and alert bounds, set on engines that were held out."""

@@ -1,0 +1,87 @@
+"""What is known of each life's end, and the cap and health bounds that fit the lives."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from ruld.domain.channels import is_turbofan
+from ruld.errors import UserError
+from ruld.tables import History
+from ruld_trainer.config import TrainingSettings
+from ruld_trainer.data.runs import Run
+from ruld_trainer.data.survival import censored_quantile
+
+log = logging.getLogger(__name__)
+
+FEWEST_TO_TRAIN = 5  # engines that failed
+FEWEST_TO_CALIBRATE = 19  # with fewer, no engine is left to mark a 5% tail
+CMAPSS_CAP = 125.0  # the cap of the published results
+CAP_SHARE = 0.6  # of the median life; 125 is about this of C-MAPSS's
+DEGRADING_SHARE, CRITICAL_SHARE = 0.64, 0.24  # of the cap: 80 and 30 of 125
+
+
+@dataclass(frozen=True)
+class Scale:
+    rul_cap: float
+    degrading_below: float
+    critical_below: float
+
+
+def labelled(history: History) -> list[Run]:
+    """Readings past a failure are left out. No life is guessed to have failed."""
+    runs = []
+    for life in history.lives:
+        if life.outcome is None and life.failure_cycle is None:
+            raise UserError(
+                f"{life.source} does not say whether engine {life.engine} failed. Add a column `outcome` "
+                "(failed, preventive or running); or a RUL or life-length column (--rul-column, "
+                "--life-column); or keep NASA's file name (train_FD001.txt); or pass --all-failed if "
+                "every engine failed at its last cycle"
+            )
+        end = int(life.cycles[-1]) if life.failure_cycle is None else life.failure_cycle
+        known = life.failure_cycle is not None
+        run = Run(
+            (life.source, life.engine), life.cycles, life.values, end, known, life.origin, life.replacements
+        )
+        if life.cycles[0] <= end:
+            runs.append(run.rows(life.cycles <= end))
+    return runs
+
+
+def require_failures(runs: list[Run]) -> None:
+    engines, failed = {run.engine for run in runs}, {run.engine for run in runs if run.seen_failing}
+    counted = f"{len(failed)} of {len(engines)} engines ran to failure"
+    if len(failed) < FEWEST_TO_TRAIN:
+        raise UserError(
+            f"too few failures to train or calibrate: {counted}, and it takes {FEWEST_TO_TRAIN}. "
+            "A life that has not failed only shows that it lasted at least so long"
+        )
+    if len(failed) < FEWEST_TO_CALIBRATE:
+        log.warning(
+            "too few failures to calibrate a 90%% interval well: %s, and it takes %d. "
+            "The intervals are widened, and may still miss more often",
+            counted,
+            FEWEST_TO_CALIBRATE,
+        )
+
+
+def median_life(runs: list[Run]) -> float:
+    lengths, failed = np.array([(run.length, run.failed) for run in runs]).T
+    return censored_quantile(lengths, failed == 1, np.ones(len(runs)), 0.5)
+
+
+def choose_scale(runs: list[Run], channels: tuple[str, ...], settings: TrainingSettings) -> Scale:
+    suggested = max(5.0, float(f"{CAP_SHARE * median_life(runs):.2g}"))
+    like_cmapss = is_turbofan(channels) and CMAPSS_CAP / 2 < suggested < CMAPSS_CAP * 2
+    cap = settings.rul_cap or (CMAPSS_CAP if like_cmapss else suggested)
+    degrading = settings.degrading_below or float(round(DEGRADING_SHARE * cap))
+    critical = settings.critical_below or float(round(CRITICAL_SHARE * cap))
+    if not critical < degrading < cap:
+        raise UserError(
+            f"critical_below ({critical:g}), degrading_below ({degrading:g}) and rul_cap ({cap:g}) "
+            "must rise in that order"
+        )
+    if cap > (longest := max(run.length for run in runs)):
+        log.warning("the cap of %g cycles is past the longest life, of %d; try %g", cap, longest, suggested)
+    return Scale(cap, degrading, critical)

@@ -1,0 +1,101 @@
+"""Lives as the trainer sees them: labelled, and split by engine."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ruld.model.features import FeatureStep
+from ruld.domain.lives import Origin
+from ruld.model.features import Prepared
+
+GROUP_ROWS = 60_000
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One life. It fails at cycle `end`, or if not `failed` is only known to have lasted that long."""
+
+    engine: tuple[str, str]  # source and id: the unit of every split
+    cycles: np.ndarray
+    values: np.ndarray
+    end: int
+    failed: bool
+    origin: Origin = Origin.FIRST_SEEN
+    replacements: Sequence[tuple[str, int]] = ()
+    fold: int = 0
+    prelude: int = 0  # readings at the start that are history only: the labels are not theirs
+
+    @property
+    def remaining(self) -> np.ndarray:
+        return self.end - self.cycles
+
+    @property
+    def length(self) -> int:
+        return self.end - int(self.cycles[0]) + 1
+
+    @property
+    def seen_failing(self) -> bool:
+        """Read to its failure, and not only known to fail later. The last cycles are often not logged."""
+        return self.failed and self.end - int(self.cycles[-1]) <= max(1, self.length // 20)
+
+    def rows(self, kept: np.ndarray | slice) -> "Run":
+        return replace(self, cycles=self.cycles[kept], values=self.values[kept])
+
+
+@dataclass(frozen=True)
+class StackedRuns:
+    """Many runs, end to end."""
+
+    run: np.ndarray
+    cycles: np.ndarray
+    values: np.ndarray
+    remaining: np.ndarray
+    failed: np.ndarray
+    fold: np.ndarray
+    labelled: np.ndarray
+
+    @classmethod
+    def of(cls, runs: Sequence[Run]) -> "StackedRuns":
+        run = np.repeat(np.arange(len(runs)), [len(each.cycles) for each in runs])
+        return cls(
+            run,
+            np.concatenate([each.cycles for each in runs]),
+            np.concatenate([each.values for each in runs]),
+            np.concatenate([each.remaining for each in runs]),
+            np.array([each.failed for each in runs])[run],
+            np.array([each.fold for each in runs])[run],
+            np.concatenate([np.arange(len(each.cycles)) >= each.prelude for each in runs]),
+        )
+
+
+def prepare(step: FeatureStep, runs: Sequence[Run]) -> tuple[StackedRuns, Prepared]:
+    """Put whole runs through the daemon's feature step."""
+    rows = StackedRuns.of(runs)
+    slots = [step.open(run.origin, run.replacements) for run in runs]
+    prepared = step.prepare(np.array(slots)[rows.run], rows.cycles, rows.values)
+    for slot in slots:
+        step.close(slot)
+    return rows, prepared
+
+
+def in_folds(runs: Sequence[Run], count: int, seed: int) -> list[Run]:
+    """An engine's lives stay together; failures and sources spread evenly."""
+    engines = sorted({run.engine for run in runs})
+    failed = {run.engine for run in runs if run.seen_failing}
+    shuffled = [engines[at] for at in np.random.default_rng(seed).permutation(len(engines))]
+    shuffled.sort(key=lambda engine: (engine not in failed, engine[0]))
+    fold_of = {engine: at % count for at, engine in enumerate(shuffled)}
+    return [replace(run, fold=fold_of[run.engine]) for run in runs]
+
+
+def groups(runs: Iterable[Run]) -> Iterator[list[Run]]:
+    """Runs in lists of about GROUP_ROWS rows, which bounds memory whatever the size of the history."""
+    group, rows = [], 0
+    for run in runs:
+        group.append(run)
+        if (rows := rows + len(run.cycles)) >= GROUP_ROWS:
+            yield group
+            group, rows = [], 0
+    if group:
+        yield group
