@@ -55,6 +55,7 @@ class Settings(BaseSettings):
     password_file: UserPath | None = None
     instance: str = Field(default_factory=_default_instance)
     model: UserPath | None = None
+    horizons: tuple[Annotated[int, Field(ge=1, le=10**6)], ...] = Field(default=(), max_length=16)
     backend: Literal["auto", "cpu", "tensorrt"] = "auto"
     state_dir: UserPath = Field(default_factory=_default_state_dir)
     engine_cache: UserPath | None = None

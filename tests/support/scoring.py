@@ -54,6 +54,9 @@ def estimates(rul, low=None, high=None, flags=None):
         flags=flags or [()] * len(rul),
         drift=np.zeros((len(rul), 0)),
         young_distance=np.full(len(rul), np.nan),
+        risk=np.zeros((len(rul), 0)),
+        days=np.full((len(rul), 3), np.nan),
+        anomaly=np.full(len(rul), np.nan),
     )
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import zlib
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
@@ -50,6 +51,11 @@ def fold(name: str) -> str:
     """The name without its case, spaces and punctuation."""
     words = _WORDS.findall(unicodedata.normalize("NFKC", name).casefold())
     return _IDLE_BREAK.sub("", "_".join(words)) or name.strip()
+
+
+def text_code(text: str) -> float:
+    """The number that stands for a text attribute, such as a material, whatever its case or spacing."""
+    return float(zlib.crc32(" ".join(unicodedata.normalize("NFKC", text).casefold().split()).encode()))
 
 
 def without_unit(name: str) -> str:

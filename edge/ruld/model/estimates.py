@@ -35,6 +35,9 @@ class Estimates:
     flags: list[tuple[str, ...]]
     drift: np.ndarray  # (n, S) recent level less the level when new, in deviations
     young_distance: np.ndarray  # of a young engine's baseline from those in training, else NaN
+    risk: np.ndarray  # (n, horizons) the chance of failure within each; NaN where it is not known
+    days: np.ndarray  # (n, 3) days left, low and high; NaN where they are not known
+    anomaly: np.ndarray  # NaN where it is not known
 
     def __len__(self) -> int:
         return len(self.rul)

@@ -1,6 +1,6 @@
 """Readings in, estimates out: the feature step, the network and the calibration."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -18,16 +18,24 @@ CHUNK_ROWS = 2048  # bounds memory, and keeps a chunk's arrays in the processor'
 class Estimator(FeatureStep):
     """To change a life's past, open a new slot and feed it again, wanting only the rows to publish."""
 
-    def __init__(self, spec: ModelSpec, infer: Infer) -> None:
+    def __init__(self, spec: ModelSpec, infer: Infer, horizons: Sequence[int] = ()) -> None:
+        """With no `horizons`, the bundle's are used."""
         super().__init__(spec)
+        self.horizons = tuple(sorted(set(horizons)))
         self._infer = infer
         self._flag_names = FlagNames(spec.channels)
 
     def advance(
-        self, slots: np.ndarray, cycles: np.ndarray, values: np.ndarray, wanted: np.ndarray | None = None
+        self,
+        slots: np.ndarray,
+        cycles: np.ndarray,
+        values: np.ndarray,
+        wanted: np.ndarray | None = None,
+        times: np.ndarray | None = None,
     ) -> Estimates:
         """Add rows as `prepare` does, and estimate the wanted ones, in input order.
 
+        `times` are in seconds since 1970, and NaN where a row has no credible one.
         If this raises, the slots in the call are spoilt: close them.
         """
         if wanted is None:
@@ -67,4 +75,7 @@ class Estimator(FeatureStep):
             flags=self._flag_names(prepared.flag_codes[rows]),
             drift=drift,
             young_distance=young_distance,
+            risk=np.full((len(rows), len(self.horizons)), np.nan),
+            days=np.full((len(rows), 3), np.nan),
+            anomaly=np.full(len(rows), np.nan),
         )

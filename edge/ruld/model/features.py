@@ -5,6 +5,7 @@ only on its own rows so far, never on how rows are batched or on the other lives
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,6 +64,14 @@ class FeatureStep:
         if replaced := [(sensors.index(name), cycle) for name, cycle in replacements if name in sensors]:
             self._relevellers[slot] = Releveller(self.spec, replaced)
         return slot
+
+    def fork(self, slot: int) -> int:
+        """A new slot that has seen what this one has."""
+        twin = self.open()
+        self._memory[twin] = self._memory[slot]
+        if releveller := self._relevellers.get(slot):
+            self._relevellers[twin] = deepcopy(releveller, {id(self.spec): self.spec})
+        return twin
 
     def close(self, slot: int) -> None:
         self._relevellers.pop(slot, None)
