@@ -14,6 +14,10 @@ def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -
     return pairs
 
 
+def _names(ctx: click.Context, param: click.Parameter, given: str | None) -> tuple[str, ...]:
+    return tuple(name.strip() for name in (given or "").split(",") if name.strip())
+
+
 def _column(flag: str, holding: str) -> dict[str, Any]:
     return {"flag": flag, "metavar": "NAME", "help": f"The column of {holding}."}
 
@@ -29,6 +33,13 @@ _READING: dict[str, dict[str, Any]] = {
         "callback": _pairs,
         "help": "Read a column under another name. May be repeated.",
     },
+    "attributes": {
+        "flag": "--attributes",
+        "metavar": "A,B",
+        "callback": _names,
+        "help": "Columns of fixed facts about a unit (type, material, load), as numbers or text.",
+    },
+    "ignore": {"flag": "--ignore", "metavar": "E,F", "callback": _names, "help": "Columns to leave out."},
     "encoding": {"flag": "--encoding", "metavar": "NAME", "help": "Of a text file. [default: utf-8]"},
     "decimal": {
         "flag": "--decimal",
@@ -53,6 +64,7 @@ _OUTCOMES: dict[str, dict[str, Any]] = {
     "rul_column": _column("--rul-column", "cycles left until failure"),
     "life_column": _column("--life-column", "life lengths: the cycle at which each engine fails"),
     "all_failed": {"flag": "--all-failed", "is_flag": True, "help": "Every life failed at its last cycle."},
+    "none_failed": {"flag": "--none-failed", "is_flag": True, "help": "Every life is still running."},
 }
 
 

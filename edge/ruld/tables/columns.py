@@ -94,6 +94,7 @@ class Columns:
     channels: list[int]  # may hold a sensor or a setting, as far as the name shows
     required: dict[str, int]  # the channels that the bundle or the user names, where the file has them
     ignored: dict[str, str]
+    attributes: dict[str, int]  # those of `required` that may hold text
 
 
 def count_keys(names: Sequence[str], layout: Layout) -> int:
@@ -126,11 +127,13 @@ def assign_columns(
             if at in roles.values():
                 raise UserError(f"{source}: {role.option} names {quoted(name)}, which has another use")
             roles[role] = at
-    required = _find_channels(source, names, wanted)
+    left_out = {at for name in layout.ignore for at in _called(names, name)} - set(roles.values())
+    required = _find_channels(source, [("" if at in left_out else n) for at, n in enumerate(names)], wanted)
+    attributes = {n: required[n] for n in layout.attributes + remembered.attributes if n in required}
     if missing := [name for name in layout.channels if name in wanted and name not in required]:
         raise UserError(f"{source} has no column {listed(missing)}. Its columns are {listed(names, 40)}")
     for role in Role:
-        taken = [*roles.values(), *(() if role in (*_LABELS, Role.CYCLE) else required.values())]
+        taken = [*roles.values(), *left_out, *(() if role in (*_LABELS, Role.CYCLE) else required.values())]
         known = _called(names, getattr(remembered, role.value, None) or "\0")
         if role not in roles and (
             found := [at for at in known if at not in taken] or _usual(names, role, taken)
@@ -151,7 +154,7 @@ def assign_columns(
     reasons = {at: reason for at, name in enumerate(names) if (reason := _why_no_feature(name))}
     axes = [at for at in _called(names, "y") if _called(names, "x")]
     reasons = {at: reason for at, reason in reasons.items() if at not in (*required.values(), *axes)}
-    reasons |= {at: _WHAT[role] for role, at in roles.items()}
+    reasons |= dict.fromkeys(left_out, "ignored") | {at: _WHAT[role] for role, at in roles.items()}
     for at in required.values():
         if at in reasons:
             harm = ", which gives away the label" if reasons[at] == "a label" else ""
@@ -160,7 +163,8 @@ def assign_columns(
             )
     keys = (roles[Role.ENGINE], roles[Role.CYCLE])
     ignored = {names[at] or f"column {at + 1}": reasons[at] for at in sorted(reasons) if at not in keys}
-    return Columns(roles, [at for at in range(len(names)) if at not in reasons], required, ignored)
+    channels = [at for at in range(len(names)) if at not in reasons]
+    return Columns(roles, channels, required, ignored, attributes)
 
 
 def _find_channels(source: str, names: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:

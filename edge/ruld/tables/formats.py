@@ -15,6 +15,7 @@ from ruld.tables.columns import count_keys
 from ruld.tables.delimited import JOINT, SAMPLE_ROWS, joined, text_lines, without_blanks
 from ruld.tables.header import numbered_names, table_from_lines
 from ruld.tables.layout import Layout
+from ruld.tables.sources import Frame
 from ruld.tables.table import MOST_COLUMNS, MOST_ROWS, ROW, WIDTH, Table, listed, quoted
 
 BATCH_ROWS = 50_000
@@ -24,7 +25,10 @@ Sheets = dict[str, Iterator[pl.DataFrame]]  # each one's batches of lines; a tex
 
 
 @contextmanager
-def open_table(path: Path, layout: Layout) -> Iterator[Table]:
+def open_table(path: Path | Frame, layout: Layout) -> Iterator[Table]:
+    if isinstance(path, Frame):
+        yield _from_frame(path.name, path.content)
+        return
     with _opened(path, layout) as content:
         if isinstance(content, pl.DataFrame):
             yield _from_frame(str(path), content)

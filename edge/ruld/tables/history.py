@@ -36,6 +36,8 @@ class History:
     ignored: dict[str, str] = field(default_factory=dict)  # column: why it is no feature
     engine_column: str | None = None  # as the first file names them
     cycle_column: str | None = None
+    attributes: tuple[str, ...] = ()  # those of the channels that are fixed facts about a unit
+    texts: dict[float, str] = field(default_factory=dict)  # what each `text_code` among them stands for
 
     @property
     def rows(self) -> int:

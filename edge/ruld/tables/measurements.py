@@ -30,6 +30,8 @@ def measurements(
             places[at] = place
 
     named = [(known.get(at, names[at]), at) for at in places]
+    facts = [(name, at) for name, at in named if at in columns.attributes.values()]
+    named = [each for each in named if each not in facts]
     nasa = {canonical(name): at for name, at in named if canonical(name) in NASA_CHANNELS}
     if len(nasa) >= FEWEST_NASA_NAMES and not columns.required:
         remedy = f"{MEND_HEADER}. To train on them as they are, name the settings with --settings"
@@ -41,6 +43,7 @@ def measurements(
         if len(nasa) + len(others) == len(named):
             named = [*((name, nasa[name]) for name in NASA_CHANNELS if name in nasa), *others]
 
+    named += facts
     channels = tuple(name for name, _ in named)
     if twice := next((name for name in channels if channels.count(name) > 1), None):
         raise UserError(

@@ -48,7 +48,10 @@ class Outcomes:
         """Unless `strict`, a column that the user did not name and that makes no sense is passed over."""
         self._rows, self._layout, self._strict = rows, layout, strict
         stem = PurePath(rows.table.source).stem
-        self._all_failed = layout.all_failed or bool(_NASA_TRAINING.fullmatch(stem))
+        if layout.all_failed and layout.none_failed:
+            raise UserError("--all-failed and --none-failed contradict each other: pass one")
+        by_name = bool(_NASA_TRAINING.fullmatch(stem)) and not layout.none_failed
+        self._all_failed = layout.all_failed or by_name
         readers: dict[Role, Callable[[np.ndarray, np.ndarray], Verdict]] = {
             Role.OUTCOME: self._from_words,
             Role.RUL: self._from_rul,
@@ -77,6 +80,8 @@ class Outcomes:
                 del self._readers[role]
         outcome = next((outcome for outcome, _ in verdicts if outcome), None)
         failure = next((cycle for _, cycle in verdicts if cycle is not None), None)
+        if self._layout.none_failed:
+            outcome = outcome or "running"
         if self._all_failed:
             self.overruled += outcome not in (None, "failed")
             outcome = outcome or "failed"

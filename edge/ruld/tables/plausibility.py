@@ -31,7 +31,7 @@ def trained_ranges(spec: ModelSpec) -> Ranges:
     spread = DEVIATIONS * tables.deviations + np.einsum("k,rks->rs", tables.tolerances, np.abs(tables.slopes))
     lowest = np.hstack((tables.centroids - tables.tolerances, tables.means - spread))
     highest = np.hstack((tables.centroids + tables.tolerances, tables.means + spread))
-    return dict(zip(spec.channels, np.stack((lowest.T, highest.T), axis=2), strict=True))
+    return dict(zip(spec.settings + spec.sensors, np.stack((lowest.T, highest.T), axis=2), strict=True))
 
 
 def refuse_misplaced(rows: Rows, named: Mapping[str, int], ranges: Ranges, remedy: str) -> None:

@@ -1,7 +1,6 @@
 """Reads files into one history."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,20 +20,22 @@ from ruld.tables.nasa import FEWEST_NASA_NAMES, with_nasa_names
 from ruld.tables.outcomes import Outcomes
 from ruld.tables.plausibility import MEND_HEADER, refuse_misplaced, trained_ranges, warn_of_misfits
 from ruld.tables.rows import Rows, read_rows
+from ruld.tables.sources import Frame, find_sources
 from ruld.tables.table import listed
 from ruld.tables.times import UnclearDate, read_times
 
 log = logging.getLogger(__name__)
 
 
-def read_history(paths: Sequence[Path | str], layout: Layout, spec: ModelSpec | None = None) -> History:
-    """With a spec, values are in the order of its channels. Without, of every column of measurements."""
-    files = [Path(path) for path in paths]
-    if len({path.resolve() for path in files}) < len(files):
-        raise UserError("the same file is named twice, which would count its engines twice")
-    histories = []
-    for path in files:
+def read_history(tables: object, layout: Layout, spec: ModelSpec | None = None) -> History:
+    """`tables` is a path, a pandas or polars frame, or a list of them, each a fleet of its own.
+
+    With a spec, values are in the order of its channels. Without, of every column of measurements.
+    """
+    histories, seen = [], list[str]()
+    for path in find_sources(tables):
         rows, columns, own = _read_rows(path, layout, spec, others=not (spec or layout.sensors))
+        seen += [name for name in rows.table.names if name not in seen]
         ignored: dict[str, str] = {}
         if spec:
             channels, values = spec.channels, rows.values
@@ -52,8 +53,12 @@ def read_history(paths: Sequence[Path | str], layout: Layout, spec: ModelSpec | 
         if outcomes.overruled:
             log.warning("%s says that %d lives did not fail, and that stands", path, outcomes.overruled)
         keys = (rows.table.names[columns.roles[role]] for role in (Role.ENGINE, Role.CYCLE))
-        histories.append(History(channels, lives, columns.ignored | ignored, *keys))
-    return _merged(histories)
+        history = History(channels, lives, columns.ignored | ignored, *keys)
+        histories.append(_with_attributes(history, rows, columns))
+    merged = _merged(histories)
+    if unknown := [name for name in layout.ignore if ChannelIndex(seen).find(name) is None]:
+        raise UserError(f"--ignore names {listed(unknown)}, which is none of {listed(seen, 40)}")
+    return merged
 
 
 def read_recording(path: Path, layout: Layout, spec: ModelSpec | None) -> History:
@@ -71,21 +76,38 @@ def read_recording(path: Path, layout: Layout, spec: ModelSpec | None) -> Histor
     lives = LifeSplitter(rows, sensors, values, times, outcomes, layout.max_gap).split()
     if not channels and any(len(life.cycles) for life in lives):
         raise UserError(f"{path} has rows with neither measurements nor an event")
-    return History(channels, lives, columns.ignored | ignored)
+    return _with_attributes(History(channels, lives, columns.ignored | ignored), rows, columns)
+
+
+def _with_attributes(history: History, rows: Rows, columns: Columns) -> History:
+    """As on MQTT, an attribute holds until the engine's next value of it."""
+    own = {rows.table.names[at] for at in columns.attributes.values()} | set(columns.attributes)
+    places = [place for place, name in enumerate(history.channels) if name in own]
+    for lives in history.by_engine().values() if places else ():
+        held = np.full((1, len(places)), np.nan)
+        for life in lives:
+            stated = np.vstack((held, life.values[:, places]))
+            latest = np.maximum.accumulate(np.arange(len(stated))[:, None] * ~np.isnan(stated))
+            filled = np.take_along_axis(stated, latest, axis=0)
+            life.values[:, places], held = filled[1:], filled[-1:]
+    return replace(history, attributes=tuple(history.channels[at] for at in places), texts=rows.texts)
 
 
 def _read_rows(
-    path: Path, layout: Layout, spec: ModelSpec | None, others: bool
+    path: Path | Frame, layout: Layout, spec: ModelSpec | None, others: bool
 ) -> tuple[Rows, Columns, Layout]:
     """`others` also reads the columns that neither the spec nor the user names.
 
     The layout that comes back is the one that holds for this file.
     """
-    remembered = Layout(spec.engine_column, spec.cycle_column) if spec else Layout()
+    remembered = Layout()
+    if spec:
+        attributes = spec.channels[len(spec.settings) + len(spec.sensors) :]
+        remembered = Layout(spec.engine_column, spec.cycle_column, attributes=attributes)
     wanted = spec.channels if spec else layout.channels
     with open_table(path, layout) as table:
         if is_export(table.names):
-            layout, remembered = layout.for_export(table.names), Layout()
+            layout, remembered = layout.for_export(table.names), remembered.for_export(table.names)
         table = replace(table, names=renamed(table.source, table.names, layout))
         columns = assign_columns(table.source, table.names, layout, wanted, remembered)
         if not wanted or (spec and is_turbofan(wanted)):
@@ -98,10 +120,11 @@ def _read_rows(
         refuse_false_keys(rows)
     if spec and (columns.channels or not others):
         ranges = trained_ranges(spec)
-        refuse_misplaced(rows, columns.required, ranges, MEND_HEADER)
+        measured = {name: at for name, at in columns.required.items() if name in ranges}
+        refuse_misplaced(rows, measured, ranges, MEND_HEADER)
         if absent := [name for name in wanted if name not in columns.required]:
             log.warning("%s has no column for %s, which the model reads", path, listed(absent, 30))
-        warn_of_misfits(rows, columns.required, ranges, "the training data")
+        warn_of_misfits(rows, measured, ranges, "the training data")
     return rows, columns, layout
 
 
@@ -149,4 +172,5 @@ def _merged(files: list[History]) -> History:
     ignored = {
         name: why for history in files for name, why in history.ignored.items() if name not in channels
     }
-    return replace(files[0], channels=tuple(channels), lives=lives, ignored=ignored)
+    texts = {code: text for history in files for code, text in history.texts.items()}
+    return replace(files[0], channels=tuple(channels), lives=lives, ignored=ignored, texts=texts)

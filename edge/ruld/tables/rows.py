@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from ruld.domain.channels import text_code
 from ruld.domain.readings import LARGEST_CYCLE
 from ruld.errors import UserError
 from ruld.tables.columns import Columns, Role
@@ -36,6 +37,7 @@ class Rows:
     text_columns: set[int]  # of those asked for
     cells: dict[Role, pl.Series]  # the other roles: floats (null where unreadable) or text
     sample: dict[int, np.ndarray]  # some values of every column that may be a channel
+    texts: dict[float, str]  # by `text_code`
 
     def fault(self, at: int, role: Role, problem: str) -> UserError:
         return self.table.fault(self.numbers[at], self.roles[role], problem)
@@ -65,6 +67,7 @@ class _BatchReader:
         self._first_text: dict[int, tuple[int, str]] = {}
         self._first_short: tuple[int, int] | None = None
         self._shortest = len(table.names)
+        self._texts: dict[float, str] = {}
 
     def add(self, batch: pl.DataFrame) -> None:
         self._count += len(batch)
@@ -127,6 +130,7 @@ class _BatchReader:
             text_columns=text_columns,
             cells={role: keys[role.name] for role in roles if role not in (Role.ENGINE, Role.CYCLE)},
             sample={at: np.concatenate(parts) for at, parts in self._samples.items()},
+            texts=self._texts,
         )
 
     def _numbers(self, batch: pl.DataFrame, at: int) -> pl.Series:
@@ -174,6 +178,11 @@ class _BatchReader:
 
     def _channel(self, batch: pl.DataFrame, at: int) -> np.ndarray:
         numbers = self._numbers(batch, at)
+        if numbers.has_nulls() and at in self._columns.attributes.values():
+            words = batch[str(at)].filter(numbers.is_null())
+            codes = {word: text_code(word) for word in words.unique(maintain_order=True)}
+            self._texts = {code: word.strip() for word, code in codes.items()} | self._texts
+            numbers = numbers.scatter(numbers.is_null().arg_true(), words.replace_strict(codes))
         if numbers.has_nulls():
             self._text_cells[at] += numbers.null_count()
             first = numbers.is_null().arg_true()[0]
