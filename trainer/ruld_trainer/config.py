@@ -19,8 +19,8 @@ def _split(names: object) -> object:
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 
 
-class TrainingSettings(BaseSettings):
-    """What is left as None is decided from the data."""
+class TrainingSettings(BaseSettings, Layout):  # type: ignore[misc]
+    """Every field of Layout is a setting too. What is left as None is decided from the data."""
 
     model_config = SettingsConfigDict(
         env_prefix=ENV_PREFIX, env_ignore_empty=True, extra="forbid", frozen=True, allow_inf_nan=False
@@ -31,28 +31,17 @@ class TrainingSettings(BaseSettings):
     seed: int = Field(default=0, ge=0, lt=2**63)
     effort: float = Field(default=1, gt=0, le=1000)
 
-    settings: Names | None = None
+    settings: Names | None = None  # type: ignore[assignment]
     sensors: Names = ()
+    attributes: Names = ()
     ignore: Names = ()
+    rename: dict[str, str] = Field(default_factory=dict)
     trust: Names = ()
     rul_cap: float | None = Field(default=None, ge=5, le=LARGEST_CAP)
     degrading_below: float | None = Field(default=None, gt=0)
     critical_below: float | None = Field(default=None, gt=0)
 
-    engine_column: str | None = None
-    cycle_column: str | None = None
-    time_column: str | None = None
-    outcome_column: str | None = None
-    rul_column: str | None = None
-    life_column: str | None = None
-    all_failed: bool = False
-    rename: dict[str, str] = Field(default_factory=dict)
-    encoding: str | None = None
-    decimal: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
-    sheet: str | None = None
-    max_gap: int | None = Field(default=None, ge=3)
-
     def layout(self) -> Layout:
-        given = self.model_dump(include={field.name for field in fields(Layout)}, exclude_none=True)
-        return Layout(**given, renames=tuple(self.rename.items()))
+        given = {field.name: getattr(self, field.name) for field in fields(Layout)}
+        renames = {"renames": (*self.renames, *self.rename.items())}
+        return Layout(**{name: value for name, value in given.items() if value is not None} | renames)

@@ -28,7 +28,6 @@ from ruld_trainer.networks.presets import PRESETS
 @click.option("--name", metavar="NAME", help="What estimates call the model, before its checksum.")
 @click.option("--settings", metavar="A,B", help="The columns that give the operating condition.")
 @click.option("--sensors", metavar="C,D", help="[default: the other columns that carry signal]")
-@click.option("--ignore", metavar="E,F", help="Columns to leave out.")
 @click.option("--trust", metavar="G,H", help="Measured columns that only seem to give away the label.")
 @click.option(
     "--rul-cap", type=float, metavar="N", help="The furthest to look ahead. [default: fits the lives]"

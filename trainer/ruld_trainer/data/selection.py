@@ -32,14 +32,13 @@ class Selection:
 
 
 def select(channels: tuple[str, ...], runs: list[Run], chosen: TrainingSettings) -> Selection:
-    ignored = _positions(channels, chosen.ignore, "--ignore")
     trusted = _positions(channels, chosen.trust, "--trust")
     if chosen.settings is None:
         settings = [at for at, name in enumerate(channels) if canonical(name).startswith("setting_")]
         settings = [at for at in settings if at not in _positions(channels, chosen.sensors, "--sensors")]
     else:
         settings = _positions(channels, chosen.settings, "--settings")
-    why = dict.fromkeys(ignored, "ignored")
+    why: dict[int, str] = {}
     if is_turbofan(channels) and not chosen.sensors:
         unused = [at for at, name in enumerate(channels) if canonical(name) not in CMAPSS_SENSORS]
         why |= {at: "dead or nearly so in C-MAPSS" for at in unused if at not in settings}
