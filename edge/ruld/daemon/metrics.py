@@ -15,6 +15,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoM
 
 from ruld.config import Settings
 from ruld.daemon.processor import Processor, Totals
+from ruld.model.spec import ModelSpec
 from ruld.store.database import FILE_NAME
 from ruld.web.engine_metrics import render_fleet
 from ruld.web.metrics_server import serving
@@ -32,6 +33,8 @@ class DaemonView:
     fallback_reason: str | None = None
     model: str = ""
     reload_failed: bool = False
+    reason: str | None = None  # what is wrong, in the status topic's words
+    spec: ModelSpec | None = None
 
 
 class Metrics:
