@@ -11,18 +11,19 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 import torch
+from msgspec import structs
 
 from ruld.model.backends.base import verify
 from ruld.model.backends.cpu import CpuBackend
 from ruld.model.bundle import FILES, MANIFEST, Bundle, TestVectors, load_bundle, write_bundle
+from ruld.model.context import context_size
 from ruld.model.spec import ModelSpec
 from ruld_trainer.fitting.loop import infer_with
-from ruld_trainer.networks.network import Network
 
 OPSET = 17  # the newest that TensorRT 8.6 parses
 
 
-def to_onnx(network: Network, inputs: Mapping[str, np.ndarray]) -> bytes:
+def to_onnx(network: torch.nn.Module, inputs: Mapping[str, np.ndarray]) -> bytes:
     graph = io.BytesIO()
     with warnings.catch_warnings():
         # The newer exporter cannot write opset 17. This one warns of its age, and of any LSTM.
@@ -40,11 +41,27 @@ def to_onnx(network: Network, inputs: Mapping[str, np.ndarray]) -> bytes:
     return graph.getvalue()
 
 
+class NoForecast(torch.nn.Module):
+    """The graph of a bundle without RUL. Nothing asks it, but each back end loads it like any other."""
+
+    def forward(self, window: torch.Tensor, context: torch.Tensor) -> torch.Tensor:
+        return context[:, :3].relu()
+
+
+def export_without_rul(folder: Path, family: str, spec: ModelSpec, training: dict[str, Any]) -> Bundle:
+    shapes = {
+        "window": (2, spec.features.window, len(spec.settings + spec.sensors)),
+        "context": (2, context_size(spec)),
+    }
+    inputs = {name: np.ones(shape, np.float32) for name, shape in shapes.items()}
+    return export(folder, family, structs.replace(spec, gives_rul=False), NoForecast(), inputs, training)
+
+
 def export(
     folder: Path,
     family: str,
     spec: ModelSpec,
-    network: Network,
+    network: torch.nn.Module,
     inputs: dict[str, np.ndarray],
     training: dict[str, Any],
 ) -> Bundle:

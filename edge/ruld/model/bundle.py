@@ -13,7 +13,7 @@ import numpy as np
 from ruld.errors import UserError
 from ruld.model.spec import ModelSpec
 
-FORMAT = 1
+FORMAT = 2
 SHIPPED = Path(__file__).parents[1] / "models" / "cmapss"
 MANIFEST = "manifest.json"
 TABLES = "tables.json"
@@ -67,8 +67,8 @@ def load_bundle(path: Path | None) -> Bundle:
         raise UserError(f"no model bundle at {path}: give the folder that `ruld train --out` wrote")
     manifest_json = _read(path / MANIFEST)
     version = _decode(path / MANIFEST, manifest_json, Versioned).format
-    if version != FORMAT:
-        raise UserError(f"{path / MANIFEST} has bundle format {version}; this ruld reads format {FORMAT}")
+    if not 1 <= version <= FORMAT:
+        raise UserError(f"{path / MANIFEST} has bundle format {version}; this ruld reads 1 to {FORMAT}")
     manifest = _decode(path / MANIFEST, manifest_json, Manifest)
 
     files = {name: _read(path / name) for name in FILES}

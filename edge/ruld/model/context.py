@@ -2,9 +2,11 @@
 
 The context costs O(1) a cycle. For each sensor it holds the life's own baseline (the mean of its
 first readings) and, less that baseline, the running mean and means that fade with several half-lives.
-They fade by cycles, not by readings, so gaps do not stretch them. It never holds the raw counter.
+They fade by cycles, not by readings, so gaps do not stretch them. Format 2 adds how far back each mean
+lies, the engine's age, its mean operating condition and its attributes.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +15,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ruld.model.packing import Packing
 from ruld.model.spec import ModelSpec
 
-SCALARS = 5  # in the context, beside the figures for each sensor and each half-life
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What is known of each row beside its sensors."""
+
+    from_new: np.ndarray
+    age: np.ndarray  # in cycles; since the first reading where it is not known
+    age_known: np.ndarray
+    conditions: np.ndarray  # (n, K)
+    attributes: np.ndarray  # (n, columns)
 
 
 @dataclass(frozen=True)
@@ -33,9 +44,20 @@ class Features:
         return {"window": window, "context": self.context[rows]}
 
 
+def context_columns(spec: ModelSpec) -> dict[str, np.ndarray]:
+    """Where each part lies in the context. Means go from the quickest to fade to the running one."""
+    fading, sensors = len(spec.features.half_lives), len(spec.sensors)
+    sizes = {"baseline": sensors, "means": (fading + 1) * sensors, "filled_in": sensors, "density": fading}
+    sizes |= {"log_seen": 1, "log_span": 1, "span": 1, "from_new": 1, "share_filled_in": 1}
+    if spec.features.oldest_age is not None:
+        sizes |= {"lags": fading + 1, "age": 1, "age_known": 1, "conditions": len(spec.settings)}
+        sizes["attributes"] = sum(len(coding.texts) or 1 for coding in spec.features.attributes)
+    ends = np.cumsum(list(sizes.values()))
+    return dict(zip(sizes, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
+
+
 def context_size(spec: ModelSpec) -> int:
-    fading = len(spec.features.half_lives)
-    return (fading + 3) * len(spec.sensors) + fading + SCALARS
+    return sum(map(len, context_columns(spec).values()))
 
 
 def baseline_and_drift(spec: ModelSpec, context: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -45,9 +67,10 @@ def baseline_and_drift(spec: ModelSpec, context: np.ndarray) -> tuple[np.ndarray
 
 
 def memory_fields(spec: ModelSpec) -> list[tuple[str, type, tuple[int, ...]]]:
+    measured = len(spec.settings) + len(spec.sensors)
     return [
-        ("window", np.float32, (spec.features.window - 1, len(spec.channels))),
-        ("sums", np.float32, (len(spec.features.half_lives) + 2, len(spec.sensors) + 2)),
+        ("window", np.float32, (spec.features.window - 1, measured)),
+        ("sums", np.float32, (len(spec.features.half_lives) + 2, measured + 3)),
         ("seen", np.int64, ()),
         ("first_used_cycle", np.int64, ()),
         ("last_used_cycle", np.int64, ()),
@@ -61,7 +84,7 @@ def extend(
     cycles: np.ndarray,
     channels: np.ndarray,
     filled_in: np.ndarray,
-    from_new: np.ndarray,
+    given: Circumstances,
 ) -> Features:
     """Add packed rows of normalised, screened channels to their lives."""
     slots = packing.slots
@@ -73,30 +96,32 @@ def extend(
     memory["seen"][slots] += packing.lengths
     span = cycles - memory["first_used_cycle"][slots][packing.life] + 1
     gaps = cycles - packing.shift(memory["last_used_cycle"], cycles)
-    means, weights = _means(spec, packing, memory["sums"], gaps, seen, channels, filled_in)
+    count = len(spec.sensors)
+    averaged = (channels[:, len(spec.settings) :], filled_in.mean(axis=1), span, given.conditions)
+    means, weights = _means(spec, packing, memory["sums"], gaps, seen, averaged)
 
-    sensors = means[:, :, :-1]
+    sensors, cap = means[:, :, :count], spec.rul_cap
     half_lives = np.array(spec.features.half_lives)
-    scalars = (
-        np.log(seen / spec.rul_cap),
-        np.log(span / spec.rul_cap),
-        np.minimum(span / spec.rul_cap, 5),  # far past any life that suits this cap
-        from_new,
-        means[:, -2, -1],  # the share of values filled in, over the longest half-life
-    )
-    context = np.concatenate(
-        (
-            sensors[:, 0],
-            (sensors[:, 1:] - sensors[:, :1]).reshape(len(cycles), -1),
-            filled_in,
-            weights[:, 1:-1] * (1 - 0.5 ** (1 / half_lives)),  # 1 where no cycle is missing
-            np.stack(scalars, axis=1),
-        ),
-        axis=1,
-        dtype=np.float32,
-    )
+    parts = [
+        sensors[:, 0],
+        (sensors[:, 1:] - sensors[:, :1]).reshape(len(cycles), -1),
+        filled_in,
+        weights[:, 1:-1] * (1 - 0.5 ** (1 / half_lives)),  # 1 where no cycle is missing
+        np.log(seen / cap),
+        np.log(span / cap),
+        np.minimum(span / cap, 5),  # far past any life that suits this cap
+        given.from_new,
+        means[:, -2, count],
+    ]
+    if spec.features.oldest_age is not None:
+        lags = (span[:, None] - means[:, 1:, count + 1]) / cap
+        parts += [lags, given.age / cap, given.age_known, means[:, -1, count + 2 : -1], given.attributes]
     tape, starts = _lay_tape(packing, memory["window"], channels)
-    return Features(tape, starts, context, seen, spec.features.window)
+    return Features(tape, starts, _side_by_side(parts), seen, spec.features.window)
+
+
+def _side_by_side(parts: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([part[:, None] if part.ndim == 1 else part for part in parts], 1, dtype=np.float32)
 
 
 def _means(
@@ -105,19 +130,15 @@ def _means(
     memory: np.ndarray,
     gaps: np.ndarray,
     seen: np.ndarray,
-    channels: np.ndarray,
-    filled_in: np.ndarray,
+    columns: Sequence[np.ndarray],
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The baseline, fading and running means of the sensors and the filled-in share, and their weights."""
+    """The baseline, fading and running means of the columns, and their weights."""
     half_lives = np.array((np.inf, *spec.features.half_lives, np.inf))
     keep = np.exp2(-gaps[:, None] / half_lives).astype(np.float32)[..., None]
-    row = np.ones((len(seen), memory.shape[2]), np.float32)
-    row[:, :-2] = channels[:, len(spec.settings) :]
-    row[:, -2] = filled_in.mean(axis=1)
-    add = np.repeat(row[:, None], len(half_lives), axis=1)
+    add = np.repeat(_side_by_side((*columns, np.ones(len(seen))))[:, None], len(half_lives), axis=1)
     add[seen > spec.features.baseline_cycles, 0] = 0
     _, sums = packing.scan(memory, keep, add)
-    return sums[:, :, :-1] / sums[:, :, -1:], sums[:, :, -1]
+    return sums / sums[:, :, -1:], sums[:, :, -1]
 
 
 def _lay_tape(packing: Packing, memory: np.ndarray, channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -51,20 +51,31 @@ class Estimates:
         return cls(flags=list(chain.from_iterable(part.flags for part in parts)), **arrays)
 
 
-def calibrated(spec: ModelSpec, outputs: np.ndarray, evidence: np.ndarray) -> np.ndarray:
-    """Rows of RUL, low and high as published: ordered, within the cap, and rounded."""
-    rul, low, high = outputs.astype(np.float64).T
+def bounds(spec: ModelSpec, outputs: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+    """The graph's RUL, low and high, with the margins that calibration found. They may lie past the cap."""
+    numbers = outputs[:, :3].T.astype(np.float64)
+    rul, low, high = numbers
     table = spec.intervals
     for kind in np.flatnonzero(np.bincount(evidence)):
         rows = evidence == kind
         low[rows] -= np.interp(rul[rows], table.knots, table.below[kind])
         high[rows] += np.interp(rul[rows], table.knots, table.above[kind])
-    low[low < 1] = 0  # cycles are whole, so this much already allows for the last one
+    return numbers
+
+
+def published(spec: ModelSpec, rul: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Rows of RUL, low and high: ordered, within the cap, and rounded."""
+    low = np.where(low < 1, 0, low)  # cycles are whole, so this much already allows for the last one
     ordered = np.stack((rul, np.minimum(low, rul), np.maximum(high, rul)), axis=1)
     return ordered.clip(0, spec.rul_cap).round(1)
 
 
-def health_of(spec: ModelSpec, rul: np.ndarray) -> np.ndarray:
-    health = (rul <= spec.degrading_below).astype(np.uint8) + (rul <= spec.critical_below)
-    health[np.isnan(rul)] = UNKNOWN
+def calibrated(spec: ModelSpec, outputs: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+    return published(spec, *bounds(spec, outputs, evidence))
+
+
+def health_of(spec: ModelSpec, figure: np.ndarray) -> np.ndarray:
+    """From the figure that `spec.health_on` names."""
+    health = (figure <= spec.degrading_below).astype(np.uint8) + (figure <= spec.critical_below)
+    health[np.isnan(figure)] = UNKNOWN
     return health

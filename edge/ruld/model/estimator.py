@@ -5,13 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from ruld.model.context import baseline_and_drift
-from ruld.model.estimates import NEAR_CAP, Estimates, calibrated, health_of
+from ruld.model.estimates import NEAR_CAP, Estimates, bounds, health_of, published
 from ruld.model.features import FeatureStep, Prepared
 from ruld.model.flags import FlagNames
+from ruld.model.risk import risk_within
 from ruld.model.spec import ModelSpec
 
 Infer = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 
+RISK_DIGITS = 4
 CHUNK_ROWS = 2048  # bounds memory, and keeps a chunk's arrays in the processor's cache
 
 
@@ -21,7 +23,7 @@ class Estimator(FeatureStep):
     def __init__(self, spec: ModelSpec, infer: Infer, horizons: Sequence[int] = ()) -> None:
         """With no `horizons`, the bundle's are used."""
         super().__init__(spec)
-        self.horizons = tuple(sorted(set(horizons)))
+        self.horizons = tuple(sorted(set(horizons or (spec.risk.horizons if spec.risk else ()))))
         self._infer = infer
         self._flag_names = FlagNames(spec.channels)
 
@@ -51,13 +53,15 @@ class Estimator(FeatureStep):
     def _estimate(self, prepared: Prepared, rows: np.ndarray) -> Estimates:
         spec = self.spec
         numbers = np.full((len(rows), 3), np.nan)
+        risk = np.full((len(rows), len(self.horizons)), np.nan)
         drift = np.zeros((len(rows), len(spec.sensors)), np.float32)
         young_distance = np.full(len(rows), np.nan)
         known = prepared.place[rows] >= 0
         if prepared.features is not None and known.any():
             usable = rows[known]
             inputs = prepared.features.inputs(prepared.place[usable])
-            numbers[known] = calibrated(spec, self._infer(inputs), prepared.evidence[usable])
+            if spec.gives_rul:
+                numbers[known], risk[known] = self._forecast(inputs, prepared.evidence[usable])
             baseline, moved = baseline_and_drift(spec, inputs["context"])
             from_fleet = baseline - spec.screen.young_means
             # An engine that was first seen worn has moved from where new ones are.
@@ -70,12 +74,24 @@ class Estimator(FeatureStep):
             low=low,
             high=high,
             capped=rul >= NEAR_CAP * spec.rul_cap,
-            health=health_of(spec, rul),
+            health=health_of(spec, rul if spec.health_on == "rul" else low),
             regime=prepared.regime[rows],
             flags=self._flag_names(prepared.flag_codes[rows]),
             drift=drift,
             young_distance=young_distance,
-            risk=np.full((len(rows), len(self.horizons)), np.nan),
+            risk=risk,
             days=np.full((len(rows), 3), np.nan),
             anomaly=np.full(len(rows), np.nan),
         )
+
+    def _forecast(
+        self, inputs: Mapping[str, np.ndarray], evidence: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | float]:
+        """Rows of RUL and its bounds, and of risk."""
+        spec, outputs = self.spec, self._infer(inputs)
+        rul, low, high = bounds(spec, outputs, evidence)
+        numbers = published(spec, rul, low, high)
+        if spec.risk is None or outputs.shape[1] == numbers.shape[1]:
+            return numbers, np.nan
+        risk = risk_within(spec.risk.knots, outputs, low, high, np.array(self.horizons))
+        return numbers, risk.round(RISK_DIGITS)

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ruld.domain.lives import LATEST_START, Origin
+from ruld.model import attributes, screening
 from ruld.model import context as history
-from ruld.model import screening
 from ruld.model.estimates import Evidence
 from ruld.model.flags import LIFE_FLAGS
 from ruld.model.packing import Packing
-from ruld.model.regimes import NO_REGIME, Normalised, align, normalise
+from ruld.model.regimes import NO_REGIME, Normalised, align, conditions, normalise
 from ruld.model.replacement import Releveller
 from ruld.model.screening import Fault
 from ruld.model.spec import ModelSpec
@@ -38,11 +38,18 @@ class Prepared:
     own_baseline: np.ndarray  # the life was seen new for long enough to be its own yardstick
 
 
+def counter_is_age(latest_join: int, first_cycle: np.ndarray, renewed: np.ndarray) -> np.ndarray:
+    """Where it is not, age counts from the life's first reading. A counter may run on after an overhaul."""
+    return (first_cycle <= LATEST_START) | (~renewed & (first_cycle <= latest_join))
+
+
 class FeatureStep:
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
         own = [("last_cycle", np.int64), ("begun", bool), ("from_new", bool), ("restarted", bool)]
+        own += [("birth", np.int64), ("age_known", bool)]
         fields = [*screening.memory_fields(len(spec.sensors)), *history.memory_fields(spec), *own]
+        fields += attributes.memory_fields(spec)
         self._memory = np.zeros(0, np.dtype(fields, align=True))
         self._blank = np.zeros((), self._memory.dtype)
         self._free: list[int] = []
@@ -83,9 +90,12 @@ class FeatureStep:
         packing = Packing(slots)
         slots, cycles = slots[packing.rows], cycles[packing.rows]
         values = values[packing.rows].clip(-LARGEST_VALUE, LARGEST_VALUE)
+        values, facts = np.split(values, [settings + len(spec.sensors)], axis=1)
+        facts = attributes.held(packing, memory, facts)
         raw = values[:, settings:]
         gaps = self._count_cycles(packing, cycles)
-        from_new = memory["from_new"][slots]
+        from_new, age_known = memory["from_new"][slots], memory["age_known"][slots]
+        age = cycles - memory["birth"][slots]
 
         rows = normalise(spec.regimes, values)
         settling = self._relevel(slots, cycles, raw, rows)
@@ -108,8 +118,15 @@ class FeatureStep:
             aligned = align(spec.regimes.alignments, rows.regime, screened.sensors)
             channels = np.hstack((rows.settings, aligned))[used]
             filled_in = faults[used] != Fault.NONE
+            circumstances = history.Circumstances(
+                from_new[used],
+                age[used],
+                age_known[used],
+                conditions(spec.regimes, rows)[used],
+                attributes.encoded(spec.features.attributes, facts[used]),
+            )
             features = history.extend(
-                spec, used_packing, memory, cycles[used], channels, filled_in, from_new[used]
+                spec, used_packing, memory, cycles[used], channels, filled_in, circumstances
             )
             place[used], seen[used] = np.arange(len(used)), features.seen
 
@@ -121,9 +138,10 @@ class FeatureStep:
             "counter_restart": memory["restarted"][slots] & (warming_up | ~screened.usable),
             "unknown_regime": unclassified,
             "out_of_distribution": screened.strange,
+            "older_than_training": age > (spec.features.oldest_age or np.inf),
         }
         life_flags = np.stack([raised[flag] for flag in LIFE_FLAGS], axis=1)
-        codes = np.hstack((life_flags, np.isnan(values[:, :settings]), faults))
+        codes = np.hstack((life_flags, np.isnan(values[:, :settings]), faults, np.isnan(facts)))
         evidence = np.where(codes.any(axis=1), Evidence.DAMAGED, Evidence.SOUND)
         evidence[seen < SHORT_HISTORY * spec.features.window] = Evidence.SHORT
         young = from_new & (seen > LATEST_START) & (seen <= spec.features.window)
@@ -136,11 +154,15 @@ class FeatureStep:
     def _count_cycles(self, packing: Packing, cycles: np.ndarray) -> np.ndarray:
         """Cycles since each row's predecessor. A life's first row also settles whether it is new."""
         memory = self._memory
-        first = np.flatnonzero(~memory["begun"][packing.slots])
-        slots = packing.slots[first]
-        memory["begun"][slots] = True
-        memory["from_new"][slots] |= cycles[first] <= LATEST_START
-        memory["last_cycle"][slots] = cycles[first] - 1
+        if len(first := np.flatnonzero(~memory["begun"][packing.slots])):
+            slots, start = packing.slots[first], cycles[first]
+            renewed = memory["from_new"][slots]
+            counts_age = counter_is_age(self.spec.features.latest_join, start, renewed)
+            memory["begun"][slots] = True
+            memory["from_new"][slots] |= start <= LATEST_START
+            memory["age_known"][slots] = counts_age | renewed
+            memory["birth"][slots] = np.where(counts_age, 0, start - 1)
+            memory["last_cycle"][slots] = start - 1
         return cycles - packing.shift(memory["last_cycle"], cycles)
 
     def _relevel(

@@ -55,6 +55,13 @@ def normalise(tables: RegimeTables, values: np.ndarray) -> Normalised:
     )
 
 
+def conditions(tables: RegimeTables, rows: Normalised) -> np.ndarray:
+    """Each row's settings, on one scale for all regimes."""
+    spread = np.hypot(tables.centroids.std(axis=0), tables.setting_deviations)
+    centres = (tables.centroids - tables.centroids.mean(axis=0)) / spread
+    return centres[rows.regime] + rows.settings * (tables.setting_deviations / spread)
+
+
 def align(alignments: np.ndarray, regime: np.ndarray, sensors: np.ndarray) -> np.ndarray:
     """Multiply each complete row by its regime's matrix.
 

@@ -4,6 +4,8 @@ Shapes use R for regimes, K for settings and S for sensors. A "deviation" is one
 deviation of a sensor within its regime: the unit of every normalised value.
 """
 
+from typing import Literal
+
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import force_setattr
@@ -47,10 +49,26 @@ class TypicalLife(Struct, frozen=True, eq=False):
     noise: np.ndarray  # (S,)
 
 
+class AttributeCoding(Struct, frozen=True):
+    """How one attribute enters the life context: a column for each text, or one for a number."""
+
+    texts: tuple[float, ...] = ()  # their codes
+    centre: float = 0
+    scale: float = 1
+
+
 class FeatureSpec(Struct, frozen=True):
     window: int
     baseline_cycles: int
     half_lives: tuple[float, ...]
+    attributes: tuple[AttributeCoding, ...] = ()
+    latest_join: int = 0  # a life that is first seen at a later cycle than this has an unknown age
+    oldest_age: int | None = None  # that any life reached in training. Format 1 knows nothing of age.
+
+
+class RiskTable(Struct, frozen=True, eq=False):
+    horizons: tuple[int, ...]  # published unless others are asked for
+    knots: np.ndarray  # (N,) cycles ahead, from 0, at which the graph gives the chance of having failed
 
 
 class IntervalTable(Struct, frozen=True, eq=False):
@@ -77,7 +95,11 @@ class ModelSpec(Struct, frozen=True, eq=False):
     censored_ages: tuple[int, ...] = ()
     engine_column: str | None = None
     cycle_column: str | None = None
+    attributes: tuple[str, ...] = ()
+    risk: RiskTable | None = None  # None where the graph gives no distribution
+    gives_rul: bool = True  # not when trained without failures; the cap is then only a time scale
+    health_on: Literal["rul", "rul_low"] = "rul"  # what the two health bounds apply to
 
     @property
     def channels(self) -> tuple[str, ...]:
-        return self.settings + self.sensors
+        return self.settings + self.sensors + self.attributes

@@ -51,7 +51,7 @@ class Network(nn.Module):
         """Given a sample of the life context, the network uses it."""
         super().__init__()
         blocks: list[nn.Module] = []
-        for at, (before, after) in enumerate(pairwise((len(spec.channels), *preset.convolutions))):
+        for at, (before, after) in enumerate(pairwise((len(spec.settings + spec.sensors), *preset.convolutions))):
             stride = preset.stride if at == 0 else 1
             # With a stride of 3, the kernels tile the window exactly; padding would drop the last cycle.
             convolution = nn.Conv1d(before, after, 3, stride, padding=int(stride == 1), bias=False)
