@@ -1,0 +1,182 @@
+"""What an estimate does to an engine's level. The daemon, training and `evaluate` all use this rule.
+
+- Any estimate can raise the level. Only one that no flag puts in doubt can lower it.
+- A high anomaly is at least a warning, since the model knows only the faults that it was trained on.
+"""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+from pydantic import BaseModel, ConfigDict, Field
+
+from ruld.domain.estimates import Estimate
+from ruld.domain.levels import FIGURES, LEVELS, ON_ANOMALY, AlertPolicy, Level, level_at
+from ruld.errors import UserError
+from ruld.model.estimates import HEALTH, Estimates
+
+HARMLESS = frozenset({"joined_late"})  # it lasts a whole life; `warming_up` marks the doubt that it causes
+WIDE = 1.5  # times the warning bound: an interval that reaches past this fits a sound engine too
+HYSTERESIS = 0.3  # of the warning bound, where the bundle has none for the figure
+
+
+class AlertSettings(BaseModel):
+    """The `[alerts]` table. What is not set comes from the bundle, whose bounds fit its equipment."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    on: str | None = Field(default=None, pattern=FIGURES)
+    warning: float | None = Field(default=None, ge=0)
+    critical: float | None = Field(default=None, ge=0)
+    hysteresis: float | None = Field(default=None, ge=0)
+    anomaly_warning: float | None = Field(default=None, ge=0)
+    stale_after_seconds: float = Field(default=24 * 3600, gt=0)
+    sensor_failed_after: int = Field(default=5, ge=1)
+
+    def policy(self, of_bundle: AlertPolicy, horizons: Collection[int] | None = None) -> AlertPolicy:
+        """`horizons` are those for which estimates will carry a risk."""
+        chosen = self.model_dump(include=set(AlertPolicy.__struct_fields__), exclude_none=True)
+        policy = replace(of_bundle, **chosen)
+        if policy.unit != of_bundle.unit:
+            if policy.unit == "anomaly":
+                policy = replace(ON_ANOMALY, **chosen)
+            elif self.warning is None or self.critical is None:
+                raise UserError(
+                    f"alerts.on is {policy.on}, and this bundle's bounds are on {of_bundle.on}: "
+                    "set alerts.warning and alerts.critical too"
+                )
+            elif self.hysteresis is None:
+                policy = replace(policy, hysteresis=HYSTERESIS * self.warning)
+        if policy.on != of_bundle.on:
+            policy = replace(policy, otherwise=of_bundle)
+        if self.on is None and of_bundle.rising and (self.warning, self.critical) != (None, None):
+            raise UserError(
+                f"this bundle alerts on {of_bundle.on}, so bounds in cycles would be misread: "
+                "say with alerts.on which figure alerts.warning and alerts.critical are for"
+            )
+        _check(policy, horizons if self.on and of_bundle.on != "anomaly" else None)
+        return policy
+
+
+def _check(policy: AlertPolicy, horizons: Collection[int] | None) -> None:
+    if policy.warning > policy.critical if policy.rising else policy.critical > policy.warning:
+        side, fix = ("below", "higher") if policy.rising else ("above", "lower")
+        raise UserError(
+            f"alerts.critical ({policy.critical:g}) is {side} alerts.warning ({policy.warning:g}): "
+            f"set both, with critical the {fix}"
+        )
+    if policy.rising and policy.hysteresis >= policy.warning:
+        raise UserError(
+            f"alerts.hysteresis ({policy.hysteresis:g}) must be below alerts.warning "
+            f"({policy.warning:g}), or no alert on {policy.on} could ever clear"
+        )
+    if policy.unit == "risk" and policy.critical > 1:
+        raise UserError(f"alerts.critical ({policy.critical:g}) is no risk: write 20% as 0.2")
+    if policy.horizon and horizons is not None and policy.horizon not in horizons:
+        raise UserError(f"alerts.on is {policy.on}, so `horizons` must include {policy.horizon}")
+
+
+def level_after(policy: AlertPolicy, level: Level, estimate: Estimate) -> Level | None:
+    """The level after this estimate, or None where it says nothing."""
+    if estimate.health == "unknown":
+        return None
+    judge, value = _figure(policy, estimate)
+    flags = estimate.flags
+    may_fall = not flags or HARMLESS.issuperset(flags)
+    if value is None or (not may_fall and "warming_up" in flags and _too_soon(judge, estimate)):
+        after = level
+    else:
+        after = level_at(judge, level, value, may_fall)
+    if after == "ok" and estimate.anomaly and policy.anomaly_warning:
+        share = 1 if level == "ok" else 1 - ON_ANOMALY.hysteresis
+        if estimate.anomaly >= share * policy.anomaly_warning:
+            return "warning"
+    return after
+
+
+def why(policy: AlertPolicy, level: Level, estimate: Estimate) -> str:
+    """The opening words of an alert's reason."""
+    if estimate.health == "unknown":
+        return f"no estimate ({', '.join(estimate.flags)})"
+    judge, value = _figure(policy, estimate)
+    facts = []
+    if estimate.rul is not None:
+        left = f"{'at least' if estimate.capped else 'about'} {estimate.rul:.0f} cycles left"
+        facts.append(f"{left} ({estimate.rul_low:.0f} to {estimate.rul_high:.0f})")
+    if judge.unit == "days":
+        facts.append(
+            f"{estimate.days_left:g} days ({estimate.days_left_low:g} to {estimate.days_left_high:g})"
+        )
+    elif judge.unit == "risk" and value is not None:
+        facts.append(f"{100 * value:.3g}% risk of failure within {judge.horizon} cycles")
+    unusual = level != "ok" and 0 < policy.anomaly_warning <= (estimate.anomaly or 0)
+    if estimate.anomaly is not None and (unusual or judge.unit == "anomaly"):
+        facts.append(f"anomaly {estimate.anomaly:g}")
+    reason = ", ".join(facts)
+    if level == "ok":
+        return reason
+    if value is not None and level_at(judge, "ok", value, may_fall=True) == level:
+        bound = judge.critical if level == "critical" else judge.warning
+        return f"{reason}: {judge.on} is {bound:g} or {'more' if judge.rising else 'less'}"
+    if unusual and level == "warning":
+        return f"{reason}: the sensors have left this engine's healthy state"
+    return f"{reason}: {level} stands until an estimate with no flags is clear of it"
+
+
+def levels_along(
+    policy: AlertPolicy, estimates: Estimates, horizons: Sequence[int], lives: np.ndarray
+) -> np.ndarray:
+    """The level after each row, as an index into LEVELS. `lives` labels the rows, which lie life by life."""
+    numbers = np.column_stack(
+        (estimates.rul, estimates.low, estimates.high, estimates.days, estimates.anomaly)
+    )
+    risks = {str(horizon): estimates.risk[:, at].tolist() for at, horizon in enumerate(horizons)}
+    judged = {str(each.horizon) for each in (policy, policy.otherwise) if each} & risks.keys()
+    rows = zip(
+        np.where(np.isnan(numbers), np.array(None), numbers).tolist(),
+        estimates.capped.tolist(),
+        estimates.health.tolist(),
+        estimates.flags,
+        (lives != np.roll(lives, 1)).tolist(),
+        strict=True,
+    )
+    levels = np.empty(len(estimates), np.int8)
+    level: Level = "ok"
+    for row, ((rul, low, high, *rest), capped, health, flags, first) in enumerate(rows):
+        risk = {horizon: risks[horizon][row] for horizon in judged} if judged else None
+        estimate = Estimate(
+            "", 0, 0, rul, low, high, capped, HEALTH[health], None, flags, "", "", risk, *rest
+        )
+        level = "ok" if first else level
+        level = level_after(policy, level, estimate) or level
+        levels[row] = LEVELS.index(level)
+    return levels
+
+
+def _figure(policy: AlertPolicy, estimate: Estimate) -> tuple[AlertPolicy, float | None]:
+    """The first policy whose figure the estimate has, and that figure."""
+    on = policy.on
+    value: float | None
+    if on.startswith("risk"):
+        value = estimate.risk.get(on[len("risk_") :]) if estimate.risk else None
+    elif estimate.capped and on.startswith("days"):
+        value = None  # "at least 5 days" is no cause for an alert at 14
+    else:
+        value = getattr(estimate, on)
+    if value is None and policy.otherwise:
+        return _figure(policy.otherwise, estimate)
+    return policy, value
+
+
+def _too_soon(policy: AlertPolicy, estimate: Estimate) -> bool:
+    """The first intervals are wide, in case the counter hides an engine's age. That alone is no alarm."""
+    if policy.rising:
+        return False
+    in_days = policy.unit == "days"
+    left, high = (
+        (estimate.days_left, estimate.days_left_high) if in_days else (estimate.rul, estimate.rul_high)
+    )
+    if left is None or high is None:
+        return False
+    may_be_new = "joined_late" not in estimate.flags and high > WIDE * policy.warning
+    return left > (policy.critical if may_be_new else policy.warning)
