@@ -7,7 +7,15 @@ import socket
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    IPvAnyNetwork,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ruld.config_sources import ENV_PREFIX, load_layers
@@ -50,6 +58,9 @@ class Settings(BaseSettings):
     broker: str = "mqtt://localhost:1883"
     protocol: Literal["auto", "5", "3.1.1"] = "auto"
     keepalive_seconds: int = Field(default=30, ge=1, le=65535)
+    max_publish_rate: float | None = Field(default=None, ge=0.1, le=10**6)  # messages a second
+    max_in_flight: int | None = Field(default=None, ge=1, le=65535)
+    max_packet_bytes: int | None = Field(default=None, ge=128, le=2**28)
     client_id: str | None = Field(default=None, pattern=r"^[!-~]{1,128}$")
     username: str | None = Field(default=None, min_length=1, max_length=4096)
     password_file: UserPath | None = None
@@ -62,6 +73,10 @@ class Settings(BaseSettings):
     metrics_host: str = "127.0.0.1"
     metrics_port: int = Field(default=9478, ge=0, le=65535)
     metrics_max_engines: int = Field(default=20_000, ge=0)
+    page_clients: tuple[IPvAnyNetwork, ...] | None = (
+        None  # None: this machine, while metrics_host is loopback
+    )
+    page_hosts: tuple[str, ...] = ()
     tls: TlsSettings = TlsSettings()
     topics: TopicSettings = TopicSettings()
     limits: Limits = Limits()
