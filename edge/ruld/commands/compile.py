@@ -27,7 +27,7 @@ def command(if_possible: bool, **options: Any) -> None:
     from ruld.model.backends.choice import compile_where_possible
     from ruld.model.backends.cpu import CpuBackend
     from ruld.model.backends.cuda import NoGpuError
-    from ruld.model.backends.speed import windows_per_second
+    from ruld.model.backends.speed import power_mode, windows_per_second
     from ruld.model.backends.trt_engine import find_platform, open_engine
     from ruld.model.bundle import load_bundle
 
@@ -46,9 +46,14 @@ def command(if_possible: bool, **options: Any) -> None:
 
     cpu = CpuBackend(bundle)
     with closing(open_engine(platform, bundle, cache_dir, must_cache=True)) as gpu:
-        speeds = [[windows_per_second(each, bundle, size) for each in (gpu, cpu)] for size in TIMED_BATCHES]
+        click.echo("Warming up and timing, for up to a minute", err=True)
+        by_backend = [
+            [windows_per_second(each, bundle, size) for size in TIMED_BATCHES] for each in (gpu, cpu)
+        ]
+    speeds = list(zip(*by_backend, strict=True))
     click.echo(f"{bundle.name} is verified with {platform}")
-    click.echo(f"Engine: {platform.engine_path(bundle, cache_dir)}\n")
+    click.echo(f"Engine: {platform.engine_path(bundle, cache_dir)}")
+    click.echo(f"Power mode: {power_mode() or 'unknown, since nvpmodel does not say'}\n")
     click.echo(f"{'windows/s':<10}{'TensorRT':>12}{'CPU, 1 core':>14}{'ratio':>8}")
     for size, (on_gpu, on_cpu) in zip(TIMED_BATCHES, speeds, strict=True):
         click.echo(f"{f'batch {size}':<10}{on_gpu:>12,.0f}{on_cpu:>14,.0f}{on_gpu / on_cpu:>8.2f}")

@@ -106,13 +106,31 @@ def test_an_unwritable_cache_stops_compile_but_not_the_daemon(gpu, bundle, tmp_p
 
 
 def test_compile_prints_both_speeds_and_the_daemon_finds_its_engine(gpu, bundle, tmp_path, monkeypatch):
-    monkeypatch.setattr(speed, "MEASURE_SECONDS", 0)
+    monkeypatch.setattr(speed, "ROUND_SECONDS", 0)
+    (tmp_path / "nvpmodel").write_text("#!/bin/sh\nprintf 'NV Power Mode: 15W\\n2\\n'")
+    (tmp_path / "nvpmodel").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
     result = CliRunner().invoke(command, ["--state-dir", tmp_path], catch_exceptions=False)
     assert f"{bundle.name} is verified with TensorRT 10.3.0 on Orin" in result.stdout
+    assert "Power mode: 15W\n" in result.stdout
     rows = [line.replace(",", "").split() for line in result.stdout.splitlines() if line.startswith("batch")]
     assert [row[1] for row in rows] == ["1", "16", "256"]
     assert all(float(row[2]) > 0 and float(row[3]) > 0 for row in rows)
     assert builds_needed(gpu, bundle, tmp_path / "engines") == 0
+
+
+@pytest.mark.parametrize("clock", ["steps up after 1.5 s", "rises for 5 s"])
+def test_a_gpu_whose_clock_rises_under_load_is_timed_at_its_full_speed(clock, bundle, monkeypatch):
+    class Ramping:
+        now = 0.0
+
+        def infer(self, _):
+            slowness = 4 if self.now < 1.5 else 1
+            self.now += 0.001 * (slowness if "steps" in clock else max(1, 4 - 0.6 * self.now))
+
+    backend = Ramping()
+    monkeypatch.setattr(speed, "perf_counter", lambda: backend.now)
+    assert speed.windows_per_second(backend, bundle, 16) == pytest.approx(16_000)
 
 
 def test_without_tensorrt_compile_says_so_and_training_is_silent(monkeypatch, bundle, tmp_path, caplog):

@@ -257,7 +257,9 @@ class IExecutionContext(Owner):
 
     @api(())
     def get_tensor_shape(self, name):
-        return self.gpu.names.Dims([self.shapes["window"][0], 3])
+        rows, *_ = next(iter(self.shapes.values()))
+        feed = tuple((n, (1, *row), bytes(4 * np.prod(row))) for n, (_, *row) in self.built.inputs.items())
+        return self.gpu.names.Dims([rows, answer(self.built.onnx, feed).shape[1]])
 
     @api(False)
     def execute_async_v3(self, stream):

@@ -9,6 +9,7 @@ from ruld.errors import UserError
 from ruld.model.bundle import Bundle
 
 TOLERANCE = 0.04  # cycles, so that two back ends agree within 0.1 after rounding
+USUAL_CAP = 125  # cycles; float32's error grows with a larger one
 VERIFIED_BATCHES = (1, 2, 7, 64, 300)
 
 
@@ -21,20 +22,22 @@ class Backend(Protocol):
     def name(self) -> str: ...
 
     def infer(self, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
-        """A new array of RUL, low and high for each row. Inputs that the graph lacks are ignored."""
+        """A new array, with the graph's output for each row. Inputs that the graph lacks are ignored."""
 
     def close(self) -> None: ...
 
 
 def verify(backend: Backend, bundle: Bundle) -> None:
     """Raise unless `backend` reproduces the bundle's test vectors at several batch sizes."""
-    vectors = bundle.vectors
+    vectors, cap = bundle.vectors, bundle.spec.rul_cap
     for size in VERIFIED_BATCHES:
         rows = (np.arange(size) + size) % len(vectors.expected)  # shifted, so a stale buffer fails
         answer = backend.infer({name: values[rows] for name, values in vectors.inputs.items()})
         expected = vectors.expected[rows]
-        error = np.abs(answer - expected).max() if answer.shape == expected.shape else np.inf
-        if not error <= TOLERANCE:
+        error = np.inf
+        if answer.shape == expected.shape:  # past the cap, a tiny change in the network moves a quantile far
+            error = np.abs(np.minimum(answer, cap) - np.minimum(expected, cap)).max()
+        if not error <= TOLERANCE * max(1, cap / USUAL_CAP):
             raise BackendError(
                 f"the {backend.name} back end does not reproduce the test vectors of {bundle.name}: "
                 f"off by {error:.3g} cycles at batch size {size}"

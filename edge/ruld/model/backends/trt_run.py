@@ -19,7 +19,6 @@ from ruld.model.backends.trt_build import MAX_BATCH
 from ruld.model.backends.trt_library import TensorRT
 
 OUTPUT = "rul"
-OUTPUT_WIDTH = 3
 
 
 class TensorRTBackend:
@@ -47,7 +46,8 @@ class TensorRTBackend:
         try:
             with self._tensorrt.step("run the engine"):
                 self._gpu.activate()
-                answers = np.empty((len(inputs[next(iter(self._inputs))]), OUTPUT_WIDTH), np.float32)
+                rows = len(inputs[next(iter(self._inputs))])
+                answers = np.empty((rows, *self._output.host.shape[1:]), np.float32)
                 for start in range(0, len(answers), MAX_BATCH):
                     piece = slice(start, start + MAX_BATCH)
                     self._run({name: inputs[name][piece] for name in self._inputs}, answers[piece])
@@ -77,7 +77,8 @@ class TensorRTBackend:
             if self._engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT:
                 _, *row = self._engine.get_tensor_shape(name)
                 self._inputs[name] = self._bind(name, row)
-        self._output = self._bind(OUTPUT, [OUTPUT_WIDTH])
+        _, *row = self._resize(MAX_BATCH)  # the engine alone may not know the output's width
+        self._output = self._bind(OUTPUT, row)
 
     def _bind(self, name: str, row: list[int]) -> Buffer:
         if self._engine.get_tensor_dtype(name) != self._tensorrt.api.DataType.FLOAT:
@@ -88,18 +89,18 @@ class TensorRTBackend:
         )
         return buffer
 
-    def _resize(self, rows: int) -> None:
+    def _resize(self, rows: int) -> tuple[int, ...]:
+        """Gives the shape of the output."""
         for name, buffer in self._inputs.items():
             shape = self._tensorrt.api.Dims([rows, *buffer.host.shape[1:]])
             self._tensorrt.require(self._context.set_input_shape(name, shape), "set_input_shape")
-        if (written := tuple(self._context.get_tensor_shape(OUTPUT))) != (rows, OUTPUT_WIDTH):
-            raise ValueError(f"{rows} rows would give an output of shape {written}")
         self._rows = rows
+        return tuple(self._context.get_tensor_shape(OUTPUT))
 
     def _run(self, inputs: Mapping[str, NDArray[np.float32]], answers: NDArray[np.float32]) -> None:
         rows = len(answers)
-        if rows != self._rows:
-            self._resize(rows)
+        if rows != self._rows and (written := self._resize(rows)) != answers.shape:
+            raise ValueError(f"{rows} rows would give an output of shape {written}")
         for name, buffer in self._inputs.items():
             if inputs[name].shape != buffer.host[:rows].shape:  # numpy would broadcast some of these
                 raise ValueError(f"input {name} has shape {inputs[name].shape}")
