@@ -5,7 +5,7 @@ scrape's thread, from values that the loop replaces and never changes in place.
 """
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -35,6 +35,9 @@ class DaemonView:
     reload_failed: bool = False
     reason: str | None = None  # what is wrong, in the status topic's words
     spec: ModelSpec | None = None
+    set_aside: int = 0
+    warnings: Sequence[str] = ()
+    heard_nothing_since: str | None = None
 
 
 class Metrics:
@@ -96,6 +99,7 @@ class Metrics:
                 "1 when the CPU stands in for TensorRT.",
                 daemon.fallback_reason is not None,
             ),
+            ("set_aside_messages", "Messages kept because the broker will not take them.", daemon.set_aside),
             ("reload_failed", "1 when the last reload was refused.", daemon.reload_failed),
         ):
             yield GaugeMetricFamily(f"ruld_{name}", description, int(value))
