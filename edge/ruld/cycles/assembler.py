@@ -1,0 +1,187 @@
+"""The assembler. However samples are divided into lots, the cycles are the same, to rounding."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ruld.cycles.cutting import cut, merged
+from ruld.cycles.measures import Measure, measures_of
+from ruld.cycles.progress import NEVER, Progress
+from ruld.cycles.samples import LARGEST_VALUE, MICROSECONDS, Samples, text_value
+from ruld.cycles.summaries import FIELDS, summarise
+from ruld.cycles.timeline import Course, Timeline
+from ruld.domain.channels import canonical, fold
+from ruld.domain.cycle_rule import Condition, CycleRule
+from ruld.domain.readings import LARGEST_CYCLE
+
+COUNTER_NAMES = ("cycle", "cycles", "timecycles", "timeincycles")
+MISSED_REPORTS = 2  # a tag is bad after this many of its reporting intervals; one would allow no jitter
+LONGEST_LINE = 2.0**61  # microseconds, of all the engines of one lot together
+_COMPARISONS = {
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+    None: np.not_equal,
+}
+
+
+class Cycles(NamedTuple):
+    """By engine, then time."""
+
+    engine: np.ndarray
+    number: np.ndarray
+    time: np.ndarray  # of the cycle's last sample, in microseconds
+    values: np.ndarray  # (cycles, channels), NaN where the tag was never good
+    held: np.ndarray  # (cycles, channels), True where the value is from before the cycle
+
+
+class Assembler:
+    """Makes cycles for any number of engines that have these tags."""
+
+    def __init__(self, rule: CycleRule, tags: Sequence[str], measures: Sequence[Measure] = ()) -> None:
+        self.rule, self.tags = rule, tuple(tags)
+        feeds = [(place, each) for place, tag in enumerate(tags) for each in measures_of(tag, measures)]
+        self._condition = condition = Condition.parse(rule.running) if rule.running else None
+        self._counter = self._find(feeds, rule.counter, *COUNTER_NAMES)
+        self._running = self._find(feeds, condition.tag) if condition else None
+        is_switch = condition is not None and condition.operator in (None, "==", "!=")
+        self._feeds = [
+            feed for feed in feeds if feed != self._counter and not (is_switch and feed == self._running)
+        ]
+        self._lifetimes = {
+            place: round(MISSED_REPORTS * each.reports_seconds * MICROSECONDS)
+            for place, each in feeds
+            if each.reports_seconds
+        }
+        self.channels = tuple(each.channel for _, each in self._feeds)
+        self.lacks = [condition.tag] if condition and not self._running else []
+        self.lacks += [rule.counter] if rule.follows_counter and not self._counter else []
+
+    def whole(self, samples: Samples) -> Cycles:
+        """The cycles in a file. The last one under a counter is among them; an unfinished run is not."""
+        engines = int(samples.engine.max(initial=-1)) + 1
+        return self._advance(Progress.new(engines, len(self.tags)), samples, is_all=True)[0]
+
+    def advance(self, before: Progress, samples: Samples) -> tuple[Cycles, Progress]:
+        """The cycles that these samples end. None may be older than its engine's `until`."""
+        return self._advance(before, samples, is_all=False)
+
+    def _find(self, feeds: list[tuple[int, Measure]], *names: str) -> tuple[int, Measure] | None:
+        """A channel, or else a tag in its own unit."""
+        for name in names:
+            for place, each in feeds:
+                if canonical(each.channel) == canonical(name):
+                    return place, each
+            for place, tag in enumerate(self.tags):
+                if fold(tag) == fold(name):
+                    return place, Measure(tag, tag)
+        return None
+
+    def _advance(self, before: Progress, samples: Samples, is_all: bool) -> tuple[Cycles, Progress]:
+        position, tags = before.position.copy(), before.tags.copy()
+        if not len(samples.time):
+            none, empty = np.zeros(0, np.int64), np.zeros((0, len(self.channels)))
+            return Cycles(none, none, none, empty, empty.astype(bool)), before
+        begin, until = _extent(position["until"], samples)
+        end = until + _last_interval(samples, begin, until) if is_all else until
+        if (end - begin).sum(dtype=float) > LONGEST_LINE and len(position) > 1:
+            return self._in_halves(before, samples, is_all)
+        if self.rule.every_seconds and not self.rule.running:  # periods then keep to the clock on the wall
+            phase = begin % round(self.rule.every_seconds * MICROSECONDS)
+            position["clock"] = np.where(position["key"] < 0, phase, position["clock"])
+
+        line = Timeline(begin, end)
+        courses = self._courses(line, tags, samples)
+        instants = _instants(line, courses)
+        for place, course in enumerate(courses):
+            newest = course.index(line.ends)
+            tags["time"][:, place], tags["value"][:, place] = course.time[newest], course.value[newest]
+            if place in self._lifetimes:
+                courses[place] = line.expiring(course, self._lifetimes[place])
+        spans, windows, position = cut(self.rule, line, position, instants, *self._controls(courses))
+        position["until"] = until
+        position[until == NEVER] = before.position[until == NEVER]
+
+        ended = spans.is_cycle.copy()
+        ended[spans.last] &= is_all and self.rule.follows_counter
+        rows = np.flatnonzero(ended)
+        values = np.empty((len(self.channels), len(rows)))
+        held, began = np.empty(values.shape, bool), spans.began[rows]
+        for place, course in enumerate(courses):
+            summary = summarise(course, windows, spans, tags["summary"][:, place])
+            for name in FIELDS:
+                tags["summary"][name][:, place] = summary[name][spans.last]
+            for column, (source, measure) in enumerate(self._feeds):
+                if source == place:
+                    values[column] = measure.of(summary)[rows]
+                    held[column] = (summary["sampled"][rows] < began) & ~np.isnan(values[column])
+        cycles = Cycles(spans.engine[rows], spans.number[rows], spans.sampled[rows], values.T, held.T)
+        return cycles, Progress(position, tags)
+
+    def _in_halves(self, before: Progress, samples: Samples, is_all: bool) -> tuple[Cycles, Progress]:
+        half, cycles, after = len(before.position) // 2, [], []
+        for start, stop in ((0, half), (half, len(before.position))):
+            some = samples.take((start <= samples.engine) & (samples.engine < stop))
+            some = some._replace(engine=some.engine - start)
+            made, progress = self._advance(Progress(*(part[start:stop] for part in before)), some, is_all)
+            cycles.append(made._replace(engine=made.engine + start))
+            after.append(progress)
+        joined = [map(np.concatenate, zip(*halves, strict=True)) for halves in (cycles, after)]
+        return Cycles(*joined[0]), Progress(*joined[1])
+
+    def _courses(self, line: Timeline, tags: np.ndarray, samples: Samples) -> list[Course]:
+        tag = samples.tag.astype(np.min_scalar_type(len(self.tags)))  # numpy sorts small integers fastest
+        order = np.argsort(tag, kind="stable")
+        bounds = np.searchsorted(tag[order], np.arange(1, len(self.tags), dtype=tag.dtype))
+        return [
+            line.course(held["time"], held["value"], samples.engine[at], samples.time[at], samples.value[at])
+            for held, at in zip(tags.T, np.split(order, bounds), strict=True)
+        ]
+
+    def _controls(self, courses: list[Course]) -> tuple[Course | None, Course | None]:
+        """Whether the engine runs, as 1, 0 or NaN; and its counter, NaN where that cannot be one."""
+        running = counter = None
+        if self._running and self._condition:
+            course, (_, operator, operand) = courses[self._running[0]], self._condition
+            operand = text_value(operand) if isinstance(operand, str) else operand
+            value = course.value if operand > LARGEST_VALUE else _converted(course, self._running[1])
+            holds = np.where(np.isnan(value), np.nan, _COMPARISONS[operator](value, operand))
+            running = course._replace(value=holds)
+        if self._counter:
+            value = _converted(courses[self._counter[0]], self._counter[1])
+            value[(value < 0) | (value > LARGEST_CYCLE)] = np.nan
+            counter = courses[self._counter[0]]._replace(value=value)
+        return running, counter
+
+
+def _converted(course: Course, measure: Measure) -> np.ndarray:
+    numbers = np.where(np.abs(course.value) < LARGEST_VALUE, course.value, np.nan)
+    return numbers * measure.scale + measure.offset
+
+
+def _extent(before: np.ndarray, samples: Samples) -> tuple[np.ndarray, np.ndarray]:
+    """Each engine's first and last time."""
+    first, last = np.full(len(before), -NEVER), before.copy()
+    np.minimum.at(first, samples.engine, samples.time)
+    np.maximum.at(last, samples.engine, samples.time)
+    return np.where(before == NEVER, np.minimum(first, last), before), last
+
+
+def _last_interval(samples: Samples, begin: np.ndarray, until: np.ndarray) -> np.ndarray:
+    """A file's last values hold for as long as those before them did."""
+    previous, earlier = begin.copy(), samples.time < until[samples.engine]
+    np.maximum.at(previous, samples.engine, np.where(earlier, samples.time, NEVER))
+    return np.maximum(until - previous, 1)
+
+
+def _instants(line: Timeline, courses: list[Course]) -> np.ndarray:
+    """Each place with a sample. Tags that are read together have the same ones, and are sorted once."""
+    distinct = [line.carried + 1]
+    for course in courses:
+        if not np.array_equal(course.at, distinct[-1]):
+            distinct.append(course.at)
+    return merged(distinct)
