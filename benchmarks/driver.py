@@ -10,9 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from benchmarks.fleet import Message
 from ruld.mqtt import codec
-from ruld.mqtt.codec import Publish
 from ruld.mqtt.packets import PacketSocket
-from ruld.wire.messages import Outgoing
+from ruld.wire.messages import Incoming, Outgoing
 
 PATIENCE = 120  # seconds without an answer
 MOST_UNANSWERED = 20_000  # readings; far more than one of the daemon's batches
@@ -22,7 +21,7 @@ CLEAN_SESSION_WITHOUT_KEEPALIVE = b"\x00\x04MQTT\x04\x02\x00\x00\x00\x00"
 
 def encode(messages: Iterable[Message]) -> list[bytes]:
     return [
-        codec.publish(Outgoing(topic, payload, False), number % 65535 + 1, has_properties=False)
+        codec.publishes([Outgoing(topic, payload, False)], [number % 65535 + 1], has_properties=False)
         for number, (topic, payload) in enumerate(messages)
     ]
 
@@ -52,19 +51,19 @@ class Driver:
         self._packets.send(b"".join(packets))
         self._packets.flush()
 
-    def receive(self, seconds: float = PATIENCE) -> list[Publish]:
+    def receive(self, seconds: float = PATIENCE) -> list[Incoming]:
         """What arrives next, or nothing once the time is up."""
         packets, deadline = self._packets, time.monotonic() + seconds
         while True:
             select.select([packets], [packets] * bool(packets.unsent_bytes), [], seconds)
             packets.flush()
             packets.fill()
-            self.acknowledged += len(packets.take_pubacks())
-            fresh = [each for each in packets.take(1 << 30, 1 << 30) if not each.first_byte & 1]
+            self.acknowledged += len(packets.take_pubacks()[0])
+            fresh = [each for each in packets.take(1 << 30, 1 << 30)[0] if not each.retained]
             if fresh or (seconds := deadline - time.monotonic()) <= 0:
                 return fresh
 
-    def answers(self) -> Iterator[Publish]:
+    def answers(self) -> Iterator[Incoming]:
         while fresh := self.receive():
             yield from fresh
         raise TimeoutError(f"no answer in {PATIENCE} s")

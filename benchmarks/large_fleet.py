@@ -29,8 +29,7 @@ def scrape_seconds(daemon: Daemon) -> float:
 def catch_up(driver: Driver, engines: int, cycle: int) -> tuple[float, float]:
     """When the estimate of engine 1's new cycle arrives, and when every engine has had one."""
     answered, waiting = 0.0, {f"engines/{engine}/rul" for engine in range(1, engines + 1)}
-    for answer in driver.answers():
-        estimate = answer.open(has_properties=False)[0]
+    for estimate in driver.answers():
         waiting.discard(estimate.topic)
         if not answered and b'"cycle":%d,' % cycle in estimate.payload:
             answered = estimate.received

@@ -26,8 +26,7 @@ def milliseconds(driver: Driver, messages: Sequence[fleet.Message], rate: int) -
         driver.send([packet])
     rest = driver.answers()
     answers += [next(rest) for _ in range(len(sent) - len(answers))]
-    opened = [answer.open(has_properties=False)[0] for answer in answers]
-    arrived = {_identity(each.topic, each.payload): each.received for each in opened}
+    arrived = {_identity(each.topic, each.payload): each.received for each in answers}
     return [1000 * (arrived[_identity(*message)] - at) for message, at in zip(messages, sent, strict=True)]
 
 

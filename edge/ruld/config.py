@@ -73,9 +73,7 @@ class Settings(BaseSettings):
     metrics_host: str = "127.0.0.1"
     metrics_port: int = Field(default=9478, ge=0, le=65535)
     metrics_max_engines: int = Field(default=20_000, ge=0)
-    page_clients: tuple[IPvAnyNetwork, ...] | None = (
-        None  # None: this machine, while metrics_host is loopback
-    )
+    page_clients: tuple[IPvAnyNetwork, ...] | None = None  # None: this machine, if served on loopback
     page_hosts: tuple[str, ...] = ()
     tls: TlsSettings = TlsSettings()
     topics: TopicSettings = TopicSettings()

@@ -83,12 +83,8 @@ class Loop:
         self._send()
 
     def _follow_connection(self) -> None:
-        connection = self._link.connection
-        if connection is None:
-            self._publisher = None
-        elif self._publisher is None or self._publisher.connection is not connection:
-            patience = 2 * self._settings.keepalive_seconds
-            self._publisher = Publisher(connection, self._journal, self._link.window(connection), patience)
+        self._publisher = self._link.publisher
+        if self._publisher is None:
             self._announced = None
 
     def _with_journal(self, work: Callable[[], None]) -> None:
@@ -140,15 +136,15 @@ class Loop:
 
     def _state(self) -> tuple[State, str | None]:
         publisher = self._publisher
-        problems = (self._journal_problem, self._link.problem, publisher.problem if publisher else None)
-        if reason := "; ".join(filter(None, problems)):
+        if reason := "; ".join(filter(None, (self._journal_problem, self._link.problem))):
             return "degraded", reason
         return "online" if publisher and publisher.connection.subscribed else "starting", None
 
     def _report(self, state: State, reason: str | None) -> None:
         model, reload_error, publisher = self._reloader.model, self._reloader.error, self._publisher
         backend, name = model.backend, model.bundle.name
-        status = Status(state, reason, name, backend.name, backend.fallback_reason, reload_error)
+        of_broker = self._link.heard_nothing_since, self._link.warnings
+        status = Status(state, reason, name, backend.name, backend.fallback_reason, reload_error, *of_broker)
         backlog = (publisher.connection.backlog if publisher else 0) + (
             len(self._batch.messages) if self._batch else 0
         )
@@ -162,8 +158,8 @@ class Loop:
             bool(reload_error),
         )
         if status != self._status and state != "starting":
+            status.log(before=self._status)
             self._status = status
-            status.log()
             self._notifier.status(str(status))
         if publisher and status != self._announced and state != "starting":
             self._announced = status
@@ -176,11 +172,11 @@ class Loop:
         until_dial = IDLE_SECONDS if attempt else self._link.dial_at - now
         if self._journal_problem:
             return min(IDLE_SECONDS, until_dial, self._journal_retry_at - now)
-        if publisher and (publisher.connection.backlog or publisher.can_send):
+        if publisher and publisher.connection.backlog:
             return 0.0
         if self._processor.pending and not (publisher and publisher.congested):
             return 0.0
-        return min(IDLE_SECONDS, until_dial)
+        return min(IDLE_SECONDS, until_dial, publisher.seconds_to_spare if publisher else IDLE_SECONDS)
 
     def _wait(self, seconds: float) -> None:
         if seconds > 0:

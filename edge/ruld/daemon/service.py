@@ -49,7 +49,8 @@ def serve(read_settings: Callable[[], Settings]) -> None:
                 Feed(settings.feed) if settings.feed else None,
             )
             metrics.follow(processor)
-            link = Link(settings, session, last_will(topics.status, settings.instance), waiter.wake)
+            will = last_will(topics.status, settings.instance)
+            link = Link(settings, session, topics, journal, will, waiter.wake)
             gc.freeze()
             gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
             waiter.catch(*STOP_SIGNALS)  # until now they end the process at once, even during a build

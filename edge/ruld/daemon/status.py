@@ -22,6 +22,8 @@ class Status(msgspec.Struct, frozen=True):
     backend: str
     fallback_reason: str | None
     reload_error: str | None
+    heard_nothing_since: str | None = None  # the time of the subscription, until input arrives
+    warnings: tuple[str, ...] = ()  # where the broker weakens a promise
 
     def __str__(self) -> str:
         if self.reason:
@@ -30,8 +32,15 @@ class Status(msgspec.Struct, frozen=True):
         refused = "; the last reload was refused" if self.reload_error else ""
         return f"{self.state}, {self.model} on {self.backend}{fallback}{refused}"
 
-    def log(self) -> None:
-        log.log(logging.WARNING if self.reason else logging.INFO, "state: %s", self)
+    def log(self, before: "Status | None") -> None:
+        """What is new since `before`."""
+        if str(self) != str(before):
+            log.log(logging.WARNING if self.reason else logging.INFO, "state: %s", self)
+        if self.heard_nothing_since and not (before and before.heard_nothing_since):
+            log.warning("heard nothing since subscribing: if input is due, check the topics and the ACL")
+        for warning in self.warnings:
+            if not before or warning not in before.warnings:
+                log.warning("%s", warning)
 
     def message(self, topic: str, instance: str) -> Outgoing:
         fields = msgspec.structs.asdict(self) | {"instance": instance, "time": timestamp(time.time())}

@@ -20,6 +20,7 @@ V5, V311 = MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311
 ANSWER_SECONDS = 10.0
 # Lifts Mosquitto's 20 messages in flight, behind which it queues 1,000 and drops the rest.
 RECEIVE_MAXIMUM = 65535
+FILTERS_IN_A_PACKET = 8  # AWS IoT Core hangs up on more
 UNSUPPORTED_VERSION = 0x84
 LOGIN_REFUSED = (0x86, 0x87)
 
@@ -95,6 +96,16 @@ def no_answer(settings: Settings) -> BrokerError:
     return BrokerError(message, may_be_version=True)
 
 
+def in_packets(filters: Sequence[str]) -> list[tuple[str, ...]]:
+    starts = range(0, len(filters), FILTERS_IN_A_PACKET)
+    return [tuple(filters[start : start + FILTERS_IN_A_PACKET]) for start in starts]
+
+
+def subscribe(client: Client, filters: Sequence[str]) -> dict[int | None, tuple[str, ...]]:
+    """Ask for each at QoS 1. Returns the filters by the id of the packet that asks for them."""
+    return {client.subscribe([(each, 1) for each in some])[1]: some for some in in_packets(filters)}
+
+
 def check_subscriptions(filters: Sequence[str], reasons: Sequence[ReasonCode]) -> BrokerError | None:
     for topic_filter, reason in zip(filters, reasons, strict=False):
         if reason.is_failure:
@@ -128,22 +139,27 @@ def _connect(
     filters: Sequence[str],
 ) -> Client:
     outcomes: queue.SimpleQueue[BrokerError | None] = queue.SimpleQueue()
+    unanswered: dict[int | None, tuple[str, ...]] = {}
 
     def on_connect(client: Client, _: Any, __: Any, reason: ReasonCode, ___: Any) -> None:
         if reason.is_failure:
             outcomes.put(refusal(settings, reason))
         elif filters:
-            client.subscribe([(topic_filter, 1) for topic_filter in filters])
+            unanswered.clear()
+            unanswered.update(subscribe(client, filters))
         else:
             outcomes.put(None)
+
+    def on_subscribe(_: Client, __: Any, packet_id: int, reasons: list[ReasonCode], ___: Any) -> None:
+        problem = check_subscriptions(unanswered.pop(packet_id, ()), reasons)
+        if problem or not unanswered:
+            outcomes.put(problem)
 
     client = Client(CallbackAPIVersion.VERSION2, f"ruld-tool-{secrets.token_hex(6)}", protocol=protocol)
     configure(client, settings)
     client.reconnect_delay_set(1, 10)
     client.on_connect = on_connect
-    client.on_subscribe = lambda _, __, ___, reasons, ____: outcomes.put(
-        check_subscriptions(filters, reasons)
-    )
+    client.on_subscribe = on_subscribe
     client.on_disconnect = lambda *_: outcomes.put(no_answer(settings))
     if on_message:
         client.on_message = lambda _, __, message: on_message(message)

@@ -1,4 +1,4 @@
-"""PUBLISH and PUBACK at QoS 1 (MQTT 5, sections 3.3 and 3.4), the two packets that each reading costs.
+"""PUBLISH and PUBACK (MQTT 5, sections 3.3 and 3.4), the two packets that each reading costs.
 
 paho has the connection, the login, the subscription and the keepalive. These two go round it because:
 
@@ -8,13 +8,19 @@ paho has the connection, the login, the subscription and the keepalive. These tw
   rest of the daemon.
 """
 
-from msgspec import Struct
+import struct
+from collections.abc import Iterable
 
-from ruld.wire.messages import Incoming, Outgoing
+from ruld.wire.messages import Outgoing
 
-PUBLISH, PUBACK = 3, 4
-MALFORMED = (IndexError, ConnectionError)
-QOS_1 = 1 << 1
+PUBLISH, PUBACK = 0x30, 0x40  # a packet's first byte, without its flags
+RETAIN, QOS_1, QOS_2, DUPLICATE = 1, 2, 4, 8
+PUBACK_HEAD = bytes([PUBACK, 2])
+FIRST_FAILURE_CODE = 0x80
+
+_usual_head = struct.Struct(">BBBH").pack  # with a length of two digits, and the topic's
+_packet_id = struct.Struct(">H").pack
+_packet_id_and_no_properties = struct.Struct(">Hx").pack
 
 
 def variable_integer(data: bytes, at: int) -> tuple[int, int]:
@@ -28,13 +34,16 @@ def variable_integer(data: bytes, at: int) -> tuple[int, int]:
     raise ConnectionError("the broker sent something that is not MQTT")
 
 
-def packet(first_byte: int, body: bytes) -> bytes:
-    head, length = [first_byte], len(body)
+def _head(first_byte: int, length: int) -> bytes:
+    head = [first_byte]
     while length >= 128:
         head.append(length & 127 | 128)
         length >>= 7
-    head.append(length)
-    return bytes(head) + body
+    return bytes([*head, length])
+
+
+def packet(first_byte: int, body: bytes) -> bytes:
+    return _head(first_byte, len(body)) + body
 
 
 def text(string: str) -> bytes:
@@ -42,38 +51,30 @@ def text(string: str) -> bytes:
     return len(encoded).to_bytes(2, "big") + encoded
 
 
-def publish(message: Outgoing, packet_id: int, has_properties: bool) -> bytes:
-    head = text(message.topic) + packet_id.to_bytes(2, "big") + b"\0" * has_properties
-    return packet(PUBLISH << 4 | QOS_1 | message.retain, head + message.payload)
+def publishes(messages: Iterable[Outgoing], packet_ids: Iterable[int], has_properties: bool) -> bytes:
+    """At QoS 1."""
+    pack_id = _packet_id_and_no_properties if has_properties else _packet_id
+    fixed, parts = 4 + has_properties, list[bytes]()
+    for message, packet_id in zip(messages, packet_ids, strict=False):
+        topic, payload, first_byte = message.topic.encode(), message.payload, PUBLISH + QOS_1 + message.retain
+        length = fixed + len(topic) + len(payload)
+        if 128 <= length < 16384:
+            head = _usual_head(first_byte, length % 128 + 128, length // 128, len(topic))
+        else:
+            head = _head(first_byte, length) + len(topic).to_bytes(2, "big")
+        parts += head, topic, pack_id(packet_id), payload
+    return b"".join(parts)
 
 
-def puback(packet_id: int) -> bytes:
-    return packet(PUBACK << 4, packet_id.to_bytes(2, "big"))
+def publish_at_most_once(message: Outgoing, has_properties: bool) -> bytes:
+    return packet(PUBLISH + message.retain, text(message.topic) + b"\0" * has_properties + message.payload)
 
 
-def open_puback(body: bytes) -> tuple[int, int]:
-    """The packet id and the reason code, which success may leave out. Raises one of MALFORMED."""
-    return body[0] << 8 | body[1], body[2] if len(body) > 2 else 0
+def payload_room(topic: str, max_packet: int) -> int:
+    """The largest payload that a PUBLISH of at most `max_packet` bytes is sure to hold."""
+    return max_packet - len(_head(PUBLISH, max_packet)) - len(text(topic)) - 3
 
 
-class Publish(Struct, frozen=True, gc=False):
-    """A PUBLISH packet as it came."""
-
-    first_byte: int
-    body: bytes
-    arrived: float
-
-    def open(self, has_properties: bool) -> tuple[Incoming, int | None]:
-        """The message, and the packet id to acknowledge. Raises one of MALFORMED."""
-        body, packet_id, qos = self.body, None, self.first_byte >> 1 & 3
-        at = 2 + (body[0] << 8 | body[1])
-        topic = body[2:at].decode(errors="backslashreplace")
-        if qos > 1:
-            raise ConnectionError("the broker sent QoS 2 to a subscription at QoS 1")
-        if qos:
-            packet_id, at = body[at] << 8 | body[at + 1], at + 2
-        if has_properties:
-            length, at = variable_integer(body, at)
-            at += length
-        retained, redelivered = bool(self.first_byte & 1), bool(self.first_byte & 8)
-        return Incoming(topic, body[at:], self.arrived, retained, redelivered), packet_id
+def pubacks(packet_ids: Iterable[bytes]) -> bytes:
+    """A message at QoS 0 has an empty id, and gets none."""
+    return PUBACK_HEAD.join([b"", *filter(None, packet_ids)])

@@ -2,20 +2,20 @@
 
 - It has a paho client of its own, so no acknowledgement or queued publish outlives it. Acknowledging an old
   packet id on a new connection would discard some other message.
-- Only dialling, which blocks, happens on another thread. The rest runs on the loop's thread and never blocks.
+- Only dialling, which blocks, happens on another thread. The rest runs on the loop's thread.
 - It ends by setting `error`. After that nothing more is sent or received.
 """
 
 import logging
+import select
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from paho.mqtt.client import Client, ConnectFlags
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
-from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -26,16 +26,13 @@ from ruld.mqtt import codec
 from ruld.mqtt.client import BrokerError
 from ruld.mqtt.packets import PacketSocket
 from ruld.mqtt.session import Session
+from ruld.mqtt.terms import SESSION_NEVER_EXPIRES, Terms
 from ruld.wire.messages import Incoming, Outgoing
 
 log = logging.getLogger(__name__)
 
-SESSION_NEVER_EXPIRES = 0xFFFFFFFF
 MAX_HEADER_BYTES = 2 + 65535 + 2 + (64 << 10)  # the longest topic, a packet id, and room for properties
 RESUBSCRIBE_SECONDS = 5.0
-PUBLISH_IDS = range(2**15, 2**16)  # paho numbers its subscriptions from 1
-FIRST_FAILURE_CODE = 0x80
-RECEIVE_MAXIMUM_EXCEEDED = 0x93
 
 
 class _FramedClient(Client):
@@ -43,15 +40,20 @@ class _FramedClient(Client):
     packets: PacketSocket | None = None
 
     def _create_socket(self) -> Any:
-        self.packets = PacketSocket(super()._create_socket(), self.max_packet)  # type: ignore[arg-type]
+        sock: Any = super()._create_socket()
+        self.packets = PacketSocket(sock, self.max_packet, self.protocol == mqtt.V5)
         return self.packets
+
+    def ping_at_least_every(self, seconds: int) -> None:
+        """paho takes on the broker's keepalive, even a longer one or none."""
+        self._keepalive = min(self._keepalive or seconds, seconds)
 
 
 @dataclass(frozen=True)
 class Batch:
     connection: "Connection"
-    messages: list[Incoming] = field(default_factory=list)
-    packet_ids: list[int] = field(default_factory=list)  # in arrival order; QoS 0 has none
+    messages: list[Incoming]
+    packet_ids: list[bytes]
 
 
 class Connection:
@@ -66,17 +68,19 @@ class Connection:
         self.protocol = protocol
         self.error: BrokerError | None = None
         self.accepted_at: float | None = None
-        self.subscribed = False
+        self.session_present = self.subscribed = False
         self.subscription_problem: str | None = None
-        self.receive_maximum = mqtt.RECEIVE_MAXIMUM
-        self.exceeded_receive_maximum = False
+        self.terms = Terms()
+        self.farewell: int | None = None  # the reason code of the broker's DISCONNECT
+        self.ending = ""  # why, in a few words
+        self.awaited_topics: Callable[[str], bool] | None = None  # cleared by the first message that fits
         self.packets: PacketSocket | None = None  # set once dialling is over
-        self.on_puback: Callable[[int, str | None], None] = lambda packet_id, refusal: None
         self._settings = settings
         self._session = session
         self._answer_deadline = self._resubscribe_at = float("inf")
-        self._packet_id = PUBLISH_IDS[-1]
-        self._unanswered: set[int] = set()
+        self._subscribing: dict[int | None, tuple[str, ...]] = {}  # by packet id
+        self._unsubscribing: dict[int | None, tuple[str, ...]] = {}
+        self._refused_filters: BrokerError | None = None
 
         self._client = client = _FramedClient(
             CallbackAPIVersion.VERSION2,
@@ -129,31 +133,36 @@ class Connection:
             self._subscribe()
         self._client.loop_misc()
 
+    def wait_for_input(self, seconds: float) -> bool:
+        """Send what is queued, and poll if the broker says anything within that time."""
+        self.flush()
+        if self.packets is None or self.error or not self.packets.has_room:
+            return False
+        poller = select.poll()
+        poller.register(self.packets, select.POLLIN)
+        if ready := bool(poller.poll(1000 * seconds)):
+            self.poll()
+        return ready
+
     def receive(self, max_messages: int, max_bytes: int) -> Batch:
-        batch, has_properties = Batch(self), self.protocol == mqtt.V5
-        try:
-            for packet in self.packets.take(max_messages, max_bytes) if self.packets else ():
-                message, packet_id = packet.open(has_properties)
-                batch.messages.append(message)
-                if packet_id is not None:
-                    batch.packet_ids.append(packet_id)
-        except codec.MALFORMED as error:
-            self.give_up(f"unreadable message: {error}")
+        batch = Batch(self, *(self.packets.take(max_messages, max_bytes) if self.packets else ([], [])))
+        if self.awaited_topics and any(self.awaited_topics(message.topic) for message in batch.messages):
+            self.awaited_topics = None
         return batch
 
     def acknowledge(self, batch: Batch) -> None:
-        if self.packets and not self.error:
-            self.packets.send(b"".join(map(codec.puback, batch.packet_ids)))
+        self._send(codec.pubacks(batch.packet_ids))
 
-    def publish(self, message: Outgoing) -> int:
-        """Queue at QoS 1 and return the packet id. The caller bounds what is in flight."""
-        assert self.packets is not None
-        self._packet_id = packet_id = PUBLISH_IDS[(self._packet_id + 1) % len(PUBLISH_IDS)]
-        if packet_id in self._unanswered:  # the ids have come round
-            self.give_up("the broker does not acknowledge what we publish")
-        self._unanswered.add(packet_id)
-        self.packets.send(codec.publish(message, packet_id, self.protocol == mqtt.V5))
-        return packet_id
+    def publish(self, messages: list[Outgoing], packet_ids: Iterable[int]) -> None:
+        """At QoS 1. The caller bounds what is in flight."""
+        self._send(codec.publishes(messages, packet_ids, self.protocol == mqtt.V5))
+
+    def take_pubacks(self) -> tuple[list[int], dict[int, int]]:
+        return self.packets.take_pubacks() if self.packets else ([], {})
+
+    def _send(self, data: bytes) -> None:
+        if self.packets and not self.error:
+            self.packets.send(data)
 
     def flush(self) -> None:
         if self.packets is None or self.error:
@@ -181,8 +190,6 @@ class Connection:
             return
         self.packets.release()
         try:
-            for body in () if self.error else self.packets.take_pubacks():
-                self._on_puback(*codec.open_puback(body))
             while self.packets.has_released and not self.error:
                 if self._client.loop_read():
                     self.give_up("the broker broke the protocol")
@@ -193,6 +200,7 @@ class Connection:
         self.error = self.error or error
 
     def give_up(self, why: str) -> None:
+        self.ending = self.ending or why
         if self.accepted_at is None:
             self._fail(BrokerError(f"{mqtt.no_answer(self._settings)} ({why})", may_be_version=True))
         else:
@@ -200,7 +208,7 @@ class Connection:
 
     def _subscribe(self) -> None:
         self._resubscribe_at = time.monotonic() + RESUBSCRIBE_SECONDS
-        self._client.subscribe([(topic_filter, 1) for topic_filter in self._session.filters])
+        self._subscribing, self._refused_filters = mqtt.subscribe(self._client, self._session.filters), None
 
     def _on_connect(
         self, _: Client, __: Any, flags: ConnectFlags, reason: ReasonCode, properties: Properties | None
@@ -209,37 +217,35 @@ class Connection:
             return self._fail(mqtt.refusal(self._settings, reason))
         if getattr(properties, "MaximumQoS", 1) == 0 or not getattr(properties, "RetainAvailable", True):
             return self._fail(BrokerError(f"{self._settings.address} must allow QoS 1 and retained messages"))
-        self.accepted_at = time.monotonic()
-        self.receive_maximum = getattr(properties, "ReceiveMaximum", self.receive_maximum)
+        self.accepted_at, self.session_present = time.monotonic(), flags.session_present
+        self.terms = Terms.announced(properties)
+        self._client.ping_at_least_every(self._settings.keepalive_seconds)
         if self._session.expected_at_broker and not flags.session_present:
             log.warning("the broker has no session for us: anything published while we were away is lost")
         self._session.expected_at_broker = True
-        if stale := self._session.stale_filters:
-            self._client.unsubscribe(stale)
+        for stale in mqtt.in_packets(self._session.stale_filters):
+            self._unsubscribing[self._client.unsubscribe(list(stale))[1]] = stale
         return self._subscribe()
 
-    def _on_subscribe(self, _: Client, __: Any, ___: int, reasons: list[ReasonCode], ____: Any) -> None:
-        problem = mqtt.check_subscriptions(self._session.filters, reasons)
-        self.subscribed, self.subscription_problem = not problem, str(problem) if problem else None
+    def _on_subscribe(self, _: Client, __: Any, packet_id: int, reasons: list[ReasonCode], ___: Any) -> None:
+        filters = self._subscribing.pop(packet_id, ())
+        self._refused_filters = self._refused_filters or mqtt.check_subscriptions(filters, reasons)
+        if filters and not self._subscribing:
+            problem = self._refused_filters
+            self.subscribed, self.subscription_problem = not problem, str(problem) if problem else None
         if self.subscribed:
             self._resubscribe_at = float("inf")
 
-    def _on_unsubscribe(self, _: Client, __: Any, ___: int, reasons: list[ReasonCode], ____: Any) -> None:
-        stale = ", ".join(self._session.stale_filters)
+    def _on_unsubscribe(
+        self, _: Client, __: Any, packet_id: int, reasons: list[ReasonCode], ___: Any
+    ) -> None:
+        stale = self._unsubscribing.pop(packet_id, ())
         if any(reason.is_failure for reason in reasons):
-            log.warning("the broker refused to end the old subscriptions to %s", stale)
+            log.warning("the broker refused to end the old subscriptions to %s", ", ".join(stale))
         else:
-            log.info("ended the old subscriptions to %s", stale)
-            self._session.forget_stale_filters()
-
-    def _on_puback(self, packet_id: int, code: int) -> None:
-        if packet_id in self._unanswered:
-            self._unanswered.remove(packet_id)
-            refused = code >= FIRST_FAILURE_CODE
-            self.on_puback(
-                packet_id, str(ReasonCode(PacketTypes.PUBACK, identifier=code)) if refused else None
-            )
+            log.info("ended the old subscriptions to %s", ", ".join(stale))
+            self._session.forget(stale)
 
     def _on_disconnect(self, _: Client, __: Any, ___: Any, reason: ReasonCode, ____: Any) -> None:
-        self.exceeded_receive_maximum |= reason.value == RECEIVE_MAXIMUM_EXCEEDED
+        self.farewell = reason.value
         self.give_up(str(reason))

@@ -1,23 +1,28 @@
-"""Keeps a connection to the broker: when to dial again, with which MQTT version, and how much to send."""
+"""Keeps a connection to the broker, and the publisher on it: when to dial, and with which version."""
 
 import logging
 import random
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 from ruld.config import Settings
+from ruld.domain.readings import timestamp
 from ruld.mqtt import client as mqtt
 from ruld.mqtt.connection import Connection
+from ruld.mqtt.publisher import Publisher
 from ruld.mqtt.session import Session
+from ruld.store.journal import Journal
 from ruld.wire.messages import Outgoing
+from ruld.wire.topics import Topics
 
 log = logging.getLogger(__name__)
 
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.1, 5.0
 SETTLED_SECONDS = 5.0  # a connection that ends sooner counts as a failed attempt
-SHORT_CONNECTIONS_BEFORE_CAUTION = 3
-MAX_IN_FLIGHT = 4096
+SHORT_CONNECTIONS_BEFORE_ADVICE = 4
+QUIET_SECONDS = 5.0  # after subscribing, before it is worth saying that nothing has come
+OUR_OWN_TOPICS = ("rul", "alert", "status", "rejected")
 
 
 class Link:
@@ -25,50 +30,58 @@ class Link:
         self,
         settings: Settings,
         session: Session,
+        topics: Topics,
+        journal: Journal,
         will: Outgoing,
         wake: Callable[[], None],
     ) -> None:
-        self._settings = settings
-        self._session = session
+        self._settings, self._session = settings, session
+        self._kind_of = lru_cache(maxsize=2**16)(lambda topic: (topics.match(topic) or ("",))[0])
+        self._publisher = Publisher(settings, journal, self._kind_of)
         self._open = partial(Connection, settings, session, will=will, wake=wake)
         self._protocols = mqtt.protocols(settings)
         self._protocol = self._protocols[0]
         self._retry_seconds = FIRST_RETRY_SECONDS
         self._short_connections = 0
-        self._broker_counts_in_flight = False
         self._failure: str | None = None
+        self._connection: Connection | None = None  # once the broker has accepted the attempt
+        self._connected_at = ""
         self.attempt: Connection | None = None
         self.dial_at = 0.0
 
     @property
-    def connection(self) -> Connection | None:
-        """The connection, while the broker has accepted it and it works."""
-        attempt = self.attempt
-        return attempt if attempt and attempt.accepted_at is not None and not attempt.error else None
+    def publisher(self) -> Publisher | None:
+        """While there is a connection."""
+        return self._publisher if self._connection else None
 
     @property
     def problem(self) -> str | None:
-        return self.connection.subscription_problem if self.connection else self._failure
+        ours = self._connection.subscription_problem if self._connection else self._failure
+        return "; ".join(filter(None, (ours, self._publisher.refusals.problem))) or None
 
-    def window(self, connection: Connection) -> int:
-        """How many publishes may await their PUBACK.
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self._connection.terms.warnings + self._publisher.refusals.warnings if self._connection else ()
 
-        Mosquitto announces a Receive Maximum of 20 but answers QoS 1 at once and never applies it, and 20 a
-        turn would throttle the daemon. So the figure binds only once a broker has shown that it applies it.
-        """
-        cautious = self._short_connections >= SHORT_CONNECTIONS_BEFORE_CAUTION
-        if self._broker_counts_in_flight or cautious:
-            return min(connection.receive_maximum, MAX_IN_FLIGHT)
-        return MAX_IN_FLIGHT
+    @property
+    def heard_nothing_since(self) -> str | None:
+        """Some brokers accept a subscription that their ACL denies, so silence is the only sign."""
+        connection = self._connection
+        if connection and connection.subscribed and connection.awaited_topics and connection.accepted_at:
+            return self._connected_at if time.monotonic() - connection.accepted_at > QUIET_SECONDS else None
+        return None
+
+    @property
+    def set_aside(self) -> int:
+        return self._publisher.set_aside
 
     def poll(self) -> None:
-        if self.attempt:
-            was_connected = self.attempt.accepted_at is not None
-            self.attempt.poll()
-            if self.attempt.error:
-                self._retire(self.attempt, self.attempt.error)
-            elif self.connection and not was_connected:
-                self._greet(self.connection)
+        if attempt := self.attempt:
+            attempt.poll()
+            if attempt.error:
+                self._retire(attempt, attempt.error)
+            elif attempt.accepted_at is not None and not self._connection:
+                self._greet(attempt)
         if self.attempt is None and time.monotonic() >= self.dial_at:
             self.attempt = self._open(self._protocol)
 
@@ -77,21 +90,26 @@ class Link:
         log.info("connected to %s as %s (MQTT %s)", self._settings.address, self._session.client_id, version)
         if connection.protocol == mqtt.V5:  # from now on, silence is a fault and not a refusal of MQTT 5
             self._protocols = (mqtt.V5,)
+        self._connection, self._connected_at = connection, timestamp(time.time())
+        connection.awaited_topics = lambda topic: self._kind_of(topic) not in OUR_OWN_TOPICS
+        self._publisher.attach(connection)
 
     def _retire(self, attempt: Connection, error: mqtt.BrokerError) -> None:
         attempt.close()
-        self.attempt = None
+        found_the_cause = bool(self._connection) and self._publisher.detach()
+        self.attempt = self._connection = None
         if error.may_be_version and attempt.protocol != self._protocols[-1]:
             self._protocol = self._protocols[-1]
             return
         self._protocol, advice = self._protocols[0], ""
-        self._broker_counts_in_flight |= attempt.exceeded_receive_maximum
         now = time.monotonic()
-        if attempt.accepted_at is not None and now - attempt.accepted_at > SETTLED_SECONDS:
+        if found_the_cause or (
+            attempt.accepted_at is not None and now - attempt.accepted_at > SETTLED_SECONDS
+        ):
             self._retry_seconds, self._short_connections = FIRST_RETRY_SECONDS, 0
         elif attempt.accepted_at is not None:
             self._short_connections += 1
-            if self._short_connections >= SHORT_CONNECTIONS_BEFORE_CAUTION:
+            if self._short_connections >= SHORT_CONNECTIONS_BEFORE_ADVICE:
                 advice = f" (again: is the client id {self._session.client_id} in use elsewhere?)"
         self._failure = f"{error}{advice}"
         self.dial_at = now + self._retry_seconds * random.uniform(0.5, 1.0)

@@ -6,7 +6,7 @@ size, and handles packets strictly in order. This class frames the stream in fro
 - One system call moves many packets, and a burst leaves the broker before it can be dropped there.
 - Messages wait here in arrival order, and every other packet overtakes them. A backlog of readings then does
   not delay the PUBACKs that our own publishing waits for.
-- Messages and PUBACKs go to the owner, who has `codec` for them. The other packets go to paho.
+- Messages and PUBACKs go to the owner, opened. The other packets go to paho.
 - A message over `max_packet` keeps its head, which has the topic and the id. The rest is never stored.
 - Reading pauses while `MAX_BACKLOG_BYTES` wait.
 """
@@ -15,27 +15,40 @@ import io
 import socket
 import ssl
 import time
-from collections import deque
+from bisect import bisect_left
 from contextlib import suppress
 
-from ruld.mqtt.codec import PUBACK, PUBLISH, Publish, variable_integer
+from ruld.mqtt import codec
+from ruld.mqtt.codec import DUPLICATE, PUBACK, PUBLISH, QOS_1, QOS_2, RETAIN, variable_integer
+from ruld.wire.messages import Incoming
 
 MAX_BACKLOG_BYTES = 32 << 20
 CHUNK_BYTES = 256 << 10
-BYTES_PER_OBJECT = 96  # what Python adds to each waiting packet
+BYTES_PER_MESSAGE = 256  # what Python adds to each that waits
 WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+# By a packet's first byte: for a message, whether it has an id, is retained, and is redelivered.
+FLAGS_OF_MESSAGE = [
+    (bool(byte & QOS_1), bool(byte & RETAIN), bool(byte & DUPLICATE))
+    if byte & (0xF0 | QOS_2) == PUBLISH
+    else None
+    for byte in range(256)
+]
 
 
 class PacketSocket:
-    def __init__(self, sock: socket.socket, max_packet: int) -> None:
+    def __init__(self, sock: socket.socket, max_packet: int, has_properties: bool = False) -> None:
         self._socket = sock
-        self._max_packet = max_packet
+        self._max_packet, self._has_properties = max_packet, has_properties
+        self._chunk = memoryview(bytearray(CHUNK_BYTES))
         self._unframed = b""
         self._to_discard = 0
         self._controls: list[bytes] = []
-        self._pubacks: list[bytes] = []
-        self._messages: deque[Publish] = deque()
-        self._backlog_bytes = 0
+        self._pubacks: list[int] = []
+        self._refusals: dict[int, int] = {}
+        self._messages: list[Incoming] = []
+        self._packet_ids: list[bytes] = []  # one for each message
+        self._totals: list[int] = []  # the bytes received, up to and with each message
+        self._received_bytes = self._taken_bytes = 0
         self._released = io.BytesIO()
         self._released_size = 0
         self._unsent = bytearray()
@@ -63,7 +76,7 @@ class PacketSocket:
 
     @property
     def has_room(self) -> bool:
-        return self._backlog_bytes < MAX_BACKLOG_BYTES
+        return self._received_bytes - self._taken_bytes < MAX_BACKLOG_BYTES
 
     @property
     def unsent_bytes(self) -> int:
@@ -78,54 +91,78 @@ class PacketSocket:
         taken = 0
         with suppress(*WOULD_BLOCK):
             while self.has_room and taken < MAX_BACKLOG_BYTES:
-                data = self._socket.recv(CHUNK_BYTES)
-                if not data:
+                size = self._socket.recv_into(self._chunk)
+                if not size:
                     raise ConnectionError("the broker closed the connection")
-                taken += len(data)
-                self._frame(data)
+                taken += size
+                discarded = min(self._to_discard, size)
+                self._to_discard -= discarded
+                self._frame(self._unframed + self._chunk[discarded:size])
 
     def _frame(self, data: bytes) -> None:
-        discarded = min(self._to_discard, len(data))
-        self._to_discard -= discarded
-        data = self._unframed + data[discarded:]
+        """One loop with no calls of our own on the usual way: every reading comes through here, twice."""
+        messages, packet_ids, totals, pubacks = self._messages, self._packet_ids, self._totals, self._pubacks
+        max_packet, has_properties, total = self._max_packet, self._has_properties, self._received_bytes
         start, size, now = 0, len(data), time.time()
-        while start < size:
-            try:
-                length, body = variable_integer(data, start + 1)
-            except IndexError:
-                break
-            end = body + min(length, self._max_packet)
+        while start + 1 < size:
+            length, body = data[start + 1], start + 2
+            if length > 127:
+                if body < size and data[body] < 128:
+                    length, body = length - 128 + data[body] * 128, body + 1
+                else:
+                    try:
+                        length, body = variable_integer(data, start + 1)
+                    except IndexError:
+                        break
+            end = body + (length if length < max_packet else max_packet)
             if end > size:
                 break
-            if (kind := data[start] >> 4) == PUBLISH:
-                self._messages.append(Publish(data[start], data[body:end], now))
-                self._backlog_bytes += end - body + BYTES_PER_OBJECT
-            elif length > self._max_packet:
-                raise ConnectionError("the broker sent something that is not MQTT")
-            elif kind == PUBACK:
-                self._pubacks.append(data[body:end])
+            if flags := FLAGS_OF_MESSAGE[data[start]]:
+                has_id, retained, redelivered = flags
+                try:
+                    topic_end = body + 2 + data[body] * 256 + data[body + 1]
+                    at = id_end = topic_end + 2 if has_id else topic_end
+                    if has_properties:
+                        at = sum(variable_integer(data, at)) if data[at] else at + 1
+                    if at > end:
+                        raise IndexError
+                except IndexError:
+                    raise ConnectionError("the broker sent an unreadable message") from None
+                topic = data[body + 2 : topic_end].decode("utf-8", "backslashreplace")
+                messages.append(Incoming(topic, data[at:end], now, retained, redelivered))
+                packet_ids.append(data[topic_end:id_end])
+                total += end - body + BYTES_PER_MESSAGE
+                totals.append(total)
+            elif data[start] == PUBACK and length >= 2:
+                pubacks.append(data[body] * 256 + data[body + 1])
+                if length > 2 and data[body + 2] >= codec.FIRST_FAILURE_CODE:
+                    self._refusals[pubacks[-1]] = data[body + 2]
+            elif length > max_packet or data[start] & 0xF0 in (PUBLISH, PUBACK):
+                raise ConnectionError("the broker sent something that is not MQTT at QoS 0 or 1")
             else:
                 self._controls.append(data[start:end])
             start = body + length
-        self._unframed = data[start:]
+        self._unframed, self._received_bytes = data[start:], total
         self._to_discard += max(0, start - size)
 
     def release(self) -> None:
         """Show paho the packets that are for it."""
-        data, self._controls = b"".join([self._released.read(), *self._controls]), []
-        self._released, self._released_size = io.BytesIO(data), len(data)
+        if self._controls:
+            data, self._controls = b"".join([self._released.read(), *self._controls]), []
+            self._released, self._released_size = io.BytesIO(data), len(data)
 
-    def take_pubacks(self) -> list[bytes]:
-        bodies, self._pubacks = self._pubacks, []
-        return bodies
+    def take_pubacks(self) -> tuple[list[int], dict[int, int]]:
+        """The packet ids that were answered, and the reason code of each that was refused."""
+        answers, self._pubacks, self._refusals = (self._pubacks, self._refusals), [], {}
+        return answers
 
-    def take(self, max_messages: int, max_bytes: int) -> list[Publish]:
-        """The oldest messages, until either limit is reached."""
-        taken: list[Publish] = []
-        enough = self._backlog_bytes - max_bytes
-        while self._messages and len(taken) < max_messages and self._backlog_bytes > enough:
-            taken.append(message := self._messages.popleft())
-            self._backlog_bytes -= len(message.body) + BYTES_PER_OBJECT
+    def take(self, max_messages: int, max_bytes: int) -> tuple[list[Incoming], list[bytes]]:
+        """The oldest messages, until either limit is reached, and their packet ids."""
+        count = min(self.backlog, max_messages, bisect_left(self._totals, self._taken_bytes + max_bytes) + 1)
+        taken = self._messages[:count], self._packet_ids[:count]
+        if count:
+            self._taken_bytes = self._totals[count - 1]
+            del self._messages[:count], self._packet_ids[:count], self._totals[:count]
         return taken
 
     def flush(self) -> None:

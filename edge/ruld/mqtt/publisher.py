@@ -1,154 +1,273 @@
-"""Carries the journal's outbox to the broker over one connection.
+"""Carries the journal's outbox to the broker, over one connection after another.
 
-- Parcels go out in order of id, and leave the outbox only when the broker has taken all their messages.
-- Few are held in memory. When the broker is slow the rest wait on disk, and `_cursor` marks the place.
-- A message that the broker refuses stays in the outbox, in a parcel of refused messages only, so that it
-  holds nothing up. Its topic is tried again now and then, and once that works they are all sent again.
-- Old messages sent again leave old values retained, so retained state is owed after each pass of the outbox.
+- Few messages are held in memory. When the broker is slow the rest wait on disk.
+- What was in flight when a connection ended is sent again, at first one at a time. A message that is alone in
+  flight at two hang-ups is taken for their cause.
+- What the broker will not take is set aside, and holds nothing up.
+- Retained state is owed after each connect, and after what was set aside has gone out.
 """
 
+import math
 import time
-from collections import deque
-from dataclasses import dataclass, field
 
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.reasoncodes import ReasonCode
+
+from ruld.config import Settings
 from ruld.mqtt.connection import Connection
+from ruld.mqtt.flight import TOO_FAST, Flight
+from ruld.mqtt.lanes import KindOf, Lanes
+from ruld.mqtt.outbox import Outbox, Pending, settle
+from ruld.mqtt.pace import Pace
+from ruld.mqtt.refusals import Refusals
 from ruld.store.journal import Journal
 from ruld.wire.messages import Outgoing, Parcel
 
-MAX_WAITING = 4096
-RETRY_REFUSED_SECONDS = 3.0
-MAX_REFUSED_TOPICS = 32  # those beyond it are found again when these are allowed
-
-
-@dataclass
-class _Delivery:
-    parcel: Parcel
-    unanswered: int
-    refused: list[Outgoing] = field(default_factory=list)
+MAX_WAITING = MAX_IN_FLIGHT = 4096
+PARCEL_MESSAGES, GATHER_SECONDS = 1024, 1.0  # of what is posted again
+SENT_ALONE = 32  # messages, after a hang-up
+MOST_THROTTLED = 5  # times for one message, after which the rate is not the cause
+SKIPPED_SECONDS = 10.0  # for a PUBACK, once later ones have come
+# With a small Receive Maximum, one flight a turn falls behind the input. So wait for a broker that is near.
+ANSWER_SECONDS, CATCH_UP_SECONDS = 0.002, 0.1
+NOT_ABOUT_A_MESSAGE = (0x8B, 0x8E)  # the broker is shutting down; another client has our id
 
 
 class Publisher:
-    def __init__(self, connection: Connection, journal: Journal, window: int, patience: float) -> None:
-        self.connection = connection
-        connection.on_puback = self._on_puback
-        self._journal, self._window, self._patience = journal, window, patience
-        self._cursor = 0
-        self._more_on_disk = self._retained_is_owed = True
-        self._deliveries: dict[int, _Delivery] = {}
-        self._urgent: dict[str, Outgoing] = {}
-        self._waiting: deque[tuple[Outgoing, _Delivery | None]] = deque()
-        self._in_flight: dict[int, tuple[Outgoing, _Delivery | None]] = {}
-        self._answered = False
-        self._silent_since = time.monotonic()
-        self._partly_refused: list[_Delivery] = []
-        self._refused: dict[str, Outgoing] = {}
-        self._allowed_again = False
-        self._retry_at = 0.0
-        self.problem: str | None = None
+    connection: Connection  # from `attach` on
+
+    def __init__(self, settings: Settings, journal: Journal, kind_of: KindOf) -> None:
+        self._settings = settings
+        self._outbox, self._flight = Outbox(journal), Flight()
+        self._lanes = Lanes(kind_of, by_priority=bool(settings.max_publish_rate or settings.max_in_flight))
+        self._pace, self.refusals = Pace(settings.max_publish_rate), Refusals(kind_of)
+        self._announcements: dict[str, Outgoing] = {}
+        self._retries: list[Outgoing] = []
+        self._to_set_aside: list[Pending] = []
+        self._window = self._to_send_alone = 0
+        self._suspect: str | None = None
+        self._retained_is_owed = self._ended_by_trial = False
+        self._gathered_at = self._answered_at = 0.0
+        self.set_aside = 0  # messages that wait for the broker to take them
 
     @property
     def congested(self) -> bool:
-        return self._more_on_disk or bool(self._waiting)
-
-    @property
-    def can_send(self) -> bool:
-        return self.congested and len(self._in_flight) < self._window
+        return self._outbox.has_unread or len(self._lanes.first) > self._window
 
     @property
     def idle(self) -> bool:
-        return not (self.congested or self._urgent or self._in_flight)
+        return not (self._has_messages or self._outbox.has_unread or self._flight.sent or self._to_set_aside)
 
     @property
     def has_announced(self) -> bool:
-        return not self._urgent
+        return not self._announcements
+
+    @property
+    def seconds_to_spare(self) -> float:
+        """Until there is more to do, unless the broker speaks first."""
+        if self._outbox.has_unread and self._can_hold_more:
+            return 0.0
+        return (
+            self._pace.seconds_until_next(time.monotonic()) if self._has_messages and self._room else math.inf
+        )
+
+    def attach(self, connection: Connection) -> None:
+        self.connection, terms, settings = connection, connection.terms, self._settings
+        self._window = min(terms.receive_maximum, settings.max_in_flight or MAX_IN_FLIGHT, MAX_IN_FLIGHT)
+        limits = filter(None, (terms.max_packet_bytes, settings.max_packet_bytes))
+        self.refusals.limit_packets(min(limits, default=None))
+        self._outbox.fall_behind()
+        self._retained_is_owed |= not (self._ended_by_trial and connection.session_present)
+
+    def detach(self) -> bool:
+        """The connection has ended. True where a message was found to be the cause."""
+        self._take_answers()
+        farewell, sent = self.connection.farewell, self._flight.sent
+        alone = sent[0] if len(sent) == 1 and farewell not in (*TOO_FAST, *NOT_ABOUT_A_MESSAGE) else None
+        topic = alone.message.topic if alone else ""
+        self._ended_by_trial = bool(alone) and (topic == self._suspect or self.refusals.is_closed(topic))
+        if sent:
+            self._suspect, self._to_send_alone = topic, SENT_ALONE
+        again = self._recall()
+        cause = alone.message if alone and self._ended_by_trial else None
+        if cause and not self.refusals.hung_up_on(cause, self.connection.ending, time.monotonic()):
+            self._hold(again)
+        else:
+            self._put_back(again, too_fast=farewell in TOO_FAST)
+        return self._ended_by_trial
 
     def take_retained_debt(self) -> bool:
-        """True once after each pass of the outbox: the caller then republishes what should be retained."""
-        owed = self._retained_is_owed and not self._more_on_disk
+        """True once for each debt: the caller then republishes what should be retained."""
+        owed = self._retained_is_owed and not self._outbox.has_unread
         self._retained_is_owed &= not owed
         return owed
 
     def announce(self, message: Outgoing) -> None:
         """Send this first, and not through the journal. It replaces any that still waits for its topic."""
-        self._urgent[message.topic] = message
+        self._announcements[message.topic] = message
 
     def offer(self, parcels: list[Parcel]) -> None:
-        """Saves reading back from the outbox what was just written to it."""
         for parcel in parcels:
-            self._more_on_disk |= len(self._waiting) >= MAX_WAITING
-            if not self._more_on_disk and parcel.id > self._cursor:
-                self._load(parcel)
+            if not self._can_hold_more:
+                self._outbox.fall_behind()
+            self._lanes.add(self._outbox.offer(parcel))
 
     def restock(self) -> None:
         """The part that needs the journal, and so may raise JournalError."""
-        while self._partly_refused:
-            delivery = self._partly_refused[0]
-            with self._journal.transaction():
-                self._journal.post(delivery.refused)
-            self._journal.delivered([delivery.parcel.id])
-            del self._partly_refused[0], self._deliveries[delivery.parcel.id]
-            self._more_on_disk = True
-        while self._more_on_disk and len(self._waiting) < MAX_WAITING:
-            parcels = self._journal.parcels(after=self._cursor, limit=1)
-            self._more_on_disk = bool(parcels)
-            for parcel in parcels:
-                self._load(parcel)
+        self._take_answers()
+        outbox, lanes, now = self._outbox, self._lanes, time.monotonic()
+        if due := now - self._gathered_at > GATHER_SECONDS:
+            self._gathered_at = now
+        while len(lanes.backlog) >= (1 if due else PARCEL_MESSAGES):
+            oldest = list(lanes.backlog)[:PARCEL_MESSAGES]
+            outbox.postpone(oldest)
+            for _ in oldest:
+                lanes.backlog.popleft()
+        while len(self._to_set_aside) >= (1 if due else PARCEL_MESSAGES):
+            outbox.set_aside(self._to_set_aside[:PARCEL_MESSAGES])
+            del self._to_set_aside[:PARCEL_MESSAGES]
+        while outbox.has_unread and self._can_hold_more:
+            lanes.add(outbox.read())
+        if outbox.has_backlog and not lanes.old_backlog:
+            lanes.old_backlog += outbox.read_backlog()
+        outbox.sweep()
 
     def send(self) -> None:
-        now = time.monotonic()
-        if self._answered or not self._in_flight:
-            self._answered, self._silent_since = False, now
-        elif now - self._silent_since > self._patience:
+        started = time.monotonic()
+        self._try_again(started)
+        while True:
+            self._take_answers()
+            self._fill_flight(now := time.monotonic())
+            is_far_behind = len(self._lanes.first) > self._window or (self._to_send_alone and self._lanes)
+            if not (
+                is_far_behind and self._flight.sent and not self._room and now - started < CATCH_UP_SECONDS
+            ):
+                break
+            if not self.connection.wait_for_input(ANSWER_SECONDS):
+                break
+        patience = min(
+            2 * self._settings.keepalive_seconds, SKIPPED_SECONDS if self._flight.has_skipped else math.inf
+        )
+        if self._flight.sent and now - self._answered_at > patience:
             self.connection.give_up("the broker does not acknowledge what we publish")
-        if self.problem and now >= self._retry_at:
-            self._retry_at = now + RETRY_REFUSED_SECONDS
-            self._retry_refused()
-        publish, room = self.connection.publish, self._window - len(self._in_flight)
-        while self._urgent and room > 0:
-            message = self._urgent.pop(next(iter(self._urgent)))
-            self._in_flight[publish(message)], room = (message, None), room - 1
-        for _ in range(min(room, len(self._waiting))):
-            entry = self._waiting.popleft()
-            self._in_flight[publish(entry[0])] = entry
 
-    def _load(self, parcel: Parcel) -> None:
-        self._cursor = parcel.id
-        if parcel.id not in self._deliveries:
-            delivery = self._deliveries[parcel.id] = _Delivery(parcel, len(parcel.messages))
-            self._waiting.extend([(message, delivery) for message in parcel.messages])
+    @property
+    def _has_messages(self) -> bool:
+        return bool(self._lanes or self._announcements or self._retries or self._outbox.has_backlog)
 
-    def _retry_refused(self) -> None:
-        if self._allowed_again:
-            self._allowed_again, self._cursor = False, 0
-            self._more_on_disk = self._retained_is_owed = True
-            if not self._refused:
-                self.problem = None
-        self._urgent = self._refused | self._urgent
+    @property
+    def _can_hold_more(self) -> bool:
+        return len(self._lanes.first) + len(self._lanes.backlog) < MAX_WAITING
 
-    def _on_puback(self, packet_id: int, refusal: str | None) -> None:
-        self._answered = True
-        message, delivery = self._in_flight.pop(packet_id)
-        if refusal:
-            self._note_refusal(message, refusal)
-        elif message.topic in self._refused:
-            del self._refused[message.topic]
-            self._allowed_again = True
-        if delivery is None:
+    @property
+    def _room(self) -> int:
+        if self.connection.error or self._flight.is_throttled:
+            return 0
+        if (
+            self._to_send_alone
+        ):  # not before the subscription is answered, which may be what ends the connection
+            answered = self.connection.subscribed or self.connection.subscription_problem
+            return 1 if answered and not self._flight.sent else 0
+        return self._window - len(self._flight.sent)
+
+    def _try_again(self, now: float) -> None:
+        retries, reopened = self.refusals.next_retries(now)
+        if reopened:
+            self._announcements = {message.topic: message for message in retries} | self._announcements
+            self._outbox.release()
+            self._lanes.put_back(self._to_set_aside, by_priority=False)
+            self._retries, self._to_set_aside, self.set_aside, self._retained_is_owed = [], [], 0, True
+        elif retries:
+            self._retries = retries
+
+    def _fill_flight(self, now: float) -> None:
+        while (room := int(min(self._room, self._pace.allowance(now)))) > 0:
+            if not self._flight.sent and (trial := self.refusals.next_trial(now)):
+                self._retries.insert(0, trial)
+                room, self._to_send_alone = 1, max(1, self._to_send_alone)
+            if self._retries:
+                waiting, admit = [Pending(self._retries.pop(0))], self.refusals.fit
+            elif waiting := self._take(room):
+                admit = self.refusals.admit
+            else:
+                return
+            messages = [pending.message for pending in waiting]
+            if not self.refusals.lets_all_pass(messages):
+                admitted = list(zip(waiting, map(admit, messages), strict=True))
+                self._hold([pending for pending, message in admitted if message is None])
+                waiting = [pending for pending, message in admitted if message]
+                messages = [message for _, message in admitted if message]
+            if not self._flight.sent:
+                self._answered_at = now
+            if messages:
+                self._pace.spend(len(messages))
+                self.connection.publish(messages, self._flight.add(waiting))
+
+    def _take(self, most: int) -> list[Pending]:
+        if self._announcements:
+            return [Pending(self._announcements.pop(next(iter(self._announcements))))]
+        return self._lanes.take(most, self._outbox.has_backlog)
+
+    def _take_answers(self) -> None:
+        packet_ids, codes = self.connection.take_pubacks()
+        if not packet_ids:
             return
-        if refusal:
-            delivery.refused.append(message)
-        delivery.unanswered -= 1
-        if delivery.unanswered:
-            return
-        if not delivery.refused:
-            self._journal.delivered([delivery.parcel.id])
-        elif len(delivery.refused) < len(delivery.parcel.messages):
-            self._partly_refused.append(delivery)
-            return
-        del self._deliveries[delivery.parcel.id]
+        taken, refused = self._flight.answer(packet_ids, codes)
+        for pending, code in refused:
+            self._refuse(pending, code)
+        if taken or refused:
+            self._answered_at = time.monotonic()
+            self._settle(taken)
+            self._to_send_alone = max(0, self._to_send_alone - len(taken) - len(refused))
+        if self._flight.is_throttled and self._flight.is_all_answered:
+            self._after_throttling()
+        self._outbox.sweep()
 
-    def _note_refusal(self, message: Outgoing, refusal: str) -> None:
-        if message.topic in self._refused or len(self._refused) < MAX_REFUSED_TOPICS:
-            self._refused[message.topic] = message
-        if message.topic == next(iter(self._refused)):
-            self.problem = f"the broker refuses our messages to {message.topic} ({refusal}); they are kept"
+    def _after_throttling(self) -> None:
+        again = []
+        for pending in self._recall():
+            if pending.times_throttled >= MOST_THROTTLED or self.refusals.is_closed(pending.message.topic):
+                self._refuse(pending, TOO_FAST[-1])
+            else:
+                again.append(pending)
+        self._put_back(again, too_fast=bool(again))
+
+    def _settle(self, taken: list[Pending]) -> None:
+        settle(taken)
+        if taken:
+            self.refusals.note_size_taken(len(taken[-1].message.payload))
+        if self._to_send_alone or self.refusals.problem:
+            for pending in taken:
+                if newest := self.refusals.taken(pending.message, alone=bool(self._to_send_alone)):
+                    self._announcements.setdefault(newest.topic, newest)
+                if pending.message.topic == self._suspect:
+                    self._suspect = None
+
+    def _refuse(self, pending: Pending, code: int) -> None:
+        self.refusals.refused(pending.message, _reason(code))
+        self._hold([pending])
+
+    def _hold(self, refused: list[Pending]) -> None:
+        from_journal = [pending.overtaken() for pending in refused if pending.delivery]
+        self._to_set_aside += from_journal
+        self.set_aside += len(from_journal)
+
+    def _recall(self) -> list[Pending]:
+        taken, again = self._flight.recall()
+        settle(taken)
+        return again
+
+    def _put_back(self, again: list[Pending], too_fast: bool) -> None:
+        if too_fast:
+            self._pace.slow_down(time.monotonic())
+        others = [pending.message for pending in again if pending.delivery is None]
+        is_closed = self.refusals.is_closed
+        self._announcements = {m.topic: m for m in others if not is_closed(m.topic)} | self._announcements
+        self._lanes.put_back([pending for pending in again if pending.delivery], by_priority=too_fast)
+
+
+def _reason(code: int) -> str:
+    try:
+        return str(ReasonCode(PacketTypes.PUBACK, identifier=code))
+    except (KeyError, ValueError):
+        return f"reason code {code}"

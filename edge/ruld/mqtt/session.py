@@ -36,8 +36,9 @@ class Session:
     def stale_filters(self) -> list[str]:
         return [topic_filter for topic_filter in self._record.filters if topic_filter not in self.filters]
 
-    def forget_stale_filters(self) -> None:
-        self._record = _Record(self._record.default_client_id, tuple(sorted(self.filters)))
+    def forget(self, stale: Sequence[str]) -> None:
+        kept = tuple(topic_filter for topic_filter in self._record.filters if topic_filter not in stale)
+        self._record = _Record(self._record.default_client_id, kept)
         try:
             self._write()
         except UserError as error:  # they will be unsubscribed again, which is harmless

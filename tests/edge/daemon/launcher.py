@@ -50,6 +50,16 @@ def flush_then_abort(connection, _):
     abort()
 
 
+def publish_half_then_abort():
+    publish = Connection.publish
+
+    def half(connection, messages, packet_ids):
+        publish(connection, messages[: len(messages) // 2] if tripped.is_set() else messages, packet_ids)
+        flush_then_abort(connection, None)
+
+    Connection.publish = half
+
+
 def hang(*_):
     if tripped.is_set():
         print("hanging", flush=True)
@@ -89,7 +99,7 @@ FAULTS = {
     "written": lambda: wrap(Journal, "post", after=abort),
     "committed": lambda: wrap(Processor, "process", after=abort),
     "acknowledged": lambda: wrap(Connection, "acknowledge", after=flush_then_abort),
-    "partly_published": lambda: wrap(Connection, "publish", after=flush_then_abort),
+    "partly_published": publish_half_then_abort,
     "published": lambda: wrap(Connection, "flush", after=abort),
     "confirmed": lambda: wrap(Journal, "delivered", after=abort),
     "hung_inference": lambda: wrap(CpuBackend, "infer", before=hang),

@@ -1,5 +1,3 @@
-import threading
-
 import pytest
 
 from tests.support.mosquitto import KEEP_BACKLOG, PERSISTENCE, Collector, Mosquitto, wait_until
@@ -89,39 +87,8 @@ def test_a_broker_that_stops_acknowledging_gets_a_bounded_number_and_then_everyt
         rig.trip(client, engine, *range(1, 101))
     daemon.wait_for_log("state: online", count=2)
     rig.round_trip(client, "last", 1)
-    assert sent[0] <= 4096
+    assert sent[0] <= 20  # what Mosquitto announces
     assert len({(e["engine"], e["cycle"]) for e in client.payloads("engines/+/rul")}) == 10_001
-
-
-def test_a_broker_that_enforces_its_receive_maximum_is_obeyed(rig, relayed):
-    relay, client = relayed
-    lock, in_flight, violations = threading.Lock(), [0], []
-
-    def to_broker(packet):
-        with lock:
-            in_flight[0] = 0 if kind(packet) == CONNECT else in_flight[0] + (kind(packet) == PUBLISH)
-        return packet
-
-    def to_client(packet):
-        with lock:
-            if in_flight[0] > 20:  # what Mosquitto announces
-                violations.append(in_flight[0])
-                return b"\xe0\x02\x93\x00"
-            in_flight[0] -= kind(packet) == PUBACK
-        return packet
-
-    relay.to_broker, relay.to_client = to_broker, to_client
-    daemon = rig.daemon(relay).start()
-    with lock:
-        in_flight[0] += 21
-    rig.trip(client, "1", *range(1, 121))
-    daemon.wait_for_log("Receive maximum exceeded")
-    daemon.wait_for_log("state: online", count=2)
-    violations.clear()
-    rig.trip(client, "2", *range(1, 121))
-    for engine in "12":
-        rig.expect(client, engine, *range(1, 121))
-    assert violations == []
 
 
 @pytest.mark.parametrize("answer", [b"\x20\x02\x00\x01", None], ids=["refuses", "hangs up"])

@@ -5,13 +5,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ruld.mqtt import packets
+from ruld.mqtt import codec, packets
 from ruld.mqtt.packets import PacketSocket
+from ruld.wire.messages import Outgoing
 
 PUBACK, PINGRESP = b"\x40\x02\x00\x07", b"\xd0\x00"
+HEAD = b"\x00\x01t\x00\x09"  # the topic and the packet id
 
 
-def publish(body):
+def publish(payload):
+    body = HEAD + payload
     length, field = len(body), b""
     while length >= 128:
         length, digit = divmod(length, 128)
@@ -20,10 +23,10 @@ def publish(body):
 
 
 class Wire:
-    def __init__(self, max_packet):
+    def __init__(self, max_packet, has_properties=False):
         self.broker, ours = socket.socketpair()
         ours.setblocking(False)
-        self.packets = PacketSocket(ours, max_packet)
+        self.packets = PacketSocket(ours, max_packet, has_properties)
 
     def deliver(self, data, chunk=4096):
         for start in range(0, len(data), chunk):
@@ -31,7 +34,7 @@ class Wire:
             self.packets.fill()
 
     def taken(self, messages=10**6, size=10**9):
-        return b"".join(publish(message.body) for message in self.packets.take(messages, size))
+        return b"".join(publish(message.payload) for message in self.packets.take(messages, size)[0])
 
     def released(self):
         self.packets.release()
@@ -51,10 +54,23 @@ def test_any_chunking_gives_controls_first_then_messages_in_order_cut_to_the_lim
     bodies = [None if n is None else bytes((n + i) % 256 for i in range(n)) for n in sizes]
     with Wire(max_packet=300) as wire:
         wire.deliver(b"".join(PUBACK + PINGRESP if body is None else publish(body) for body in bodies), chunk)
-        messages = b"".join(publish(body[:300]) for body in bodies if body is not None)
+        messages = b"".join(publish(body[: 300 - len(HEAD)]) for body in bodies if body is not None)
         assert wire.released() == PINGRESP * bodies.count(None)
-        assert wire.packets.take_pubacks() == [PUBACK[2:]] * bodies.count(None)
+        assert wire.packets.take_pubacks() == ([7] * bodies.count(None), {})
         assert wire.taken() == messages
+
+
+@pytest.mark.parametrize("has_properties", [False, True])
+@pytest.mark.parametrize("size", [0, 120, 121, 122, 16375, 16376, 16377, 16378, 70_000])
+def test_what_is_encoded_is_framed_again_and_fits_the_room_that_was_reckoned(size, has_properties):
+    sent = Outgoing("é", b"x" * size, True)
+    data = codec.publishes([sent], [0x1234], has_properties)
+    with Wire(1 << 20, has_properties) as wire:
+        wire.deliver(data + codec.publish_at_most_once(sent, has_properties))
+        messages, packet_ids = wire.packets.take(9, 10**9)
+    assert [Outgoing(each.topic, each.payload, each.retained) for each in messages] == [sent, sent]
+    assert codec.pubacks(packet_ids) == b"\x40\x02\x12\x34"
+    assert codec.payload_room("é", len(data) - 1) < size <= codec.payload_room("é", len(data)) + 2
 
 
 def test_a_batch_stops_at_either_limit():
@@ -62,7 +78,7 @@ def test_a_batch_stops_at_either_limit():
     with Wire(max_packet=300) as wire:
         wire.deliver(message * 10)
         assert wire.taken(messages=2) == message * 2
-        assert wire.taken(size=500) == message * 3
+        assert wire.taken(size=1000) == message * 3
         assert wire.packets.backlog == 5
 
 
@@ -91,6 +107,9 @@ def test_what_the_kernel_will_not_take_is_sent_later_in_order():
     assert received == data
 
 
-def test_a_length_that_never_ends_is_an_error():
-    with Wire(max_packet=300) as wire, pytest.raises(ConnectionError, match="not MQTT"):
-        wire.deliver(b"\xff" * 20)
+@pytest.mark.parametrize(
+    "data", [b"\xff" * 20, b"\x32\x02\x00\x09" + PUBACK * 9, b"\x34\x05" + HEAD, b"\x40\x00"]
+)
+def test_what_is_not_mqtt_is_an_error(data):
+    with Wire(max_packet=300) as wire, pytest.raises(ConnectionError, match="the broker sent"):
+        wire.deliver(data)

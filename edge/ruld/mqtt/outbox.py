@@ -1,0 +1,121 @@
+"""The journal's outbox, as the publisher uses it.
+
+- A parcel leaves the outbox once each of its messages is settled: taken by the broker, or posted again in a
+  later parcel. Parcels leave in order, so after a restart the last message for a topic is still its newest.
+- Two kinds of message are posted again, so that they hold up nothing and use no memory: a backlog that must
+  wait its turn, and what the broker will not take. Neither is retained any more.
+"""
+
+from collections import deque
+
+from msgspec import Struct
+
+from ruld.store.journal import Journal
+from ruld.wire.messages import Outgoing, Parcel
+
+
+class Delivery(Struct, gc=False):
+    parcel_id: int
+    unsettled: int
+
+
+class Pending(Struct, gc=False):
+    """A message on its way to the broker."""
+
+    message: Outgoing
+    delivery: Delivery | None = None  # None where it is not from the journal
+    times_throttled: int = 0
+
+    def overtaken(self) -> "Pending":
+        """Itself, no longer to be retained. An empty payload means nothing unless it is."""
+        if self.message.retain and self.message.payload:
+            self.message = Outgoing(self.message.topic, self.message.payload, False)
+        return self
+
+
+def settle(finished: list[Pending]) -> None:
+    for pending in finished:
+        if pending.delivery is not None:
+            pending.delivery.unsettled -= 1
+
+
+class Outbox:
+    """The methods that read or post may raise JournalError, and have then changed nothing."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._cursor = 0
+        self._behind = True
+        self._open: deque[Delivery] = deque()
+        self._open_backlog: deque[Delivery] = deque()
+        # Ids of the parcels that were posted again.
+        self._beyond_cursor: deque[int] = deque()
+        self._backlog: deque[int] = deque()
+        self._aside: list[int] = []
+        self._released: deque[int] = deque()
+
+    @property
+    def has_unread(self) -> bool:
+        return self._behind or bool(self._released)
+
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self._backlog)
+
+    def fall_behind(self) -> None:
+        """There may be parcels that were never offered."""
+        self._behind = True
+
+    def offer(self, parcel: Parcel) -> list[Pending]:
+        """Saves reading back what was just written."""
+        return [] if self._behind or parcel.id <= self._cursor else self._advance_to(parcel)
+
+    def read(self) -> list[Pending]:
+        """The messages of the next parcel."""
+        if self._released:
+            return self._reopen(self._released, self._open)
+        parcels = self._journal.parcels(after=self._cursor, limit=1)
+        self._behind = bool(parcels)
+        return self._advance_to(parcels[0]) if parcels else []
+
+    def read_backlog(self) -> list[Pending]:
+        return self._reopen(self._backlog, self._open_backlog)
+
+    def postpone(self, backlog: list[Pending]) -> None:
+        self._backlog.append(self._post_again(backlog))
+
+    def set_aside(self, refused: list[Pending]) -> None:
+        self._aside.append(self._post_again(refused))
+
+    def release(self) -> None:
+        """Have `read` give all that was set aside."""
+        self._released += self._aside
+        self._aside = []
+
+    def sweep(self) -> None:
+        for deliveries in (self._open, self._open_backlog):
+            while deliveries and not deliveries[0].unsettled:
+                self._journal.delivered([deliveries.popleft().parcel_id])
+
+    def _advance_to(self, parcel: Parcel) -> list[Pending]:
+        self._cursor, is_ours = parcel.id, False
+        while self._beyond_cursor and self._beyond_cursor[0] <= parcel.id:
+            is_ours = self._beyond_cursor.popleft() == parcel.id
+        return [] if is_ours else _unpack(parcel, self._open)
+
+    def _reopen(self, ids: deque[int], deliveries: deque[Delivery]) -> list[Pending]:
+        (parcel,) = self._journal.parcels(after=ids[0] - 1, limit=1)
+        ids.popleft()
+        return _unpack(parcel, deliveries)
+
+    def _post_again(self, waiting: list[Pending]) -> int:
+        with self._journal.transaction():
+            parcel = self._journal.post([pending.overtaken().message for pending in waiting])
+        settle(waiting)
+        self._beyond_cursor.append(parcel.id)
+        return parcel.id
+
+
+def _unpack(parcel: Parcel, deliveries: deque[Delivery]) -> list[Pending]:
+    deliveries.append(delivery := Delivery(parcel.id, len(parcel.messages)))
+    return [Pending(message, delivery) for message in parcel.messages]
