@@ -23,8 +23,19 @@ def test_a_life_censored_at_a_failure_age_was_at_risk_there():
     assert AgeBaseline([10, 20], [10]).mean(np.array([10]), cap=100) == approx([10 * 2 / 3])
 
 
-def test_nothing_is_promised_past_the_oldest_life():
-    assert AgeBaseline([10], [30]).mean(np.array([20, 35]), cap=100) == approx([10, 0])
+def test_past_the_oldest_survivor_lives_go_on_failing_at_the_rate_so_far():
+    baseline = AgeBaseline([10], [30])  # half fail in 30 cycles
+
+    assert baseline.risk(np.array([31, 500]), horizon=29) == approx([0.5, 0.5])
+    assert baseline.age_when_failed(0.74) == 59
+
+
+def test_a_life_that_joins_late_is_at_risk_only_from_then_on():
+    assert AgeBaseline([10, 20, 40], [], [15]).survival(np.array([10, 20, 40])) == approx([1 / 2, 1 / 4, 0])
+
+
+def test_an_early_failure_does_not_end_the_curve_for_lives_yet_to_join():
+    assert AgeBaseline([10, 40], [], [15]).mean(np.array([20]), cap=100) == approx([20])
 
 
 def test_quantiles_of_remaining_life_and_of_age():
