@@ -15,9 +15,11 @@ from msgspec import Struct
 
 from ruld.domain.channels import ChannelIndex
 
-EventKind = Literal["overhaul", "failure", "retire", "sensor_replaced"]
+# The last four are corrections, and a boundary between lives that a table or an older journal drew.
+EventKind = Literal["overhaul", "failure", "retire", "sensor_replaced", "undo", "rename", "forget", "restart"]
 EVENT_KINDS: tuple[EventKind, ...] = ("overhaul", "failure", "retire", "sensor_replaced")
 
+NO_CYCLE = -1  # of a reading or an event that has only a time
 LARGEST_CYCLE = 2**53 - 1  # what JSON carries exactly
 CLOCK_SKEW = 300  # seconds by which a sender's clock may lead ours and still be believed
 
@@ -25,9 +27,9 @@ CLOCK_SKEW = 300  # seconds by which a sender's clock may lead ours and still be
 class Unusable(Exception):
     """Input that is rejected. `reason` is one of a few fixed words, fit for a metric's label."""
 
-    def __init__(self, reason: str, detail: str) -> None:
+    def __init__(self, reason: str, detail: str, engine: str | None = None) -> None:
         super().__init__(detail)
-        self.reason = reason
+        self.reason, self.engine = reason, engine
 
 
 class Reading(Struct, array_like=True, gc=False):
@@ -37,6 +39,7 @@ class Reading(Struct, array_like=True, gc=False):
     received: float  # seconds since the epoch
     stated_time: float | None = None
     extra: bytes | None = None  # a JSON object of the unknown keys that are not numbers
+    held: tuple[str, ...] = ()  # the names whose value was carried through the cycle with no sample
 
     @property
     def time(self) -> float:
@@ -51,12 +54,16 @@ class Event(Struct, frozen=True, array_like=True):
     """An ending names the last cycle of the life that it ends."""
 
     kind: EventKind
-    cycle: int
+    cycle: int = NO_CYCLE
     sensor: str | None = None
+    time: float | None = None
+    id: str | None = None
+    of: EventKind | None = None  # what an `undo` takes back
+    to: str | None = None  # the new id in a `rename`
 
     @property
     def ends_life(self) -> bool:
-        return self.kind != "sensor_replaced"
+        return self.kind in ("overhaul", "failure", "retire", "restart")
 
 
 class ChannelMap:
