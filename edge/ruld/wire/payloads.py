@@ -1,35 +1,36 @@
-"""Bytes from the network to readings and events. Whatever cannot be used is `Unusable`, never a crash."""
+"""Bytes from the network to readings. One bad field costs that field, and is reported beside the rest.
+
+What a reading holds does not depend on the model, which only decides what is worth reporting.
+"""
 
 import math
 import struct
-from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime, timezone
+from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import msgspec
 
-from ruld.domain.channels import fold
-from ruld.domain.readings import EVENT_KINDS, LARGEST_CYCLE, ChannelMap, EventKind, Reading, Unusable
+from ruld.cycles.assembler import COUNTER_NAMES
+from ruld.domain.channels import ChannelIndex, fold
+from ruld.domain.readings import EVENT_KINDS, LARGEST_CYCLE, EventKind, Reading, Unusable
 from ruld.model.spec import ModelSpec
-from ruld.wire.topics import engine_id
+from ruld.wire.feeds import Feed
+from ruld.wire.fields import BAD_TIME, number, parse_json, seconds_since_1970
+from ruld.wire.samples import about
 
-MOST_UNKNOWN_KEYS = 256
+MOST_KEYS = 1024
 LONGEST_KEY = 128  # characters
-MOST_EXTRA_BYTES = 4096  # of unknown keys that are not numbers
-DEEPEST = 8  # levels of nesting under an unknown key
-EARLIEST_TIME, LATEST_TIME = 1e8, 1e11  # 1973 and 5138, in seconds; a later number is in a finer unit
-CYCLE_KEYS = ("cycle", "cycles", "timecycles", "timeincycles")
+MOST_EXTRA_BYTES = 4096  # of values that are not numbers
+DEEPEST = 8  # levels of nesting under a key
+WRONG_COUNTER = -1  # the cycle of a reading that only its time can place
+BAD_CYCLE = '"cycle" must be a whole number from 0 to 2^53 - 1'
 
 _FlatObject = dict[str, float | str | None]
 _decode_flat = msgspec.json.Decoder(_FlatObject | list[_FlatObject]).decode
+_ABSENT = object()
 
 Decoded = tuple[str, Reading] | Unusable
-
-
-class Feed(Protocol):
-    def unpack(self, document: Any, topic_engine: str | None) -> Sequence[object]:
-        """Pairs of an engine and a flat reading. Anything else has a `detail` on what is wrong."""
 
 
 class EventMessage(NamedTuple):
@@ -44,32 +45,49 @@ class _Layout(NamedTuple):
     twins: list[tuple[str, str]]  # two spellings of one channel
 
 
+def check_size(payload: bytes, most_bytes: int) -> None:
+    if len(payload) > most_bytes:
+        raise Unusable("too_large", f"the payload is over limits.max_payload_bytes ({most_bytes})")
+
+
 class Decoder:
-    def __init__(self, spec: ModelSpec, max_payload_bytes: int, feed: Feed | None = None) -> None:
+    def __init__(self, spec: ModelSpec | None, max_payload_bytes: int, feed: Feed | None = None) -> None:
         self._spec, self._max_bytes, self._feed = spec, max_payload_bytes, feed
-        self._channels = ChannelMap(spec.channels)
-        self._cycle_keys = {*CYCLE_KEYS, fold(spec.cycle_column or "cycle")}
+        self._channels = spec.channels if spec else ()
+        self._measured = len(spec.settings + spec.sensors) if spec else 0  # the rest may be text
+        self._position = lru_cache(maxsize=4096)(ChannelIndex(self._channels).find)
+        self._cycle_keys = {*COUNTER_NAMES, fold((spec and spec.cycle_column) or "cycle")}
         self._layout = lru_cache(maxsize=256)(self._plan)
 
     def readings(self, engine: str | None, payload: bytes, received: float) -> Iterator[Decoded]:
-        """Each reading with its engine, or why it cannot be used. Raises Unusable for the whole payload."""
-        if self._feed is not None:
-            yield from self._from_feed(self._feed, engine, payload, received)
-            return
-        if engine is None:
-            raise Unusable("bad_engine_id", "topics.cycle has no {engine}, and there is no [feed] to find it")
-        document, flat = self._parse(payload, _decode_flat)
-        if document == []:
-            raise Unusable("malformed", "the array has no readings")
-        is_array = type(document) is list
-        for place, each in enumerate(document if is_array else (document,)):
+        """Each reading with its engine, after any fields that it lost; or why it cannot be used."""
+        try:
+            check_size(payload, self._max_bytes)
+            if self._feed:
+                for part in self._feed.readings(parse_json(payload), engine):
+                    yield from [part] if isinstance(part, Unusable) else self._parts(*part, received, False)
+                return
+            if engine is None:
+                raise Unusable("bad_engine_id", "topics.cycle has no {engine}, and no [feed] finds it")
             try:
-                yield engine, self._reading(each, received, flat)
-            except Unusable as why:
-                yield Unusable(why.reason, f"item {place} of the array: {why}") if is_array else why
+                document, flat = _decode_flat(payload), True
+            except ValueError:
+                document, flat = parse_json(payload), False
+            if type(document) is not list:
+                yield from self._parts(engine, document, received, flat)
+                return
+            if not document:
+                raise Unusable("malformed", "the array has no readings")
+            for place, each in enumerate(document):
+                for found in self._parts(engine, each, received, flat):
+                    if isinstance(found, Unusable):
+                        found = about(engine, found.reason, f"item {place} of the array: {found}")
+                    yield found
+        except Unusable as why:
+            yield about(engine, why.reason, str(why))
 
     def event(self, payload: bytes, retained: bool) -> EventMessage:
-        document = self._parse(payload, msgspec.json.decode)[0]
+        document = parse_json(payload)
         if not isinstance(document, dict):
             raise Unusable("malformed", "an event is a JSON object")
         fields = {key.lower(): value for key, value in document.items()}
@@ -80,70 +98,66 @@ class Decoder:
         cycle = fields.get("cycle")
         if cycle is None and (kind != "retire" or retained):
             raise Unusable("bad_event", 'the event needs a "cycle", or it could not be told from a repeat')
+        if cycle is not None and _cycle(cycle) is None:
+            raise Unusable("bad_cycle", BAD_CYCLE)
         sensor = self._sensor(fields.get("sensor")) if kind == "sensor_replaced" else None
         return EventMessage(kind, None if cycle is None else _cycle(cycle), sensor)
 
     def _sensor(self, name: object) -> str:
         named = isinstance(name, str) and len(name) <= LONGEST_KEY
-        position = self._channels.position(name) if named else None
+        position = self._position(name) if named else None
         if position is None or position < len(self._spec.settings):
             raise Unusable("bad_event", f'"sensor" must be one of {", ".join(self._spec.sensors)}')
-        return self._spec.channels[position]
+        return self._channels[position]
 
-    def _parse(self, payload: bytes, decode: Callable[[bytes], Any]) -> tuple[Any, bool]:
-        """The document, and whether `decode` took it as it is."""
-        if len(payload) > self._max_bytes:
-            raise Unusable("too_large", f"the payload is over limits.max_payload_bytes ({self._max_bytes})")
-        try:
-            try:
-                return decode(payload), True
-            except msgspec.ValidationError:
-                return msgspec.json.decode(payload), False
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise Unusable("malformed", f"not JSON in UTF-8 with finite numbers: {error}") from None
-        except RecursionError:
-            raise Unusable("malformed", "the payload is nested too deeply") from None
-
-    def _from_feed(
-        self, feed: Feed, engine: str | None, payload: bytes, received: float
-    ) -> Iterator[Decoded]:
-        for part in feed.unpack(self._parse(payload, msgspec.json.decode)[0], engine):
-            try:
-                if type(part) is not tuple:
-                    raise Unusable("bad_feed", str(getattr(part, "detail", part)))
-                yield engine_id(part[0]), self._reading(part[1], received, flat=False)
-            except Unusable as why:
-                yield why
-
-    def _reading(self, document: Any, received: float, flat: bool) -> Reading:
+    def _parts(self, engine: str, document: Any, received: float, flat: bool) -> list[Decoded]:
         """`flat` promises that every value is a finite float, text or None."""
         if type(document) is not dict:
-            raise Unusable("malformed", "a reading is a JSON object")
-        if len(document) > len(self._channels.channels) + MOST_UNKNOWN_KEYS:
-            raise Unusable("too_large", f"a reading may have {MOST_UNKNOWN_KEYS} keys beside its channels")
-        cycle, time = document.pop("cycle", None), document.pop("time", None)
-        if cycle is None:
-            cycle = _pop_spelling(document, self._cycle_keys)
-            if cycle is None and "time" in self._cycle_keys:
-                cycle, time = time, None
-        if time is None and ("Time" in document or "TIME" in document):
-            time = _pop_spelling(document, {"time"})
-        cycle, time = _cycle(cycle), None if time is None else _seconds(time)
-        if flat:
-            layout = self._layout(tuple(document))
-            if not layout.twins:
-                try:
-                    return Reading(cycle, layout.names, layout.pack(*document.values()), received, time)
-                except struct.error:
-                    pass
-        numbers, extra = self._separate(document)
-        layout = self._layout(tuple(numbers))
-        for one, other in layout.twins:
-            if document[one] != document[other]:
-                raise Unusable("bad_value", f"{one} and {other} are the same channel, and differ")
-        return Reading(cycle, layout.names, layout.pack(*numbers.values()), received, time, extra)
+            return [about(engine, "malformed", "a reading is a JSON object")]
+        if len(document) > max(MOST_KEYS, 2 * len(self._channels)):
+            return [about(engine, "too_large", f"a reading may have {MOST_KEYS} keys")]
+        counter, stamp = document.pop("cycle", _ABSENT), document.pop("time", None)
+        if counter is _ABSENT or counter is None:
+            counter = _pop_spelling(document, self._cycle_keys, counter)
+            if counter is _ABSENT and "time" in self._cycle_keys:
+                counter, stamp = stamp, None
+        if stamp is None and ("Time" in document or "TIME" in document):
+            stamp = _pop_spelling(document, {"time"}, None)
+        if counter is _ABSENT:
+            return [about(engine, "bad_cycle", 'there is no "cycle": for samples, add a [cycles] table')]
 
-    def _plan(self, names: tuple[str, ...]) -> _Layout:
+        parts: list[Decoded] = []
+        cycle, time = _cycle(counter), None if stamp is None else seconds_since_1970(stamp)
+        if cycle is None:
+            if time is None:
+                return [about(engine, "bad_cycle", BAD_CYCLE)]
+            parts.append(about(engine, "bad_cycle", f"{BAD_CYCLE}; the reading is placed by its time"))
+            cycle = WRONG_COUNTER
+        if time is None and stamp is not None:
+            parts.append(about(engine, "bad_time", f"{BAD_TIME}; the reading is used without it"))
+        if flat and (layout := self._layout(tuple(document))) and not layout.twins:
+            try:
+                parts.append(
+                    (engine, Reading(cycle, layout.names, layout.pack(*document.values()), received, time))
+                )
+                return parts
+            except struct.error:
+                pass
+        numbers, extra, lost = self._separate(document)
+        layout = self._layout(tuple(numbers))
+        assert layout
+        lost += [
+            ("bad_value", f"{one} and {other} are the same channel, and differ")
+            for one, other in layout.twins
+            if abs(numbers[one] - numbers[other]) > 0
+        ]
+        reading = Reading(cycle, layout.names, layout.pack(*numbers.values()), received, time, extra)
+        return [*parts, *(about(engine, *why) for why in lost), (engine, reading)]
+
+    def _plan(self, names: tuple[str, ...]) -> _Layout | None:
+        if any(len(name) > LONGEST_KEY for name in names):
+            self._layout.cache_clear()  # keys come off the network, so huge ones must not pile up
+            return None
         first_spelling: dict[int, str] = {}
         twins = []
         for name in names:
@@ -152,67 +166,52 @@ class Decoder:
                 twins.append((first_spelling[position], name))
         return _Layout(names, struct.Struct(f"<{len(names)}d").pack, twins)
 
-    def _position(self, name: str) -> int | None:
-        if len(name) > LONGEST_KEY:
-            raise Unusable("too_large", f"a key may have {LONGEST_KEY} characters")
-        return self._channels.position(name)
-
-    def _separate(self, document: dict[str, Any]) -> tuple[dict[str, float], bytes | None]:
-        """The numbers, and the rest as JSON."""
-        numbers, rest = {}, {}
+    def _separate(
+        self, document: dict[str, Any]
+    ) -> tuple[dict[str, float], bytes | None, list[tuple[str, str]]]:
+        """The numbers, the rest as JSON, and the reason and detail for each field that was lost."""
+        numbers, rest, room, lost = {}, {}, MOST_EXTRA_BYTES, []
         for name, value in document.items():
-            if value is None:
-                numbers[name] = math.nan
-            elif type(value) in (float, int) and -1e308 < value < 1e308:
-                numbers[name] = float(value)
-            elif self._position(name) is None:
-                rest[name] = value
+            if len(name) > LONGEST_KEY:
+                lost.append(
+                    ("too_large", f"a key may have {LONGEST_KEY} characters; a longer one is left out")
+                )
+                continue
+            amount = math.nan if value is None else number(value)
+            if amount is not None:
+                numbers[name] = amount
+            elif _is_shallow(value) and (size := len(msgspec.json.encode([name, value]))) <= room:
+                rest[name], room = value, room - size
             else:
-                raise Unusable("bad_value", f"{name} must be a finite number or null")
-        if not rest:
-            return numbers, None
-        _check_depth(rest)
-        extra = msgspec.json.encode(rest)
-        if len(extra) > MOST_EXTRA_BYTES:
-            raise Unusable(
-                "too_large", f"unknown keys that are not numbers may take {MOST_EXTRA_BYTES} bytes"
-            )
-        return numbers, extra
+                limits = f"{MOST_EXTRA_BYTES} bytes and {DEEPEST} levels"
+                lost.append(("too_large", f"{name} is left out: what is not a number may take {limits}"))
+            if value is not None and (amount is None or math.isnan(amount)):
+                position = self._position(name)
+                if position is not None and (position < self._measured or type(value) is not str):
+                    lost.append(("bad_value", f"{name} is not a finite number, so it is missing"))
+        return numbers, msgspec.json.encode(rest) if rest else None, lost
 
 
-def _pop_spelling(document: dict[str, Any], spellings: set[str]) -> Any:
+def _pop_spelling(document: dict[str, Any], spellings: set[str], default: Any) -> Any:
     key = next((key for key in document if len(key) <= LONGEST_KEY and fold(key) in spellings), None)
-    return None if key is None else document.pop(key)
+    return default if key is None else document.pop(key)
 
 
-def _check_depth(document: dict[str, Any]) -> None:
-    level: list[Any] = [document]
-    for _ in range(DEEPEST + 1):
-        inside = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [value for values in inside for value in values if isinstance(value, dict | list)]
-        if not level:
-            return
-    raise Unusable("malformed", "the payload is nested too deeply")
+def _is_shallow(value: Any) -> bool:
+    level = [value]
+    for _ in range(DEEPEST):
+        inside = (
+            each.values() if isinstance(each, dict) else each
+            for each in level
+            if isinstance(each, dict | list)
+        )
+        if not (level := [value for values in inside for value in values]):
+            return True
+    return not any(isinstance(each, dict | list) for each in level)
 
 
-def _cycle(value: Any) -> int:
-    if type(value) in (float, int) and 0 <= value <= LARGEST_CYCLE and value == (cycle := int(value)):
-        return cycle
-    raise Unusable("bad_cycle", '"cycle" must be there, as a whole number from 0 to 2^53 - 1')
-
-
-def _seconds(value: Any) -> float:
-    """From RFC 3339 (UTC unless it says), or from seconds, ms, us or ns since 1970."""
-    if type(value) is str:
-        try:
-            moment = msgspec.convert(value, datetime)
-            seconds = (moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)).timestamp()
-        except (ValueError, OverflowError, msgspec.ValidationError):
-            seconds = math.nan
-        if 0 <= seconds < LATEST_TIME:
-            return seconds
-    elif type(value) in (float, int):
-        for unit in (1, 10**3, 10**6, 10**9):
-            if EARLIEST_TIME <= value < LATEST_TIME * unit:
-                return value / unit
-    raise Unusable("bad_time", '"time" must be like 2027-01-05T09:30:00Z, or seconds or ms since 1970')
+def _cycle(value: Any) -> int | None:
+    amount = value if type(value) is float else number(value)
+    return (
+        int(amount) if amount is not None and 0 <= amount <= LARGEST_CYCLE and amount.is_integer() else None
+    )

@@ -9,16 +9,17 @@ from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator, mod
 
 from ruld.domain.readings import Unusable
 
-ENGINE, INSTANCE = "{engine}", "{instance}"
+ENGINE, TAG, INSTANCE = "{engine}", "{tag}", "{instance}"
 LONGEST_ID = 128  # characters
 Inbound = Literal["cycle", "event"]
+_NOT_IN_A_LEVEL = re.compile(r"[/+#\\]").search
 
 
 def engine_id(name: object) -> str:
     """The id, if it can stand as one level of a topic, a metric's label and a cell of a table."""
-    if not isinstance(name, str) or not 0 < len(name) <= LONGEST_ID:
+    if not isinstance(name, str) or not 0 < len(name := name.strip()) <= LONGEST_ID:
         raise Unusable("bad_engine_id", f"an engine's id is text of 1 to {LONGEST_ID} characters")
-    if not name.isprintable() or name.isspace() or re.search(r"[/+#\\]", name):
+    if not name.isprintable() or _NOT_IN_A_LEVEL(name):
         raise Unusable("bad_engine_id", "an engine's id is printable, and has no /, +, # or backslash")
     return name
 
@@ -40,8 +41,9 @@ class TopicSettings(BaseModel):
     @classmethod
     def _is_a_pattern(cls, pattern: str, info: ValidationInfo) -> str:
         _check_filter(pattern)
-        if re.search("[{}]", pattern.replace(ENGINE, "").replace(INSTANCE, "")):
-            raise ValueError(f"the only placeholders are {ENGINE} and {INSTANCE}")
+        rest = pattern.replace(TAG, "", 1) if info.field_name == "cycle" else pattern
+        if re.search("[{}]", rest.replace(ENGINE, "").replace(INSTANCE, "")):
+            raise ValueError(f"the only placeholders are {ENGINE}, {INSTANCE} and, once in cycle, {TAG}")
         if info.field_name not in ("cycle", "event") and re.search("[+#]", pattern):
             raise ValueError("ruld publishes to this topic, so it cannot have + or #")
         allowed = {"cycle": (0, 1), "status": (0,), "rejected": (0,)}.get(info.field_name or "", (1,))
@@ -89,11 +91,19 @@ class Topics:
         # A wide filter brings back what other instances publish, too.
         for name in ("status", "rejected"):
             self._matchers[name] = _matcher(getattr(settings, name).replace(INSTANCE, ENGINE, 1))
+        self._any = re.compile(
+            "|".join(
+                f"(?P<{name}>{re.sub(r'P<(engine|tag)>', ':', self._matchers[name].pattern)})"
+                for name in ("status", "rejected", "rul", "alert", "event", "cycle")
+            ),
+            re.DOTALL,
+        )
         self._cached_route = lru_cache(maxsize=2**15)(self._route)
 
     def filter(self, name: str) -> str:
         """The MQTT filter for one of the patterns, for every engine."""
-        return "/".join("+" if ENGINE in level else level for level in self.patterns[name].split("/"))
+        levels = self.patterns[name].split("/")
+        return "/".join("+" if ENGINE in level or TAG in level else level for level in levels)
 
     def of(self, name: str, engine: str) -> str:
         """An engine's `cycle`, `event`, `rul` or `alert` topic."""
@@ -101,10 +111,17 @@ class Topics:
 
     def match(self, topic: str) -> tuple[str, str | None] | None:
         """The name of the pattern that a topic fits, and the engine in it."""
-        for name in ("status", "rejected", "rul", "alert", "event", "cycle"):
-            if found := self._matchers[name].fullmatch(topic):
-                return name, found.groupdict().get("engine")
+        if (found := self._any.fullmatch(topic)) and (name := found.lastgroup):
+            return name, self._parts(name, topic).get("engine")
         return None
+
+    def tag(self, topic: str) -> str:
+        """What stands for `{tag}` in a topic that fits `cycle`."""
+        return self._parts("cycle", topic)["tag"]
+
+    def _parts(self, name: str, topic: str) -> dict[str, str]:
+        found = self._matchers[name].fullmatch(topic)
+        return found.groupdict() if found else {}
 
     def route(self, topic: str) -> tuple[Inbound, str | None] | None:
         """What kind of input a topic carries, and for which engine. None for ruld's own output."""
@@ -122,4 +139,6 @@ class Topics:
 
 def _matcher(pattern: str) -> re.Pattern[str]:
     source = re.escape(pattern).replace(re.escape(ENGINE), "(?P<engine>[^/]*)").replace(r"\+", "[^/]*")
+    # At the end, a tag may span levels, if `filters` lets such topics in.
+    source = source.replace(re.escape(TAG), "(?P<tag>.*)" if pattern.endswith(TAG) else "(?P<tag>[^/]*)")
     return re.compile(source.replace(r"/\#", "(?:/.*)?").replace(r"\#", ".*"), re.DOTALL)

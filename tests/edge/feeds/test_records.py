@@ -9,7 +9,8 @@ from pydantic import ValidationError
 
 from ruld.config import load_settings
 from ruld.domain.readings import Unusable
-from ruld.wire.feeds import Feed, FeedSettings
+from ruld.wire.feed_settings import FeedSettings
+from ruld.wire.feeds import Feed
 from ruld.wire.payloads import Decoder
 
 CONFIGS = Path(__file__).parents[3] / "configs"
@@ -71,10 +72,11 @@ def test_kepware_splits_devices_and_drops_bad_values(bundle):
         ("Plant.B.EGT", 0, True),
         ("Plant.C.Cycle", 0, False),
     )
-    first, second, third = decode(bundle, shipped("kepware"), message)
+    first, second, lost, third = decode(bundle, shipped("kepware"), message)
     assert first == ("017", 31, NOON + 0.1, {"T50": None, "T24": 642.5})
     assert second == ("B", 4, NOON + 0.1, {"T50": 491.67})
-    assert third.startswith("engine C has no cycle tag of good quality")
+    assert "placed by its time" in lost
+    assert third == ("C", -1, NOON + 0.1, {})
 
 
 @pytest.mark.parametrize(("measured", "time"), [((NOON - 10**6) * 1000, NOON - 10**6), (None, NOON + 0.12)])
@@ -162,6 +164,7 @@ def test_any_json_gives_readings_or_reasons(name):
     def check(odd, leaf):
         whole = kepware(("P.A.Cycle", odd, True), ("P.A.EGT", leaf, odd), (leaf, odd, True))
         for document in (odd, metric(odd, cycle=leaf), metric("a", cycle=odd, egt_celsius=leaf), whole):
-            assert feed.unpack(document, None)
+            assert list(feed.readings(document, None))
+            assert feed.samples(document, None)
 
     check()
