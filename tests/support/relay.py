@@ -4,7 +4,7 @@ import socket
 import threading
 from contextlib import suppress
 
-CONNECT, CONNACK, PUBLISH, PUBACK, SUBACK = 1, 2, 3, 4, 9
+CONNECT, CONNACK, PUBLISH, PUBACK, SUBSCRIBE, SUBACK = 1, 2, 3, 4, 8, 9
 
 
 def read_packet(stream):
@@ -20,6 +20,14 @@ def read_packet(stream):
 
 def kind(packet):
     return packet[0] >> 4
+
+
+def topic_of(packet):
+    """None unless it is a PUBLISH."""
+    if kind(packet) != PUBLISH:
+        return None
+    at = next(index for index, digit in enumerate(packet) if index and digit < 128) + 1
+    return packet[at + 2 : at + 2 + int.from_bytes(packet[at : at + 2], "big")].decode()
 
 
 class Relay:

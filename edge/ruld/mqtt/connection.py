@@ -7,7 +7,6 @@
 """
 
 import logging
-import select
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -33,6 +32,7 @@ log = logging.getLogger(__name__)
 
 MAX_HEADER_BYTES = 2 + 65535 + 2 + (64 << 10)  # the longest topic, a packet id, and room for properties
 RESUBSCRIBE_SECONDS = 5.0
+PUBACK_BYTES = 4
 
 
 class _FramedClient(Client):
@@ -133,16 +133,13 @@ class Connection:
             self._subscribe()
         self._client.loop_misc()
 
-    def wait_for_input(self, seconds: float) -> bool:
-        """Send what is queued, and poll if the broker says anything within that time."""
+    def wait_for_pubacks(self, count: int, seconds: float) -> bool:
+        """Send what is queued, and poll if about that many answers come within that time."""
         self.flush()
-        if self.packets is None or self.error or not self.packets.has_room:
+        if self.packets is None or self.error or not self.packets.wait_for(count * PUBACK_BYTES, seconds):
             return False
-        poller = select.poll()
-        poller.register(self.packets, select.POLLIN)
-        if ready := bool(poller.poll(1000 * seconds)):
-            self.poll()
-        return ready
+        self.poll()
+        return True
 
     def receive(self, max_messages: int, max_bytes: int) -> Batch:
         batch = Batch(self, *(self.packets.take(max_messages, max_bytes) if self.packets else ([], [])))

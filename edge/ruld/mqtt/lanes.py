@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from itertools import islice
 
-from ruld.mqtt.outbox import Pending
+from ruld.mqtt.outbox import Outbox, Pending
 
 KindOf = Callable[[str], str]  # a topic's name among the settings, such as "rul" or "alert"
 
@@ -55,17 +55,19 @@ class Lanes:
         self.add(waiting)
         self.backlog += backlog
 
-    def take(self, most: int, backlog_on_disk: bool) -> list[Pending]:
-        """Some of the next messages. What is on the disk is older than `backlog`, which waits for it."""
+    def take(self, most: int, disk: Outbox) -> list[Pending]:
+        """Some of the next messages, unless those that should go before them are still on the disk."""
         if self.first:
             taken = _take(self.first, most)
             for pending in taken if self._last_retained else ():
                 if self._last_retained.get(pending.message.topic) is pending:
                     del self._last_retained[pending.message.topic]
             return taken
+        if disk.has_unread:
+            return []
         if self._newest:
             return [self._newest.pop(topic) for topic in list(islice(self._newest, most))]
-        return _take(self.old_backlog if self.old_backlog or backlog_on_disk else self.backlog, most)
+        return _take(self.old_backlog if self.old_backlog or disk.has_backlog else self.backlog, most)
 
 
 def _take(lane: deque[Pending], most: int) -> list[Pending]:

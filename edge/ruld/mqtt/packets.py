@@ -12,6 +12,7 @@ size, and handles packets strictly in order. This class frames the stream in fro
 """
 
 import io
+import select
 import socket
 import ssl
 import time
@@ -98,6 +99,16 @@ class PacketSocket:
                 discarded = min(self._to_discard, size)
                 self._to_discard -= discarded
                 self._frame(self._unframed + self._chunk[discarded:size])
+
+    def wait_for(self, size: int, seconds: float) -> bool:
+        """True once the kernel holds that many bytes. Waking for each few costs more than reading them."""
+        poller = select.poll()
+        poller.register(self._socket, select.POLLIN)
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
+        try:
+            return self.has_room and bool(poller.poll(1000 * seconds))
+        finally:
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
 
     def _frame(self, data: bytes) -> None:
         """One loop with no calls of our own on the usual way: every reading comes through here, twice."""

@@ -83,17 +83,19 @@ class Publisher:
         """The connection has ended. True where a message was found to be the cause."""
         self._take_answers()
         farewell, sent = self.connection.farewell, self._flight.sent
-        alone = sent[0] if len(sent) == 1 and farewell not in (*TOO_FAST, *NOT_ABOUT_A_MESSAGE) else None
-        topic = alone.message.topic if alone else ""
-        self._ended_by_trial = bool(alone) and (topic == self._suspect or self.refusals.is_closed(topic))
-        if sent:
-            self._suspect, self._to_send_alone = topic, SENT_ALONE
-        again = self._recall()
-        cause = alone.message if alone and self._ended_by_trial else None
-        if cause and not self.refusals.hung_up_on(cause, self.connection.ending, time.monotonic()):
+        too_fast = farewell in TOO_FAST or self._flight.has_skipped  # some limiters discard in silence
+        alone = (
+            sent[0].message if len(sent) == 1 and farewell not in (*TOO_FAST, *NOT_ABOUT_A_MESSAGE) else None
+        )
+        was_retry = bool(alone and self.refusals.is_closed(alone.topic))
+        self._ended_by_trial = was_retry or bool(alone and alone.topic == self._suspect)
+        if sent and not was_retry:
+            self._suspect, self._to_send_alone = alone.topic if alone else None, SENT_ALONE
+        again, why = self._recall(), self.connection.ending
+        if alone and self._ended_by_trial and not self.refusals.hung_up_on(alone, why, time.monotonic()):
             self._hold(again)
         else:
-            self._put_back(again, too_fast=farewell in TOO_FAST)
+            self._put_back(again, too_fast)
         return self._ended_by_trial
 
     def take_retained_debt(self) -> bool:
@@ -143,7 +145,7 @@ class Publisher:
                 is_far_behind and self._flight.sent and not self._room and now - started < CATCH_UP_SECONDS
             ):
                 break
-            if not self.connection.wait_for_input(ANSWER_SECONDS):
+            if not self.connection.wait_for_pubacks(len(self._flight.sent), ANSWER_SECONDS):
                 break
         patience = min(
             2 * self._settings.keepalive_seconds, SKIPPED_SECONDS if self._flight.has_skipped else math.inf
@@ -206,7 +208,7 @@ class Publisher:
     def _take(self, most: int) -> list[Pending]:
         if self._announcements:
             return [Pending(self._announcements.pop(next(iter(self._announcements))))]
-        return self._lanes.take(most, self._outbox.has_backlog)
+        return self._lanes.take(most, self._outbox)
 
     def _take_answers(self) -> None:
         packet_ids, codes = self.connection.take_pubacks()
