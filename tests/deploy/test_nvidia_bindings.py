@@ -68,6 +68,12 @@ def test_data_makes_the_round_trip_through_the_real_cuda_bindings(version, tmp_p
 
 
 @pytest.mark.parametrize("version", ["12", "13"])
+def test_a_system_wide_cuda_python_hides_the_bindings_from_a_plain_import(version):
+    script = "import importlib.util as u; print(u.find_spec('cuda.bindings'))"
+    assert nvidia.run_with(f"cuda-{version}+cuda-python", "-c", script) == "None\n"
+
+
+@pytest.mark.parametrize("version", ["12", "13", "12+cuda-python", "13+cuda-python"])
 def test_the_real_cuda_bindings_without_a_gpu_are_a_plain_refusal(version):
     script = """
 from ruld.model.backends.cuda import Gpu, NoGpuError

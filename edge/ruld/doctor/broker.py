@@ -23,6 +23,8 @@ class _Reported(msgspec.Struct, frozen=True):
     backend: str | None = None
     fallback_reason: str | None = None
     reload_error: str | None = None
+    heard_nothing_since: str | None = None
+    warnings: tuple[str, ...] = ()
 
 
 def check_broker(settings: Settings) -> Iterator[Finding]:
@@ -52,7 +54,21 @@ def check_broker(settings: Settings) -> Iterator[Finding]:
         yield Finding("broker", "warn", detail, "give it max_queued_messages 0, as in mosquitto/ruld.conf")
     else:
         yield Finding("broker", "ok", detail)
-    yield _judge_daemon(topics.status, retained.get(topics.status))
+    try:
+        status = msgspec.json.decode(retained.get(topics.status, b""), type=_Reported)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        detail = f"no status on {topics.status}: it has not started, or the ACL hides that"
+        yield Finding("daemon", "skip", detail)
+        return
+    yield _judge_daemon(topics.status, status)
+    if status.heard_nothing_since:
+        detail = f"the daemon has heard nothing since it subscribed, at {status.heard_nothing_since}"
+        mend = "if input is due, compare [topics] with what is published, and let the broker's ACL read those"
+        yield Finding("input", "warn", detail, mend)
+    if status.warnings:
+        yield Finding(
+            "limits", "warn", "; ".join(status.warnings), "raise that limit at the broker, if you can"
+        )
 
 
 def _fetch_retained(client: Client, topics: Sequence[str]) -> None:
@@ -65,12 +81,8 @@ def _fetch_retained(client: Client, topics: Sequence[str]) -> None:
     answered.wait(ANSWER_SECONDS)
 
 
-def _judge_daemon(topic: str, payload: bytes | None) -> Finding:
+def _judge_daemon(topic: str, status: _Reported) -> Finding:
     """Only the daemon can tell what it meets inside its sandbox, or when it publishes."""
-    try:
-        status = msgspec.json.decode(payload or b"", type=_Reported)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return Finding("daemon", "skip", f"no status on {topic}: it has not started, or the ACL hides that")
     detail = f"{topic} says {status.state}"
     if status.state == "degraded":
         return Finding("daemon", "fail", f"{detail}: {status.reason}", SEE_THE_LOG)

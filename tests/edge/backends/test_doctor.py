@@ -124,6 +124,14 @@ def test_the_daemons_own_status_is_passed_on(payload, status, doctor, broker):
     assert doctor("--instance", "ailing")["daemon"].status == status
 
 
+def test_a_promise_that_the_broker_weakens_is_passed_on(doctor, broker):
+    with Collector(broker) as client:
+        client.publish("ruld/brief/status", {"state": "online", "warnings": ["short sessions"]}, retain=True)
+        client.flush()
+    finding = doctor("--instance", "brief", "--skip", "model")["limits"]
+    assert (finding.status, finding.detail) == ("warn", "short sessions")
+
+
 def test_a_running_daemon_is_not_disturbed_and_a_damaged_journal_not_touched(
     doctor, broker, bundle, tmp_path
 ):

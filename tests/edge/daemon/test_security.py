@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from ruld.config import load_settings
+from ruld.doctor.broker import check_broker
 from ruld.errors import UserError
 from ruld.mqtt.client import connect
 from tests.support.mosquitto import KEEP_BACKLOG, Collector, find_mosquitto, wait_until
@@ -90,7 +91,7 @@ def test_other_tls_mistakes_are_named(rig, keys):
 class Plant:
     """A broker with the shipped ACL, and a daemon that logs in to it."""
 
-    def __init__(self, rig, acl):
+    def __init__(self, rig, acl, *lines):
         passwords, self.acl = rig.folder / "passwords", rig.folder / "acl"
         passwords.write_text("".join(f"{user}:{SECRET}\n" for user in ("ruld", "logger", "planner")))
         beside_mosquitto = Path(find_mosquitto()).parents[1] / "bin/mosquitto_passwd"
@@ -99,7 +100,9 @@ class Plant:
             check=True,
         )
         self.acl.write_text(acl)
-        self.broker = rig.broker(f"password_file {passwords}", f"acl_file {self.acl}", anonymous=False)
+        self.broker = rig.broker(
+            f"password_file {passwords}", f"acl_file {self.acl}", *lines, anonymous=False
+        )
         self.logger = rig.stack.enter_context(Collector(self.broker, prepare=self.login("logger")))
         self.planner = rig.client(self.broker, prepare=self.login("planner"))
         self.daemon = rig.daemon(self.broker, config='username = "ruld"\npassword_file = "password"')
@@ -125,6 +128,31 @@ def test_a_refused_login_is_named_a_mended_password_is_picked_up_and_neither_is_
         plant.planner.wait_for(topic)
     assert plant.planner.payloads("engines/forged/rul") == []
     assert "horse" not in daemon.log + daemon.metrics() + str(plant.planner.messages)
+
+
+def test_a_denied_subscription_shows_as_heard_nothing_to_doctor_under_the_shipped_acl(rig):
+    acl = ACL.read_text().replace("topic read engines/+/cycle", "")
+    plant = Plant(rig, acl, "max_queued_messages 1", "sys_interval 1")
+    daemon, planner = plant.daemon.start(), plant.planner
+    Collector(plant.broker, "engines/+/alert", prepare=plant.login("planner")).close()
+    rig.send(plant.logger, "1", 1)
+    daemon.wait_for_log("heard nothing since subscribing")
+    settings = load_settings(daemon.config_path, broker=plant.broker.url, instance="test")
+
+    def findings():
+        return {finding.check: finding for finding in check_broker(settings)}
+
+    assert "heard nothing" in wait_until(lambda: findings().get("input")).detail
+    assert findings()["daemon"].status == "ok"
+
+    plant.acl.write_text(ACL.read_text())
+    plant.broker.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: "Reloading config" in plant.broker.log)
+    for engine in "123":
+        rig.send(plant.logger, engine, 1)
+        rig.expect(planner, engine, 1)
+    wait_until(lambda: "input" not in findings())
+    wait_until(lambda: "has dropped" in findings()["broker"].detail)  # the absent planner's alerts
 
 
 def test_a_denied_publish_is_reported_holds_nothing_up_and_is_sent_once_allowed(rig):

@@ -12,12 +12,13 @@ FETCHED = REPOSITORY / ".cache" / "nvidia" / sys.implementation.cache_tag
 
 
 def run_with(package, *arguments, **environment):
-    """Run Python with one of the fetched packages importable, and return what it printed."""
+    """Run Python with a fetched package importable, or several joined by `+`. Returns what it printed."""
     if not (FETCHED / "ready").exists():
         pytest.skip("NVIDIA's wheels are absent: run .ci/nvidia")
+    path = [*(FETCHED / each for each in package.split("+")), REPOSITORY]
     finished = subprocess.run(
         [sys.executable, *map(str, arguments)],
-        env={**os.environ, "PYTHONPATH": f"{FETCHED / package}:{REPOSITORY}", **environment},
+        env={**os.environ, "PYTHONPATH": ":".join(map(str, path)), **environment},
         capture_output=True,
         text=True,
     )

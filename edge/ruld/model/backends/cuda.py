@@ -7,6 +7,7 @@ Jetson's older driver can refuse. TensorRT shares the device's primary context w
 import ctypes
 import logging
 import math
+import pkgutil
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from ruld.model.backends.base import BackendError
 
 log = logging.getLogger(__name__)
 
+DRIVER = "cuda.bindings.driver"
 FLOAT32_NAN_BITS = 0x7FC00000
 NAME_BYTES = 256
 
@@ -54,7 +56,7 @@ class Gpu:
 
     def __init__(self) -> None:
         try:
-            self._driver: Any = import_module("cuda.bindings.driver")
+            self._driver: Any = _import_driver()
         except Exception as error:  # a half-installed one raises what its loader does
             raise NoGpuError(f"cuda-bindings, of the 'gpu' extra, cannot be imported: {error}") from error
         try:
@@ -140,6 +142,16 @@ class Gpu:
         if status != self._driver.CUresult.CUDA_SUCCESS:
             raise BackendError(f"{function} failed: {status.name}")
         return results[0] if results else None
+
+
+def _import_driver() -> Any:
+    """A system-wide cuda-python can make `cuda` an ordinary package, which hides `cuda.bindings`."""
+    try:
+        return import_module(DRIVER)
+    except ModuleNotFoundError:
+        package = import_module("cuda")
+        package.__path__ = pkgutil.extend_path(package.__path__, "cuda")
+        return import_module(DRIVER)
 
 
 def _tolerate(step: Callable[[], object]) -> None:
