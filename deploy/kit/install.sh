@@ -2,8 +2,9 @@
 # Installs or upgrades ruld from the kit around this file, with no network and no questions.
 #
 # Each run makes a new folder under /opt/ruld/releases and proves it while the old one serves. Only
-# then does the `current` link move, and if anything fails from there on it moves back. An existing
-# config, password or journal keeps its contents.
+# then does the `current` link move, and if anything fails from there on it moves back. The new daemons take
+# no input until all have started, so a journal that one has converted can go back too, with nothing lost.
+# An existing config or password keeps its contents.
 set -euo pipefail
 umask 022
 
@@ -89,6 +90,9 @@ stage_release() {
         --quiet --no-index --no-cache-dir --disable-pip-version-check --root-user-action ignore \
         --no-compile --ignore-installed --no-deps --no-warn-script-location --require-hashes \
         --find-links "$kit/wheels" --requirement "$kit/requirements.txt"
+    # As a namespace package it would lose to a system-wide cuda-python, and the GPU would go unused.
+    local cuda=("$release"/venv/lib/python*/site-packages/cuda)
+    [[ ! -d ${cuda[0]} ]] || touch "${cuda[0]}/__init__.py"
     # The service cannot write bytecode here. These parts are most of the source, and it imports none.
     "$release/venv/bin/python" -I -m compileall -qq -j 0 \
         -x '/site-packages/(sympy|mpmath|pygments/lexers|onnxruntime/(tools|transformers)|.*/tests)/' "$release/venv/lib"
@@ -170,6 +174,34 @@ find_services() {
     [[ -n $old_release ]] || services+=(ruld.service)
 }
 
+find_state_folders() {
+    local service name folder
+    local ask='import sys, pathlib, ruld.config as c; print(c.load_settings(pathlib.Path(sys.argv[1])).state_dir)'
+    for service in "${services[@]}"; do
+        name=${service%.service}
+        folder=$(STATE_DIRECTORY=$root/var/lib/${name/@/-} \
+            "$release/venv/bin/python" -I -c "$ask" "$root/etc/ruld/${name#*@}.toml") ||
+            die "the new release cannot read the settings of $service"
+        state_folders+=("$folder")
+    done
+    earlier_journals=$(replaced_journals)
+}
+
+# A daemon that converts its journal leaves the old one beside it, under the number of its format.
+replaced_journals() {
+    ((${#state_folders[@]} == 0)) ||
+        find -H "${state_folders[@]}" -maxdepth 1 -name 'journal-[0-9]*.sqlite3' -printf '%i %p\n' 2>/dev/null || true
+}
+
+restore_journals() {
+    local old journal
+    while read -r _ old; do
+        journal=${old%/*}/journal.sqlite3
+        if [[ $old -ef $journal ]]; then rm "$old"; else rm -f "$journal"-{wal,shm} && mv -f "$old" "$journal"; fi
+        sync "${old%/*}"
+    done < <(replaced_journals | grep -vxF "$earlier_journals")
+}
+
 # `restart` returns once each daemon has verified its model and opened its journal.
 restart_services() {
     systemd_runs || return 0
@@ -177,18 +209,31 @@ restart_services() {
     ((${#services[@]} == 0)) || systemctl restart "${services[@]}"
 }
 
-# Once only, and not where the broker's owner has chosen a queue length.
+# Only a first install adds the file, and not where the broker's owner has chosen a queue length.
+# Mosquitto applies that length when it starts, never at a reload.
 configure_local_broker() {
-    local folder=$root/etc/mosquitto
-    if [[ -e $folder/conf.d/ruld.conf ]] || grep -rqs '^max_queued_messages' "$folder"; then return; fi
-    install -D -m 644 "$kit/mosquitto/ruld.conf" "$folder/conf.d/ruld.conf"
-    if systemd_runs && systemctl --quiet is-active mosquitto; then systemctl reload mosquitto; fi
+    local file=$root/etc/mosquitto/conf.d/ruld.conf added='' started
+    if [[ -z $old_release && ! -e $file ]] && ! grep -rqs '^max_queued_messages' "$root/etc/mosquitto"; then
+        install -D -m 644 "$kit/mosquitto/ruld.conf" "$file" || return
+        added=yes
+    fi
+    [[ -e $file ]] && systemd_runs && systemctl --quiet is-active mosquitto || return 0
+    if [[ -z $added ]]; then
+        started=$(TZ=UTC systemctl show --value --property ExecMainStartTimestamp mosquitto)
+        [[ $started && $(find "$file" -newermt "$started") ]] || return 0
+    fi
+    say "Restarting Mosquitto, so that it keeps a backlog"
+    systemctl restart mosquitto && return
+    [[ -z $added ]] || { rm "$file" && systemctl restart mosquitto; }
+    return 1
 }
 
 undo() {
     set +e
     trap '' HUP INT TERM PIPE
     if [[ $switched && $old_release ]]; then
+        ((${#services[@]} == 0)) || systemctl stop "${services[@]}"
+        restore_journals
         install_units "$old_release"
         link "$old_release" "$prefix/current" && restart_services
     elif [[ $switched ]]; then
@@ -221,7 +266,7 @@ exec 9>"$prefix/install.lock"
 flock --nonblock 9 || die "another install is running"
 
 old_release=$(realpath -e "$prefix/current" 2>/dev/null || true)
-release='' switched='' made=() services=()
+release='' switched='' made=() services=() state_folders=() earlier_journals=''
 trap undo EXIT
 trap 'exit 1' HUP INT TERM PIPE
 
@@ -235,6 +280,9 @@ sync --file-system "$release"
 
 say "Switching to it"
 find_services
+find_state_folders
+exec 8>"$release/venv/on-probation" # while this is locked, the release's daemons take no input
+flock 8
 switched=yes
 install_units "$release"
 [[ -n $old_release ]] || systemctl --quiet --root "$root/" enable ruld.service
@@ -242,8 +290,9 @@ link "$prefix/current/ruld" "$root/usr/local/bin/ruld"
 link "$release" "$prefix/current"
 restart_services || die "the service did not start: see journalctl -u 'ruld*'"
 trap - EXIT HUP INT TERM PIPE
+rm "$release/venv/on-probation"
 
-[[ -n $old_release ]] || configure_local_broker || say "Could not configure the local Mosquitto"
+configure_local_broker || say "Could not configure the local Mosquitto"
 remove_older_releases || say "Could not remove an old release"
 systemd_runs || say "systemd is not running here. To start the daemon: $root/usr/local/bin/ruld run"
 say "Installed. The settings are in $config"

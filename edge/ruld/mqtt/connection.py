@@ -68,7 +68,7 @@ class Connection:
         self.protocol = protocol
         self.error: BrokerError | None = None
         self.accepted_at: float | None = None
-        self.session_present = self.subscribed = False
+        self.session_present = self.subscribed = self.holds_input = False
         self.subscription_problem: str | None = None
         self.terms = Terms()
         self.farewell: int | None = None  # the reason code of the broker's DISCONNECT
@@ -113,7 +113,7 @@ class Connection:
 
     @property
     def backlog(self) -> int:
-        return self.packets.backlog if self.packets else 0
+        return self.packets.backlog if self.packets and not self.holds_input else 0
 
     def poll(self) -> None:
         """Read the socket, handle all but messages, and keep the connection alive."""

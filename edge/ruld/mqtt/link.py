@@ -10,6 +10,7 @@ from ruld.config import Settings
 from ruld.domain.readings import timestamp
 from ruld.mqtt import client as mqtt
 from ruld.mqtt.connection import Connection
+from ruld.mqtt.probation import is_on_probation
 from ruld.mqtt.publisher import Publisher
 from ruld.mqtt.session import Session
 from ruld.store.journal import Journal
@@ -46,6 +47,7 @@ class Link:
         self._failure: str | None = None
         self._connection: Connection | None = None  # once the broker has accepted the attempt
         self._connected_at = ""
+        self._on_probation = True
         self.attempt: Connection | None = None
         self.dial_at = 0.0
 
@@ -66,7 +68,7 @@ class Link:
     @property
     def heard_nothing_since(self) -> str | None:
         """Some brokers accept a subscription that their ACL denies, so silence is the only sign."""
-        connection = self._connection
+        connection = None if self._on_probation else self._connection
         if connection and connection.subscribed and connection.awaited_topics and connection.accepted_at:
             return self._connected_at if time.monotonic() - connection.accepted_at > QUIET_SECONDS else None
         return None
@@ -76,7 +78,9 @@ class Link:
         return self._publisher.set_aside
 
     def poll(self) -> None:
+        self._on_probation = self._on_probation and is_on_probation()
         if attempt := self.attempt:
+            attempt.holds_input = self._on_probation
             attempt.poll()
             if attempt.error:
                 self._retire(attempt, attempt.error)
