@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     IPvAnyNetwork,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -22,8 +23,8 @@ from ruld.config_sources import ENV_PREFIX, load_layers
 from ruld.errors import UserError
 from ruld.fleet.limits import AlertSettings, Limits
 from ruld.wire.address import BrokerAddress
-from ruld.wire.feeds import FeedSettings
-from ruld.wire.topics import ENGINE, TopicSettings
+from ruld.wire.feed_settings import CycleSettings, FeedSettings, topics_for
+from ruld.wire.topics import TopicSettings
 
 log = logging.getLogger(__name__)
 
@@ -76,10 +77,11 @@ class Settings(BaseSettings):
     page_clients: tuple[IPvAnyNetwork, ...] | None = None  # None: this machine, if served on loopback
     page_hosts: tuple[str, ...] = ()
     tls: TlsSettings = TlsSettings()
-    topics: TopicSettings = TopicSettings()
+    feed: FeedSettings | None = None
+    cycles: CycleSettings | None = None
+    topics: TopicSettings = Field(default=TopicSettings(), validate_default=True)  # after `feed`
     limits: Limits = Limits()
     alerts: AlertSettings = AlertSettings()
-    feed: FeedSettings | None = None
 
     @field_validator("broker")
     @classmethod
@@ -99,6 +101,11 @@ class Settings(BaseSettings):
             raise ValueError("use 1 to 64 letters, digits, dots, dashes or underscores")
         return name
 
+    @field_validator("topics")
+    @classmethod
+    def _fit_the_feed(cls, topics: TopicSettings, info: ValidationInfo) -> TopicSettings:
+        return topics_for(info.data["feed"], topics) if "feed" in info.data else topics
+
     @model_validator(mode="after")
     def _agree(self) -> "Settings":
         if self.tls != TlsSettings() and not self.address.tls:
@@ -107,10 +114,6 @@ class Settings(BaseSettings):
             raise ValueError("tls.key_file needs tls.cert_file")
         if self.password_file and not self.username:
             raise ValueError("password_file needs a username")
-        if ENGINE not in self.topics.cycle and not (self.feed and self.feed.names_engines):
-            raise ValueError(
-                f"topics.cycle needs {ENGINE}, unless [feed] says where a message names its engine"
-            )
         return self
 
     @property

@@ -21,6 +21,7 @@ ANSWER_SECONDS = 10.0
 # Lifts Mosquitto's 20 messages in flight, behind which it queues 1,000 and drops the rest.
 RECEIVE_MAXIMUM = 65535
 FILTERS_IN_A_PACKET = 8  # AWS IoT Core hangs up on more
+SPARKPLUG = "spBv1.0/"
 UNSUPPORTED_VERSION = 0x84
 LOGIN_REFUSED = (0x86, 0x87)
 
@@ -110,7 +111,7 @@ def check_subscriptions(filters: Sequence[str], reasons: Sequence[ReasonCode]) -
     for topic_filter, reason in zip(filters, reasons, strict=False):
         if reason.is_failure:
             return BrokerError(f"the broker refused the subscription to {topic_filter} ({reason})")
-        if reason.value == 0:
+        if reason.value == 0 and not topic_filter.startswith(SPARKPLUG):  # whose data is QoS 0 anyway
             return BrokerError(f"the broker grants {topic_filter} only at QoS 0, which can lose messages")
     return None
 

@@ -154,6 +154,9 @@ class Connection:
         """At QoS 1. The caller bounds what is in flight."""
         self._send(codec.publishes(messages, packet_ids, self.protocol == mqtt.V5))
 
+    def publish_at_most_once(self, message: Outgoing) -> None:
+        self._send(codec.publish_at_most_once(message, self.protocol == mqtt.V5))
+
     def take_pubacks(self) -> tuple[list[int], dict[int, int]]:
         return self.packets.take_pubacks() if self.packets else ([], {})
 

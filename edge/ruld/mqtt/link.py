@@ -2,6 +2,7 @@
 
 import logging
 import random
+import re
 import time
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -10,6 +11,7 @@ from ruld.config import Settings
 from ruld.domain.readings import timestamp
 from ruld.mqtt import client as mqtt
 from ruld.mqtt.connection import Connection
+from ruld.mqtt.primary_host import PrimaryHost
 from ruld.mqtt.probation import is_on_probation
 from ruld.mqtt.publisher import Publisher
 from ruld.mqtt.session import Session
@@ -23,7 +25,12 @@ FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.1, 5.0
 SETTLED_SECONDS = 5.0  # a connection that ends sooner counts as a failed attempt
 SHORT_CONNECTIONS_BEFORE_ADVICE = 4
 QUIET_SECONDS = 5.0  # after subscribing, before it is worth saying that nothing has come
-OUR_OWN_TOPICS = ("rul", "alert", "status", "rejected")
+OUR_OWN_TOPICS = ("rul", "alert", "status", "rejected", "to_sparkplug")
+TO_SPARKPLUG = re.compile(r"spBv1\.0/(STATE|[^/]+/NCMD)/")
+
+
+def _kind_of(topics: Topics, topic: str) -> str:
+    return "to_sparkplug" if TO_SPARKPLUG.match(topic) else (topics.match(topic) or ("",))[0]
 
 
 class Link:
@@ -37,9 +44,11 @@ class Link:
         wake: Callable[[], None],
     ) -> None:
         self._settings, self._session = settings, session
-        self._kind_of = lru_cache(maxsize=2**16)(lambda topic: (topics.match(topic) or ("",))[0])
+        self._kind_of = lru_cache(maxsize=2**16)(partial(_kind_of, topics))
         self._publisher = Publisher(settings, journal, self._kind_of)
         self._open = partial(Connection, settings, session, will=will, wake=wake)
+        host_id = settings.feed and settings.feed.host_id
+        self._host = PrimaryHost(settings, session.client_id, host_id) if host_id else None
         self._protocols = mqtt.protocols(settings)
         self._protocol = self._protocols[0]
         self._retry_seconds = FIRST_RETRY_SECONDS
@@ -59,7 +68,8 @@ class Link:
     @property
     def problem(self) -> str | None:
         ours = self._connection.subscription_problem if self._connection else self._failure
-        return "; ".join(filter(None, (ours, self._publisher.refusals.problem))) or None
+        of_host = self._host.problem if self._host and self._connection else None
+        return "; ".join(filter(None, (ours, self._publisher.refusals.problem, of_host))) or None
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -76,6 +86,12 @@ class Link:
     @property
     def set_aside(self) -> int:
         return self._publisher.set_aside
+
+    def say_if_listening(self, can_take_input: bool) -> None:
+        """To Sparkplug's edge nodes, where ruld is their primary host."""
+        if self._host:
+            connection = self._connection if can_take_input and not self._on_probation else None
+            self._host.follow(connection.protocol if connection and connection.subscribed else None)
 
     def poll(self) -> None:
         self._on_probation = self._on_probation and is_on_probation()

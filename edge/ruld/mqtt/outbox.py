@@ -19,7 +19,7 @@ class Delivery(Struct, gc=False):
     unsettled: int
 
 
-class Pending(Struct, gc=False):
+class Pending(Struct, eq=False, gc=False):
     """A message on its way to the broker."""
 
     message: Outgoing

@@ -37,7 +37,8 @@ class Publisher:
     connection: Connection  # from `attach` on
 
     def __init__(self, settings: Settings, journal: Journal, kind_of: KindOf) -> None:
-        self._settings = settings
+        self._settings, self._kind_of = settings, kind_of
+        self._speaks_sparkplug = bool(settings.feed and settings.feed.format == "sparkplug")
         self._outbox, self._flight = Outbox(journal), Flight()
         self._lanes = Lanes(kind_of, by_priority=bool(settings.max_publish_rate or settings.max_in_flight))
         self._pace, self.refusals = Pace(settings.max_publish_rate), Refusals(kind_of)
@@ -208,7 +209,14 @@ class Publisher:
     def _take(self, most: int) -> list[Pending]:
         if self._announcements:
             return [Pending(self._announcements.pop(next(iter(self._announcements))))]
-        return self._lanes.take(most, self._outbox)
+        waiting = self._lanes.take(most, self._outbox)
+        if self._speaks_sparkplug:  # its commands must be QoS 0
+            for command in [each for each in waiting if self._kind_of(each.message.topic) == "to_sparkplug"]:
+                self.connection.publish_at_most_once(command.message)
+                self._pace.spend(1)
+                settle([command])
+                waiting.remove(command)
+        return waiting
 
     def _take_answers(self) -> None:
         packet_ids, codes = self.connection.take_pubacks()

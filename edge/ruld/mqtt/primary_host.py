@@ -1,0 +1,81 @@
+"""Tells Sparkplug's edge nodes whether ruld is listening, so that they can hold their data while it is not.
+
+Sparkplug wants a clean session and a will of its own for that, so this has a second connection, on a thread.
+"""
+
+import threading
+import time
+from typing import Any
+
+import msgspec
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+
+from ruld.config import Settings
+from ruld.errors import UserError
+from ruld.mqtt import client as mqtt
+
+TURN_SECONDS, RETRY_SECONDS, GOODBYE_TURNS = 0.05, 2.0, 20
+
+
+class PrimaryHost:
+    def __init__(self, settings: Settings, client_id: str, host_id: str) -> None:
+        self._settings, self._client_id = settings, f"{client_id}-host"
+        self._topic = f"spBv1.0/STATE/{host_id}"
+        self._protocol = mqtt.V5
+        self._listening = threading.Event()
+        self.problem: str | None = None
+        threading.Thread(target=self._run, name="primary host", daemon=True).start()
+
+    def follow(self, listening_with: MQTTProtocolVersion | None) -> None:
+        """The daemon's own MQTT version, while it can take data."""
+        if listening_with is None:
+            self._listening.clear()
+        elif not self._listening.is_set():
+            self._protocol = listening_with
+            self._listening.set()
+
+    def _run(self) -> None:
+        while self._listening.wait():
+            try:
+                self._stay_online()
+            except Exception as error:  # paho raises all sorts, and edge nodes wait for this thread
+                self.problem = f"cannot say that we are online on {self._topic}: {error}"
+                time.sleep(RETRY_SECONDS)
+
+    def _stay_online(self) -> None:
+        since = time.time_ns() // 10**6
+        online, offline = (
+            msgspec.json.encode({"online": each, "timestamp": since}) for each in (True, False)
+        )
+
+        def on_connect(client: Client, _: Any, __: Any, reason: Any, ___: Any) -> None:
+            if reason.is_failure:
+                raise mqtt.refusal(self._settings, reason)
+            client.subscribe(self._topic, 1)
+
+        def on_message(client: Client, _: Any, message: MQTTMessage) -> None:
+            # Such as the will of our last connection, which the broker may be late with.
+            if b"false" in message.payload and not message.retain and self._listening.is_set():
+                client.publish(self._topic, online, 1, retain=True)
+
+        def on_publish(_: Client, __: Any, ___: int, reason: Any, ____: Any) -> None:
+            if reason.is_failure:
+                raise UserError(f"the broker refuses it ({reason})")
+            self.problem = None
+
+        client = Client(CallbackAPIVersion.VERSION2, self._client_id, protocol=self._protocol)
+        client.on_connect, client.on_message, client.on_publish = on_connect, on_message, on_publish
+        client.on_subscribe = lambda *_: client.publish(self._topic, online, 1, retain=True)
+        client.will_set(self._topic, offline, 1, retain=True)
+        mqtt.configure(client, self._settings)
+        mqtt.dial(client, self._settings)
+        with client.socket():  # type: ignore[union-attr]
+            while self._listening.is_set():
+                if client.loop(TURN_SECONDS):
+                    raise UserError("the connection ended")
+            goodbye = client.publish(self._topic, offline, 1, retain=True)
+            for _ in range(GOODBYE_TURNS):  # failing that, the will says the same
+                if client.loop(TURN_SECONDS) or goodbye.is_published():
+                    client.disconnect()
+                    break

@@ -1,0 +1,59 @@
+"""Sparkplug's STATE and commands, from a real link to a real Mosquitto."""
+
+import pytest
+
+from ruld.config import load_settings
+from ruld.mqtt.link import Link
+from ruld.mqtt.session import Session
+from ruld.store.journal import Journal
+from ruld.wire.messages import Outgoing
+from ruld.wire.topics import Topics
+from tests.support.mosquitto import Collector, Mosquitto, wait_until
+
+STATE, COMMAND = "spBv1.0/STATE/ruld", "spBv1.0/plant/NCMD/node"
+
+
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+def test_state_follows_the_daemon_and_a_command_goes_at_qos_0(protocol, tmp_path):
+    with Mosquitto(tmp_path) as broker, Collector(broker, STATE) as node, Journal(tmp_path) as journal:
+        feed = {"format": "sparkplug", "host_id": "ruld"}
+        settings = load_settings(broker=broker.url, state_dir=tmp_path, protocol=protocol, feed=feed)
+        topics = Topics(settings.topics)
+        session, will = Session(settings, topics.filters), Outgoing("will", b"", False)
+        link = Link(settings, session, topics, journal, will, lambda: None)
+
+        def run_until(condition, listening=True):
+            def turn():
+                link.poll()
+                link.say_if_listening(listening)
+                if link.publisher:
+                    link.publisher.restock()
+                    link.publisher.send()
+                link.attempt.flush()
+                return condition()
+
+            wait_until(turn)
+
+        def states():
+            return [each["online"] for each in node.payloads(STATE)]
+
+        run_until(lambda: states() == [True])
+        node.publish(STATE, {"online": False, "timestamp": 1}, retain=True)
+        run_until(lambda: states() == [True, False, True])
+        run_until(lambda: states() == [True, False, True, False], listening=False)
+        run_until(lambda: states()[4:] == [True])
+        first, _, again, goodbye, second = (each["timestamp"] for each in node.payloads(STATE))
+        assert first == again == goodbye < second
+
+        levels = []
+        node.client.message_callback_add(COMMAND, lambda _, __, message: levels.append(message.qos))
+        node.client.subscribe(COMMAND, 1)
+        node.publish("subscribed", b"")
+        node.flush()
+        with journal.transaction():
+            parcel = journal.post([Outgoing(COMMAND, b"rebirth", False)])
+        link.publisher.offer([parcel])
+        run_until(lambda: levels == [0] and not journal.parcels())
+        assert link.problem is None
+        link.say_if_listening(False)
+        link.attempt.close()
