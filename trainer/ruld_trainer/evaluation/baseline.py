@@ -43,6 +43,11 @@ class AgeBaseline:
             raise UserError("this bundle does not record how long its training lives were: train it again")
         return cls(spec.failure_ages, spec.censored_ages)
 
+    @property
+    def last_safe_ages(self) -> np.ndarray:
+        """The age before each fall of the curve, and the oldest. No other is worth replacing at."""
+        return np.maximum(np.append(self._steps[1:-1] - 1, self.oldest), 1)
+
     def forecast(self, ages: np.ndarray, cap: float) -> Forecast:
         tail = (1 - COVERAGE) / 2
         return Forecast(

@@ -27,6 +27,11 @@ class Bounded:
         low, high = np.quantile(resampled, [tail, 1 - tail])
         return cls(value, float(low), float(high))
 
+    @classmethod
+    def of_gain(cls, ours: np.ndarray, theirs: np.ndarray) -> "Bounded":
+        """The share by which one figure is lower than another. Anything is twice as much as nothing."""
+        return cls.of(1 - np.divide(ours, theirs, out=1.0 + (ours > 0), where=theirs > 0))
+
 
 def resampled_sums(engine: np.ndarray, terms: Sequence[np.ndarray], seed: int) -> np.ndarray:
     """For each term, its sum over the fleet as it is, then over each resampled fleet.

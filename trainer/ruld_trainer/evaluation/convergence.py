@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ruld.alerts.scoring import Spread
 from ruld_trainer.evaluation.rules import Rules
 from ruld_trainer.evaluation.timeline import Forecast, Timeline
 
@@ -18,23 +19,6 @@ class AlphaLambda:
     at: float  # lambda
     lives: int  # that were still read at that point
     accuracy: float | None
-
-
-@dataclass(frozen=True)
-class Spread:
-    """Of a figure that each life has once."""
-
-    lives: int
-    least: float
-    median: float
-    mean: float
-    most: float
-
-    @classmethod
-    def of(cls, values: np.ndarray) -> "Spread | None":
-        if not len(values):
-            return None
-        return cls(len(values), *(float(figure(values)) for figure in (np.min, np.median, np.mean, np.max)))
 
 
 def alpha_lambda(timeline: Timeline, forecast: Forecast, rules: Rules) -> list[AlphaLambda]:

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ruld.alerts.scoring import Spread
 from ruld.domain.levels import LEVELS, AlertPolicy, Level, next_level
 from ruld.model.estimates import Estimates
-from ruld_trainer.evaluation.convergence import Spread
 from ruld_trainer.evaluation.rules import Rules
 from ruld_trainer.evaluation.timeline import Timeline
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ruld.alerts.scoring import Spread
 from ruld.domain.levels import AlertPolicy
 from ruld.model.estimates import Estimates
 from ruld.model.spec import ModelSpec
 from ruld.tables import Life
 from ruld_trainer.evaluation.accuracy import Accuracy, Censored, Comparison
 from ruld_trainer.evaluation.baseline import AgeBaseline
-from ruld_trainer.evaluation.convergence import AlphaLambda, Spread, alpha_lambda, prognostic_horizon
+from ruld_trainer.evaluation.convergence import AlphaLambda, alpha_lambda, prognostic_horizon
 from ruld_trainer.evaluation.planning import CRITICAL, Planning, alert_levels, at_fixed_age, on_alerts
 from ruld_trainer.evaluation.rules import Rules
 from ruld_trainer.evaluation.timeline import Forecast, Timeline

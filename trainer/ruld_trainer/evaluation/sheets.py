@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ruld.alerts.scoring import Spread
 from ruld_trainer.evaluation.accuracy import Band
 from ruld_trainer.evaluation.bootstrap import CONFIDENCE, Bounded
 from ruld_trainer.evaluation.checks import at
-from ruld_trainer.evaluation.convergence import LAMBDAS, Spread
+from ruld_trainer.evaluation.convergence import LAMBDAS
 from ruld_trainer.evaluation.findings import MOST_FINDINGS, LifeFinding
 from ruld_trainer.evaluation.scorecard import Scorecard
 from ruld_trainer.evaluation.summary import FleetCounts, Summary

@@ -1,0 +1,91 @@
+"""How a life is scored, once it is known how it went on. Training, `evaluate` and the track record use this.
+
+- A failure was warned of in time if an alert stood while enough cycles were left to act. One that came far
+  too early and cleared is no catch.
+- An alert was needless if the engine then ran on for too long. That needs no failure: lasting proves it.
+- Only a failure that was due can be missed: it came in service, or the life was read until the alert had to
+  have come. A record that stops sooner can show an early alert but never a late one.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+
+class LeadLimits(NamedTuple):
+    least: float  # an alert with fewer cycles left comes too late to plan for
+    most: float  # one with more left is needless
+
+    @classmethod
+    def of(cls, degrading_below: float, critical_below: float) -> "LeadLimits":
+        """From a bundle's health bounds."""
+        return cls(critical_below / 2, degrading_below)
+
+
+@dataclass(frozen=True, eq=False)
+class AlertResults:
+    """One entry for each life. A due failure is in time, late or never warned; any life may be needless."""
+
+    lead: np.ndarray  # cycles left at the first alert (at least, if censored); NaN where there was none
+    due: np.ndarray
+    in_time: np.ndarray
+    needless: np.ndarray
+
+    @property
+    def alerted(self) -> np.ndarray:
+        return ~np.isnan(self.lead)
+
+    @property
+    def missed(self) -> np.ndarray:
+        return self.due & ~self.in_time
+
+    @property
+    def late(self) -> np.ndarray:
+        return self.missed & self.alerted
+
+    @property
+    def never_warned(self) -> np.ndarray:
+        return self.due & ~self.alerted
+
+
+def score_alerts(
+    first: np.ndarray, remaining: np.ndarray, standing: np.ndarray, due: np.ndarray, limits: LeadLimits
+) -> AlertResults:
+    """Rows run life after life, up to its end; `first` has each life's first row.
+
+    `remaining` is the cycles left at each row, to the failure or else to the last cycle that the life is
+    known to have lasted. `standing` is where the alert stood, and `due` the lives whose failure was due.
+    """
+    early_enough = remaining >= limits.least
+    next_early_enough = np.roll(early_enough, -1)
+    next_early_enough[first - 1] = False
+    # An alert stands until the next reading, so the last one that is early enough always counts.
+    timely = early_enough & ((remaining <= limits.most) | ~next_early_enough)
+    lead = np.fmax.reduceat(np.where(standing, remaining, np.nan), first)
+    return AlertResults(lead, due, due & np.logical_or.reduceat(timely & standing, first), lead > limits.most)
+
+
+def interval_held(
+    low: np.ndarray, high: np.ndarray, remaining: np.ndarray, cap: float | np.ndarray
+) -> np.ndarray:
+    """For each row of a failed life. An interval that reaches the cap says "at least"; NaN holds nothing."""
+    label = np.minimum(remaining, cap)
+    return (low <= label) & (label <= high)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Of a figure that each life has once, such as its lead."""
+
+    lives: int
+    least: float
+    median: float
+    mean: float
+    most: float
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Spread | None":
+        if not len(values):
+            return None
+        return cls(len(values), *(float(figure(values)) for figure in (np.min, np.median, np.mean, np.max)))
