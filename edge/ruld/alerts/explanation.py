@@ -6,10 +6,12 @@ import numpy as np
 from msgspec import Struct
 
 from ruld.domain.channels import label
+from ruld.model.anomaly import unusualness
 from ruld.model.spec import ModelSpec
 
 MOST_DRIVERS = 5
 SMALLEST_DRIFT = 0.5  # deviations; about twice the noise in a recent level
+UNUSUAL = 3  # times the drift of a healthy engine
 
 
 class Driver(Struct, frozen=True):
@@ -22,15 +24,17 @@ class Driver(Struct, frozen=True):
 
 def drivers(spec: ModelSpec, drift: np.ndarray, regime: int) -> tuple[Driver, ...]:
     """The largest first. There are none for an unknown estimate, whose drift is zero."""
-    sizes = np.abs(drift)
-    smallest = min(SMALLEST_DRIFT, sizes.max())
+    sizes, smallest = np.abs(drift), SMALLEST_DRIFT
+    if spec.anomaly and not spec.gives_rul:
+        sizes, smallest = unusualness(spec.anomaly, drift), UNUSUAL
+    smallest = min(smallest, sizes.max())
     return tuple(
         Driver(
             sensor=spec.sensors[sensor],
             label=label(spec.sensors[sensor], among=spec.channels),
             direction="up" if drift[sensor] > 0 else "down",
             change=float(f"{drift[sensor] * spec.regimes.deviations[regime, sensor]:.3g}"),
-            deviations=round(float(sizes[sensor]), 1),
+            deviations=round(abs(float(drift[sensor])), 1),
         )
         for sensor in np.argsort(-sizes, kind="stable")[:MOST_DRIVERS]
         if sizes[sensor] >= smallest > 0

@@ -35,7 +35,7 @@ class AlertPolicy(Struct, frozen=True):
         return int(self.on.partition("_")[2]) if self.unit == "risk" else None
 
 
-ON_ANOMALY = AlertPolicy("anomaly", warning=1.0, critical=2.0, hysteresis=0.3, anomaly_warning=0.0)
+ON_ANOMALY = AlertPolicy("anomaly", warning=1.0, critical=1.5, hysteresis=0.3, anomaly_warning=0.0)
 
 
 def level_at(policy: AlertPolicy, level: Level, value: float, may_fall: bool) -> Level:

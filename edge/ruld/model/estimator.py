@@ -4,8 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from ruld.domain.levels import ON_ANOMALY
+from ruld.model import usage
+from ruld.model.anomaly import in_deviations
 from ruld.model.context import baseline_and_drift
-from ruld.model.estimates import NEAR_CAP, Estimates, bounds, health_of, published
+from ruld.model.estimates import NEAR_CAP, UNKNOWN, Estimates, bounds, health_of, published
 from ruld.model.features import FeatureStep, Prepared
 from ruld.model.flags import FlagNames
 from ruld.model.risk import risk_within
@@ -34,21 +37,26 @@ class Estimator(FeatureStep):
         values: np.ndarray,
         wanted: np.ndarray | None = None,
         times: np.ndarray | None = None,
+        held: np.ndarray | bool | None = None,
     ) -> Estimates:
         """Add rows as `prepare` does, and estimate the wanted ones, in input order.
 
-        `times` are in seconds since 1970, and NaN where a row has no credible one.
         If this raises, the slots in the call are spoilt: close them.
         """
         if wanted is None:
             wanted = np.ones(len(slots), bool)
-        chunks = (slice(start, start + CHUNK_ROWS) for start in range(0, max(len(slots), 1), CHUNK_ROWS))
-        return Estimates.join(
-            [
-                self._estimate(self.prepare(slots[at], cycles[at], values[at]), np.flatnonzero(wanted[at]))
-                for at in chunks
-            ]
-        )
+        parts = []
+        for start in range(0, max(len(slots), 1), CHUNK_ROWS):
+            at = slice(start, start + CHUNK_ROWS)
+            prepared = self.prepare(
+                slots[at],
+                cycles[at],
+                values[at],
+                None if times is None else times[at],
+                held[at] if isinstance(held, np.ndarray) else bool(held),
+            )
+            parts.append(self._estimate(prepared, np.flatnonzero(wanted[at])))
+        return Estimates.join(parts)
 
     def _estimate(self, prepared: Prepared, rows: np.ndarray) -> Estimates:
         spec = self.spec
@@ -69,19 +77,27 @@ class Estimator(FeatureStep):
             offsets = from_fleet[prepared.young[usable]] / spec.screen.young_deviations
             young_distance[prepared.young[rows]] = np.sqrt((offsets**2).mean(axis=1))
         rul, low, high = numbers.T
+        anomaly = np.where(known, prepared.anomaly[rows].astype(float).round(2), np.nan)
+        health = health_of(spec, rul if spec.health_on == "rul" else low)
+        if not spec.gives_rul:
+            health = np.where(known, np.digitize(anomaly, (ON_ANOMALY.warning, ON_ANOMALY.critical)), UNKNOWN)
+        if spec.anomaly:
+            # Where the anomaly is the news, so are the sensors behind it, even those screened out.
+            news = known & ((anomaly >= ON_ANOMALY.warning) & (health == 0) | (not spec.gives_rul))
+            drift[news] = in_deviations(spec.anomaly, prepared.departure[rows[news]])
         return Estimates(
             rul=rul,
             low=low,
             high=high,
             capped=rul >= NEAR_CAP * spec.rul_cap,
-            health=health_of(spec, rul if spec.health_on == "rul" else low),
+            health=health,
             regime=prepared.regime[rows],
             flags=self._flag_names(prepared.flag_codes[rows]),
             drift=drift,
             young_distance=young_distance,
             risk=risk,
-            days=np.full((len(rows), 3), np.nan),
-            anomaly=np.full(len(rows), np.nan),
+            days=usage.days_left(numbers, prepared.days_per_cycle[rows]),
+            anomaly=anomaly,
         )
 
     def _forecast(

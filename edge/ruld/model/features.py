@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ruld.domain.lives import LATEST_START, Origin
-from ruld.model import attributes, screening
+from ruld.model import anomaly, attributes, screening, usage
 from ruld.model import context as history
 from ruld.model.estimates import Evidence
 from ruld.model.flags import LIFE_FLAGS
@@ -36,6 +36,9 @@ class Prepared:
     evidence: np.ndarray
     young: np.ndarray
     own_baseline: np.ndarray  # the life was seen new for long enough to be its own yardstick
+    anomaly: np.ndarray  # NaN for a bundle with no tables for it
+    departure: np.ndarray  # (n, S) what the anomaly is the length of
+    days_per_cycle: np.ndarray  # NaN where it is not known
 
 
 def counter_is_age(latest_join: int, first_cycle: np.ndarray, renewed: np.ndarray) -> np.ndarray:
@@ -49,7 +52,8 @@ class FeatureStep:
         own = [("last_cycle", np.int64), ("begun", bool), ("from_new", bool), ("restarted", bool)]
         own += [("birth", np.int64), ("age_known", bool)]
         fields = [*screening.memory_fields(len(spec.sensors)), *history.memory_fields(spec), *own]
-        fields += attributes.memory_fields(spec)
+        fields += [*attributes.memory_fields(spec), *anomaly.memory_fields(len(spec.sensors))]
+        fields += usage.MEMORY_FIELDS
         self._memory = np.zeros(0, np.dtype(fields, align=True))
         self._blank = np.zeros((), self._memory.dtype)
         self._free: list[int] = []
@@ -84,8 +88,19 @@ class FeatureStep:
         self._relevellers.pop(slot, None)
         self._free.append(slot)
 
-    def prepare(self, slots: np.ndarray, cycles: np.ndarray, values: np.ndarray) -> Prepared:
-        """Add rows of any lives, in any mix, with ascending cycles within each slot."""
+    def prepare(
+        self,
+        slots: np.ndarray,
+        cycles: np.ndarray,
+        values: np.ndarray,
+        times: np.ndarray | None = None,
+        held: np.ndarray | bool = False,
+    ) -> Prepared:
+        """Add rows of any lives, in any mix, with ascending cycles within each slot.
+
+        `times` are in seconds since 1970, and NaN where a row has no credible one. `held` marks the values
+        that a steady tag carried over from an earlier cycle; True says that any may be.
+        """
         spec, memory, settings = self.spec, self._memory, len(self.spec.settings)
         packing = Packing(slots)
         slots, cycles = slots[packing.rows], cycles[packing.rows]
@@ -99,7 +114,12 @@ class FeatureStep:
 
         rows = normalise(spec.regimes, values)
         settling = self._relevel(slots, cycles, raw, rows)
-        screened = screening.screen(spec.screen, packing, memory, gaps, raw, rows.sensors)
+        if isinstance(held, np.ndarray):
+            held = held[packing.rows, settings : settings + len(spec.sensors)]
+        screened = screening.screen(spec.screen, packing, memory, gaps, raw, rows.sensors, held)
+        moved = anomaly.follow(spec.anomaly, packing, memory, screened.measured, from_new)
+        if moved.contradicted is not None:
+            screened = screening.set_aside(spec.screen, screened, moved.contradicted)
         faults = screened.faults
         for row, sensors in settling:
             faults[row, sensors] = Fault.REPLACED
@@ -134,7 +154,7 @@ class FeatureStep:
         raised = {
             "warming_up": warming_up,
             "joined_late": ~from_new,
-            "gap": gaps > 1,
+            "gap": usage.after_gap(packing, memory, gaps),
             "counter_restart": memory["restarted"][slots] & (warming_up | ~screened.usable),
             "unknown_regime": unclassified,
             "out_of_distribution": screened.strange,
@@ -146,9 +166,23 @@ class FeatureStep:
         evidence[seen < SHORT_HISTORY * spec.features.window] = Evidence.SHORT
         young = from_new & (seen > LATEST_START) & (seen <= spec.features.window)
 
+        pace = np.full(len(slots), np.nan)
+        if times is not None:
+            pace = usage.days_per_cycle(packing, memory, cycles, times[packing.rows])
+
         unpack = np.empty_like(packing.rows)
         unpack[packing.rows] = np.arange(len(unpack))
-        columns = (place, rows.regime, codes, evidence, young, from_new & ~warming_up)
+        columns = (
+            place,
+            rows.regime,
+            codes,
+            evidence,
+            young,
+            from_new & ~warming_up,
+            moved.anomaly,
+            moved.drift,
+            pace,
+        )
         return Prepared(features, *(column[unpack] for column in columns))
 
     def _count_cycles(self, packing: Packing, cycles: np.ndarray) -> np.ndarray:

@@ -9,7 +9,15 @@ import numpy as np
 
 from ruld.model.screening import Fault
 
-LIFE_FLAGS = ("warming_up", "joined_late", "gap", "counter_restart", "unknown_regime", "out_of_distribution")
+LIFE_FLAGS = (
+    "warming_up",
+    "joined_late",
+    "gap",
+    "counter_restart",
+    "unknown_regime",
+    "out_of_distribution",
+    "older_than_training",
+)
 
 
 class FlagNames:

@@ -11,6 +11,8 @@ from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from ruld.domain.levels import AlertPolicy
+from ruld.model.anomaly import AnomalyTables
+from ruld.model.screening import ScreenLimits
 
 
 class RegimeTables(Struct, frozen=True, eq=False):
@@ -25,20 +27,6 @@ class RegimeTables(Struct, frozen=True, eq=False):
     def __post_init__(self) -> None:
         # With no settings the slopes are empty, and JSON forgets their last axis.
         force_setattr(self, "slopes", self.slopes.reshape(*self.centroids.shape, self.means.shape[1]))
-
-
-class ScreenLimits(Struct, frozen=True, eq=False):
-    """What sound sensors did in training, in deviations."""
-
-    lowest: np.ndarray  # (S,)
-    highest: np.ndarray  # (S,)
-    steps: np.ndarray  # (S,) the largest credible move from the recent level
-    repeats: np.ndarray  # (S,) the most credible repeats of one raw value
-    precision: np.ndarray  # (S, S) inverse covariance: how the sensors predict one another
-    residuals: np.ndarray  # (S,) how far a sensor may lie from what the others predict
-    most_disagreeing: int  # sensors past their residual limit in one credible reading
-    young_means: np.ndarray  # (S,) of new engines' baselines
-    young_deviations: np.ndarray  # (S,)
 
 
 class TypicalLife(Struct, frozen=True, eq=False):
@@ -99,6 +87,7 @@ class ModelSpec(Struct, frozen=True, eq=False):
     risk: RiskTable | None = None  # None where the graph gives no distribution
     gives_rul: bool = True  # not when trained without failures; the cap is then only a time scale
     health_on: Literal["rul", "rul_low"] = "rul"  # what the two health bounds apply to
+    anomaly: AnomalyTables | None = None
 
     @property
     def channels(self) -> tuple[str, ...]:

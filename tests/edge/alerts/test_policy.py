@@ -70,10 +70,10 @@ def test_an_anomaly_warns_though_much_life_seems_left():
 
 
 def test_a_bundle_without_failures_alerts_on_anomaly_whatever_figure_is_asked_for():
-    estimates = [left(None, None, None, anomaly=anomaly) for anomaly in (0.0, 1.0, 2.0, 1.8, 1.6, 0.5)]
+    estimates = [left(None, None, None, anomaly=anomaly) for anomaly in (0.0, 1.0, 2.0, 1.3, 1.1, 0.5)]
     for policy in (ON_ANOMALY, AlertSettings(on="days_left", warning=9, critical=3).policy(ON_ANOMALY)):
         assert levels(policy, estimates) == ["ok", "warning", "critical", "critical", "warning", "ok"]
-        assert why(policy, "critical", estimates[2]) == "anomaly 2: anomaly is 2 or more"
+        assert why(policy, "critical", estimates[2]) == "anomaly 2: anomaly is 1.5 or more"
 
 
 def test_alerts_on_a_risk():

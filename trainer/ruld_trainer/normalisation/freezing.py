@@ -4,6 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ruld.model.spec import FeatureSpec, ModelSpec, TypicalLife
+from ruld_trainer.anomaly.tables import fit_anomaly
 from ruld_trainer.calibration.alerting import default_policy
 from ruld_trainer.calibration.intervals import uncalibrated
 from ruld_trainer.data.labels import Scale
@@ -37,4 +38,4 @@ def freeze(selection: Selection, scale: Scale) -> ModelSpec:
         censored_ages=tuple(sorted(run.length for run in runs if not run.failed)),
     )
     spec = with_alignments(spec, runs)
-    return replace(spec, typical=typical_life(spec, runs))
+    return replace(spec, typical=typical_life(spec, runs), anomaly=fit_anomaly(spec, runs))

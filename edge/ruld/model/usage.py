@@ -1,0 +1,65 @@
+"""An engine's own pace: the days that a cycle takes, and the cycles between its readings.
+
+Days and cycles are summed with weights that fade twice over. That follows a change of rate within about two
+weeks, and moves little as the weekends come and go. Only the readings' own times count, so neither
+a backlog nor the time of asking changes anything.
+"""
+
+import numpy as np
+
+from ruld.model.packing import Packing
+
+DAY = 86_400
+FADING_DAYS = 4
+QUICKEST_FADING = 1 / 8  # a reading; an engine that is seldom used is judged on its last 16 or so
+LONGEST_WEEKEND = 8  # days; an engine may run only once a week
+LAY_UP = 6  # times the usual wait
+FEWEST_STEPS = 3
+LONGER = 1.5  # times the usual step: cycles are missing
+USUAL_STEPS = 4  # the usual step is the shortest of so many
+
+MEMORY_FIELDS: list[tuple[str, type, tuple[int, ...]]] = [
+    ("last_timed", np.float64, (2,)),  # the time and the cycle, or zeros
+    ("waits", np.float32, (2,)),
+    ("use", np.float32, (3,)),
+    ("recent_use", np.float32, (2,)),
+    ("skipped", np.int64, (USUAL_STEPS,)),
+]
+
+
+def days_per_cycle(packing: Packing, memory: np.ndarray, cycles: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """For packed rows, whose `times` are NaN where they are not known. NaN until there is a rate."""
+    timed = times > 0
+    now = np.where(timed[:, None], np.stack((times, cycles), axis=1), 0)
+    before = packing.scan(memory["last_timed"], ~timed[:, None], now)[0][packing.previous]
+    days, steps = (now[:, 0] - before[:, 0]) / DAY, np.maximum(now[:, 1] - before[:, 1], 1)
+    counted = timed & (before[:, 0] > 0) & (days >= 0)
+
+    # The usual wait is a geometric mean, which a lay-up hardly moves.
+    wait = np.log(np.maximum(days / steps, 1 / DAY))
+    keep = np.where(counted, 1 - QUICKEST_FADING, 1)[:, None]
+    trace, _ = packing.scan(memory["waits"], keep, np.stack((wait * counted, counted), axis=1))
+    logs, weight = trace[packing.previous].T
+    counted &= (days <= LONGEST_WEEKEND) | (wait * weight < logs + np.log(LAY_UP) * weight)
+
+    add = np.stack((days, steps, counted), axis=1) * counted[:, None]
+    share = np.minimum(add[:, :1] / FADING_DAYS, QUICKEST_FADING)
+    use = packing.scan(memory["use"], 1 - share * (1, 1, 0), add)[1]
+    recent = packing.scan(memory["recent_use"], 1 - share, share * use[:, :2])[1]
+    known = (use[:, 2] >= FEWEST_STEPS) & (recent[:, 1] > 0)
+    return np.divide(recent[:, 0], recent[:, 1], out=np.full(len(times), np.nan), where=known)
+
+
+def days_left(cycles_left: np.ndarray, days_per_cycle: np.ndarray) -> np.ndarray:
+    return (cycles_left * days_per_cycle[:, None]).round(2)
+
+
+def after_gap(packing: Packing, memory: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Whether each row, `steps` cycles after the one before, came later than its life's last few did."""
+    skipped = least = steps - 1
+    if not skipped.any() and not memory["skipped"][packing.slots].any():
+        return np.zeros(len(steps), bool)
+    for back in range(USUAL_STEPS):
+        skipped = packing.shift(memory["skipped"][:, back], skipped)
+        least = np.minimum(least, skipped)
+    return steps > LONGER * (least + 1)

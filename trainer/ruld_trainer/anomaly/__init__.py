@@ -1,0 +1,1 @@
+"""What healthy engines look like, and the bundle that needs nothing more."""
