@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruld.cycles.cutting import cut, merged
+from ruld.cycles.cutting import Controls, cut, merged
 from ruld.cycles.measures import Measure, measures_of
 from ruld.cycles.progress import NEVER, Progress
 from ruld.cycles.samples import LARGEST_VALUE, MICROSECONDS, Samples, text_value
@@ -16,6 +16,7 @@ from ruld.domain.cycle_rule import Condition, CycleRule
 from ruld.domain.readings import LARGEST_CYCLE
 
 COUNTER_NAMES = ("cycle", "cycles", "timecycles", "timeincycles")
+ONLINE = ""  # the tag, which no plant can send, by which a feed says that the source is there (1) or dead (0)
 MISSED_REPORTS = 2  # a tag is bad after this many of its reporting intervals; one would allow no jitter
 LONGEST_LINE = 2.0**61  # microseconds, of all the engines of one lot together
 _COMPARISONS = {
@@ -44,7 +45,7 @@ class Assembler:
 
     def __init__(self, rule: CycleRule, tags: Sequence[str], measures: Sequence[Measure] = ()) -> None:
         self.rule, self.tags = rule, tuple(tags)
-        feeds = [(place, each) for place, tag in enumerate(tags) for each in measures_of(tag, measures)]
+        feeds = [(place, each) for place, tag in enumerate(tags) if tag for each in measures_of(tag, measures)]
         self._condition = condition = Condition.parse(rule.running) if rule.running else None
         self._counter = self._find(feeds, rule.counter, *COUNTER_NAMES)
         self._running = self._find(feeds, condition.tag) if condition else None
@@ -102,7 +103,7 @@ class Assembler:
             tags["time"][:, place], tags["value"][:, place] = course.time[newest], course.value[newest]
             if place in self._lifetimes:
                 courses[place] = line.expiring(course, self._lifetimes[place])
-        spans, windows, position = cut(self.rule, line, position, instants, *self._controls(courses))
+        spans, windows, position = cut(self.rule, line, position, instants, self._controls(courses))
         position["until"] = until
         position[until == NEVER] = before.position[until == NEVER]
 
@@ -142,8 +143,7 @@ class Assembler:
             for held, at in zip(tags.T, np.split(order, bounds), strict=True)
         ]
 
-    def _controls(self, courses: list[Course]) -> tuple[Course | None, Course | None]:
-        """Whether the engine runs, as 1, 0 or NaN; and its counter, NaN where that cannot be one."""
+    def _controls(self, courses: list[Course]) -> Controls:
         running = counter = None
         if self._running and self._condition:
             course, (_, operator, operand) = courses[self._running[0]], self._condition
@@ -155,7 +155,7 @@ class Assembler:
             value = _converted(courses[self._counter[0]], self._counter[1])
             value[(value < 0) | (value > LARGEST_CYCLE)] = np.nan
             counter = courses[self._counter[0]]._replace(value=value)
-        return running, counter
+        return Controls(running, counter, courses[self.tags.index(ONLINE)] if ONLINE in self.tags else None)
 
 
 def _converted(course: Course, measure: Measure) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 The line is walked in steps, from each instant with a sample to the next. Steps with one key are a span:
 a cycle, or the idle time between two. Only a sample ends a cycle, never the passing of time, so a source
-that has died makes none. While the running tag or the counter is bad, the cycle goes on but nothing counts.
+that has died makes none. While the source is offline, or the running tag or the counter is bad, the cycle
+goes on but nothing counts.
 """
 
 from typing import NamedTuple
@@ -35,6 +36,14 @@ class Spans(NamedTuple):
     last: np.ndarray  # and the one that is open now
 
 
+class Controls(NamedTuple):
+    """None where the engines have no such tag."""
+
+    running: Course | None  # 1, 0 or NaN
+    counter: Course | None
+    online: Course | None
+
+
 class _Steps(NamedTuple):
     at: np.ndarray
     engine: np.ndarray
@@ -43,6 +52,7 @@ class _Steps(NamedTuple):
     running: np.ndarray  # 1, 0 or NaN
     counter: np.ndarray
     active: np.ndarray
+    ticks: np.ndarray  # how far the clock moves
     clock: np.ndarray
 
 
@@ -51,16 +61,15 @@ def cut(
     line: Timeline,
     before: np.ndarray,
     instants: np.ndarray,
-    running: Course | None,
-    counter: Course | None,
+    controls: Controls,
 ) -> tuple[Spans, Windows, np.ndarray]:
     """Also returns each engine's position after these instants, but for `until`."""
-    controls = [course.at for course in (running, counter) if course]
-    places = merged([line.carried, line.ends, instants, *controls])
-    steps = _steps(rule, line, before, places, running, counter)
+    expiries = [course.at[np.isnan(course.value)] for course in controls if course]
+    places = merged([line.carried, line.ends, instants, *expiries])
+    steps = _steps(rule, line, before, places, controls)
     if rule.every_seconds:
         places = merged([places, *_period_ends(steps, round(rule.every_seconds * MICROSECONDS))])
-        steps = _steps(rule, line, before, places, running, counter)
+        steps = _steps(rule, line, before, places, controls)
     time = steps.at - line.offsets[steps.engine]
 
     is_running = _as_last_known(steps.running, steps.first, before["running"])
@@ -111,25 +120,27 @@ def _steps(
     line: Timeline,
     before: np.ndarray,
     at: np.ndarray,
-    running: Course | None,
-    counter: Course | None,
+    controls: Controls,
 ) -> _Steps:
     first, engine = np.searchsorted(at, line.carried), line.engine(at)
     length = np.diff(at, append=at[-1])
     length[first] = length[first - 1] = 0
+    running, counter, online = controls
     is_running = running.value[running.index(at)] if running else np.full(len(at), float(not rule.running))
     count = counter.value[counter.index(at)] if counter else np.full(len(at), np.nan)
     active = (is_running == 1) & ~np.isnan(count) if rule.follows_counter else is_running == 1
-    ticks = length * active
+    if online:
+        active &= online.value[online.index(at)] != 0
+    ticks = length * active if rule.running else length
     clock = np.cumsum(ticks) - ticks
     clock += (before["clock"] - clock[first])[engine]
-    return _Steps(at, engine, first, length, is_running, count, active, clock)
+    return _Steps(at, engine, first, length, is_running, count, active, ticks, clock)
 
 
 def _period_ends(steps: _Steps, period: int) -> list[np.ndarray]:
     """The first and last within each step. Periods between those hold no sample, so they are no cycles."""
     to_first, from_last = period - steps.clock % period, (steps.clock + steps.length) % period
-    crossing = steps.active & (to_first < steps.length)
+    crossing = to_first < steps.ticks
     return [(steps.at + to_first)[crossing], (steps.at + steps.length - from_last)[crossing]]
 
 
