@@ -5,6 +5,8 @@ weeks, and moves little as the weekends come and go. Only the readings' own time
 a backlog nor the time of asking changes anything.
 """
 
+from math import log
+
 import numpy as np
 
 from ruld.model.packing import Packing
@@ -15,12 +17,14 @@ QUICKEST_FADING = 1 / 8  # a reading; an engine that is seldom used is judged on
 LONGEST_WEEKEND = 8  # days; an engine may run only once a week
 LAY_UP = 6  # times the usual wait
 FEWEST_STEPS = 3
+FADES = np.array((1, 1, 0), np.float32)  # days and cycles do, and the count of steps does not
 LONGER = 1.5  # times the usual step: cycles are missing
 USUAL_STEPS = 4  # the usual step is the shortest of so many
 
 MEMORY_FIELDS: list[tuple[str, type, tuple[int, ...]]] = [
     ("last_timed", np.float64, (2,)),  # the time and the cycle, or zeros
     ("waits", np.float32, (2,)),
+    ("laid_up", np.bool_, ()),
     ("use", np.float32, (3,)),
     ("recent_use", np.float32, (2,)),
     ("skipped", np.int64, (USUAL_STEPS,)),
@@ -29,22 +33,27 @@ MEMORY_FIELDS: list[tuple[str, type, tuple[int, ...]]] = [
 
 def days_per_cycle(packing: Packing, memory: np.ndarray, cycles: np.ndarray, times: np.ndarray) -> np.ndarray:
     """For packed rows, whose `times` are NaN where they are not known. NaN until there is a rate."""
-    timed = times > 0
-    now = np.where(timed[:, None], np.stack((times, cycles), axis=1), 0)
-    before = packing.scan(memory["last_timed"], ~timed[:, None], now)[0][packing.previous]
+    untimed = ~(times > 0)[:, None]
+    now = np.empty((len(times), 2))
+    now[:, 0], now[:, 1] = times, cycles
+    now[untimed[:, 0]] = 0
+    before = packing.scan(memory["last_timed"], untimed, now)[0][packing.previous]
     days, steps = (now[:, 0] - before[:, 0]) / DAY, np.maximum(now[:, 1] - before[:, 1], 1)
-    counted = timed & (before[:, 0] > 0) & (days >= 0)
+    counted = (before[:, 0] > 0) & (days >= 0)
 
     # The usual wait is a geometric mean, which a lay-up hardly moves.
-    wait = np.log(np.maximum(days / steps, 1 / DAY))
-    keep = np.where(counted, 1 - QUICKEST_FADING, 1)[:, None]
-    trace, _ = packing.scan(memory["waits"], keep, np.stack((wait * counted, counted), axis=1))
+    wait, add = np.log(np.maximum(days / steps, 1 / DAY)), np.empty((len(times), 3), np.float32)
+    add[:, 0], add[:, 1] = wait * counted, counted
+    trace, _ = packing.scan(memory["waits"], 1 - QUICKEST_FADING * add[:, 1:2], add[:, :2])
     logs, weight = trace[packing.previous].T
-    counted &= (days <= LONGEST_WEEKEND) | (wait * weight < logs + np.log(LAY_UP) * weight)
+    laid_up = counted & (days > LONGEST_WEEKEND) & ((wait - log(LAY_UP)) * weight >= logs)
+    # What seemed a lay-up may have been an outage, whose untimed backlog then falls into the next step.
+    resuming = packing.scan(memory["laid_up"], untimed[:, 0], laid_up)[0][packing.previous]
+    counted &= ~(laid_up | resuming)
 
-    add = np.stack((days, steps, counted), axis=1) * counted[:, None]
+    add[:, 0], add[:, 1], add[:, 2] = days * counted, steps * counted, counted
     share = np.minimum(add[:, :1] / FADING_DAYS, QUICKEST_FADING)
-    use = packing.scan(memory["use"], 1 - share * (1, 1, 0), add)[1]
+    use = packing.scan(memory["use"], 1 - share * FADES, add)[1]
     recent = packing.scan(memory["recent_use"], 1 - share, share * use[:, :2])[1]
     known = (use[:, 2] >= FEWEST_STEPS) & (recent[:, 1] > 0)
     return np.divide(recent[:, 0], recent[:, 1], out=np.full(len(times), np.nan), where=known)
