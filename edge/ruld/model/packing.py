@@ -12,6 +12,13 @@ class Packing:
     def __init__(self, slots: np.ndarray) -> None:
         by_slot = np.argsort(slots, kind="stable")
         ordered = slots[by_slot]
+        self._single = bool(len(slots) and (ordered[1:] != ordered[:-1]).all())
+        if self._single:  # one row for each life, as is usual in the daemon
+            count, self.slots, self.rows = len(slots), ordered, by_slot
+            self.life = self.previous = np.arange(count)
+            self.lengths, self.step = np.ones(count, np.intp), np.zeros(count, np.intp)
+            self.last, self._edges = self.life + count, [0, count, 2 * count]
+            return
         starts = np.flatnonzero(np.diff(ordered, prepend=-1))
         lengths = np.diff(starts, append=len(slots))
         longest_first = np.argsort(-lengths, kind="stable")
@@ -37,6 +44,11 @@ class Packing:
         """
         lives = len(self.slots)
         trace = np.concatenate((memory[self.slots], add), dtype=memory.dtype)
+        if self._single:
+            after = trace[lives:]
+            after += trace[:lives] * keep
+            memory[self.slots] = after
+            return trace, after
         edges = self._edges
         for before, start, stop in zip(edges, edges[1:], edges[2:], strict=False):
             step = trace[start:stop]
@@ -46,6 +58,9 @@ class Packing:
 
     def shift(self, memory: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Each packed row's predecessor in its life. `memory[slot]` carries it between calls."""
+        if self._single:
+            before, memory[self.slots] = memory[self.slots], values
+            return before
         trace = np.concatenate((memory[self.slots], values))
         memory[self.slots] = trace[self.last]
         return trace[self.previous]
