@@ -19,6 +19,7 @@ from ruld_trainer.data.runs import GROUP_ROWS, StackedRuns
 TAIL = 0.001
 STEP_MARGIN = 2.0  # times the 99.9th percentile: 6.6 sigma of Gaussian noise
 SMALLEST_STEP = 0.5  # deviations
+SPIKE = 6  # times the 85th percentile of the noise
 RIDGE = 0.01
 STEADY = 0.5  # of its values repeat the one before: a counter, a state or a coarse gauge
 USUAL_IN_ROWS, USUAL_IN_LIVES = 2e-4, 0.1
@@ -74,7 +75,8 @@ def _fit(tables: RegimeTables, rows: StackedRuns, young_cycles: int) -> ScreenLi
 
     # Users' history has spikes of its own. A running median follows wear and ignores them.
     levels = _running_median(lives, sensors)
-    reach = np.nan_to_num(np.nanquantile(np.abs(sensors - levels), 0.99, axis=0))
+    bulk, tail = np.nan_to_num(np.nanquantile(np.abs(sensors - levels), (0.85, 0.99), axis=0))
+    reach = np.minimum(SPIKE * bulk, tail)
     lowest = np.nan_to_num(np.nanmin(levels, axis=0)) - 3 * reach - SMALLEST_STEP
     highest = np.nan_to_num(np.nanmax(levels, axis=0)) + 3 * reach + SMALLEST_STEP
     stray = (sensors < lowest) | (sensors > highest)
