@@ -5,8 +5,9 @@ CMAPSS_DIR ?= data/cmapss
 
 export CMAPSS_DIR
 export PATH := $(PATH):$(CURDIR)/.cache/tools/bin
+export NODE_PATH := $(CURDIR)/.cache/tools/node_modules
 
-.PHONY: demo test test-gpu lint kit bundle
+.PHONY: demo test test-brokers test-aarch64 test-gpu lint kit bundle
 
 demo: .venv-demo/ready
 	@.venv-demo/bin/ruld demo $(ARGS)
@@ -15,6 +16,14 @@ test: .venv/ready
 	@.ci/servers
 	@.ci/nvidia .venv/bin/python
 	.venv/bin/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+test-brokers: .venv/ready
+	@.ci/brokers
+	.venv/bin/python -m pytest tests/brokers $(ARGS)
+
+test-aarch64: .venv/ready
+	@.ci/servers
+	deploy/kit/emulate.sh $(JETPACK)
 
 test-gpu:
 	deploy/test-gpu.sh

@@ -1,16 +1,16 @@
 """The kit builder and the installer. The kits are built from the package index, and installed without it."""
 
+import csv
 import email
 import fcntl
 import hashlib
-import json
 import os
 import platform
 import re
-import shlex
 import shutil
 import subprocess
 import sys
+import time
 import zipfile
 from pathlib import Path
 
@@ -19,25 +19,17 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from ruld.config import load_settings
-from tests.support.mosquitto import PATIENCE, Collector, Mosquitto
+from tests.deploy.gateway import PYTHON, Gateway, trial_reading
+from tests.support.manual import examples
+from tests.support.mosquitto import Collector, Mosquitto, wait_until
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = (sys.executable, REPOSITORY / "deploy/kit/build.py")
-# Another Python than the builder's where there is one: JetPack 6's needs packages that later ones do not.
-PYTHON = str(max(Path.home().glob(".pyenv/versions/3.10.*/bin/python"), default=sys._base_executable))
 SLOW_TO_UNPACK = re.compile(
     rb"^(polars|sympy|mpmath|pygments|cuda).*\n", re.MULTILINE
 )  # no daemon needs them
-SYSTEMCTL = """#!/bin/sh
-# systemd, as far as the installer asks: two instances run, and the file `broken` fails one restart.
-here=$(dirname "$0")
-case $1 in
-list-units) [ ! -e "$here/running" ] || printf 'ruld.service loaded\\nruld@line2.service loaded\\n' ;;
-restart) echo "$* of $(readlink "$here/../opt/ruld/current")" >>"$here/restarts"
-    [ ! -e "$here/broken" ] || { rm "$here/broken"; exit 1; } ;;
---quiet) echo "$*" >>"$here/others" ;;
-esac
-"""
+RELEASED = "0e6bd34"
+BACKLOG = 1500  # over Mosquitto's default
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="kits are installed on Linux")
 
@@ -113,68 +105,14 @@ def test_a_damaged_bundle_stops_the_build(bundle, tmp_path):
     )
 
 
-class Gateway:
-    """A scratch root, in which systemd seems to run."""
-
-    def __init__(self, root, broker):
-        self.root, self.broker = root, broker
-        self.config, self.current = root / "etc/ruld/ruld.toml", root / "opt/ruld/current"
-        self.systemd = root / "systemd"
-        (root / "run/systemd/system").mkdir(parents=True)
-        self.systemd.mkdir()
-        (self.systemd / "systemctl").write_text(SYSTEMCTL)
-        (self.systemd / "systemctl").chmod(0o755)
-
-    def install(self, kit, *options):
-        # Whatever asked the network would ask this proxy, which is the broker and answers no HTTP.
-        proxy = self.broker.url.replace("mqtt", "http")
-        environment = {"PATH": f"{self.systemd}:/usr/bin:/bin", "http_proxy": proxy, "https_proxy": proxy}
-        command = [kit / "install.sh", "--root", self.root, "--python", PYTHON, "--broker", self.broker.url]
-        return subprocess.run(
-            [*command, *options], env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
-        )
-
-    def estimate(self, cycle):
-        """Start what the installed unit starts, and give it the manual's first reading as this cycle."""
-        unit = (self.root / "etc/systemd/system/ruld.service").read_text()
-        command = [*shlex.split(re.search("^ExecStart=(.*)", unit, re.MULTILINE)[1]), "--metrics-port", "0"]
-        reading = json.loads(re.search(r"/cycle -m '(.*?)'", manual(), re.DOTALL)[1])
-        status = f"ruld/{load_settings(self.config).instance}/status"
-        with (
-            Collector(self.broker, "engines/+/rul", status) as client,
-            subprocess.Popen(command, env={}) as daemon,
-        ):
-            try:
-                client.wait_for(status, state="online")
-                client.publish("engines/trial/cycle", {**reading, "cycle": cycle})
-                return client.wait_for("engines/trial/rul", cycle=cycle)[0]
-            finally:
-                daemon.terminate()
-                assert daemon.wait(PATIENCE) == 0
-
-    def kept_files(self):
-        files = [self.config, self.config.with_name("password"), self.root / "var/lib/ruld/journal.sqlite3"]
-        return [file.read_bytes() for file in files]
-
-    def installed(self):
-        units = [file.read_text() for file in sorted(self.root.glob("etc/systemd/system/*.service"))]
-        return self.current.resolve(), sorted(self.root.glob("opt/ruld/releases/*")), units
-
-    def restarts(self):
-        lines = (self.systemd / "restarts").read_text().splitlines()
-        (self.systemd / "restarts").write_text("")
-        return lines
-
-
 @pytest.fixture
 def gateway(tmp_path):
-    with Mosquitto(tmp_path) as broker:
-        yield Gateway(tmp_path / "root", broker)
+    (included := tmp_path / "root/etc/mosquitto/conf.d").mkdir(parents=True)
+    with Mosquitto(tmp_path, f"include_dir {included}") as broker:
+        gateway = Gateway(tmp_path / "root", broker)
+        yield gateway
+        gateway.stop_daemons()
     shutil.rmtree(tmp_path / "root")  # 400 MB a release
-
-
-def manual():
-    return (REPOSITORY / "docs/deployment.md").read_text()
 
 
 def altered(kit, folder, name, change, resealed=True):
@@ -190,52 +128,130 @@ def altered(kit, folder, name, change, resealed=True):
     return folder
 
 
-def test_install_then_failed_upgrades_then_an_upgrade(kit, gateway, tmp_path):
+def slim(kit, folder):
+    return altered(kit, folder, "requirements.txt", lambda pins: SLOW_TO_UNPACK.sub(b"", pins))
+
+
+def kept_for_an_absent_client(broker):
+    absent = Collector(broker, "backlog")
+    absent.close()
+    with Collector(broker) as publisher:
+        for number in range(BACKLOG):
+            publisher.publish("backlog", number)
+        publisher.flush()
+    absent.client.reconnect()
+    absent.client.loop_start()
+    with absent:
+        wait_until(lambda: len(absent.messages) >= 1000)
+        absent.publish("backlog", -1)
+        wait_until(lambda: absent.messages[-1][1] == b"-1")
+    return len(absent.messages) - 1
+
+
+def test_install_then_a_failed_upgrade_then_an_upgrade(kit, gateway, tmp_path):
     (tmp_path / "site.toml").write_text('username = "gateway"\n[alerts]\n')
     (tmp_path / "secret").write_text("correct-horse\n")
+    assert kept_for_an_absent_client(gateway.broker) == 1000
     result = gateway.install(kit, "--config", tmp_path / "site.toml", "--password-file", tmp_path / "secret")
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == 0, result.stdout
     assert re.search(r"^ok +broker", result.stdout, re.MULTILINE)
-    assert "correct-horse" not in result.stdout + result.stderr
+    assert "correct-horse" not in result.stdout
     assert gateway.config.with_name("password").stat().st_mode & 0o777 == 0o640
-    assert (gateway.root / "etc/mosquitto/conf.d/ruld.conf").exists()
-    assert "enable ruld.service" in (gateway.systemd / "others").read_text()
+    assert kept_for_an_absent_client(gateway.broker) == BACKLOG
+    assert any("enable ruld.service" in request for request in gateway.requests)
     settings, old = load_settings(gateway.config), gateway.current.resolve()
     assert re.fullmatch("ruld-[0-9a-f]{18}", settings.client_id)
     assert (settings.username, settings.model) == ("gateway", gateway.current / "bundle")
-    assert gateway.restarts() == [f"restart ruld.service of {old}"]
+    assert gateway.restarts == [(["ruld.service"], old)]
     first = gateway.estimate(1)
     assert first["health"] == "normal"
 
-    (gateway.systemd / "running").touch()
-    kit = altered(kit, tmp_path / "slim", "requirements.txt", lambda pins: SLOW_TO_UNPACK.sub(b"", pins))
+    (system_wide := tmp_path / "system/cuda").mkdir(parents=True)  # as cuda-python 12.6.0 has it
+    (system_wide / "__init__.py").touch()
+    script = f"import sys; sys.path.append('{system_wide.parent}'); import cuda.bindings.driver"
+    subprocess.run([old / "venv/bin/python", "-c", script], check=True)
+
+    gateway.running = ["ruld.service", "ruld@line2.service"]
+    gateway.config.with_name("line2.toml").write_text(examples("docs/deployment.md", "toml")[0])
+    kit = slim(kit, tmp_path / "slim")
     kept, installed = gateway.kept_files(), gateway.installed()
     bad_model = altered(kit, tmp_path / "bad-model", "bundle/model.onnx", lambda onnx: onnx[:-1])
     result = gateway.install(bad_model)
     assert result.returncode == 1
-    assert "model.onnx does not match its checksum" in result.stderr
-    assert (gateway.kept_files(), gateway.installed(), gateway.restarts()) == (kept, installed, [])
+    assert "model.onnx does not match its checksum" in result.stdout
+    assert (gateway.kept_files(), gateway.installed(), gateway.restarts) == (kept, installed, [])
 
     newer = altered(kit, tmp_path / "newer", "systemd/ruld.service", lambda unit: unit + b"# newer\n")
-    (gateway.systemd / "broken").touch()
-    result = gateway.install(newer)
-    assert result.returncode == 1
-    assert "the service did not start" in result.stderr
-    assert (gateway.kept_files(), gateway.installed()) == (kept, installed)
-    assert gateway.restarts()[1:] == [f"restart ruld.service ruld@line2.service of {old}"]
-    assert gateway.estimate(2)["rul"] > 0
-
-    kept = gateway.kept_files()
     (old.parent / "0.0.1-older").mkdir()
-    gateway.broker.stop()
+    gateway.broker_started = time.gmtime(0)  # before its file was added, as after the first release's install
     result = gateway.install(newer)
-    assert result.returncode == 2, result.stderr  # installed, and doctor misses the broker
+    assert result.returncode == 0, result.stdout
     new, releases, units = gateway.installed()
     assert (gateway.kept_files(), releases) == (kept, sorted([old, new]))
     assert units[0].endswith("# newer\n")
-    assert gateway.restarts() == [f"restart ruld.service ruld@line2.service of {new}"]
-    gateway.broker.start()
-    assert gateway.estimate(3)["life"] == first["life"]
+    assert gateway.restarts == [(gateway.running, new)]
+    assert "restart mosquitto" in gateway.requests
+    assert gateway.estimate(2)["life"] == first["life"]
+
+
+def install_the_first_release(gateway):
+    """Its source from this repository's history, laid out as its installer did, on this Python's packages."""
+    release = gateway.root / "opt/ruld/releases/0.1.0-first"
+    (release / "venv/bin").mkdir(parents=True)
+    source = subprocess.check_output(["git", "archive", RELEASED, "edge", "systemd"], cwd=REPOSITORY)
+    subprocess.run(["tar", "x"], input=source, cwd=release, check=True)
+    (release / "bundle").symlink_to("edge/ruld/models/cmapss")
+    command = release / "venv/bin/ruld"
+    command.write_text(f'#!/bin/sh\nPYTHONPATH={release}/edge exec {sys.executable} -m ruld "$@"\n')
+    command.chmod(0o755)
+    (units := gateway.root / "etc/systemd/system").mkdir(parents=True)
+    for unit in release.glob("systemd/*.service"):
+        unit.write_text(re.sub(r"([=: ])(/opt/ruld|/etc/ruld)", rf"\1{gateway.root}\2", unit.read_text()))
+        shutil.copy(unit, units)
+    gateway.current.symlink_to(release)
+    gateway.config.parent.mkdir()
+    gateway.config.with_name("password").touch()
+    gateway.config.write_text(
+        f'broker = "{gateway.broker.url}"\nmodel = "{gateway.current}/bundle"\n'
+        f'state_dir = "{gateway.root}/var/lib/ruld"\n'
+    )
+    gateway.running = ["ruld.service"]
+    return release
+
+
+def test_after_a_failed_upgrade_the_first_release_runs_on_its_journal_with_nothing_lost(
+    kit, gateway, tmp_path
+):
+    old, state = install_the_first_release(gateway), gateway.root / "var/lib/ruld"
+    gateway.estimate(1)
+    installed, seen_by_the_new_release = gateway.installed(), []
+    with Collector(gateway.broker, "engines/trial/rul") as client:
+
+        def restart():
+            """The new daemon starts and is sent a reading, and then another instance fails."""
+            gateway.stop_daemons()
+            gateway.start_daemon()
+            if gateway.current.resolve() == old:
+                return True
+            client.publish("engines/trial/cycle", trial_reading() | {"cycle": 3})
+            client.flush()
+            time.sleep(1)  # time to acknowledge it, which it must not
+            seen_by_the_new_release.extend(path.name for path in state.iterdir())
+            return False
+
+        gateway.start_daemon()
+        client.publish("engines/trial/cycle", trial_reading() | {"cycle": 2})
+        client.wait_for("engines/trial/rul", cycle=2)
+        gateway.restart_succeeds = restart
+        result = gateway.install(slim(kit, tmp_path / "slim"))
+        assert result.returncode == 1
+        assert "the service did not start" in result.stdout
+        assert "journal-1.sqlite3" in seen_by_the_new_release
+        assert gateway.installed() == installed
+        assert not (state / "journal-1.sqlite3").exists()
+        client.wait_for("engines/trial/rul", cycle=3)
+    exported = subprocess.check_output([old / "venv/bin/ruld", "export", "--state-dir", state], text=True)
+    assert [row["cycle"] for row in csv.DictReader(exported.splitlines())] == ["1", "2", "3"]
 
 
 @pytest.mark.parametrize("fault", ["damaged", "target", "missing wheel", "client id", "broker"])
@@ -260,10 +276,5 @@ def test_a_refused_first_install_leaves_nothing_to_trip_over(fault, kit, gateway
         options, advice = ["--broker", 'mqtt://a"\nb'], "must look like"
     result = gateway.install(kit, *options)
     assert result.returncode == 1
-    assert advice in result.stderr
+    assert advice in result.stdout
     assert [*gateway.root.glob("etc/ruld/*"), *gateway.root.glob("opt/ruld/releases/*")] == []
-
-
-def test_the_manuals_second_instance_loads(tmp_path):
-    (tmp_path / "line2.toml").write_text(re.search("```toml\n(.*?)```", manual(), re.DOTALL)[1])
-    assert load_settings(tmp_path / "line2.toml").metrics_port == 9479

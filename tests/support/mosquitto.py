@@ -52,6 +52,8 @@ def wait_until(condition, what="the condition", timeout=PATIENCE):
 class Mosquitto:
     """`lines` follow the listener in its config. With none, it has Mosquitto's own limits."""
 
+    speaks_5 = True
+
     def __init__(self, folder, *lines, anonymous=True):
         self.port = free_port()
         self.url = f"mqtt://127.0.0.1:{self.port}"
@@ -111,8 +113,10 @@ class Collector:
         self._filters = filters
         self._ready = threading.Event()
         self._sent = self._acknowledged = 0
+        speaks_5 = getattr(broker, "speaks_5", True)
+        version = {"protocol": mqtt.MQTTv5} if speaks_5 else {"clean_session": False}
         self.client = mqtt.Client(
-            mqtt.CallbackAPIVersion.VERSION2, f"collector-{uuid.uuid4().hex}", protocol=mqtt.MQTTv5
+            mqtt.CallbackAPIVersion.VERSION2, f"collector-{uuid.uuid4().hex}", **version
         )
         self.client.max_inflight_messages = 0
         self.client.reconnect_delay_set(0.1, 0.5)
@@ -126,7 +130,8 @@ class Collector:
         properties = Properties(PacketTypes.CONNECT)
         properties.SessionExpiryInterval = 3600
         properties.ReceiveMaximum = 65535
-        self.client.connect("127.0.0.1", broker.port, clean_start=False, properties=properties)
+        session = {"clean_start": False, "properties": properties} if speaks_5 else {}
+        self.client.connect("127.0.0.1", broker.port, **session)
         self.client.loop_start()
         self.wait_connected()
 
