@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import socket
@@ -7,7 +8,9 @@ import pytest
 
 from ruld.config import Settings, load_settings
 from ruld.config_sources import keys_of
+from ruld.daemon.status import Status
 from ruld.errors import UserError
+from tests.support.manual import examples
 from tests.support.mosquitto import Mosquitto
 
 ROOT = Path(__file__).parents[3]
@@ -34,11 +37,25 @@ def test_the_example_states_the_defaults_and_its_commented_lines_work(load, tmp_
 
 
 def test_every_setting_is_documented():
-    docs = "".join(
-        (ROOT / "docs" / f"{page}.md").read_text() for page in ("configuration", "topics", "alerts")
-    )
+    docs = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     keys = [key for key in keys_of(Settings) if not key.startswith("feed.")]
-    assert [key for key in keys if not re.search(rf"`\[?(\w+\.)?{key.rpartition('.')[2]}\]?`", docs)] == []
+    assert [key for key in keys if not re.search(rf"`\[?(\w+\.)?{key.rpartition('.')[2]}\b", docs)] == []
+
+
+@pytest.mark.parametrize("name", ["aws-iot-core", "azure-event-grid", "emqx"])
+def test_the_settings_for_other_brokers_load_and_say_that_they_are_untried(load, name):
+    text = (ROOT / "configs" / f"{name}.toml").read_text()
+    assert load(text).max_publish_rate
+    assert text.startswith("# UNTRIED")
+
+
+def test_the_manuals_examples_load_and_its_status_has_the_real_keys(load):
+    for text in examples("docs/configuration.md", "toml") + examples("docs/brokers.md", "toml"):
+        assert load(text) != load("")
+    status = Status("online", None, "model", "cpu", None, None).message("topic", "name")
+    assert (
+        json.loads(examples("docs/configuration.md", "json")[0]).keys() == json.loads(status.payload).keys()
+    )
 
 
 def test_flags_beat_variables_which_beat_the_file(load, monkeypatch):
