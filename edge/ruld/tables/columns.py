@@ -22,6 +22,7 @@ class Role(Enum):
     LIFE_LENGTH = "life_column"
     LIFE_NUMBER = "life_number"
     ORIGIN = "origin"
+    TIME_SOURCE = "time_source"
     EVENT = "event"
     EVENT_SENSOR = "event_sensor"
 
@@ -58,6 +59,7 @@ _USUAL_NAMES = {
     Role.LIFE_LENGTH: ("cyclelife|lifelength|failurecycle|cycleatfailure|lifetime|lifespan|eol|endoflife",),
     Role.LIFE_NUMBER: ("life(?:no|nr|number)?",),
     Role.ORIGIN: ("lifeorigin",),
+    Role.TIME_SOURCE: ("timesource",),
     Role.EVENT: ("event",),
     Role.EVENT_SENSOR: ("replacedsensor", "sensor"),
 }
@@ -82,7 +84,7 @@ _WHAT = {
     Role.CYCLE: "a counter",
     Role.TIME: "a time",
     **dict.fromkeys((*_LABELS, Role.LIFE_NUMBER, Role.EVENT), "a label"),
-    **dict.fromkeys((Role.ORIGIN, Role.EVENT_SENSOR), "text"),
+    **dict.fromkeys((Role.ORIGIN, Role.TIME_SOURCE, Role.EVENT_SENSOR), "text"),
 }
 
 

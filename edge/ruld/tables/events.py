@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from ruld.domain.channels import ChannelIndex
-from ruld.domain.readings import EVENT_KINDS, Event, EventKind
+from ruld.domain.ids import from_spreadsheet
+from ruld.domain.readings import EVENT_KINDS, NO_CYCLE, Event, EventKind
 from ruld.tables.columns import Role
-from ruld.tables.ids import from_spreadsheet
 from ruld.tables.numbers import MISSING
 from ruld.tables.rows import Rows
 from ruld.tables.table import listed
@@ -19,7 +19,7 @@ _KINDS: dict[str, EventKind] = {kind: kind for kind in EVENT_KINDS}
 _KINDS |= {"failed": "failure", "overhauled": "overhaul", "retired": "retire"}
 
 
-def read_events(rows: Rows, sensors: tuple[str, ...]) -> dict[int, Event]:
+def read_events(rows: Rows, sensors: tuple[str, ...], times: np.ndarray) -> dict[int, Event]:
     """By place in `rows`. A column of numbers called `event` is a label, and holds none."""
     if Role.EVENT not in rows.cells:
         return {}
@@ -49,5 +49,8 @@ def read_events(rows: Rows, sensors: tuple[str, ...]) -> dict[int, Event]:
                 log.warning(
                     "%s", rows.fault(at, Role.EVENT_SENSOR, f"{listed([sensor])} is not a sensor in use")
                 )
-        events[at] = Event(kind, int(rows.cycles[at]), sensor)
+        cycle = int(rows.cycles[at])
+        if cycle == NO_CYCLE and np.isnan(times[at]):
+            raise rows.fault(at, Role.EVENT, "an event needs a cycle or a time")
+        events[at] = Event(kind, cycle, sensor, float(times[at]) if cycle == NO_CYCLE else None)
     return events

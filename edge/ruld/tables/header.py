@@ -8,10 +8,10 @@ from statistics import median_high
 import polars as pl
 
 from ruld.domain.channels import fold
+from ruld.domain.ids import from_spreadsheet
 from ruld.errors import UserError
 from ruld.tables.columns import count_keys
 from ruld.tables.delimited import JOINT, LINE, SAMPLE_ROWS, split_again, without_blanks
-from ruld.tables.ids import from_spreadsheet
 from ruld.tables.layout import Layout
 from ruld.tables.nasa import NASA_COLUMNS, start_of_nasa_cells
 from ruld.tables.numbers import is_missing, is_number

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.lives import Origin, Outcome
 from ruld.domain.readings import Event
 
@@ -12,7 +13,7 @@ from ruld.domain.readings import Event
 class Life:
     source: str  # the file: each is a fleet of its own
     engine: str
-    cycles: np.ndarray  # (n,) int64, ascending
+    cycles: np.ndarray  # (n,) int64, strictly ascending: the counters, unless they went wrong
     values: np.ndarray  # (n, channels) float64, NaN where missing
     number: int = 1
     origin: Origin = Origin.FIRST_SEEN
@@ -21,6 +22,21 @@ class Life:
     events: tuple[Event, ...] = ()  # the replacements, and what ended it
     outcome: Outcome | None = None  # None: the file does not say
     failure_cycle: int | None = None  # may lie before or after the last reading
+    counters: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # (n,) as stated
+    stamped: np.ndarray | None = None  # (n,) False where a time is only that of arrival; None: all True
+    credible: np.ndarray | None = None  # (n,) False there too, and where the sender's clock slipped
+    held: np.ndarray | None = None  # like `values`; True where a value was carried on from an earlier cycle
+
+    def __post_init__(self) -> None:
+        if len(self.counters) != len(self.cycles):
+            object.__setattr__(self, "counters", self.cycles)
+
+    @property
+    def stated_times(self) -> np.ndarray | None:
+        """The times that an estimate may rely on."""
+        if self.times is None or self.credible is None:
+            return self.times
+        return np.where(self.credible, self.times, np.nan)
 
     @property
     def ending(self) -> tuple[str, int] | None:
@@ -38,6 +54,7 @@ class History:
     cycle_column: str | None = None
     attributes: tuple[str, ...] = ()  # those of the channels that are fixed facts about a unit
     texts: dict[float, str] = field(default_factory=dict)  # what each `text_code` among them stands for
+    cycle_rule: CycleRule | None = None  # that made the cycles; None where the rows were cycles already
 
     @property
     def rows(self) -> int:

@@ -7,10 +7,10 @@ from decimal import Decimal
 import numpy as np
 import polars as pl
 
+from ruld.domain.ids import from_spreadsheet, natural_order
+
 _FLOAT = re.compile(r"-?(?:0|[1-9]\d{0,18})[.,](\d{1,20})(?:[eE]\+?(\d{1,2}))?", re.ASCII)
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _FORCED_TEXT = re.compile(r"""="([^"]+)"|'([0-9]+)""")
-_DIGITS = re.compile(r"([0-9]+)")
 
 
 def number_engines(cells: pl.Series, verbatim: bool) -> tuple[list[str], np.ndarray]:
@@ -24,21 +24,6 @@ def number_engines(cells: pl.Series, verbatim: bool) -> tuple[list[str], np.ndar
     place = {engine: at for at, engine in enumerate(engines)}
     places = cells.replace_strict(written, [place[engine] for engine in ids], return_dtype=pl.Int64)
     return engines, places.to_numpy()
-
-
-def natural_order(engine: str) -> tuple[list[tuple[int, str]], str]:
-    """Sorts `A2` before `A10`."""
-    parts = _DIGITS.split(engine)
-    return [(len(p.lstrip("0")), p.lstrip("0")) if at % 2 else (0, p) for at, p in enumerate(parts)], engine
-
-
-def for_spreadsheet(text: str) -> str:
-    """Text that no spreadsheet takes for a formula. `from_spreadsheet` undoes it."""
-    return "'" + text if _FORMULA.match(text) else text
-
-
-def from_spreadsheet(text: str) -> str:
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
 def _unforced(text: str) -> str:

@@ -1,22 +1,21 @@
-"""Sorts a table's rows into lives.
+"""Sorts a table's rows into lives, by the daemon's rules.
 
-- A table has no order of arrival. An engine's rows are put in the order in which they must have been
-  measured, and then go through the daemon's own rules.
-- Where a column numbers the lives, as `ruld export` writes it, those numbers decide instead.
-- Every row that ends up in no life is reported.
+- Where a column numbers the lives, as `ruld export` writes it, those numbers draw the boundaries.
+- Every row that ends up in no life, and every event that is not used, is reported.
 """
 
 import logging
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from ruld.domain.lives import Origin
-from ruld.domain.readings import Event, Unusable
+from ruld.domain.lives import LATEST_START, Origin
+from ruld.domain.readings import LARGEST_CYCLE, Event
 from ruld.errors import UserError
-from ruld.lives import records as journalled
-from ruld.lives.sorting import SortedLife, limit_lives, sort_into_lives
+from ruld.lives import Arrivals, ArrivedEvent, Derivation, DerivedLife, derive_lives
+from ruld.tables.arrival import UnclearOrder, arrival_order
 from ruld.tables.columns import Role
 from ruld.tables.events import read_events
 from ruld.tables.history import Life
@@ -26,9 +25,12 @@ from ruld.tables.table import listed, quoted
 
 log = logging.getLogger(__name__)
 
-ORDERED_SHARE = 0.75  # of the steps from row to row; in shuffled rows, half ascend
-FEW_CONFLICTS = 2  # three would be a restart
+MOST_LIVES = 2000  # of one engine
 _ORIGINS = {origin.value: origin for origin in Origin}
+_REPEATED = "rows that repeat another count once"
+_LEFT_OUT = "rows whose cycle fits no life are left out, as the daemon would leave them"
+_RENUMBERED = "where the counter sticks or slips, the cycles are counted on from the row before"
+_UNDECIDED = "these rows may begin a new life or be older history. A time or life column would settle it"
 
 
 @dataclass
@@ -41,11 +43,15 @@ class LifeSplitter:
     times: np.ndarray | None
     outcomes: Outcomes
     max_gap: int
-    _repeats: list[int] = field(default_factory=list)
-    _rejected: dict[int, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._events = read_events(self.rows, self.sensors)
+        self._notes: dict[str, list[int]] = defaultdict(list)
+        self._stamped = np.ones(len(self.values), bool)
+        if Role.TIME_SOURCE in self.rows.cells:
+            self._stamped = (self.rows.cells[Role.TIME_SOURCE] != "arrival").to_numpy()
+        self._stated = np.where(self._stamped, np.nan if self.times is None else self.times, np.nan)
+        self._credible = ~np.isnan(self._stated)
+        self._events = read_events(self.rows, self.sensors, self._stated)
         self._has_event = np.zeros(len(self.values), bool)
         self._has_event[list(self._events)] = True
         self._is_reading = ~self._has_event
@@ -57,126 +63,118 @@ class LifeSplitter:
         lives = []
         for at in _groups(np.arange(len(rows.engine)), rows.engine):
             engine = rows.engines[rows.engine[at[0]]]
-            try:
-                found = self._by_rules(at) if numbers is None else self._by_number(at, numbers)
-            except Unusable as why:
-                raise rows.fault(at[0], Role.ENGINE, f"{quoted(engine)} is past a limit: {why}") from None
-            lives += [self._life(engine, each) for each in found]
+            found = self._by_rules(at) if numbers is None else self._by_number(at, numbers)
+            if len(found) > MOST_LIVES:
+                problem = f"{quoted(engine)} has more than the limit of {MOST_LIVES:,} lives"
+                raise rows.fault(at[0], Role.ENGINE, problem)
+            lives += [self._life(engine, each) for each in found if len(each.rows) or each.events]
         self._report()
         return lives
 
-    def _life(self, engine: str, found: SortedLife) -> Life:
-        at, life = found.rows, found.life
-        outcome, failure_cycle = self.outcomes.of(at, life)
+    def _life(self, engine: str, life: DerivedLife) -> Life:
+        at = life.rows
+        outcome, failure_cycle = self.outcomes.of(life)
         return Life(
             source=self.rows.table.source,
             engine=engine,
-            cycles=self.rows.cycles[at],
+            cycles=life.cycles,
             values=self.values[at],
             number=life.number,
-            origin=found.origin,
+            origin=life.origin,
             times=None if self.times is None else self.times[at],
             replacements=tuple(life.replacements),
-            events=tuple(life.events),
+            events=tuple(dict.fromkeys(life.events)),
             outcome=outcome,
             failure_cycle=failure_cycle,
+            counters=life.counters,
+            stamped=None if self._stamped[at].all() else self._stamped[at],
+            credible=self._credible[at],
         )
 
-    def _by_rules(self, at: np.ndarray) -> list[SortedLife]:
-        at = self._in_order(at)
-        readings = at[self._is_reading[at]]
-        follows = np.cumsum(self._is_reading[at]) - 1
-        events = [(int(follows[p]), self._events[at[p]]) for p in np.flatnonzero(self._has_event[at])]
-        if not len(readings):
-            life = journalled.Life(1, 1, Origin.FIRST_SEEN, events=[event for _, event in events])
-            return [SortedLife(life, life.origin, readings)]
-        cycles, values = self.rows.cycles[readings], self.values[readings]
-        found = sort_into_lives(cycles, values, events, self.max_gap)
+    def _by_rules(self, at: np.ndarray) -> list[DerivedLife]:
+        readings, events = self._arrived(at)
+        found = self._derive(readings, events, self._stated, self.max_gap)
         stated = [
-            (int(each.rows[place]), event)
-            for each in found.lives
-            if not each.life.endings
-            for place, event in self.outcomes.endings(readings[each.rows])
+            ArrivedEvent(event, int(life.rows[place]) + 1)
+            for life in found.lives
+            if not life.endings
+            for place, event in self.outcomes.endings(readings[life.rows])
         ]
         if stated:
-            found = sort_into_lives(cycles, values, events + stated, self.max_gap)
+            events = sorted(events + stated, key=lambda each: each.after)
+            found = self._derive(readings, events, self._stated, self.max_gap)
+        return self._taken(found, readings, events, at[0])
 
-        unplaced = np.ones(len(readings), bool)
-        for each in found.lives:
-            unplaced[each.rows] = False
-        for place in np.flatnonzero(unplaced).tolist():
-            if place in found.rejected:
-                self._rejected[readings[place]] = str(found.rejected[place])
-            else:
-                self._repeats.append(readings[place])
-        return [SortedLife(each.life, each.origin, readings[each.rows]) for each in found.lives]
-
-    def _in_order(self, at: np.ndarray) -> np.ndarray:
-        """One engine's rows as they were measured. Only a counter that restarts makes this hard."""
-        cycles = self.rows.cycles
-        if (np.diff(cycles[at]) > 0).all():
-            return at
-        by_cycle = self._by_cycle(at)
-        conflicts = self._conflicts(by_cycle[self._is_reading[by_cycle]])
-        ends = any(self._events[row].ends_life for row in at[self._has_event[at]])
-        if not len(conflicts) and not ends:
-            return by_cycle
-        if self.times is not None and not np.isnan(self.times[at]).any():
-            at = at[:: _direction(cycles[at]) or 1]
-            return at[np.argsort(self.times[at], kind="stable")]
-        if direction := _direction(cycles[at[self._is_reading[at]]]):
-            return at[::direction]
-        if len(conflicts) <= FEW_CONFLICTS:
-            return by_cycle
-        raise self.rows.fault(
-            conflicts[0],
-            Role.CYCLE,
-            f"engine {quoted(self.rows.engines[self.rows.engine[at[0]]])} has this cycle and "
-            f"{len(conflicts) - 1:,} more twice, with other values, and the order of the rows does not tell "
-            "its lives apart. Sort them by time, add a time or life column, or give each fleet its own file",
-        )
-
-    def _by_cycle(self, at: np.ndarray) -> np.ndarray:
-        return at[np.lexsort((~self._is_reading[at], self.rows.cycles[at]))]
-
-    def _conflicts(self, by_cycle: np.ndarray) -> np.ndarray:
-        """The rows that have the cycle of the row before them, and other values."""
-        twice = np.flatnonzero(np.diff(self.rows.cycles[by_cycle]) == 0)
-        one, other = self.values[by_cycle[twice]], self.values[by_cycle[twice + 1]]
-        alike = (one == other) | (np.isnan(one) & np.isnan(other))
-        return by_cycle[twice + 1][~alike.all(axis=1)]
-
-    def _by_number(self, at: np.ndarray, numbers: np.ndarray) -> list[SortedLife]:
-        groups = [self._by_cycle(group) for group in _groups(at, numbers)]
-        limit_lives(len(groups))
-        lives: list[journalled.Life] = []
-        kept = []
-        for group in groups:
-            readings = self._once_each(group[self._is_reading[group]])
-            events = list(dict.fromkeys(self._events[row] for row in group[self._has_event[group]]))
-            origin = self._stated_origin(group[0]) or (Origin.EVENT if lives else Origin.FIRST_SEEN)
-            life = journalled.Life(len(lives), int(numbers[group[0]]), origin, events=events)
-            if len(readings):
-                life.first, life.last = self.rows.cycles[readings[[0, -1]]].tolist()
-                if not life.endings:
-                    life.events += [Event(e.kind, life.last) for _, e in self.outcomes.endings(readings)[-1:]]
-            life.end = max([life.last, *(event.cycle for event in life.endings[:1])])
+    def _by_number(self, at: np.ndarray, numbers: np.ndarray) -> list[DerivedLife]:
+        lives: list[DerivedLife] = []
+        for group in _groups(at, numbers):
+            # Only an export says which times are the sender's. In other tables the cycles order a life.
+            trusted = Role.TIME_SOURCE in self.rows.cells
+            if not trusted:
+                group = group[np.lexsort((~self._is_reading[group], self.rows.cycles[group]))]
+            readings, events = self._arrivals(group)
+            times = self._stated if trusted else None
+            found = self._derive(readings, events, times, self.max_gap if trusted else LARGEST_CYCLE)
+            life = _as_one(self._taken(found, readings, events, group[0]))
+            if not life.endings:
+                for _, event in self.outcomes.endings(life.rows)[-1:]:
+                    life.events.append(Event(event.kind, int(life.counters[-1])))
+            life.number = int(numbers[group[0]])
+            life.origin = self._stated_origin(group[0]) or _origin(life, lives[-1:], self.max_gap)
             lives.append(life)
-            kept.append(readings)
-        engine = journalled.Engine("", 0, lives)
-        stated = Role.ORIGIN in self.rows.cells
-        return [
-            SortedLife(life, life.origin if stated else engine.origin_of(life), readings)
-            for life, readings in zip(lives, kept, strict=True)
-        ]
+        return lives
 
-    def _once_each(self, by_cycle: np.ndarray) -> np.ndarray:
-        again = np.diff(self.rows.cycles[by_cycle], prepend=-1) == 0
-        if again.any():
-            conflicts = set(self._conflicts(by_cycle).tolist())
-            self._rejected |= dict.fromkeys(conflicts, "its life has this cycle already, with other values")
-            self._repeats += [row for row in by_cycle[again].tolist() if row not in conflicts]
-        return by_cycle[~again]
+    def _arrived(self, at: np.ndarray) -> tuple[np.ndarray, list[ArrivedEvent]]:
+        ends = any(self._events[row].ends_life for row in at[self._has_event[at]])
+        try:
+            order = arrival_order(
+                self.rows.cycles[at], self._stated[at], self.values[at], self._is_reading[at], ends
+            )
+        except UnclearOrder as unclear:
+            raise self.rows.fault(
+                at[unclear.conflicts[0]],
+                Role.CYCLE,
+                f"engine {quoted(self.rows.engines[self.rows.engine[at[0]]])} has this cycle and "
+                f"{len(unclear.conflicts) - 1:,} more twice, with other values, and the order of the rows "
+                "does not tell its lives apart. Sort them by time, add a time or life column, or give each "
+                "fleet its own file",
+            ) from None
+        return self._arrivals(at[order])
+
+    def _arrivals(self, at: np.ndarray) -> tuple[np.ndarray, list[ArrivedEvent]]:
+        after = np.cumsum(self._is_reading[at])
+        places = np.flatnonzero(self._has_event[at]).tolist()
+        return at[self._is_reading[at]], [ArrivedEvent(self._events[at[p]], int(after[p])) for p in places]
+
+    def _derive(
+        self, readings: np.ndarray, events: list[ArrivedEvent], times: np.ndarray | None, max_gap: int
+    ) -> Derivation:
+        stated = None if times is None else times[readings]
+        found = derive_lives(
+            Arrivals.of_table(self.rows.cycles[readings], stated, self.values[readings]), events, max_gap
+        )
+        if times is not None:
+            self._credible[readings] = ~np.isnan(found.times)
+        return found
+
+    def _taken(
+        self, found: Derivation, readings: np.ndarray, events: list[ArrivedEvent], first: int
+    ) -> list[DerivedLife]:
+        """The lives, with their rows as places in `rows`. Notes all that did not go plainly."""
+        self._notes[_REPEATED] += readings[found.repeats].tolist()
+        self._notes[_LEFT_OUT] += readings[found.strays].tolist() + readings[found.held].tolist()
+        for life in found.lives:
+            life.rows = readings[life.rows]
+            if not found.plain:
+                self._notes[_RENUMBERED] += life.rows[1:][np.diff(life.cycles - life.counters) != 0].tolist()
+        if found.rival:
+            self._notes[_UNDECIDED] += found.lives[-1].rows[:1].tolist()
+        for arrived, place in zip(events, found.places, strict=True):
+            if isinstance(place, str):
+                engine, event = quoted(self.rows.engines[self.rows.engine[first]]), arrived.event
+                what = f"the {event.kind} of engine {engine} at cycle {event.cycle}"
+                log.warning("%s: %s is not used: %s", self.rows.table.source, what, place)
+        return found.lives
 
     def _stated_origin(self, row: int) -> Origin | None:
         word = self.rows.cells[Role.ORIGIN][int(row)].strip() if Role.ORIGIN in self.rows.cells else ""
@@ -185,32 +183,45 @@ class LifeSplitter:
         return _ORIGINS.get(word)
 
     def _report(self) -> None:
-        rows, source = self.rows, self.rows.table.source
-        if self._repeats:
-            numbers = rows.numbers[sorted(self._repeats)].tolist()
-            log.warning("%s: rows that repeat another count once: %s", source, listed(numbers))
-        if not self._rejected:
-            return
-        first = min(self._rejected)
-        fault = rows.fault(first, Role.CYCLE, self._rejected[first])
-        if 2 * len(self._rejected) > len(self.values):
+        rows, left_out = self.rows, self._notes[_LEFT_OUT]
+        if 2 * len(left_out) > len(self.values):
             raise UserError(
-                f"{fault}, and so it is with most rows. Are the engine and cycle columns the right ones? "
-                f"If readings are more than {self.max_gap} cycles apart, pass --max-gap"
+                f"{rows.fault(min(left_out), Role.CYCLE, 'this cycle fits no life')}, and so it is with most "
+                "rows. Are the engine and cycle columns the right ones? If readings are more than "
+                f"{self.max_gap} cycles apart, pass --max-gap"
             )
-        numbers = rows.numbers[sorted(self._rejected)].tolist()
-        log.warning("%s. Rows left out, as the daemon would reject them: %s", fault, listed(numbers))
+        for note, places in self._notes.items():
+            if places:
+                numbers = listed(rows.numbers[sorted(places)].tolist())
+                log.warning("%s: %s: row %s", rows.table.source, note, numbers)
+
+
+def _as_one(parts: Sequence[DerivedLife]) -> DerivedLife:
+    life = parts[0]
+    for part in parts[1:]:
+        both = len(life.rows) and len(part.rows)
+        shift = max(0, int(life.cycles[-1] - part.cycles[0]) + 1) if both else 0
+        life.rows = np.append(life.rows, part.rows)
+        life.counters = np.append(life.counters, part.counters)
+        life.cycles = np.append(life.cycles, part.cycles + shift)
+        life.events += part.events
+        life.replacements += [(sensor, cycle + shift) for sensor, cycle in part.replacements]
+        if life.failure_cycle is None and part.failure_cycle is not None:
+            life.failure_cycle = part.failure_cycle + shift
+    return life
+
+
+def _origin(life: DerivedLife, before: Sequence[DerivedLife], max_gap: int) -> Origin:
+    """Of a numbered life: renewed, if it is seen from its start."""
+    if not before:
+        return Origin.FIRST_SEEN
+    start, end = int(life.counters[:1].sum()), int(before[0].counters[-1:].sum())
+    return Origin.EVENT if start <= LATEST_START or 0 <= start - end <= max_gap else Origin.FIRST_SEEN
 
 
 def _groups(at: np.ndarray, keys: np.ndarray) -> Iterator[np.ndarray]:
     at = at[np.argsort(keys[at], kind="stable")]
     return iter(np.split(at, np.flatnonzero(np.diff(keys[at])) + 1))
-
-
-def _direction(cycles: np.ndarray) -> int:
-    """1 for rows that are oldest first, -1 for newest first, and 0 for neither."""
-    steps = np.diff(cycles)
-    return next((way for way in (1, -1) if (way * steps > 0).sum() >= ORDERED_SHARE * len(steps)), 0)
 
 
 def _life_numbers(rows: Rows) -> np.ndarray | None:

@@ -11,7 +11,7 @@ import polars as pl
 from ruld.domain.lives import Outcome
 from ruld.domain.readings import Event, EventKind
 from ruld.errors import UserError
-from ruld.lives.records import Life
+from ruld.lives import DerivedLife
 from ruld.tables.columns import Role
 from ruld.tables.layout import Layout
 from ruld.tables.numbers import MISSING
@@ -62,11 +62,10 @@ class Outcomes:
         self._columns = {role: self._codes(role) for role in self._readers}
         self.overruled = 0
 
-    def of(self, at: np.ndarray, life: Life) -> Verdict:
-        """`at` are the life's rows, in the order of their cycles."""
+    def of(self, life: DerivedLife) -> Verdict:
+        at, cycles = life.rows, life.cycles
         if not len(at):
             return life.outcome, life.failure_cycle
-        cycles = self._rows.cycles[at]
         verdicts: list[Verdict] = []
         if life.endings:
             verdicts.append((life.outcome, life.failure_cycle))
@@ -95,10 +94,7 @@ class Outcomes:
         if not codes[1:].any():  # said once, on the first row, of the whole life
             codes = codes[::-1]
         places = np.flatnonzero((codes != np.append(codes[1:], _BLANK)) & np.isin(codes, list(_ENDINGS)))
-        return [
-            (place, Event(_ENDINGS[codes[place]], int(self._rows.cycles[at[place]])))
-            for place in places.tolist()
-        ]
+        return [(place, Event(_ENDINGS[codes[place]])) for place in places.tolist()]
 
     def _codes(self, role: Role) -> np.ndarray:
         cells = self._rows.cells[role]

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ruld.domain.channels import text_code
-from ruld.domain.readings import LARGEST_CYCLE
+from ruld.domain.readings import LARGEST_CYCLE, NO_CYCLE
 from ruld.errors import UserError
 from ruld.tables.columns import Columns, Role
 from ruld.tables.ids import number_engines
@@ -150,6 +150,9 @@ class _BatchReader:
             self._skipped += batch[ROW].filter(idle).to_list()
             batch, cycles = batch.filter(~idle), cycles[~idle]
         sound = (cycles >= 0) & (cycles <= LARGEST_CYCLE) & (cycles == np.floor(cycles))
+        if Role.TIME in self._columns.roles and (sound.any() or Role.ORIGIN in self._columns.roles):
+            blank = np.isnan(cycles) & self._numbers(batch, at).is_not_null().to_numpy()
+            cycles, sound = np.where(blank, NO_CYCLE, cycles), sound | blank
         if not sound.all():
             bad = batch.row(int(sound.argmin()), named=True)
             problem = f"{quoted(bad[str(at)] or '')} is not a cycle number (a whole number from 0 up)"
