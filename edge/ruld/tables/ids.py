@@ -7,7 +7,7 @@ from decimal import Decimal
 import numpy as np
 import polars as pl
 
-from ruld.domain.ids import from_spreadsheet, natural_order
+from ruld.domain.ids import for_spreadsheet, from_spreadsheet, natural_order  # noqa: F401
 
 _FLOAT = re.compile(r"-?(?:0|[1-9]\d{0,18})[.,](\d{1,20})(?:[eE]\+?(\d{1,2}))?", re.ASCII)
 _FORCED_TEXT = re.compile(r"""="([^"]+)"|'([0-9]+)""")

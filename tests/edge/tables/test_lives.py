@@ -79,17 +79,18 @@ def test_a_stray_row_is_left_out_and_named(read, caplog, stray):
     (life,) = read(table([*range(1, 11), stray, *range(11, 20)])).lives
     assert life.cycles.tolist() == list(range(1, 20))
     assert 10.5 not in life.values
-    assert "row 12, column 'cycle'" in caplog.text
+    assert "leave them: row 12" in caplog.text
 
 
 def test_a_confirmed_jump_is_a_gap(read):
     assert spans(read(table([1, 2, 3, 500, 501, 502]))) == [(1, Origin.FIRST_SEEN, 1, 502)]
 
 
-def test_sparse_readings_name_the_option(read):
-    with pytest.raises(UserError, match="--max-gap"):
-        read(table(range(100, 2000, 100)))
-    assert read(table(range(100, 2000, 100)), max_gap=100).rows == 19
+def test_a_counter_that_steps_by_100_or_sticks_is_used(read, caplog):
+    assert read(table(range(100, 2000, 100))).rows == 19
+    (life,) = read(table([*range(1, 11), *[10] * 5], date=[f"2027-01-{n:02}" for n in range(1, 16)])).lives
+    assert (life.cycles.tolist(), life.counters[-1]) == (list(range(1, 16)), 10)
+    assert "sticks or slips" in caplog.text
 
 
 def test_events_end_lives_and_replace_sensors(read):
