@@ -8,7 +8,6 @@ from pathlib import Path
 from ruld.errors import UserError
 from ruld_trainer import pipeline
 from ruld_trainer.config import TrainingSettings
-from ruld_trainer.fitting.batches import Batch
 
 
 def torch_share(cmapss: Path | None) -> float:
@@ -17,12 +16,12 @@ def torch_share(cmapss: Path | None) -> float:
         raise UserError("the training row needs NASA's data")
     in_steps = 0.0
 
-    def timed(stream: Iterable[Batch], stage: str, steps: int) -> Iterator[Batch]:
+    def timed(stream: Iterable[object], stage: str, steps: int) -> Iterator[object]:
         nonlocal in_steps
         for batch in stream:
             handed = time.perf_counter()
             yield batch
-            in_steps += time.perf_counter() - handed
+            in_steps += (time.perf_counter() - handed) * ("network" in stage)
 
     settings, start = TrainingSettings(), time.perf_counter()
     with tempfile.TemporaryDirectory() as out:

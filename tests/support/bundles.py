@@ -1,16 +1,22 @@
-"""Untrained bundles, for tests that need a real graph of each preset."""
+"""Barely trained bundles, for tests that need a real graph of each preset."""
 
-import torch
+from unittest.mock import patch
 
-from ruld.model.bundle import load_bundle
-from ruld_trainer.export import export
-from ruld_trainer.networks.network import Network
-from ruld_trainer.networks.presets import PRESETS
+import numpy as np
+
+from ruld_trainer import pipeline
+from ruld_trainer.config import TrainingSettings
+from ruld_trainer.fitting import stacking
+from tests.support.pumps import pump_fleet
 
 
 def tiny_bundle(preset, folder):
-    shipped, recipe = load_bundle(None), PRESETS[preset]
-    inputs = {name: values[:8] for name, values in shipped.vectors.inputs.items()}
-    context = torch.from_numpy(inputs["context"]) if recipe.committee else None
-    export(folder, preset, shipped.spec, Network(shipped.spec, recipe, context).eval(), inputs, {})
+    """Of pumps. The default preset's graph holds every learner."""
+    folder.mkdir(exist_ok=True)
+    pump_fleet(6).write_csv(file := folder / "pumps.csv")
+    settings = TrainingSettings(
+        preset=preset, effort=0.002, engine_column="pump", all_failed=True, settings="load"
+    )
+    with patch.object(stacking, "shares", lambda errors, *_: np.full(len(errors), 1 / len(errors))):
+        pipeline.train(pipeline.plan([file], settings), settings, folder)
     return folder

@@ -61,6 +61,21 @@ def test_a_feature_that_gives_away_the_label_is_refused(plan, pumps, leak):
     assert plan(pumps.with_columns(x7=leak), ignore="x7").unused["x7"] == "ignored"
 
 
+def test_conditions_that_nobody_named_are_found(plan, pumps):
+    decided = plan(pumps.drop("ambient"), settings=None)
+    assert (decided.spec.settings, len(decided.spec.regimes.centroids)) == (("load",), 3)
+
+
+def test_wear_that_is_nearly_proportional_to_the_life_left_is_no_leak(plan, pumps):
+    noise = np.random.default_rng(0).normal(0, 1, len(pumps))
+    assert "x7" in plan(pumps.with_columns(x7=LAST - pl.col("cycle") + noise)).spec.sensors
+
+
+def test_a_fixed_column_becomes_an_attribute_and_a_rare_count_stays_a_sensor(plan, pumps):
+    spec = plan(pumps.with_columns(size=NUMBER % 3, chips=((NUMBER == 4) & (pl.col("cycle") > 50)) * 1)).spec
+    assert spec.attributes == ("size",) and "chips" in spec.sensors
+
+
 def test_no_engine_is_guessed_to_have_failed(plan, pumps):
     with pytest.raises(UserError, match=r"outcome.*--rul-column.*train_FD001.*--all-failed"):
         plan(pumps, all_failed=False)
@@ -87,7 +102,7 @@ def test_an_engines_lives_share_a_fold(plan, pumps):
 
 
 def test_every_table_option_is_a_training_setting():
-    assert {field.name for field in fields(Layout)} - set(TrainingSettings.model_fields) == {"renames"}
+    assert {field.name for field in fields(Layout)} <= set(TrainingSettings.model_fields)
 
 
 @pytest.mark.parametrize("name", ["train-cmapss", "train-batteries"])

@@ -1,7 +1,7 @@
 """Training's settings: flags, then RULD_* variables, then a TOML file."""
 
 from dataclasses import fields
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -17,6 +17,8 @@ def _split(names: object) -> object:
 
 
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+Horizon = Annotated[int, Field(ge=1, le=10**6)]
+Learner = Literal["network", "plain-network", "age", "extra-trees", "life-trees", "boosted-trees", "kernel"]
 
 
 class TrainingSettings(BaseSettings, Layout):  # type: ignore[misc]
@@ -30,6 +32,10 @@ class TrainingSettings(BaseSettings, Layout):  # type: ignore[misc]
     preset: Literal["default", "reference"] = "default"
     seed: int = Field(default=0, ge=0, lt=2**63)
     effort: float = Field(default=1, gt=0, le=1000)
+
+    learners: Annotated[tuple[Learner, ...], NoDecode, BeforeValidator(_split)] = get_args(Learner)
+    horizons: Annotated[tuple[Horizon, ...], NoDecode, BeforeValidator(_split)] = Field((), max_length=16)
+    failure_cost: float = Field(default=10, ge=1, le=10**6)
 
     settings: Names | None = None  # type: ignore[assignment]
     sensors: Names = ()

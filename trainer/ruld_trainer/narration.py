@@ -1,6 +1,7 @@
 """What `ruld train` tells its user: decisions and results on stdout, progress on stderr."""
 
 from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 import click
 from rich.console import Console
@@ -9,13 +10,14 @@ from rich.progress import Progress, TimeElapsedColumn
 from ruld.model.bundle import Bundle
 from ruld.tables.table import listed
 from ruld.terminal import printable
-from ruld_trainer.calibration.validation import Validation
-from ruld_trainer.fitting.batches import Minibatch
+from ruld_trainer.calibration.trial import Trial
 from ruld_trainer.fitting.loop import training_device
 from ruld_trainer.pipeline import Plan
 
 CLEAN_SHARE = 0.05
-PLAIN_REPORTS = 5
+PLAIN_REPORTS = 3
+
+T = TypeVar("T")
 
 
 def show_plan(plan: Plan) -> None:
@@ -28,6 +30,8 @@ def show_plan(plan: Plan) -> None:
         _say("Renewed", f"{where}: wear vanishes as after an overhaul, so earlier readings are left out")
     _say("Settings", ", ".join(spec.settings) or "none")
     _say("Sensors", ", ".join(spec.sensors))
+    if spec.attributes:
+        _say("Fixed", ", ".join(spec.attributes))
     for reason in dict.fromkeys(plan.unused.values()):
         _say("Dropped", f"{', '.join(name for name, why in plan.unused.items() if why == reason)} ({reason})")
     _say("Regimes", str(len(spec.regimes.centroids)))
@@ -41,22 +45,30 @@ def show_plan(plan: Plan) -> None:
     )
 
 
-def show_result(bundle: Bundle, validation: Validation) -> None:
-    alerts = bundle.spec.alerts
+def show_result(bundle: Bundle, trial: Trial) -> None:
+    spec, alerts = bundle.spec, bundle.spec.alerts
+    if trial.learners:
+        ranked = sorted(trial.learners.items(), key=lambda each: -each[1])
+        _say("Learners", ", ".join(f"{name} {share:.0%}" for name, share in ranked))
     _say(
         "Held out",
-        f"{validation.failures} failures: RMSE {validation.rmse:.1f} against capped labels, "
-        f"coverage {validation.coverage:.2f}, mean width {validation.width:.1f}",
+        f"{trial.failures} failures: RMSE {trial.rmse:.1f} against capped labels, "
+        f"coverage {trial.coverage:.2f}, mean width {trial.width:.1f}",
+    )
+    survivors = (
+        f", and {trial.survivors_alerted:.1%} of the other lives critical" if spec.censored_ages else ""
     )
     _say(
         "Alerts",
         f"warning at {alerts.on} {alerts.warning:g}, critical at {alerts.critical:g} "
-        f"(held out: {validation.late_alerts} late, {validation.early_alerts} early)",
+        f"(held out: {trial.missed} of {trial.failures} failures missed{survivors})",
     )
+    for at, line in enumerate(trial.verdict.lines()):
+        _say("" if at else "Verdict", line)
     _say("Bundle", f"{bundle.name} in {bundle.path}")
 
 
-def track(stream: Iterable[Minibatch], stage: str, steps: int) -> Iterator[Minibatch]:
+def track(stream: Iterable[T], stage: str, steps: int) -> Iterator[T]:
     """A progress bar, or a few plain lines where there is no terminal."""
     console, title = Console(stderr=True), f"Training the {stage} on {training_device().type}"
     if console.is_terminal:

@@ -11,22 +11,23 @@ from msgspec.structs import replace
 from ruld.domain.channels import is_turbofan
 from ruld.errors import UserError
 from ruld.model.bundle import Bundle
-from ruld.model.spec import ModelSpec
+from ruld.model.spec import ModelSpec, RiskTable
 from ruld.tables import read_history
-from ruld_trainer.augmentation.curriculum import Curriculum
-from ruld_trainer.calibration.validation import Validation, validate
+from ruld_trainer.calibration.trial import Trial, tried
+from ruld_trainer.calibration.validation import validate
 from ruld_trainer.config import TrainingSettings
 from ruld_trainer.data.labels import choose_scale, labelled, require_failures
 from ruld_trainer.data.renewals import since_renewal
-from ruld_trainer.data.runs import Run, StackedRuns, in_folds
+from ruld_trainer.data.runs import FOLDS, Run, StackedRuns, in_folds
 from ruld_trainer.data.selection import select
 from ruld_trainer.export import export
-from ruld_trainer.fitting.learning import FOLDS, Track, learn
+from ruld_trainer.fitting.learning import Track, Tutor, untracked
+from ruld_trainer.networks.bands import knots_for
 from ruld_trainer.networks.presets import PRESETS, Preset
 from ruld_trainer.normalisation.freezing import freeze
-from ruld_trainer.normalisation.regimes import regime_shares
+from ruld_trainer.normalisation.regimes import LEAKING_SHARE, regime_shares
 
-LEAKING_SHARE = 0.5
+HORIZONS = (0.08, 0.24, 0.8)  # of the cap: 10, 30 and 100 cycles of 125
 VECTORS = 24
 
 
@@ -42,7 +43,6 @@ class Plan:
     share_before: float
     share_after: float
     preset: Preset
-    curriculum: Curriculum
 
 
 def plan(
@@ -51,19 +51,16 @@ def plan(
     history = read_history(files, settings.layout())
     runs = labelled(history)
     require_failures(runs)
-    selection = select(history.channels, in_folds(runs, FOLDS, settings.seed), settings)
-    spec = freeze(selection, choose_scale(runs, history.channels, settings))
+    selection = select(history.channels, in_folds(runs, FOLDS, settings.seed), settings, history.texts)
+    spec = freeze(selection, choose_scale(selection.runs, history.channels, settings))
     spec = replace(spec, engine_column=history.engine_column, cycle_column=history.cycle_column)
     shares = regime_shares(spec.regimes, StackedRuns.of(selection.runs).values)
     names = tuple(file.name for file in files)
     preset = PRESETS[settings.preset]
     runs, renewed = since_renewal(spec, selection.runs)
-    curriculum = Curriculum(spec, runs, preset.augment)
-    decided = Plan(
-        names, spec, runs, renewed, history.ignored | selection.dropped, *shares, preset, curriculum
-    )
+    decided = Plan(names, spec, runs, renewed, history.ignored | selection.dropped, *shares, preset)
     show(decided)
-    if decided.share_after > LEAKING_SHARE:
+    if decided.share_after > LEAKING_SHARE and settings.settings is not None:
         raise UserError(
             f"{decided.share_after:.0%} of the sensors' variance lies between operating conditions even "
             "after normalising, and would drown the wear. Name the columns that give the condition with "
@@ -72,9 +69,21 @@ def plan(
     return decided
 
 
-def train(decided: Plan, settings: TrainingSettings, out: Path, track: Track) -> tuple[Bundle, Validation]:
-    learnt = learn(decided.spec, decided.curriculum, decided.preset, settings.seed, settings.effort, track)
-    spec, validation = validate(decided.spec, decided.runs, learnt.judges, decided.preset, settings.seed)
+def train(
+    decided: Plan, settings: TrainingSettings, out: Path, track: Track = untracked
+) -> tuple[Bundle, Trial]:
+    spec, preset = replace(decided.spec, failure_cost=settings.failure_cost), decided.preset
+    tutor = Tutor(spec, decided.runs, settings.seed, settings.effort, track)
+    if preset.committee:
+        learnt = tutor.in_contest(preset, settings.learners)
+        horizons = settings.horizons or [
+            max(1, int(float(f"{share * spec.rul_cap:.2g}"))) for share in HORIZONS
+        ]
+        spec = replace(spec, risk=RiskTable(tuple(sorted(set(horizons))), knots_for(spec.rul_cap)))
+    else:
+        learnt = tutor.alone(preset)
+    validated = validate(spec, decided.runs, learnt.judges, preset, settings.seed)
+    trial = tried(validated, learnt.contest)
     record = {
         "ruld": version("ruld"),
         "files": decided.files,
@@ -82,13 +91,10 @@ def train(decided: Plan, settings: TrainingSettings, out: Path, track: Track) ->
         "steps": learnt.steps,
         "lives": len(decided.runs),
         "regime_share": {"before": round(decided.share_before, 4), "after": round(decided.share_after, 4)},
-        "validation": asdict(validation),
+        "validation": asdict(trial),
     }
-    inputs = {
-        "window": learnt.sample.window[:VECTORS].numpy(),
-        "context": learnt.sample.context[:VECTORS].numpy(),
-    }
-    return export(out, settings.name or _family(decided), spec, learnt.network, inputs, record), validation
+    inputs = {name: getattr(learnt.batch, name)[:VECTORS].numpy() for name in ("window", "context")}
+    return export(out, settings.name or _family(decided), validated.spec, learnt.graph, inputs, record), trial
 
 
 def _family(decided: Plan) -> str:

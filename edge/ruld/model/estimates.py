@@ -74,8 +74,13 @@ def calibrated(spec: ModelSpec, outputs: np.ndarray, evidence: np.ndarray) -> np
     return published(spec, *bounds(spec, outputs, evidence))
 
 
-def health_of(spec: ModelSpec, figure: np.ndarray) -> np.ndarray:
-    """From the figure that `spec.health_on` names."""
-    health = (figure <= spec.degrading_below).astype(np.uint8) + (figure <= spec.critical_below)
-    health[np.isnan(figure)] = UNKNOWN
+def health_of(spec: ModelSpec, rul: np.ndarray, alerting_risk: np.ndarray | None = None) -> np.ndarray:
+    """Rare and sudden failures hardly move the mean. Their bundles alert on a risk, and health follows it."""
+    health = (rul <= spec.degrading_below).astype(np.uint8) + (rul <= spec.critical_below)
+    if alerting_risk is not None:
+        by_risk = (alerting_risk >= spec.alerts.warning).astype(np.uint8) + (
+            alerting_risk >= spec.alerts.critical
+        )
+        health = np.maximum(health, by_risk)
+    health[np.isnan(rul)] = UNKNOWN
     return health

@@ -28,6 +28,8 @@ class Estimator(FeatureStep):
         super().__init__(spec)
         self.horizons = tuple(sorted(set(horizons or (spec.risk.horizons if spec.risk else ()))))
         self._infer = infer
+        self._alerting_horizon = spec.alerts.horizon
+        self._forecast_horizons = np.array((*self.horizons, *filter(None, [self._alerting_horizon])))
         self._flag_names = FlagNames(spec.channels)
 
     def advance(
@@ -61,7 +63,7 @@ class Estimator(FeatureStep):
     def _estimate(self, prepared: Prepared, rows: np.ndarray) -> Estimates:
         spec = self.spec
         numbers = np.full((len(rows), 3), np.nan)
-        risk = np.full((len(rows), len(self.horizons)), np.nan)
+        risk = np.full((len(rows), len(self._forecast_horizons)), np.nan)
         drift = np.zeros((len(rows), len(spec.sensors)), np.float32)
         young_distance = np.full(len(rows), np.nan)
         known = prepared.place[rows] >= 0
@@ -78,7 +80,7 @@ class Estimator(FeatureStep):
             young_distance[prepared.young[rows]] = np.sqrt((offsets**2).mean(axis=1))
         rul, low, high = numbers.T
         anomaly = np.where(known, prepared.anomaly[rows].astype(float).round(2), np.nan)
-        health = health_of(spec, rul if spec.health_on == "rul" else low)
+        health = health_of(spec, rul, risk[:, -1] if self._alerting_horizon else None)
         if not spec.gives_rul:
             health = np.where(known, np.digitize(anomaly, (ON_ANOMALY.warning, ON_ANOMALY.critical)), UNKNOWN)
         if spec.anomaly:
@@ -95,7 +97,7 @@ class Estimator(FeatureStep):
             flags=self._flag_names(prepared.flag_codes[rows]),
             drift=drift,
             young_distance=young_distance,
-            risk=risk,
+            risk=risk[:, : len(self.horizons)],
             days=usage.days_left(numbers, prepared.days_per_cycle[rows]),
             anomaly=anomaly,
         )
@@ -109,5 +111,5 @@ class Estimator(FeatureStep):
         numbers = published(spec, rul, low, high)
         if spec.risk is None or outputs.shape[1] == numbers.shape[1]:
             return numbers, np.nan
-        risk = risk_within(spec.risk.knots, outputs, low, high, np.array(self.horizons))
+        risk = risk_within(spec.risk.knots, outputs, low, high, self._forecast_horizons)
         return numbers, risk.round(RISK_DIGITS)

@@ -21,7 +21,6 @@ from ruld.model.replacement import Releveller
 from ruld.model.screening import Fault
 from ruld.model.spec import ModelSpec
 
-SHORT_HISTORY = 1.5  # windows; so short a history may be a late join whose counter hides it
 LARGEST_VALUE = 1e30  # fits float32
 
 
@@ -162,8 +161,8 @@ class FeatureStep:
         }
         life_flags = np.stack([raised[flag] for flag in LIFE_FLAGS], axis=1)
         codes = np.hstack((life_flags, np.isnan(values[:, :settings]), faults, np.isnan(facts)))
-        evidence = np.where(codes.any(axis=1), Evidence.DAMAGED, Evidence.SOUND)
-        evidence[seen < SHORT_HISTORY * spec.features.window] = Evidence.SHORT
+        evidence = np.where(codes[:, 1:].any(axis=1), Evidence.DAMAGED, Evidence.SOUND)  # but for warming up
+        evidence[seen < spec.features.short_history] = Evidence.SHORT
         young = from_new & (seen > LATEST_START) & (seen <= spec.features.window)
 
         pace = np.full(len(slots), np.nan)

@@ -4,12 +4,11 @@ Shapes use R for regimes, K for settings and S for sensors. A "deviation" is one
 deviation of a sensor within its regime: the unit of every normalised value.
 """
 
-from typing import Literal
-
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
+from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.levels import AlertPolicy
 from ruld.model.anomaly import AnomalyTables
 from ruld.model.screening import ScreenLimits
@@ -49,6 +48,7 @@ class FeatureSpec(Struct, frozen=True):
     window: int
     baseline_cycles: int
     half_lives: tuple[float, ...]
+    short_history: int = 45  # readings; fewer may be a late join whose counter hides it
     attributes: tuple[AttributeCoding, ...] = ()
     latest_join: int = 0  # a life that is first seen at a later cycle than this has an unknown age
     oldest_age: int | None = None  # that any life reached in training. Format 1 knows nothing of age.
@@ -86,8 +86,11 @@ class ModelSpec(Struct, frozen=True, eq=False):
     attributes: tuple[str, ...] = ()
     risk: RiskTable | None = None  # None where the graph gives no distribution
     gives_rul: bool = True  # not when trained without failures; the cap is then only a time scale
-    health_on: Literal["rul", "rul_low"] = "rul"  # what the two health bounds apply to
     anomaly: AnomalyTables | None = None
+    failure_entries: tuple[int, ...] = ()  # the age at each life's first reading; none in format 1
+    censored_entries: tuple[int, ...] = ()
+    failure_cost: float = 10  # in planned replacements
+    cycles: CycleRule | None = None  # that made the training history's cycles from samples
 
     @property
     def channels(self) -> tuple[str, ...]:

@@ -14,14 +14,17 @@ from ruld_trainer.data.runs import Run
 
 Damage = Callable[[ModelSpec, Run, np.random.Generator], Run]
 
+SLIGHT = 0.1  # of the cap; a life that lost less of its start is as good as whole
+JITTER = 0.1  # deviations
 SENTINELS = (0.0, -1.0, -999.0, 9999.0, 65535.0)
 
 
 def join_late(spec: ModelSpec, run: Run, random: np.random.Generator) -> Run:
-    """First seen in mid-life. What follows the first few windows soon looks like any other life."""
+    """First seen in mid-life. What follows the first stretch soon looks like any other life."""
     start = int(random.integers(len(run.cycles)))
-    span = int(spec.features.window * random.choice((1.5, 3, 100), p=(0.6, 0.25, 0.15)))
-    return replace(run.rows(slice(start, start + span)), origin=Origin.FIRST_SEEN)
+    span = int(spec.rul_cap * random.choice((0.36, 0.72, 100), p=(0.6, 0.25, 0.15))) + 1
+    whole = run.whole and start <= SLIGHT * spec.rul_cap
+    return replace(run.rows(slice(start, start + span)), origin=Origin.FIRST_SEEN, whole=whole)
 
 
 def join_late_from_one(spec: ModelSpec, run: Run, random: np.random.Generator) -> Run:
@@ -30,7 +33,7 @@ def join_late_from_one(spec: ModelSpec, run: Run, random: np.random.Generator) -
 
 
 def count_from_thousands(spec: ModelSpec, run: Run, random: np.random.Generator) -> Run:
-    return replace(_recount(run, 5000), origin=Origin.FIRST_SEEN)
+    return replace(_recount(run, spec.features.latest_join + 5000), origin=Origin.FIRST_SEEN, whole=False)
 
 
 def drop_cycles(spec: ModelSpec, run: Run, random: np.random.Generator) -> Run:
@@ -76,7 +79,25 @@ def renew_unrecorded(spec: ModelSpec, run: Run, random: np.random.Generator) -> 
     shift = int(run.cycles[worn - 1] + 1 - run.cycles[resumed])
     cycles = np.concatenate((run.cycles[:worn], run.cycles[resumed:] + shift))
     values = np.concatenate((run.values[:worn], run.values[resumed:]))
-    return replace(run, cycles=cycles, values=values, end=run.end + shift, replacements=(), prelude=worn)
+    return replace(
+        run, cycles=cycles, values=values, end=run.end + shift, replacements=(), prelude=worn, whole=False
+    )
+
+
+def outlive_the_end(spec: ModelSpec, run: Run, random: np.random.Generator) -> Run:
+    """As worn as at failure, and still running. No recorded life shows that this stays critical."""
+    last = run.values[-max(2, round(0.05 * spec.rul_cap)) :]
+    if not run.seen_failing or len(last) < 2:
+        return run
+    count = int(spec.rul_cap * random.uniform(0.3, 2))
+    more = last[random.integers(len(last), size=count)]
+    more[:, len(spec.settings) :] += (
+        JITTER * spec.regimes.deviations.min(axis=0) * random.standard_normal((count, len(spec.sensors)))
+    )
+    cycles = np.append(run.cycles, run.cycles[-1] + 1 + np.arange(count))
+    return replace(
+        run, cycles=cycles, values=np.vstack((run.values, more)), prelude=len(run.cycles), whole=False
+    )
 
 
 def _recount(run: Run, first: int) -> Run:
@@ -92,7 +113,12 @@ CHANCES: dict[Damage, float] = {
     count_from_thousands: 0.06,
 }
 # These come beside the life itself. Late joins are short, so they cost little.
-EXTRA_CHANCES: dict[Damage, float] = {join_late: 0.8, join_late_from_one: 0.5, renew_unrecorded: 0.05}
+EXTRA_CHANCES: dict[Damage, float] = {
+    join_late: 0.8,
+    join_late_from_one: 0.5,
+    renew_unrecorded: 0.05,
+    outlive_the_end: 0.03,
+}
 
 
 def damaged(spec: ModelSpec, run: Run, random: np.random.Generator) -> list[Run]:
@@ -106,6 +132,11 @@ def damaged(spec: ModelSpec, run: Run, random: np.random.Generator) -> list[Run]
     ]
 
 
-# For calibration: the damage that shows in flags, and the two ways to a short history.
-FLAGGED: tuple[Damage, ...] = (fail_sensors, fail_sensors, drop_cycles, join_late)
-SHORTENING: tuple[Damage, ...] = (join_late, join_late_from_one)
+# The damage that shows in flags, and the two ways to a short history.
+CALIBRATING: tuple[Damage, ...] = (
+    fail_sensors,
+    fail_sensors,
+    drop_cycles,
+    join_late,
+    *[join_late_from_one] * 2,
+)

@@ -16,9 +16,8 @@ from scipy.stats import median_abs_deviation
 from ruld.model.regimes import Normalised, align, denormalise
 from ruld.model.spec import ModelSpec
 from ruld_trainer.data.runs import Run
-from ruld_trainer.normalisation.trends import FEWEST_ROWS, Trend
+from ruld_trainer.normalisation.trends import Trend
 
-PACE = 0.1  # standard deviation of the log of the stretch
 NOISE_REACH = 0.25  # of the cap: how far away a reading's noise may come from
 BLEND = 0.5  # the most that a peer contributes
 SHIFT = 0.25  # of the difference between two peers when new
@@ -26,6 +25,7 @@ MOST_PEERS = 10
 PEER_SHARE = 0.15  # of the candidates, so that failure modes stay apart in a small fleet
 MOST_CANDIDATES = 300
 LAST_READINGS = 8
+FEWEST_TO_STRETCH = 6  # readings
 
 
 class Template:
@@ -35,12 +35,13 @@ class Template:
         self.peers = [self.trend]
         self.blur: np.ndarray | None = None  # for each sensor
 
-    def draw(self, random: np.random.Generator) -> Run:
+    def draw(self, pace: float, random: np.random.Generator) -> Run:
+        """`pace` is the standard deviation of the log of the stretch."""
         spec, run, trend = self._spec, self.run, self.trend
-        if len(trend.noise) < FEWEST_ROWS or run.replacements:
+        if len(trend.noise) < FEWEST_TO_STRETCH or run.replacements:
             return run
         peer, share = self.peers[random.integers(len(self.peers))], random.uniform(0, BLEND)
-        stretch = np.exp(PACE * random.standard_normal()) * (peer.span / trend.span) ** share
+        stretch = np.exp(pace * random.standard_normal()) * (peer.span / trend.span) ** share
         # The life's own spacing is kept, for loggers that skip cycles.
         last = len(trend.spacing)
         since_start = np.append(0, np.resize(trend.spacing, round(last * stretch)).cumsum())

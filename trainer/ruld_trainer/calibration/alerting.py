@@ -1,58 +1,79 @@
-"""Chooses the default alert bounds, on engines that were held out."""
+"""Chooses the default alert bounds by what they would have cost on engines that were held out.
+
+An engine is replaced at its first critical alert, at a cost of 1. A failure that no alert came in time for
+costs `failure_cost`. The bound with the least cost for each cycle of service is chosen.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
 
+from ruld.alerts.scoring import LeadLimits
 from ruld.domain.levels import AlertPolicy
-from ruld.model.estimates import calibrated
+from ruld.model.estimates import Evidence, bounds, published
+from ruld.model.risk import risk_within
 from ruld.model.spec import ModelSpec
-from ruld_trainer.calibration.intervals import HeldOut
+from ruld_trainer.calibration.held_out import HeldOut
+from ruld_trainer.evaluation.costs import LifeSpans
+from ruld_trainer.normalisation.defaults import WARNING, default_policy
 
-TIMELY = 0.5  # of the critical bound: an alert with fewer cycles left comes too late
-EARLIEST = 0.875  # of the degrading bound: one with more left is false. 15 and 70 cycles for C-MAPSS
-MISS_COST = 5  # false alerts
-WARNING = 2.0  # times the critical alert's bound
-HYSTERESIS = 0.2  # of the cap
+RARE = 0.5  # of the lives; where fewer fail, and mostly unforeseen, alerts rest on a risk
+CANDIDATES = 60
+BLUR = 0.25  # of the timely lead
+QUIET = 0.0009  # where failures are rare: the share of survivors that may be critical, for each unit of cost
 
 
 @dataclass(frozen=True)
 class AlertChoice:
     policy: AlertPolicy
-    failures: int
-    late: int
-    early: int
+    alert_ages: np.ndarray  # of each life's first critical alert, or NaN
+    notice: float  # that an alert must give to be of use
 
 
-def default_policy(cap: float, critical: float) -> AlertPolicy:
-    return AlertPolicy(
-        "rul_low",
-        float(round(min(WARNING * critical, (critical + cap) / 2))),
-        critical,
-        float(round(HYSTERESIS * cap)),
+def choose_alerts(spec: ModelSpec, sample: HeldOut, spans: LifeSpans) -> AlertChoice:
+    rul, low, high = bounds(spec, sample.outputs, sample.evidence)
+    unforeseen = np.isnan(sample.first(rul <= spec.critical_below)[spans.failed])
+    if spec.risk and spans.failed.mean() < RARE and 2 * unforeseen.sum() > len(unforeseen):
+        risks = risk_within(spec.risk.knots, sample.outputs, low, high, np.array(spec.risk.horizons))
+        choices = [
+            _on_risk(spec, sample, spans, *each) for each in zip(spec.risk.horizons, risks.T, strict=True)
+        ]
+        return min(
+            choices, key=lambda choice: spans.on_alerts(choice.alert_ages, 0, spec.failure_cost).per_cycle
+        )
+    return _on_rul_low(spec, sample, spans, published(spec, rul, low, high))
+
+
+def _on_rul_low(spec: ModelSpec, sample: HeldOut, spans: LifeSpans, numbers: np.ndarray) -> AlertChoice:
+    """Costs are blurred over the bounds, which keeps the choice clear of the first miss."""
+    limits, (rul, low, _) = LeadLimits.of(spec.degrading_below, spec.critical_below), numbers.T
+    candidates = np.unique(np.linspace(0, limits.most, CANDIDATES).round(0 if limits.least >= 10 else 1))
+    policies = [default_policy(spec.rul_cap, float(bound)) for bound in candidates]
+    young = sample.evidence == Evidence.SHORT  # whose wide interval alone raises nothing
+    ages = np.array(
+        [sample.first((low <= each.critical) & ~(young & (rul > each.warning))) for each in policies]
     )
+    blur = np.exp(-0.5 * ((candidates - candidates[:, None]) / (BLUR * limits.least)) ** 2)
+    best = np.argmin(
+        blur @ spans.on_alerts(ages, limits.least, spec.failure_cost).per_cycle / blur.sum(axis=1)
+    )
+    return AlertChoice(policies[best], ages[best], limits.least)
 
 
-def choose_alerts(spec: ModelSpec, sample: HeldOut) -> AlertChoice:
-    """The bound that costs least. Each life's cost is blurred, which centres the bound between the faults."""
-    low = calibrated(spec, sample.outputs, sample.evidence)[:, 1]
-    timely, earliest = TIMELY * spec.critical_below, EARLIEST * spec.degrading_below
-    due = np.unique(sample.run[sample.failed & (sample.remaining <= timely)])
-    needed = _lowest(low, sample.run, sample.remaining >= timely)[due]
-    needed = needed[np.isfinite(needed)]
-    allowed = _lowest(low, sample.run, sample.remaining > earliest)
+def _on_risk(
+    spec: ModelSpec, sample: HeldOut, spans: LifeSpans, horizon: int, risk: np.ndarray
+) -> AlertChoice:
+    """Where failures are rare and sudden, the mean stays high to the end, and any notice counts."""
+    tops = np.quantile(np.maximum.reduceat(risk, sample.starts), 1 - np.geomspace(0.001, 0.5, 2 * CANDIDATES))
+    candidates = np.unique(np.append(tops, 1).clip(0.001).round(3))
+    ages = np.array([sample.first(risk >= bound) for bound in candidates])
+    survivors_alerted = np.isfinite(ages[:, ~spans.failed]).mean(axis=1)
 
-    bounds = np.unique(np.linspace(timely, earliest, 100).round())[:, None]
-    blur = timely / 5
-    cost = MISS_COST * ndtr((needed - bounds) / blur).sum(axis=1)
-    cost += ndtr((bounds - allowed) / blur).sum(axis=1)
-    bound = float(bounds[cost.argmin(), 0])
-    late, early = int((needed > bound).sum()), int((allowed <= bound).sum())
-    return AlertChoice(default_policy(spec.rul_cap, bound), len(needed), late, early)
+    def cheapest(failure_cost: float) -> int:
+        quiet = survivors_alerted <= max(QUIET * failure_cost, survivors_alerted.min())
+        return int(np.where(quiet, spans.on_alerts(ages, 0, failure_cost).per_cycle, np.inf).argmin())
 
-
-def _lowest(values: np.ndarray, run: np.ndarray, counted: np.ndarray) -> np.ndarray:
-    lowest = np.full(run.max() + 1, np.inf)
-    np.minimum.at(lowest, run[counted], values[counted])
-    return lowest
+    best = cheapest(spec.failure_cost)
+    critical = float(candidates[best])
+    warning = round(min(float(candidates[cheapest(WARNING * spec.failure_cost)]), 0.8 * critical), 4)
+    return AlertChoice(AlertPolicy(f"risk_{horizon}", warning, critical, warning / 2), ages[best], 0)

@@ -34,6 +34,13 @@ from ruld_trainer.networks.presets import PRESETS
 )
 @click.option("--degrading-below", type=float, metavar="N", help="[default: 0.64 of the cap]")
 @click.option("--critical-below", type=float, metavar="N", help="[default: 0.24 of the cap]")
+@click.option(
+    "--horizons", metavar="N,N", help="Cycles ahead for which to give the risk. [default: fit the cap]"
+)
+@click.option(
+    "--failure-cost", type=float, metavar="X", help="In planned replacements; sets the alerts. [default: 10]"
+)
+@click.option("--learners", metavar="A,B", help="Those that compete with the network. [default: all]")
 @table_options
 def command(files: tuple[Path, ...], out: Path, config: Path | None, layout: Layout, **flags: Any) -> None:
     """Train a model bundle on the lives in each FILE. Each file is a fleet of its own."""
@@ -51,8 +58,8 @@ def command(files: tuple[Path, ...], out: Path, config: Path | None, layout: Lay
         from ruld_trainer import narration, pipeline
 
     decided = pipeline.plan(files, settings, narration.show_plan)
-    bundle, validation = pipeline.train(decided, settings, out, narration.track)
-    narration.show_result(bundle, validation)
+    bundle, trial = pipeline.train(decided, settings, out, narration.track)
+    narration.show_result(bundle, trial)
     with suppress(UserError):  # a mistake in the daemon's settings is not training's
         compile_where_possible(bundle, load_settings().engine_cache_dir)
 

@@ -1,21 +1,25 @@
 """What is known of each life's end, and the cap and health bounds that fit the lives."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ruld.domain.channels import is_turbofan
+from ruld.domain.lives import LATEST_START, Origin
 from ruld.errors import UserError
+from ruld.model.features import counter_is_age
 from ruld.tables import History
 from ruld_trainer.config import TrainingSettings
 from ruld_trainer.data.runs import Run
-from ruld_trainer.data.survival import censored_quantile
+from ruld_trainer.data.survival import Survival
 
 log = logging.getLogger(__name__)
 
 FEWEST_TO_TRAIN = 5  # engines that failed
 FEWEST_TO_CALIBRATE = 19  # with fewer, no engine is left to mark a 5% tail
+JOINING = 0.05  # of the lives
+LATEST_JOIN = 3  # times the longest record
 CMAPSS_CAP = 125.0  # the cap of the published results
 CAP_SHARE = 0.6  # of the median life; 125 is about this of C-MAPSS's
 DEGRADING_SHARE, CRITICAL_SHARE = 0.64, 0.24  # of the cap: 80 and 30 of 125
@@ -45,7 +49,7 @@ def labelled(history: History) -> list[Run]:
             (life.source, life.engine), life.cycles, life.values, end, known, life.origin, life.replacements
         )
         if life.cycles[0] <= end:
-            runs.append(run.rows(life.cycles <= end))
+            runs.append(replace(run.rows(life.cycles <= end), overhauled=life.outcome == "preventive"))
     return runs
 
 
@@ -60,19 +64,29 @@ def require_failures(runs: list[Run]) -> None:
     if len(failed) < FEWEST_TO_CALIBRATE:
         log.warning(
             "too few failures to calibrate a 90%% interval well: %s, and it takes %d. "
-            "The intervals are widened, and may still miss more often",
+            "The intervals may miss more often than one time in ten",
             counted,
             FEWEST_TO_CALIBRATE,
         )
 
 
-def median_life(runs: list[Run]) -> float:
-    lengths, failed = np.array([(run.length, run.failed) for run in runs]).T
-    return censored_quantile(lengths, failed == 1, np.ones(len(runs)), 0.5)
+def with_births(runs: list[Run]) -> tuple[list[Run], int]:
+    """The runs with their ages, and the latest cycle at which a first reading's counter is taken for its age.
+
+    That is so only in a fleet that shows late joins, and whose counters are not far past the length of any life.
+    """
+    starts, renewed = np.array([(run.cycles[0], run.origin is Origin.EVENT) for run in runs]).T
+    late = starts[(starts > LATEST_START) & (renewed == 0)]
+    joins = len(late) > JOINING * len(runs) and np.median(late) < LATEST_JOIN * max(
+        run.length for run in runs
+    )
+    latest = 2 * max(run.end for run in runs) if joins else 0
+    births = np.where(counter_is_age(latest, starts, renewed == 1), 0, starts - 1)
+    return [replace(run, birth=int(birth)) for run, birth in zip(runs, births, strict=True)], latest
 
 
 def choose_scale(runs: list[Run], channels: tuple[str, ...], settings: TrainingSettings) -> Scale:
-    suggested = max(5.0, float(f"{CAP_SHARE * median_life(runs):.2g}"))
+    suggested = max(5.0, float(f"{CAP_SHARE * Survival(runs).median():.2g}"))
     like_cmapss = is_turbofan(channels) and CMAPSS_CAP / 2 < suggested < CMAPSS_CAP * 2
     cap = settings.rul_cap or (CMAPSS_CAP if like_cmapss else suggested)
     degrading = settings.degrading_below or float(round(DEGRADING_SHARE * cap))
@@ -82,6 +96,6 @@ def choose_scale(runs: list[Run], channels: tuple[str, ...], settings: TrainingS
             f"critical_below ({critical:g}), degrading_below ({degrading:g}) and rul_cap ({cap:g}) "
             "must rise in that order"
         )
-    if cap > (longest := max(run.length for run in runs)):
+    if cap > (longest := max(run.last_age for run in runs)):
         log.warning("the cap of %g cycles is past the longest life, of %d; try %g", cap, longest, suggested)
     return Scale(cap, degrading, critical)

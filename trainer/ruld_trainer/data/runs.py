@@ -1,7 +1,7 @@
 """Lives as the trainer sees them: labelled, and split by engine."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,7 +9,9 @@ from ruld.model.features import FeatureStep
 from ruld.domain.lives import Origin
 from ruld.model.features import Prepared
 
+FOLDS = 5
 GROUP_ROWS = 60_000
+FEWEST_KEPT = 50  # lives of each outcome, however long
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +27,24 @@ class Run:
     replacements: Sequence[tuple[str, int]] = ()
     fold: int = 0
     prelude: int = 0  # readings at the start that are history only: the labels are not theirs
+    overhauled: bool = False
+    attributes: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    birth: int = 0  # the cycle at which its age was 0
+    weight: float = 1  # the lives that it stands for
+    whole: bool = True  # false once its start is cut off or its counter falsified, on purpose
+
+    @property
+    def entry(self) -> int:
+        """Its age at the first reading."""
+        return int(self.cycles[0]) - self.birth
+
+    @property
+    def last_age(self) -> int:
+        return self.end - self.birth
 
     @property
     def remaining(self) -> np.ndarray:
-        return self.end - self.cycles
+        return np.maximum(self.end - self.cycles, 0)
 
     @property
     def length(self) -> int:
@@ -54,6 +70,8 @@ class StackedRuns:
     failed: np.ndarray
     fold: np.ndarray
     labelled: np.ndarray
+    weight: np.ndarray
+    whole: np.ndarray
 
     @classmethod
     def of(cls, runs: Sequence[Run]) -> "StackedRuns":
@@ -66,6 +84,8 @@ class StackedRuns:
             np.array([each.failed for each in runs])[run],
             np.array([each.fold for each in runs])[run],
             np.concatenate([np.arange(len(each.cycles)) >= each.prelude for each in runs]),
+            np.array([each.weight for each in runs], float)[run],
+            np.array([each.whole for each in runs])[run],
         )
 
 
@@ -73,7 +93,8 @@ def prepare(step: FeatureStep, runs: Sequence[Run]) -> tuple[StackedRuns, Prepar
     """Put whole runs through the daemon's feature step."""
     rows = StackedRuns.of(runs)
     slots = [step.open(run.origin, run.replacements) for run in runs]
-    prepared = step.prepare(np.array(slots)[rows.run], rows.cycles, rows.values)
+    values = np.hstack((rows.values, np.array([run.attributes for run in runs])[rows.run]))
+    prepared = step.prepare(np.array(slots)[rows.run], rows.cycles, values)
     for slot in slots:
         step.close(slot)
     return rows, prepared
@@ -87,6 +108,20 @@ def in_folds(runs: Sequence[Run], count: int, seed: int) -> list[Run]:
     shuffled.sort(key=lambda engine: (engine not in failed, engine[0]))
     fold_of = {engine: at % count for at, engine in enumerate(shuffled)}
     return [replace(run, fold=fold_of[run.engine]) for run in runs]
+
+
+def thinned(runs: Sequence[Run], rows: int, random: np.random.Generator) -> list[Run]:
+    """Lives of about so many rows in all, weighted to stand for the rest. Rare failures are all kept."""
+    kinds = [[run for run in runs if run.failed == failed] for failed in (True, False)]
+    sizes = [sum(len(run.cycles) for run in kind) for kind in kinds]
+    kept = []
+    for kind, size, other in zip(kinds, sizes, sizes[::-1], strict=True):
+        count = min(
+            len(kind), max(FEWEST_KEPT, round(len(kind) * max(rows / 2, rows - other) / max(size, 1)))
+        )
+        chosen = np.sort(random.permutation(len(kind))[:count])
+        kept += [replace(kind[at], weight=kind[at].weight * len(kind) / count) for at in chosen]
+    return kept
 
 
 def groups(runs: Iterable[Run]) -> Iterator[list[Run]]:

@@ -1,5 +1,6 @@
 """Chooses the columns to learn from, and refuses one that gives away the label."""
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,30 +9,35 @@ from ruld.domain.channels import NASA_SENSORS, ChannelIndex, canonical, is_turbo
 from ruld.model.regimes import NO_REGIME
 from ruld.errors import UserError
 from ruld_trainer.config import TrainingSettings
-from ruld_trainer.normalisation.regimes import find_regimes, trimmed, variance_shares
+from ruld_trainer.data.labels import with_births
+from ruld_trainer.normalisation.regimes import find_regimes, hidden_settings, variance_shares
 from ruld_trainer.data.runs import StackedRuns, Run
 
 # The sensors of the published results. The other seven are constant in a regime, or take a few values.
 CMAPSS_SENSORS = {NASA_SENSORS[number - 1] for number in (2, 3, 4, 7, 8, 9, 11, 12, 13, 14, 15, 17, 20, 21)}
 MOST_CHANNELS = 256
 SPARSEST = 0.5  # of the rows; a reading needs half its sensors, so rarer ones would cost estimates
-MOSTLY = 0.5  # of the rows in a regime, with one value
-TELLING = 0.2  # of a sensor's variance, explained by the cycles left
-NOISELESS = 0.9995  # of a column's variance; no measurement follows the label so closely
+NOISELESS = 0.9995  # of a column's variance
+COMPUTED = 0.99999  # likewise; the cleanest measurement follows its label less closely
 PROPORTIONAL = 0.995  # correlation
-BINS = 200
 
 
 @dataclass(frozen=True)
 class Selection:
     settings: tuple[str, ...]
     sensors: tuple[str, ...]
+    attributes: tuple[str, ...]
     dropped: dict[str, str]  # column: why
-    runs: list[Run]  # over the settings, then the sensors
+    runs: list[Run]  # whose values are the settings, then the sensors
     regimes: np.ndarray  # of each row
+    latest_join: int
+    texts: Container[float]  # the attributes' values that stand for text
 
 
-def select(channels: tuple[str, ...], runs: list[Run], chosen: TrainingSettings) -> Selection:
+def select(
+    channels: tuple[str, ...], runs: list[Run], chosen: TrainingSettings, texts: Container[float] = ()
+) -> Selection:
+    runs, latest_join = with_births(runs)
     trusted = _positions(channels, chosen.trust, "--trust")
     if chosen.settings is None:
         settings = [at for at, name in enumerate(channels) if canonical(name).startswith("setting_")]
@@ -47,7 +53,8 @@ def select(channels: tuple[str, ...], runs: list[Run], chosen: TrainingSettings)
             f"{len(channels)} columns are over the limit of {MOST_CHANNELS}: choose with --sensors"
         )
 
-    rows = StackedRuns.of(runs)
+    rows, attributes = StackedRuns.of(runs), []
+    named = _positions(channels, chosen.attributes, "--attributes")
     lengths = np.array([run.length for run in runs])[rows.run]
     for at, column in enumerate(rows.values.T):
         if at in why:
@@ -57,25 +64,44 @@ def select(channels: tuple[str, ...], runs: list[Run], chosen: TrainingSettings)
                 f"the column {channels[at]!r} gives away the label: it follows {leak}, which nobody knows of "
                 "an engine in service. Leave it out with --ignore, or if it is truly measured, pass --trust"
             )
-        if np.isnan(column).mean() > SPARSEST:
+        if np.isnan(column).all() or (at not in named and np.isnan(column).mean() > SPARSEST):
             why[at] = "mostly missing"
-        elif at not in settings and (reason := _no_measurement(column, rows)):
-            why[at] = reason
+        elif at in settings:
+            continue
+        elif np.nanmin(column) == np.nanmax(column):
+            why[at] = "constant"
+        elif at in named or _fixed_for_a_life(column, rows):
+            attributes.append(at)
+        elif _counts(column, rows):
+            why[at] = "a counter"
 
-    settings = [at for at in settings if at not in why]
-    sensors = [at for at in range(len(channels)) if at not in why and at not in settings]
+    settings = [at for at in settings if at not in why and at not in attributes]
+    sensors = [at for at in range(len(channels)) if at not in {*why, *settings, *attributes}]
+    if sensors and chosen.settings is None and not settings:
+        settings = [sensors[at] for at in hidden_settings(rows.values[:, sensors])]
+        sensors = [at for at in sensors if at not in settings]
     regimes = find_regimes(rows.values[:, settings], rows.values[:, sensors])
-    why |= {at: reason for at in sensors if (reason := _dead(rows.values[:, at], regimes, rows))}
+    why |= {at: "constant in each regime" for at in sensors if _dead(rows.values[:, at], regimes)}
     if not (sensors := [at for at in sensors if at not in why]):
-        reasons = "; ".join(f"{channels[at]}: {reason}" for at, reason in why.items())
+        reasons = "; ".join(f"{channels[at]}: {why.get(at, 'no sensor')}" for at in range(len(channels)))
         raise UserError(f"no sensor carries signal ({reasons})")
     return Selection(
-        tuple(channels[at] for at in settings),
-        tuple(channels[at] for at in sensors),
-        {channels[at]: why[at] for at in sorted(why)},
-        [replace(run, values=run.values[:, settings + sensors]) for run in runs],
-        regimes,
+        *(tuple(channels[at] for at in part) for part in (settings, sensors, attributes)),
+        dropped={channels[at]: why[at] for at in sorted(why)},
+        runs=[
+            replace(
+                run, values=run.values[:, settings + sensors], attributes=_first(run.values[:, attributes])
+            )
+            for run in runs
+        ],
+        regimes=regimes,
+        latest_join=latest_join,
+        texts=texts,
     )
+
+
+def _first(columns: np.ndarray) -> np.ndarray:
+    return columns[np.isnan(columns).argmin(axis=0), np.arange(columns.shape[1])]
 
 
 def _positions(channels: tuple[str, ...], names: tuple[str, ...], option: str) -> list[int]:
@@ -88,45 +114,50 @@ def _positions(channels: tuple[str, ...], names: tuple[str, ...], option: str) -
 def _leak(column: np.ndarray, rows: StackedRuns, lengths: np.ndarray) -> str | None:
     known = rows.failed & ~np.isnan(column)
     column, remaining, lengths = column[known], rows.remaining[known], lengths[known]
-    if len(column) < 2 or _correlation(column, rows.cycles[known]) > NOISELESS:
+    if len(column) < 2 or not np.ptp(column) or _correlation(column, rows.cycles[known]) > NOISELESS:
         return None
-    if _correlation(column, remaining) > PROPORTIONAL or _share(remaining, column) > NOISELESS:
+    # Wear can be nearly proportional to the cycles left. Only a countdown also ends at exactly one value.
+    ends = column[remaining == remaining.min()]
+    counts_down = len(ends) > 1 and not np.ptp(ends) and _correlation(column, remaining) > PROPORTIONAL
+    if counts_down or (2 * len(np.unique(remaining)) < len(column) and _share(remaining, column) > COMPUTED):
         return "the cycles left"
-    if _share(BINS * remaining // lengths, column) > NOISELESS:
+    if _correlation(column, remaining / lengths) ** 2 > NOISELESS and not np.ptp(ends) > 0.02 * np.std(
+        column
+    ):
         return "the share of its life that is left"
-    if _share(rows.run[known], column) > NOISELESS and _correlation(column, lengths) > PROPORTIONAL:
+    varied = len(np.unique(column)) > 3
+    if (
+        varied
+        and _share(rows.run[known], column) > NOISELESS
+        and _correlation(column, lengths) > PROPORTIONAL
+    ):
         return "the length of the life"
     return None
 
 
-def _no_measurement(column: np.ndarray, rows: StackedRuns) -> str | None:
+def _steps(column: np.ndarray, rows: StackedRuns) -> np.ndarray:
+    """The change for each cycle, within lives."""
     known = ~np.isnan(column)
-    column, cycles = column[known], rows.cycles[known]
     within_life = np.diff(rows.run[known]) == 0
-    rates = np.diff(column)[within_life] / np.diff(cycles)[within_life]
-    if not rates.any():
-        return "constant within each life" if np.ptp(column) else "constant"
-    if np.allclose(rates, rates[0], rtol=1e-4, atol=0) or _correlation(column, cycles) > NOISELESS:
-        return "a counter"
-    return None
+    return np.diff(column[known])[within_life] / np.diff(rows.cycles[known])[within_life]
 
 
-def _dead(column: np.ndarray, regimes: np.ndarray, rows: StackedRuns) -> str | None:
-    """One that seldom moves is kept if it moves near failure, as a count of debris does."""
-    column = column.copy()
-    commonest = 0
-    for regime in np.unique(regimes[regimes != NO_REGIME]):
-        here = (regimes == regime) & ~np.isnan(column)
-        if here.any():
-            values, counts = np.unique(column[here], return_counts=True)
-            commonest += counts.max()
-            column[here] -= values[counts.argmax()]
-    known = (regimes != NO_REGIME) & ~np.isnan(column)
-    if commonest <= MOSTLY * known.sum():
-        return None
-    known &= rows.failed
-    nearness = np.log2(rows.remaining[known] + 1).astype(int)
-    return None if _share(nearness, trimmed(column[known, None])[:, 0]) > TELLING else "dead or nearly so"
+def _fixed_for_a_life(column: np.ndarray, rows: StackedRuns) -> bool:
+    return not _steps(column, rows).any()
+
+
+def _counts(column: np.ndarray, rows: StackedRuns) -> bool:
+    rates, known = _steps(column, rows), ~np.isnan(column)
+    return (
+        np.allclose(rates, rates[0], rtol=1e-4, atol=0)
+        or _correlation(column[known], rows.cycles[known]) > COMPUTED
+    )
+
+
+def _dead(column: np.ndarray, regimes: np.ndarray) -> bool:
+    """One that seldom moves is kept: a count of debris or of bad sectors says much when it does."""
+    known = ~np.isnan(column) & (regimes != NO_REGIME)
+    return not any(np.ptp(column[known & (regimes == each)]) for each in np.unique(regimes[known]))
 
 
 def _share(groups: np.ndarray, column: np.ndarray) -> float:

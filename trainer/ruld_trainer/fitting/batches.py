@@ -1,45 +1,61 @@
 """An endless stream of training batches, made by the daemon's own feature step."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import islice
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ruld.model.features import FeatureStep
 from ruld.model.spec import ModelSpec
 from ruld_trainer.data.runs import Run, groups, prepare
+from ruld_trainer.networks.heads import Minibatch
 
-FAR_FROM_FAILURE = 1.4  # caps; beyond this, labels are all alike and a few rows teach as much as all
-FAR_ROWS_KEPT = 0.25
-PASSES = 2  # over each pool of lives: making one takes a third as long as learning from it
-
-
-class Minibatch(NamedTuple):
-    window: Tensor
-    context: Tensor
-    remaining: Tensor
-    failed: Tensor
-    fold: Tensor
-
-    def to(self, device: torch.device) -> "Minibatch":
-        return Minibatch(*(part.to(device) for part in self))
+FAR_FROM_FAILURE = 1.4  # caps; beyond this, labels are much alike and a few rows teach as much as all
+FAR_ROWS_KEPT = 0.4
+FEWEST_LIVES, POOL_LIVES = 20, 400
+POOL_ROWS = 50_000
+POOL_VALUES = 60_000_000  # bounds memory with many channels
+MOST_PREPARED = 400_000  # rows for one pool; bounds time with long lives
+PASSES = 4  # over each pool
 
 
 def batches(
-    spec: ModelSpec, lives: Iterator[Run], size: int, random: np.random.Generator
+    spec: ModelSpec, lives: Iterator[Run], size: int, random: np.random.Generator, windows: bool = True
 ) -> Iterator[Minibatch]:
-    step = FeatureStep(spec)
-    for pool in groups(lives):
-        rows, prepared = prepare(step, pool)
-        assert prepared.features is not None, "the tables were fitted to these very lives"
-        wanted = (rows.remaining < FAR_FROM_FAILURE * spec.rul_cap) | (
-            random.random(len(rows.run)) < FAR_ROWS_KEPT
-        )
-        usable = np.flatnonzero(wanted & rows.labelled & (prepared.place >= 0))
-        usable = np.concatenate([random.permutation(usable) for _ in range(PASSES)])
-        for chosen in np.array_split(usable, max(1, len(usable) // size)):
-            inputs = prepared.features.inputs(prepared.place[chosen])
-            labels = (rows.remaining[chosen].astype(np.float32), rows.failed[chosen], rows.fold[chosen])
-            yield Minibatch(*map(torch.from_numpy, (inputs["window"], inputs["context"], *labels)))
+    """Without `windows`, each batch's window is empty."""
+    while True:
+        pool = _pool(spec, _next_lives(lives), random, windows)
+        rows = np.concatenate([random.permutation(len(pool.fold)) for _ in range(PASSES)])
+        for chosen in np.array_split(rows, max(1, len(rows) // size)):
+            yield Minibatch(*(part[chosen] for part in pool))
+
+
+def _next_lives(lives: Iterator[Run]) -> list[Run]:
+    taken = list(islice(lives, FEWEST_LIVES))
+    rows = sum(len(life.cycles) for life in taken)
+    while rows < MOST_PREPARED and len(taken) < (POOL_LIVES if rows > POOL_ROWS else 4 * POOL_LIVES):
+        taken.append(next(lives))
+        rows += len(taken[-1].cycles)
+    return taken
+
+
+def _pool(spec: ModelSpec, lives: list[Run], random: np.random.Generator, windows: bool) -> Minibatch:
+    row_size = len(spec.channels) * (8 + windows * spec.features.window)
+    share = min(POOL_ROWS, POOL_VALUES / row_size) / sum(len(life.cycles) for life in lives)
+    step, parts = FeatureStep(spec), []
+    for group in groups(lives):
+        rows, prepared = prepare(step, group)
+        if prepared.features is None:
+            continue
+        chance = np.where(rows.remaining < FAR_FROM_FAILURE * spec.rul_cap, 1, FAR_ROWS_KEPT)
+        wanted = random.random(len(chance)) < chance * min(1, share / chance.mean())
+        kept = np.flatnonzero(wanted & rows.labelled & (prepared.place >= 0))
+        place = prepared.place[kept]
+        window = prepared.features.inputs(place)["window"] if windows else np.zeros((len(kept), 0))
+        numbers = (rows.remaining, rows.whole[:, None], rows.weight / chance)
+        remaining, whole, weight = (each[kept].astype(np.float32) for each in numbers)
+        context = prepared.features.context[place]
+        parts.append((window, context, remaining, rows.failed[kept], whole, weight, rows.fold[kept]))
+    pool = Minibatch(*(torch.from_numpy(np.concatenate(part)) for part in zip(*parts, strict=True)))
+    return pool._replace(weight=pool.weight / pool.weight.mean())

@@ -1,95 +1,146 @@
-"""Trains a preset's network, and says who can judge which engines unseen."""
+"""Trains a preset's graph, and says who can judge which engines unseen."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ruld.model.estimator import Infer
 from ruld.model.spec import ModelSpec
-from ruld_trainer.augmentation.curriculum import Curriculum
-from ruld_trainer.data.runs import Run
-from ruld_trainer.fitting.batches import Minibatch, batches
-from ruld_trainer.fitting.censored_ends import Outlooks
+from ruld_trainer.augmentation.curriculum import as_recorded, redrawn, with_damage
+from ruld_trainer.data.runs import FOLDS, Run, thinned
+from ruld_trainer.data.survival import Survival
+from ruld_trainer.fitting.batches import batches
+from ruld_trainer.fitting.contest import Contest, Standings, telling_trends
 from ruld_trainer.fitting.loop import fit, infer_with, training_device
-from ruld_trainer.networks.heads import DistributionHead
+from ruld_trainer.fitting.sampling import Sample
+from ruld_trainer.networks.bands import knots_for
+from ruld_trainer.networks.encoding import Encoder
+from ruld_trainer.networks.heads import DistributionHead, Minibatch, Opinion, PointHead
 from ruld_trainer.networks.network import Network
 from ruld_trainer.networks.presets import Lesson, Preset
-from ruld_trainer.networks.teachers import Committee
+from ruld_trainer.networks.teachers import Committee, Panel
 
-Track = Callable[[Iterable[Minibatch], str, int], Iterable[Minibatch]]
+Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
 
-FOLDS = 5
-FULL_HISTORY = 20_000  # rows; a shorter history is learnt in fewer steps
-LABEL_SHARE = 0.2  # of the network's loss; the committee cannot teach what only the window shows
-SAMPLE_BATCHES = 16
+LARGE_FLEET = 250  # failures; fewer are learnt in fewer steps
+FULL_HISTORY = 20_000  # rows of failed lives; likewise
+CENSORED_ROWS = 3  # for each row of a failed life: more add little, and are thinned out
+FEWEST_ROWS, MOST_ROWS = 100_000, 2_000_000
+PLAIN_EFFORT = 0.4  # lives as recorded are soon learnt by heart
+NOISE = 0.45  # in the committees' inputs, over the root of the number of failures
+LABEL_SHARE = 0.1  # of the network's target; the committees cannot teach what only the window shows
 
 
 @dataclass(frozen=True)
 class Learnt:
-    network: Network
+    graph: nn.Module
     judges: dict[int, Infer]  # by the fold that each never saw
-    sample: Minibatch
+    batch: Minibatch
     steps: int
+    contest: tuple[Sample, Standings] | None = None
 
 
-def learn(
-    spec: ModelSpec,
-    curriculum: Curriculum,
-    preset: Preset,
-    seed: int,
-    effort: float,
-    track: Track = lambda stream, stage, steps: stream,
-) -> Learnt:
-    _make_repeatable(seed)
-    random = np.random.default_rng(seed)
-    runs: Sequence[Run] = curriculum.runs
-    effort *= float(np.clip(sum(len(run.cycles) for run in runs) / FULL_HISTORY, preset.shortest, 1))
-    taught = range(FOLDS) if preset.committee else range(1, FOLDS)
-    outlooks = Outlooks(spec, runs)
-    stream: Iterator[Minibatch] = batches(
-        spec, curriculum.lives(taught, random, outlooks), preset.batch, random
-    )
-    sample = Minibatch(*map(torch.cat, zip(*islice(stream, SAMPLE_BATCHES), strict=True)))
-
-    def teach(model: torch.nn.Module, loss: Callable[[Minibatch], Tensor], lesson: Lesson, stage: str) -> int:
-        lesson = replace(lesson, steps=max(1, round(lesson.steps * effort)))
-        shown: Iterable[Minibatch] = islice(stream, lesson.steps)
-        if isinstance(model, Committee):
-            shown = outlooks.revising(model, shown, lesson.steps)
-        fit(model, loss, track(shown, stage, lesson.steps), lesson)
-        return lesson.steps
-
-    if preset.committee is None:
-        network = Network(spec, preset)
-        steps = teach(network, network.loss, preset.lesson, "network")
-        return Learnt(network, {0: infer_with(network)}, sample, steps)
-
-    committee = Committee(spec, preset, FOLDS, sample.context)
-    teach(committee, committee.loss, preset.committee, "committee")
-    network = Network(spec, preset, sample.context)
-    committee.hand_over(network)
-    committee.to(training_device())
-    steps = teach(network, partial(_imitation, network, committee), preset.lesson, "network")
-    committee.cpu()
-    judges = {fold: infer_with(partial(committee.blind_to, fold)) for fold in range(FOLDS)}
-    return Learnt(network, judges, sample, steps)
+def untracked(stream: Iterable[Any], stage: str, steps: int) -> Iterable[Any]:
+    return stream
 
 
-def _imitation(network: Network, committee: Committee, batch: Minibatch) -> Tensor:
+class Tutor:
+    def __init__(self, spec: ModelSpec, runs: Sequence[Run], seed: int, effort: float, track: Track) -> None:
+        _make_repeatable(seed)
+        self._spec, self._seed, self._track = spec, seed % 2**32, track
+        self._random = np.random.default_rng(seed)
+        self._failures = sum(run.failed for run in runs)
+        rows = sum(len(run.cycles) for run in runs if run.failed)
+        self._runs = thinned(runs, np.clip((1 + CENSORED_ROWS) * rows, FEWEST_ROWS, MOST_ROWS), self._random)
+        self._all_runs = runs
+        self._effort = effort * min(1, (self._failures / LARGE_FLEET) ** 0.5, (rows / FULL_HISTORY) ** 0.5)
+
+    def alone(self, preset: Preset) -> Learnt:
+        """The network learns from the recorded lives, but for one fold that is left to judge it."""
+        network = Network(self._spec, preset)
+        head = network.head
+        assert isinstance(head, PointHead)
+        lives = as_recorded([run for run in self._runs if run.fold], self._random)
+        stream = batches(self._spec, lives, preset.lesson.batch, self._random)
+        first = next(stream)
+
+        def loss(batch: Minibatch) -> Tensor:
+            return head.loss(network.encode(batch.window, batch.context), batch)
+
+        steps = self._teach(network, loss, chain([first], stream), preset.lesson, "network")
+        return Learnt(network, {0: infer_with(network)}, first, steps)
+
+    def in_contest(self, preset: Preset, entrants: Collection[str]) -> Learnt:
+        assert preset.committee
+        spec, runs, random = self._spec, self._runs, self._random
+        sample, survival = Sample.of(spec, runs, random), Survival(self._all_runs)
+        trends, importances = telling_trends(spec, sample, survival, self._seed)
+        unseen = float(survival.outliving(np.array(survival.oldest)))
+        # Whether redrawn lives help is for the contest to say.
+        curricula = {
+            "network": with_damage(spec, redrawn(spec, runs, unseen, random), random),
+            "plain-network": with_damage(spec, as_recorded(runs, random), random),
+        }
+        encoder = Encoder(spec, trends, importances, torch.from_numpy(sample.context))
+        network = Network(spec, preset, encoder)
+        head = network.head
+        assert isinstance(head, DistributionHead)
+        by_age = survival.curves(sample.age, knots_for(spec.rul_cap))
+        head.start_from(torch.from_numpy(np.average(by_age, axis=0, weights=sample.weight)))
+
+        committees = {}
+        for name, effort in (("network", 1), ("plain-network", PLAIN_EFFORT)):
+            if name == "network" or name in entrants:
+                committees[name] = committee = Committee(
+                    encoder, head, preset.dense, FOLDS, NOISE / self._failures**0.5
+                )
+                stream = batches(spec, curricula[name], preset.committee.batch, random, windows=False)
+                self._teach(committee, committee.loss, stream, preset.committee, f"{name}s", effort)
+        track = partial(self._track, stage="other learners", steps=FOLDS)
+        contest = Contest(spec, self._all_runs, sample, trends, committees, entrants, self._seed, track)
+
+        contest.best_committee.hand_over(network)
+        lives = chain.from_iterable(zip(*(curricula[name] for name in committees), strict=True))
+        stream = batches(spec, lives, preset.lesson.batch, random)
+        first, teachers = next(stream), nn.ModuleList(committees.values()).to(training_device())
+        loss = partial(_imitation, network, contest.panel(None))
+        steps = self._teach(network, loss, chain([first], stream), preset.lesson, "exported network")
+        teachers.cpu()
+        judges = {fold: infer_with(contest.blend(contest.panel(fold), fold)) for fold in range(FOLDS)}
+        return Learnt(contest.blend(network, None), judges, first, steps, (sample, contest.standings))
+
+    def _teach(
+        self,
+        model: nn.Module,
+        loss: Callable[[Minibatch], Tensor],
+        stream: Iterator[Minibatch],
+        lesson: Lesson,
+        stage: str,
+        effort: float = 1,
+    ) -> int:
+        steps = max(1, round(lesson.steps * effort * self._effort))
+        fit(model, loss, self._track(islice(stream, steps), stage, steps), replace(lesson, steps=steps))
+        return steps
+
+
+def _imitation(network: Network, panel: Panel, batch: Minibatch) -> Tensor:
     assert isinstance(network.head, DistributionHead)
     logits, bands = network.head.logits(network.encode(batch.window, batch.context)), network.head.bands
-    imitating = bands.imitation_losses(logits, committee.chances(batch.context).mean(dim=0))
-    return torch.lerp(imitating, bands.label_losses(logits, batch.remaining), LABEL_SHARE).mean()
+    taught = panel(batch.window, batch.context)
+    labels = bands.targets(taught.chances.clamp(min=1e-30).log(), batch.remaining, batch.failed)
+    return Opinion(taught.chances.lerp(labels, LABEL_SHARE), taught.whole).misfit(bands, logits, batch.weight)
 
 
 def _make_repeatable(seed: int) -> None:
     torch.manual_seed(seed)
+    torch.set_flush_denormal(True)  # the chances of far bands are tiny, and would slow every product
     if training_device().type == "cuda":
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats itself only with this
         torch.use_deterministic_algorithms(True, warn_only=True)

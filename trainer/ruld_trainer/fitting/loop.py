@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from ruld.model.estimator import Infer
-from ruld_trainer.fitting.batches import Minibatch
+from ruld_trainer.networks.heads import Minibatch
 from ruld_trainer.networks.presets import Lesson
 
 WARM_UP = 0.05  # of the steps
@@ -33,7 +33,7 @@ def fit(
         optimiser, lambda step: min((step + 1) / (WARM_UP * steps), (1 - step / steps) / (1 - WARM_UP), 1)
     )
     decay = max(0.0, 1 - AVERAGE_EVERY / (AVERAGED_SHARE * steps))
-    average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True)
+    average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=False)
     for step, batch in enumerate(stream):
         loss(batch.to(device)).backward()
         nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
@@ -49,7 +49,7 @@ def fit(
 def infer_with(model: Callable[[Tensor, Tensor], Tensor]) -> Infer:
     @torch.no_grad()
     def infer(inputs: Mapping[str, np.ndarray]) -> np.ndarray:
-        window, context = (torch.from_numpy(inputs[name]).split(512) for name in ("window", "context"))
+        window, context = (torch.from_numpy(inputs[name]).split(1024) for name in ("window", "context"))
         return torch.cat([model(*part) for part in zip(window, context, strict=True)]).numpy()
 
     return infer

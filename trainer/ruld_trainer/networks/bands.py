@@ -1,52 +1,76 @@
-"""RUL as a distribution: a chance for each band below the cap, and one for the cap or more.
+"""Remaining life as a distribution: a chance for each band between two knots, and one for beyond the last.
 
-One distribution gives the mean and the quantiles, and an end to draw for a censored life.
+A *curve* is the chance of having failed by each knot. The first knot is 0, and one of them is the cap.
 """
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-BANDS = 25
-LOGITS = BANDS + 1
+NEAR = (0, 0.01, 0.02, 0.04, 0.06, *np.linspace(0.08, 0.96, 23))  # of the cap
+FAR = (1.06, 1.14, 1.25, 1.4, 1.6, 1.85, 2.2, 2.7, 3.3, 4.0)
 LABEL_BLUR = 0.5  # of a band
-SQUARED_ERROR_WEIGHT = 50.0
+SQUARED_ERROR_SHARE = 0.5
+SMALLEST_ERROR = 0.005  # squared, in caps; below it the loss stops caring more for the mean
+
+
+def knots_for(cap: float) -> np.ndarray:
+    whole = (np.array((*NEAR, *FAR)) * cap).round()
+    return np.union1d(whole[np.abs(whole - cap) >= 1], [cap])
 
 
 class Bands(nn.Module):
-    edges: Tensor
-    centres: Tensor
-    earlier: Tensor
-    quantiles: Tensor
+    knots: Tensor
+    widths: Tensor
+    lost: Tensor
+    summing: Tensor
+    levels: Tensor
 
     def __init__(self, cap: float) -> None:
         super().__init__()
-        self.cap, self.width = cap, cap / BANDS
-        edges = torch.linspace(0, cap, LOGITS)
+        knots = torch.tensor(knots_for(cap), dtype=torch.float32)
+        self.cap, self.count = cap, len(knots) + 1
+        widths = knots.diff(prepend=torch.tensor([-1.0]))
+        # Cycles are whole, so a band's mean lies half a cycle past its middle.
+        short_of_cap = (cap - (knots - (widths - 1) / 2)) * (knots <= cap)
         for name, constant in {
-            "edges": edges,
-            "centres": (edges + self.width / 2).clamp(max=cap)[:, None],
-            "earlier": torch.ones(LOGITS, BANDS).triu(1),
-            "quantiles": torch.tensor([[0.05], [0.95]]),
+            "knots": knots,
+            "widths": widths,
+            "lost": -short_of_cap.diff(append=torch.zeros(1))[:, None],
+            "summing": torch.ones(self.count, len(knots)).triu(),
+            "levels": torch.tensor([[0.05], [0.5], [0.95]]),
         }.items():
             self.register_buffer(name, constant, persistent=False)
 
-    def forward(self, logits: Tensor) -> Tensor:
-        """Rows of RUL and its 5% and 95% quantiles, in cycles."""
-        chances = logits.softmax(dim=1)
-        # A quantile is the width of the bands, or parts of bands, that lie below it.
-        below = (self.quantiles - (chances @ self.earlier)[:, None]) / (chances[:, None, :BANDS] + 1e-6)
-        return torch.cat((chances @ self.centres, below.clamp(0, 1).sum(dim=2) * self.width), dim=1)
+    def curve(self, chances: Tensor) -> Tensor:
+        return chances @ self.summing
 
-    def label_losses(self, logits: Tensor, remaining: Tensor) -> Tensor:
-        ahead = (self.edges[1:] - remaining[:, None]) / self.width
-        blurred = torch.special.ndtr(ahead / LABEL_BLUR)
-        target = functional.pad(functional.pad(blurred, (1, 0)), (0, 1), value=1).diff(dim=1)
-        return self._misfit(logits.log_softmax(dim=-1), target, remaining.clamp(max=self.cap))
+    def mean(self, curve: Tensor) -> Tensor:
+        """A column of capped remaining life."""
+        return self.cap - curve @ self.lost
 
-    def imitation_losses(self, logits: Tensor, target: Tensor) -> Tensor:
-        return self._misfit(logits.log_softmax(dim=-1), target, (target @ self.centres)[:, 0])
+    def quantiles(self, curve: Tensor) -> Tensor:
+        """Columns for 5%, 50% and 95%: the width of the bands, or parts of bands, that lie below each."""
+        before, after = curve[:, None, :-1], curve[:, None, 1:]
+        return ((self.levels - before) / (after - before).clamp(min=1e-6)).clamp(0, 1) @ self.widths[1:]
 
-    def _misfit(self, log_chances: Tensor, target: Tensor, mean: Tensor) -> Tensor:
-        error = ((log_chances.exp() @ self.centres)[..., 0] - mean) / self.cap
-        return SQUARED_ERROR_WEIGHT * error**2 - (target * log_chances).sum(dim=-1)
+    @torch.no_grad()
+    def targets(self, logits: Tensor, remaining: Tensor, failed: Tensor) -> Tensor:
+        """The chances that labels call for. A censored one only rules out the bands that it outlasted."""
+        ahead = self.knots - remaining[:, None]
+        width = self.widths[torch.bucketize(remaining, self.knots[:-1])][:, None]
+        blurred = torch.special.ndtr((ahead + 0.5) / (LABEL_BLUR * (width - 1) + 0.1))
+        exact = functional.pad(functional.pad(blurred, (1, 0)), (0, 1), value=1).diff(dim=1)
+        if failed.all():
+            return exact
+        still_possible = functional.pad((ahead / self.widths).clamp(1e-30, 1), (0, 1), value=1)
+        return torch.where(failed[:, None], exact, (logits + still_possible.log()).softmax(dim=-1))
+
+    def loss(self, logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        """Cross-entropy, and the error of the mean on a scale that suits easy and hard fleets alike."""
+        log_chances = logits.log_softmax(dim=-1)
+        error = ((log_chances.exp() - targets) @ (self.summing @ self.lost))[..., 0] / self.cap
+        entropy = -((targets * log_chances).sum(dim=-1) * weights).mean(dim=-1)
+        squared = (error**2 * weights).mean(dim=-1)
+        return (entropy + SQUARED_ERROR_SHARE * (squared + SMALLEST_ERROR).log()).mean()

@@ -1,24 +1,61 @@
 """The network's last layer and its loss."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ruld.model.spec import ModelSpec
-from ruld_trainer.fitting.batches import Minibatch
-from ruld_trainer.networks.bands import LOGITS, Bands
+from ruld_trainer.networks.bands import Bands
+
+WHOLENESS_SHARE = 0.3  # of the loss
+
+
+class Minibatch(NamedTuple):
+    window: Tensor
+    context: Tensor
+    remaining: Tensor
+    failed: Tensor
+    whole: Tensor  # a column: 0 where a life's start was cut off, or its counter falsified
+    weight: Tensor
+    fold: Tensor
+
+    def to(self, device: torch.device) -> "Minibatch":
+        return Minibatch(*(part.to(device) for part in self))
+
+
+class Opinion(NamedTuple):
+    chances: Tensor  # of each band
+    whole: Tensor  # a column: the chance that the history and the counter are what they seem
+
+    def misfit(self, bands: Bands, logits: Tensor, weights: Tensor) -> Tensor:
+        """The loss of logits that should give this opinion."""
+        doubt = functional.softplus(logits[..., :1]) - self.whole * logits[..., :1]
+        return (
+            bands.loss(logits[..., 1:], self.chances, weights)
+            + WHOLENESS_SHARE * (doubt[..., 0] * weights).mean()
+        )
+
+
+def opinion(logits: Tensor) -> Opinion:
+    return Opinion(logits[..., 1:].softmax(dim=-1), logits[..., :1].sigmoid())
 
 
 class DistributionHead(nn.Module):
     def __init__(self, size: int, spec: ModelSpec) -> None:
         super().__init__()
-        self.logits, self.bands = nn.Linear(size, LOGITS), Bands(spec.rul_cap)
+        self.bands = Bands(spec.rul_cap)
+        self.logits = nn.Linear(size, 1 + self.bands.count)
 
-    def forward(self, summary: Tensor) -> Tensor:
-        return self.bands(self.logits(summary))
+    def forward(self, summary: Tensor) -> Opinion:
+        return opinion(self.logits(summary))
 
-    def loss(self, summary: Tensor, batch: Minibatch) -> Tensor:
-        return self.bands.label_losses(self.logits(summary), batch.remaining).mean()
+    @torch.no_grad()
+    def start_from(self, curve: Tensor) -> None:
+        """Bands that no life was followed into get no gradient, so they keep this curve's proportions."""
+        chances = curve.diff(prepend=torch.zeros(1), append=torch.ones(1))
+        self.logits.bias[1:] = chances.clamp(min=1e-4).log()
 
 
 class PointHead(nn.Module):
@@ -40,4 +77,5 @@ class PointHead(nn.Module):
         error = torch.where(failed, error, error.clamp(max=0))
         health = (remaining <= self.degrading).long() + (remaining <= self.critical)
         entropy = functional.cross_entropy(self.health(summary), health, reduction="none")
-        return (0.5 * (2 - label) * error**2 + 0.5 * entropy * (failed | (health == 0))).mean()
+        losses = 0.5 * (2 - label) * error**2 + 0.5 * entropy * (failed | (health == 0))
+        return (losses * batch.weight).mean()

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from ruld.model.spec import ModelSpec
-from ruld_trainer.fitting.batches import Minibatch
-from ruld_trainer.networks.heads import DistributionHead, PointHead
+from ruld_trainer.networks.encoding import Encoder
+from ruld_trainer.networks.heads import DistributionHead, Opinion, PointHead
 from ruld_trainer.networks.presets import Preset
+
+LOUDEST = 8  # deviations in the window; the context carries how far a heavy tail went
 
 
 class LastCycleAttention(nn.Module):
@@ -33,51 +35,40 @@ class LastCycleAttention(nn.Module):
         return self.norm(last + self.out(attended))
 
 
-class Standardise(nn.Module):
-    means: Tensor
-    scales: Tensor
-
-    def __init__(self, sample: Tensor) -> None:
-        super().__init__()
-        self.register_buffer("means", sample.mean(dim=0))
-        self.register_buffer("scales", 1 / sample.std(dim=0).clamp(min=0.05))
-
-    def forward(self, values: Tensor) -> Tensor:
-        return (values - self.means) * self.scales
-
-
 class Network(nn.Module):
-    def __init__(self, spec: ModelSpec, preset: Preset, context: Tensor | None = None) -> None:
-        """Given a sample of the life context, the network uses it."""
+    def __init__(self, spec: ModelSpec, preset: Preset, encoder: Encoder | None = None) -> None:
+        """Given an encoder, the network uses the life context and gives a distribution."""
         super().__init__()
         blocks: list[nn.Module] = []
-        for at, (before, after) in enumerate(pairwise((len(spec.settings + spec.sensors), *preset.convolutions))):
+        for at, (before, after) in enumerate(
+            pairwise((len(spec.settings + spec.sensors), *preset.convolutions))
+        ):
             stride = preset.stride if at == 0 else 1
-            # With a stride of 3, the kernels tile the window exactly; padding would drop the last cycle.
-            convolution = nn.Conv1d(before, after, 3, stride, padding=int(stride == 1), bias=False)
+            # With a stride, the kernels tile the window exactly; padding would drop the last cycle.
+            convolution = nn.Conv1d(
+                before, after, max(3, stride), stride, padding=int(stride == 1), bias=False
+            )
             blocks += [convolution, nn.BatchNorm1d(after), nn.ReLU(), nn.Dropout(preset.dropout)]
         self.convolutions = nn.Sequential(*blocks)
         self.lstm = nn.LSTM(preset.convolutions[-1], preset.lstm_size, preset.lstm_layers, bidirectional=True)
         size = 2 * preset.lstm_size
         self.attention = LastCycleAttention(size, preset.heads, spec.features.window // preset.stride)
 
-        self.standardise = None if context is None else Standardise(context)
+        self.encoder = encoder
         layers: list[nn.Module] = []
-        for before, after in pairwise((size + (0 if context is None else context.shape[1]), *preset.dense)):
-            layers += [nn.Linear(before, after), nn.SiLU() if preset.distribution else nn.ReLU()]
+        for before, after in pairwise((size + (encoder.size if encoder else 0), *preset.dense)):
+            layers += [nn.Linear(before, after), nn.SiLU() if encoder else nn.ReLU()]
         self.dense = nn.Sequential(*layers)
-        self.head = (DistributionHead if preset.distribution else PointHead)(preset.dense[-1], spec)
+        self.head = (DistributionHead if encoder else PointHead)(preset.dense[-1], spec)
 
     def encode(self, window: Tensor, context: Tensor) -> Tensor:
+        if self.encoder:
+            window = window.clamp(-LOUDEST, LOUDEST)
         cycles, _ = self.lstm(self.convolutions(window.transpose(1, 2)).permute(2, 0, 1))
         summary = self.attention(cycles)
-        if self.standardise is not None:
-            summary = torch.cat((summary, self.standardise(context)), dim=1)
+        if self.encoder:
+            summary = torch.cat((summary, self.encoder(context)), dim=1)
         return self.dense(summary)
 
-    def forward(self, window: Tensor, context: Tensor) -> Tensor:
-        """Rows of RUL and its 5% and 95% quantiles, in cycles."""
+    def forward(self, window: Tensor, context: Tensor) -> Opinion | Tensor:
         return self.head(self.encode(window, context))
-
-    def loss(self, batch: Minibatch) -> Tensor:
-        return self.head.loss(self.encode(batch.window, batch.context), batch)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Lesson:
-    steps: int
+    steps: int  # for a large fleet
     learning_rate: float
     weight_decay: float
+    batch: int
 
 
 @dataclass(frozen=True)
@@ -19,31 +20,23 @@ class Preset:
     lstm_layers: int
     heads: int
     dense: tuple[int, ...]
-    distribution: bool  # predict a distribution over RUL, not a point and a health class
-    augment: bool
-    batch: int
-    shortest: float  # the least share of its steps that a short history gets
     calibration_rows: int  # of each kind of damage
     lesson: Lesson
-    committee: Lesson | None  # given one, the network uses the life context and learns from the committee
+    committee: Lesson | None  # given one, learners compete, and the network uses the life context
 
 
 PRESETS = {
     "default": Preset(
-        convolutions=(16, 32, 16),
-        stride=3,
+        convolutions=(16, 16, 16),
+        stride=6,
         dropout=0.0,
-        lstm_size=16,
+        lstm_size=8,
         lstm_layers=1,
         heads=2,
-        dense=(128, 128, 64),
-        distribution=True,
-        augment=True,
-        batch=512,
-        shortest=0.25,
-        calibration_rows=100_000,
-        lesson=Lesson(2000, 2e-3, 0.01),
-        committee=Lesson(6000, 4e-3, 0.03),
+        dense=(128, 96, 64),
+        calibration_rows=40_000,
+        lesson=Lesson(2000, 3e-3, 0.01, 256),
+        committee=Lesson(6000, 5e-3, 0.05, 256),
     ),
     "reference": Preset(
         convolutions=(64, 128, 64),
@@ -53,12 +46,8 @@ PRESETS = {
         lstm_layers=2,
         heads=8,
         dense=(256, 64, 32),
-        distribution=False,
-        augment=False,
-        batch=64,
-        shortest=0.01,
         calibration_rows=3000,
-        lesson=Lesson(10000, 1e-3, 0.01),
+        lesson=Lesson(10000, 1e-3, 0.01, 64),
         committee=None,
     ),
 }

@@ -1,36 +1,38 @@
 """Small dense networks on the life context, each blind to one fold of the engines.
 
-Every engine so gets estimates from a member that never saw it, which is what calibration needs. Their
-mean is steadier than any one of them, and is what the exported network learns to give.
-They train side by side in one batched product, on one stream.
+Every engine so gets estimates from a member that never saw it, which is what the contest between learners
+and calibration need. Their mean is steadier than any one of them, and is what the exported network learns
+to give. They train side by side in one batched product, on one stream.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ruld.model.context import context_size
-from ruld.model.spec import ModelSpec
-from ruld_trainer.fitting.batches import Minibatch
-from ruld_trainer.networks.bands import LOGITS, Bands
-from ruld_trainer.networks.network import Network, Standardise
-from ruld_trainer.networks.presets import Preset
+from ruld_trainer.networks.encoding import Encoder
+from ruld_trainer.networks.heads import DistributionHead, Minibatch, Opinion, opinion
+from ruld_trainer.networks.network import Network
 
 
 class Committee(nn.Module):
-    def __init__(self, spec: ModelSpec, preset: Preset, members: int, context: Tensor) -> None:
+    def __init__(
+        self, encoder: Encoder, head: DistributionHead, dense: Sequence[int], members: int, noise: float
+    ) -> None:
+        """Each member's last layer starts as `head`'s. `noise` jolts the inputs in training."""
         super().__init__()
-        self.standardise, self.bands = Standardise(context), Bands(spec.rul_cap)
+        self.encoder, self.bands, self.noise = encoder, head.bands, noise
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
-        for before, after in pairwise((context_size(spec), *preset.dense, LOGITS)):
+        for before, after in pairwise((encoder.size, *dense, head.logits.out_features)):
             self.weights.append(torch.empty(members, before, after).uniform_(-1, 1) * before**-0.5)
             self.biases.append(torch.zeros(members, 1, after))
+        self.biases[-1].data += head.logits.bias.data
 
-    def forward(self, context: Tensor, members: slice = slice(None)) -> Tensor:
+    def forward(self, encoded: Tensor, members: slice = slice(None)) -> Tensor:
         """Logits, by member and row."""
-        values = self.standardise(context).expand(len(self.biases[0][members]), -1, -1)
+        values = encoded.expand(len(self.biases[0][members]), -1, -1)
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             values = torch.baddbmm(
                 bias[members], functional.silu(values) if depth else values, weight[members]
@@ -38,18 +40,11 @@ class Committee(nn.Module):
         return values
 
     def loss(self, batch: Minibatch) -> Tensor:
-        losses = self.bands.label_losses(self(batch.context), batch.remaining)
-        members = torch.arange(len(losses), device=losses.device)
-        return (losses * (batch.fold != members[:, None])).mean()
-
-    def blind_to(self, fold: int, window: Tensor, context: Tensor) -> Tensor:
-        """One member's rows of RUL and quantiles, as a network gives them."""
-        return self.bands(self(context, slice(fold, fold + 1))[0])
-
-    @torch.no_grad()
-    def chances(self, context: Tensor) -> Tensor:
-        """Of each band, by member and row."""
-        return self(context.to(self.biases[0].device)).softmax(dim=2)
+        encoded = self.encoder(batch.context)
+        logits = self(encoded + 2 * self.noise * torch.rand_like(encoded[:, :1]) * torch.randn_like(encoded))
+        members = torch.arange(len(logits), device=logits.device)
+        targets = Opinion(self.bands.targets(logits[..., 1:], batch.remaining, batch.failed), batch.whole)
+        return targets.misfit(self.bands, logits, batch.weight * (batch.fold != members[:, None]))
 
     @torch.no_grad()
     def hand_over(self, network: Network) -> None:
@@ -61,3 +56,25 @@ class Committee(nn.Module):
             layer.weight.zero_()
             layer.weight[:, -weight.shape[1] :] = weight[0].T
             layer.bias.copy_(bias[0, 0])
+
+
+class Panel(nn.Module):
+    """The weighted opinion of several committees: of all their members, or of those blind to one fold."""
+
+    def __init__(self, committees: Sequence[Committee], shares: Sequence[float], fold: int | None) -> None:
+        super().__init__()
+        self.committees, self.shares = committees, shares
+        self.members = slice(None) if fold is None else slice(fold, fold + 1)
+
+    @torch.no_grad()
+    def forward(self, window: Tensor, context: Tensor) -> Opinion:
+        encoded = self.committees[0].encoder(context)
+        opinions = [opinion(committee(encoded, self.members)) for committee in self.committees]
+        return Opinion(
+            *(
+                torch.stack(
+                    [share * each.mean(dim=0) for share, each in zip(self.shares, part, strict=True)]
+                ).sum(0)
+                for part in zip(*opinions, strict=True)
+            )
+        )

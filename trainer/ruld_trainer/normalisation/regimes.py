@@ -15,6 +15,10 @@ SEPARATED = 0.75  # silhouette; cutting one cloud in pieces scores about 0.6
 RELEVANT_SHARE = 0.05  # of some sensor's variance; a setting that explains less is noise
 USEFUL_SLOPE = 0.1  # of a sensor's variance within regimes
 FEWEST_ROWS = 10
+LEAKING_SHARE = 0.5  # of the sensors' variance, between conditions
+HOPPING = 0.1  # of the cycles
+MOST_HIDDEN = 4
+MARKING = 0.1  # of the usual column's variance within a condition
 TAIL = 0.001  # of the values at each end, where recording faults lie
 
 
@@ -130,8 +134,23 @@ def regime_shares(tables: RegimeTables, values: np.ndarray) -> tuple[float, floa
     rows = normalise(tables, values)
     raw, sensors = trimmed(values[:, len(tables.tolerances) :]), trimmed(rows.sensors)
     groups = rows.regime
-    varying = np.nan_to_num(sensors).std(axis=0) > 0
-    hidden = clusters(sensors[:, varying]) if varying.sum() > 1 else None
-    if hidden is not None and (np.diff(hidden) != 0).mean() > 0.1:
+    if (hidden := _hidden_conditions(sensors)) is not None:
         groups = groups * MOST_REGIMES + hidden
     return float(variance_shares(groups, raw).mean()), float(variance_shares(groups, sensors).mean())
+
+
+def _hidden_conditions(sensors: np.ndarray) -> np.ndarray | None:
+    varying = np.nan_to_num(sensors).std(axis=0) > 0
+    hidden = clusters(sensors[:, varying]) if varying.sum() > 1 else None
+    return hidden if hidden is not None and (np.diff(hidden) != 0).mean() > HOPPING else None
+
+
+def hidden_settings(columns: np.ndarray) -> list[int]:
+    """Where conditions that nobody named drown the wear: the columns that mark them most cleanly."""
+    columns = trimmed(columns)
+    if (hidden := _hidden_conditions(columns)) is None:
+        return []
+    shares = variance_shares(hidden, columns)
+    cleanest = np.argsort(-shares, kind="stable")[: min(MOST_HIDDEN, len(shares) - 1)]
+    marks = [int(at) for at in cleanest if 1 - shares[at] < MARKING * (1 - np.median(shares)) + 1e-9]
+    return sorted(marks or cleanest[:1].tolist()) if shares.mean() > LEAKING_SHARE else []

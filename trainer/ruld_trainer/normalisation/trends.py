@@ -56,7 +56,7 @@ class Trend:
 
 def typical_life(spec: ModelSpec, runs: Sequence[Run]) -> TypicalLife:
     """The mean of the commonest kind of failure: that of all would blend modes into an unreal one."""
-    failures = [run for run in runs if run.seen_failing]
+    failures = [run for run in runs if run.seen_failing] or runs
     trends = [Trend(spec, run) for run in failures[:: len(failures) // TYPICAL_LIVES + 1]]
     courses = np.array([trend.at(np.linspace(0, 1, COURSE_POINTS)) for trend in trends])
     distances = np.linalg.norm(courses[:, None, -1] - courses[None, :, -1], axis=2)

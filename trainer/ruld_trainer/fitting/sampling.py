@@ -1,0 +1,75 @@
+"""A weighted sample of the recorded rows, on which the learners are fitted and compared."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ruld.errors import UserError
+from ruld.model.context import context_columns
+from ruld.model.features import FeatureStep
+from ruld.model.spec import ModelSpec
+from ruld_trainer.data.runs import Run, groups, prepare
+
+ROWS_A_FAILURE = 200
+FEWEST_ROWS, MOST_ROWS = 5000, 30_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """In order of life and cycle. Each life's last usable row is among them."""
+
+    run: np.ndarray
+    fold: np.ndarray
+    context: np.ndarray
+    remaining: np.ndarray  # at least, where not `failed`
+    failed: np.ndarray
+    weight: np.ndarray
+    age: np.ndarray
+
+    @classmethod
+    def of(cls, spec: ModelSpec, runs: Sequence[Run], random: np.random.Generator) -> "Sample":
+        """Failures get at least half of the rows, however rare they are."""
+        wanted = np.clip(ROWS_A_FAILURE * sum(run.failed for run in runs), FEWEST_ROWS, MOST_ROWS)
+        sizes = np.bincount([run.failed for run in runs], [len(run.cycles) for run in runs], 2)
+        chances = np.minimum(1, np.maximum(wanted / 2, wanted - sizes[::-1]) / np.maximum(sizes, 1))
+        step, parts, first = FeatureStep(spec), [], 0
+        for group in groups(runs):
+            rows, prepared = prepare(step, group)
+            if prepared.features is not None:
+                usable = np.flatnonzero(prepared.place >= 0)
+                chance, last = (
+                    chances[rows.failed[usable].astype(int)],
+                    np.diff(rows.run[usable], append=-1) != 0,
+                )
+                drawn = last | (random.random(len(usable)) < chance)
+                kept = usable[drawn]
+                weight = rows.weight[kept] / np.where(last, 1, chance)[drawn]
+                context = prepared.features.context[prepared.place[kept]]
+                labels = rows.remaining[kept], rows.failed[kept], weight
+                parts.append((first + rows.run[kept], rows.fold[kept], context, *labels))
+            first += len(group)
+        if not parts:
+            raise UserError("no reading has enough of the sensors to learn from: choose them with --sensors")
+        run, fold, context, remaining, failed, weight = map(np.concatenate, zip(*parts, strict=True))
+        age = context[:, context_columns(spec)["age"][0]] * spec.rul_cap
+        return cls(run, fold, context, remaining, failed, weight / weight.mean(), age)
+
+    @property
+    def last(self) -> np.ndarray:
+        """For each row, the last one of its life."""
+        return np.searchsorted(self.run, self.run, side="right") - 1
+
+    def outcomes(self, knots: np.ndarray, curves: np.ndarray) -> np.ndarray:
+        """Each row's true curve, a step; or for a censored life, what `curves` expects of its last reading.
+
+        That reading says the most about a life, so it sharpens the labels of all earlier ones.
+        """
+        outcomes = (knots >= self.remaining[:, None]).astype(float)
+        last = self.last
+        for end in np.unique(last[~self.failed]):
+            rows = slice(np.searchsorted(last, end), end + 1)
+            ahead = knots - (self.remaining[rows, None] - self.remaining[end])
+            outlasted = min(float(np.interp(self.remaining[end], knots, curves[end])), 0.999)
+            outcomes[rows] = (np.interp(ahead, knots, curves[end], left=0) - outlasted) / (1 - outlasted)
+        return outcomes.clip(0, 1)

@@ -1,0 +1,19 @@
+"""Rows of recorded lives, as the learners beside the network see them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A censored life's rows hold what can be expected of it, given its last reading."""
+
+    figures: np.ndarray  # (n, trends)
+    age: np.ndarray
+    rul: np.ndarray  # capped
+    remaining: np.ndarray  # not capped
+    weight: np.ndarray
+
+    def where(self, kept: np.ndarray) -> "Examples":
+        return Examples(*(column[kept] for column in vars(self).values()))
