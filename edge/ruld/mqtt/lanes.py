@@ -5,7 +5,6 @@ each engine's newest estimate, and last the backlog of older estimates and rejec
 that waits for a topic is then retained.
 """
 
-from collections import deque
 from collections.abc import Callable
 from itertools import islice
 
@@ -17,11 +16,11 @@ KindOf = Callable[[str], str]  # a topic's name among the settings, such as "rul
 class Lanes:
     def __init__(self, kind_of: KindOf, by_priority: bool) -> None:
         self._kind_of, self._by_priority = kind_of, by_priority
-        self.first: deque[Pending] = deque()
+        self.first: list[Pending] = []
         self._last_retained: dict[str, Pending] = {}  # in `first`, by topic
         self._newest: dict[str, Pending] = {}
-        self.old_backlog: deque[Pending] = deque()  # read back from the disk
-        self.backlog: deque[Pending] = deque()
+        self.old_backlog: list[Pending] = []  # read back from the disk
+        self.backlog: list[Pending] = []
 
     def __bool__(self) -> bool:
         return bool(self.first or self._newest or self.old_backlog or self.backlog)
@@ -50,8 +49,8 @@ class Lanes:
         """Messages that must go again, which are older than all that wait."""
         self._by_priority |= by_priority
         waiting = [*sent, *self.first, *self._newest.values()]
-        backlog, self.backlog = self.backlog, deque()
-        self.first, self._last_retained, self._newest = deque(), {}, {}
+        backlog, self.backlog = self.backlog, []
+        self.first, self._last_retained, self._newest = [], {}, {}
         self.add(waiting)
         self.backlog += backlog
 
@@ -70,6 +69,7 @@ class Lanes:
         return _take(self.old_backlog if self.old_backlog or disk.has_backlog else self.backlog, most)
 
 
-def _take(lane: deque[Pending], most: int) -> list[Pending]:
-    pop = lane.popleft
-    return [pop() for _ in range(min(most, len(lane)))]
+def _take(lane: list[Pending], most: int) -> list[Pending]:
+    taken = lane[:most]
+    del lane[:most]
+    return taken

@@ -85,7 +85,7 @@ class Link:
 
     @property
     def set_aside(self) -> int:
-        return self._publisher.set_aside
+        return self._publisher.queue.set_aside
 
     def say_if_listening(self, can_take_input: bool) -> None:
         """To Sparkplug's edge nodes, where ruld is their primary host."""

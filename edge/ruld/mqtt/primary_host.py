@@ -54,10 +54,13 @@ class PrimaryHost:
                 raise mqtt.refusal(self._settings, reason)
             client.subscribe(self._topic, 1)
 
-        def on_message(client: Client, _: Any, message: MQTTMessage) -> None:
+        def say_online(*_: object) -> None:
+            client.publish(self._topic, online, 1, retain=True)
+
+        def on_message(_: Client, __: Any, message: MQTTMessage) -> None:
             # Such as the will of our last connection, which the broker may be late with.
             if b"false" in message.payload and not message.retain and self._listening.is_set():
-                client.publish(self._topic, online, 1, retain=True)
+                say_online()
 
         def on_publish(_: Client, __: Any, ___: int, reason: Any, ____: Any) -> None:
             if reason.is_failure:
@@ -66,7 +69,7 @@ class PrimaryHost:
 
         client = Client(CallbackAPIVersion.VERSION2, self._client_id, protocol=self._protocol)
         client.on_connect, client.on_message, client.on_publish = on_connect, on_message, on_publish
-        client.on_subscribe = lambda *_: client.publish(self._topic, online, 1, retain=True)
+        client.on_subscribe = say_online
         client.will_set(self._topic, offline, 1, retain=True)
         mqtt.configure(client, self._settings)
         mqtt.dial(client, self._settings)

@@ -1,6 +1,5 @@
 """Carries the journal's outbox to the broker, over one connection after another.
 
-- Few messages are held in memory. When the broker is slow the rest wait on disk.
 - What was in flight when a connection ended is sent again, at first one at a time. A message that is alone in
   flight at two hang-ups is taken for their cause.
 - What the broker will not take is set aside, and holds nothing up.
@@ -20,11 +19,11 @@ from ruld.mqtt.lanes import KindOf, Lanes
 from ruld.mqtt.outbox import Outbox, Pending, settle
 from ruld.mqtt.pace import Pace
 from ruld.mqtt.refusals import Refusals
+from ruld.mqtt.send_queue import SendQueue
 from ruld.store.journal import Journal
 from ruld.wire.messages import Outgoing, Parcel
 
-MAX_WAITING = MAX_IN_FLIGHT = 4096
-PARCEL_MESSAGES, GATHER_SECONDS = 1024, 1.0  # of what is posted again
+MAX_IN_FLIGHT = 4096
 SENT_ALONE = 32  # messages, after a hang-up
 MOST_THROTTLED = 5  # times for one message, after which the rate is not the cause
 SKIPPED_SECONDS = 10.0  # for a PUBACK, once later ones have come
@@ -39,45 +38,43 @@ class Publisher:
     def __init__(self, settings: Settings, journal: Journal, kind_of: KindOf) -> None:
         self._settings, self._kind_of = settings, kind_of
         self._speaks_sparkplug = bool(settings.feed and settings.feed.format == "sparkplug")
-        self._outbox, self._flight = Outbox(journal), Flight()
-        self._lanes = Lanes(kind_of, by_priority=bool(settings.max_publish_rate or settings.max_in_flight))
+        is_limited = bool(settings.max_publish_rate or settings.max_in_flight)
+        self.queue, self._flight = SendQueue(Outbox(journal), Lanes(kind_of, is_limited)), Flight()
         self._pace, self.refusals = Pace(settings.max_publish_rate), Refusals(kind_of)
-        self._announcements: dict[str, Outgoing] = {}
         self._retries: list[Outgoing] = []
-        self._to_set_aside: list[Pending] = []
         self._window = self._to_send_alone = 0
-        self._suspect: str | None = None
+        self._suspect: str | None = None  # a topic
         self._retained_is_owed = self._ended_by_trial = False
-        self._gathered_at = self._answered_at = 0.0
-        self.set_aside = 0  # messages that wait for the broker to take them
+        self._answered_at = 0.0
 
     @property
     def congested(self) -> bool:
-        return self._outbox.has_unread or len(self._lanes.first) > self._window
+        """Background work should wait, or a new alert would."""
+        soon = min(self._window, self._settings.max_publish_rate or math.inf)
+        return self.queue.outbox.has_unread or len(self.queue.lanes.first) > soon
 
     @property
     def idle(self) -> bool:
-        return not (self._has_messages or self._outbox.has_unread or self._flight.sent or self._to_set_aside)
+        return self.queue.is_empty and not self._flight.sent
 
     @property
     def has_announced(self) -> bool:
-        return not self._announcements
+        return not self.queue.announcements
 
     @property
     def seconds_to_spare(self) -> float:
         """Until there is more to do, unless the broker speaks first."""
-        if self._outbox.has_unread and self._can_hold_more:
+        if self.queue.can_read_more:
             return 0.0
-        return (
-            self._pace.seconds_until_next(time.monotonic()) if self._has_messages and self._room else math.inf
-        )
+        can_send = self._room and (self.queue.has_messages or self._retries)
+        return self._pace.seconds_until_next(time.monotonic()) if can_send else math.inf
 
     def attach(self, connection: Connection) -> None:
         self.connection, terms, settings = connection, connection.terms, self._settings
         self._window = min(terms.receive_maximum, settings.max_in_flight or MAX_IN_FLIGHT, MAX_IN_FLIGHT)
         limits = filter(None, (terms.max_packet_bytes, settings.max_packet_bytes))
         self.refusals.limit_packets(min(limits, default=None))
-        self._outbox.fall_behind()
+        self.queue.outbox.fall_behind()
         self._retained_is_owed |= not (self._ended_by_trial and connection.session_present)
 
     def detach(self) -> bool:
@@ -85,55 +82,37 @@ class Publisher:
         self._take_answers()
         farewell, sent = self.connection.farewell, self._flight.sent
         too_fast = farewell in TOO_FAST or self._flight.has_skipped  # some limiters discard in silence
-        alone = (
-            sent[0].message if len(sent) == 1 and farewell not in (*TOO_FAST, *NOT_ABOUT_A_MESSAGE) else None
-        )
+        may_be_blamed = len(sent) == 1 and farewell not in (*TOO_FAST, *NOT_ABOUT_A_MESSAGE)
+        alone = sent[0].message if may_be_blamed else None
         was_retry = bool(alone and self.refusals.is_closed(alone.topic))
         self._ended_by_trial = was_retry or bool(alone and alone.topic == self._suspect)
         if sent and not was_retry:
             self._suspect, self._to_send_alone = alone.topic if alone else None, SENT_ALONE
         again, why = self._recall(), self.connection.ending
         if alone and self._ended_by_trial and not self.refusals.hung_up_on(alone, why, time.monotonic()):
-            self._hold(again)
+            self.queue.hold(again)
         else:
             self._put_back(again, too_fast)
         return self._ended_by_trial
 
     def take_retained_debt(self) -> bool:
         """True once for each debt: the caller then republishes what should be retained."""
-        owed = self._retained_is_owed and not self._outbox.has_unread
+        owed = self._retained_is_owed and not self.queue.outbox.has_unread
         self._retained_is_owed &= not owed
         return owed
 
     def announce(self, message: Outgoing) -> None:
         """Send this first, and not through the journal. It replaces any that still waits for its topic."""
-        self._announcements[message.topic] = message
+        self.queue.announcements[message.topic] = message
 
     def offer(self, parcels: list[Parcel]) -> None:
         for parcel in parcels:
-            if not self._can_hold_more:
-                self._outbox.fall_behind()
-            self._lanes.add(self._outbox.offer(parcel))
+            self.queue.offer(parcel)
 
     def restock(self) -> None:
         """The part that needs the journal, and so may raise JournalError."""
         self._take_answers()
-        outbox, lanes, now = self._outbox, self._lanes, time.monotonic()
-        if due := now - self._gathered_at > GATHER_SECONDS:
-            self._gathered_at = now
-        while len(lanes.backlog) >= (1 if due else PARCEL_MESSAGES):
-            oldest = list(lanes.backlog)[:PARCEL_MESSAGES]
-            outbox.postpone(oldest)
-            for _ in oldest:
-                lanes.backlog.popleft()
-        while len(self._to_set_aside) >= (1 if due else PARCEL_MESSAGES):
-            outbox.set_aside(self._to_set_aside[:PARCEL_MESSAGES])
-            del self._to_set_aside[:PARCEL_MESSAGES]
-        while outbox.has_unread and self._can_hold_more:
-            lanes.add(outbox.read())
-        if outbox.has_backlog and not lanes.old_backlog:
-            lanes.old_backlog += outbox.read_backlog()
-        outbox.sweep()
+        self.queue.restock(time.monotonic())
 
     def send(self) -> None:
         started = time.monotonic()
@@ -141,45 +120,35 @@ class Publisher:
         while True:
             self._take_answers()
             self._fill_flight(now := time.monotonic())
-            is_far_behind = len(self._lanes.first) > self._window or (self._to_send_alone and self._lanes)
-            if not (
-                is_far_behind and self._flight.sent and not self._room and now - started < CATCH_UP_SECONDS
-            ):
+            if now - started > CATCH_UP_SECONDS or not self._is_far_behind:
                 break
             if not self.connection.wait_for_pubacks(len(self._flight.sent), ANSWER_SECONDS):
                 break
-        patience = min(
-            2 * self._settings.keepalive_seconds, SKIPPED_SECONDS if self._flight.has_skipped else math.inf
-        )
+        patience = SKIPPED_SECONDS if self._flight.has_skipped else math.inf
+        patience = min(patience, 2 * self._settings.keepalive_seconds)
         if self._flight.sent and now - self._answered_at > patience:
             self.connection.give_up("the broker does not acknowledge what we publish")
 
     @property
-    def _has_messages(self) -> bool:
-        return bool(self._lanes or self._announcements or self._retries or self._outbox.has_backlog)
-
-    @property
-    def _can_hold_more(self) -> bool:
-        return len(self._lanes.first) + len(self._lanes.backlog) < MAX_WAITING
+    def _is_far_behind(self) -> bool:
+        next_flight = 0 if self._to_send_alone else self._window
+        return len(self.queue.lanes.first) > next_flight and bool(self._flight.sent) and not self._room
 
     @property
     def _room(self) -> int:
-        if self.connection.error or self._flight.is_throttled:
+        connection = self.connection
+        if connection.error or self._flight.is_throttled:
             return 0
-        if (
-            self._to_send_alone
-        ):  # not before the subscription is answered, which may be what ends the connection
-            answered = self.connection.subscribed or self.connection.subscription_problem
+        if self._to_send_alone:  # and only once the subscription, another suspect, is answered
+            answered = connection.subscribed or connection.subscription_problem
             return 1 if answered and not self._flight.sent else 0
         return self._window - len(self._flight.sent)
 
     def _try_again(self, now: float) -> None:
         retries, reopened = self.refusals.next_retries(now)
         if reopened:
-            self._announcements = {message.topic: message for message in retries} | self._announcements
-            self._outbox.release()
-            self._lanes.put_back(self._to_set_aside, by_priority=False)
-            self._retries, self._to_set_aside, self.set_aside, self._retained_is_owed = [], [], 0, True
+            self.queue.release(retries)
+            self._retries, self._retained_is_owed = [], True
         elif retries:
             self._retries = retries
 
@@ -197,7 +166,7 @@ class Publisher:
             messages = [pending.message for pending in waiting]
             if not self.refusals.lets_all_pass(messages):
                 admitted = list(zip(waiting, map(admit, messages), strict=True))
-                self._hold([pending for pending, message in admitted if message is None])
+                self.queue.hold([pending for pending, message in admitted if message is None])
                 waiting = [pending for pending, message in admitted if message]
                 messages = [message for _, message in admitted if message]
             if not self._flight.sent:
@@ -207,9 +176,7 @@ class Publisher:
                 self.connection.publish(messages, self._flight.add(waiting))
 
     def _take(self, most: int) -> list[Pending]:
-        if self._announcements:
-            return [Pending(self._announcements.pop(next(iter(self._announcements))))]
-        waiting = self._lanes.take(most, self._outbox)
+        waiting = self.queue.take(most)
         if self._speaks_sparkplug:  # its commands must be QoS 0
             for command in [each for each in waiting if self._kind_of(each.message.topic) == "to_sparkplug"]:
                 self.connection.publish_at_most_once(command.message)
@@ -231,7 +198,7 @@ class Publisher:
             self._to_send_alone = max(0, self._to_send_alone - len(taken) - len(refused))
         if self._flight.is_throttled and self._flight.is_all_answered:
             self._after_throttling()
-        self._outbox.sweep()
+        self.queue.outbox.sweep()
 
     def _after_throttling(self) -> None:
         again = []
@@ -249,18 +216,13 @@ class Publisher:
         if self._to_send_alone or self.refusals.problem:
             for pending in taken:
                 if newest := self.refusals.taken(pending.message, alone=bool(self._to_send_alone)):
-                    self._announcements.setdefault(newest.topic, newest)
+                    self.queue.announcements.setdefault(newest.topic, newest)
                 if pending.message.topic == self._suspect:
                     self._suspect = None
 
     def _refuse(self, pending: Pending, code: int) -> None:
         self.refusals.refused(pending.message, _reason(code))
-        self._hold([pending])
-
-    def _hold(self, refused: list[Pending]) -> None:
-        from_journal = [pending.overtaken() for pending in refused if pending.delivery]
-        self._to_set_aside += from_journal
-        self.set_aside += len(from_journal)
+        self.queue.hold([pending])
 
     def _recall(self) -> list[Pending]:
         taken, again = self._flight.recall()
@@ -270,10 +232,9 @@ class Publisher:
     def _put_back(self, again: list[Pending], too_fast: bool) -> None:
         if too_fast:
             self._pace.slow_down(time.monotonic())
-        others = [pending.message for pending in again if pending.delivery is None]
-        is_closed = self.refusals.is_closed
-        self._announcements = {m.topic: m for m in others if not is_closed(m.topic)} | self._announcements
-        self._lanes.put_back([pending for pending in again if pending.delivery], by_priority=too_fast)
+        is_closed = self.refusals.is_closed  # a retry comes round again by itself
+        again = [each for each in again if each.delivery or not is_closed(each.message.topic)]
+        self.queue.put_back(again, by_priority=too_fast)
 
 
 def _reason(code: int) -> str:

@@ -155,7 +155,7 @@ def test_under_a_rate_alerts_and_newest_estimates_overtake_a_backlog_that_waits_
     world.make("0/rul", "1/alert", "0/rul")
     world.run(TICK)
     assert world.taken[sent : sent + 2] == world.made[-2:]
-    assert len(world.publisher._lanes.backlog) < 10
+    assert len(world.publisher.queue.lanes.backlog) < 10
     world.run(25)
     world.assert_all_is_delivered()
     assert len(world.taken) == len(world.made)
@@ -205,7 +205,7 @@ def test_a_topic_that_is_refused_in_any_way_holds_up_no_other_and_goes_once_allo
     world.run(30)
     assert {message.topic for message in world.missing()} == {"bad/alert"}
     assert "bad/alert" in world.publisher.refusals.problem
-    assert world.publisher.set_aside == 3
+    assert world.publisher.queue.set_aside == 3
     assert sum(len(parcel.messages) for parcel in world.journal.parcels()) == 3
     assert b"truncated" not in b"".join(message.payload for message in world.taken)
 
