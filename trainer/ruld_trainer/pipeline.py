@@ -53,9 +53,14 @@ def plan(
     require_failures(runs)
     selection = select(history.channels, in_folds(runs, FOLDS, settings.seed), settings, history.texts)
     spec = freeze(selection, choose_scale(selection.runs, history.channels, settings))
-    spec = replace(spec, engine_column=history.engine_column, cycle_column=history.cycle_column)
+    spec = replace(
+        spec,
+        engine_column=history.engine_column,
+        cycle_column=history.cycle_column,
+        cycles=history.cycle_rule,
+    )
     shares = regime_shares(spec.regimes, StackedRuns.of(selection.runs).values)
-    names = tuple(file.name for file in files)
+    names = tuple(dict.fromkeys(Path(life.source).name for life in history.lives))
     preset = PRESETS[settings.preset]
     runs, renewed = since_renewal(spec, selection.runs)
     decided = Plan(names, spec, runs, renewed, history.ignored | selection.dropped, *shares, preset)
