@@ -5,6 +5,7 @@
 """
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,7 +18,7 @@ from ruld.model.estimates import HEALTH, Estimates
 
 HARMLESS = frozenset({"joined_late"})  # it lasts a whole life; `warming_up` marks the doubt that it causes
 WIDE = 1.5  # times the warning bound: an interval that reaches past this fits a sound engine too
-HYSTERESIS = 0.3  # of the warning bound, where the bundle has none for the figure
+HYSTERESIS = 0.3  # of the warning bound, unless the bundle's, in cycles, applies
 
 
 class AlertSettings(BaseModel):
@@ -45,8 +46,8 @@ class AlertSettings(BaseModel):
                     f"alerts.on is {policy.on}, and this bundle's bounds are on {of_bundle.on}: "
                     "set alerts.warning and alerts.critical too"
                 )
-            elif self.hysteresis is None:
-                policy = replace(policy, hysteresis=HYSTERESIS * self.warning)
+        if self.hysteresis is None and not policy.unit == of_bundle.unit == "rul" and self.warning:
+            policy = replace(policy, hysteresis=HYSTERESIS * self.warning)
         if policy.on != of_bundle.on:
             policy = replace(policy, otherwise=of_bundle)
         if self.on is None and of_bundle.rising and (self.warning, self.critical) != (None, None):
@@ -83,7 +84,9 @@ def level_after(policy: AlertPolicy, level: Level, estimate: Estimate) -> Level 
     judge, value = _figure(policy, estimate)
     flags = estimate.flags
     may_fall = not flags or HARMLESS.issuperset(flags)
-    if value is None or (not may_fall and "warming_up" in flags and _too_soon(judge, estimate)):
+    if value is None:
+        after = _by_health(level, estimate.health, may_fall)
+    elif not may_fall and "warming_up" in flags and _too_soon(judge, estimate):
         after = level
     else:
         after = level_at(judge, level, value, may_fall)
@@ -118,6 +121,8 @@ def why(policy: AlertPolicy, level: Level, estimate: Estimate) -> str:
     if value is not None and level_at(judge, "ok", value, may_fall=True) == level:
         bound = judge.critical if level == "critical" else judge.warning
         return f"{reason}: {judge.on} is {bound:g} or {'more' if judge.rising else 'less'}"
+    if value is None and _by_health("ok", estimate.health, may_fall=True) == level:
+        return f"{reason}: health is {estimate.health}"
     if unusual and level == "warning":
         return f"{reason}: the sensors have left this engine's healthy state"
     return f"{reason}: {level} stands until an estimate with no flags is clear of it"
@@ -168,8 +173,14 @@ def _figure(policy: AlertPolicy, estimate: Estimate) -> tuple[AlertPolicy, float
     return policy, value
 
 
+def _by_health(level: Level, health: str, may_fall: bool) -> Level:
+    """Where `horizons` leaves out the one that the bundle alerts on. Its health still follows that risk."""
+    if health == "normal":
+        return "ok" if may_fall else level
+    return "critical" if "critical" in (health, level) else "warning"
+
+
 def _too_soon(policy: AlertPolicy, estimate: Estimate) -> bool:
-    """The first intervals are wide, in case the counter hides an engine's age. That alone is no alarm."""
     if policy.rising:
         return False
     in_days = policy.unit == "days"
@@ -178,5 +189,12 @@ def _too_soon(policy: AlertPolicy, estimate: Estimate) -> bool:
     )
     if left is None or high is None:
         return False
-    may_be_new = "joined_late" not in estimate.flags and high > WIDE * policy.warning
-    return left > (policy.critical if may_be_new else policy.warning)
+    return bool(only_wide(policy, left, high, "joined_late" not in estimate.flags))
+
+
+def only_wide(policy: AlertPolicy, left: Any, high: Any, seems_new: Any) -> Any:
+    """The first intervals are wide, in case the counter hides an engine's age. That alone is no alarm.
+
+    For an estimate that is warming up, or for arrays of them.
+    """
+    return (left > policy.warning) | (seems_new & (left > policy.critical) & (high > WIDE * policy.warning))

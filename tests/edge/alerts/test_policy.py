@@ -83,6 +83,14 @@ def test_alerts_on_a_risk():
     assert why(policy, "critical", estimates[2]).endswith("within 30 cycles: risk_30 is 0.5 or more")
 
 
+def test_a_bundle_that_alerts_on_a_risk_does_so_with_other_horizons():
+    policy = AlertSettings().policy(AlertPolicy("risk_4", 0.05, 0.2, 0.02), (10,))
+    healths = ("normal", "degrading", "critical", "degrading", "normal")
+    estimates = [replace(SOUND, risk={"10": 0.3}, health=health) for health in healths]
+    assert levels(policy, estimates) == ["ok", "warning", "critical", "critical", "ok"]
+    assert why(policy, "critical", estimates[2]).endswith(": health is critical")
+
+
 def test_alerts_on_days_use_cycles_where_days_are_unknown_or_only_a_floor():
     policy = AlertSettings(on="days_left_low", warning=14, critical=7).policy(CYCLES)
     soon = replace(SOUND, days_left=6.0, days_left_low=5.0, days_left_high=7.0)

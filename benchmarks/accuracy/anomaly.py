@@ -1,0 +1,122 @@
+"""Bundles trained without failures: how early they warn of one, and how often without cause.
+
+Each unit is held out once. The others give only the start of their lives, and are said to be running.
+"""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+import numpy as np
+import polars as pl
+
+from benchmarks.accuracy import equipment
+from benchmarks.accuracy.datasets import nasa_table
+from benchmarks.accuracy.workshop import Workshop
+from ruld.model.backends.cpu import CpuBackend
+from ruld.model.estimates import HEALTH
+from ruld.model.estimator import Estimator
+from ruld.tables import Layout, estimate_lives, read_history
+
+SUBSETS = ("FD002", "FD004")
+NASA_CYCLES = 100
+NASA_LEADS = (15, 175)  # cycles before failure
+HEALTHY_SHARE = 1 / 3  # of a measured life that failed: it trains, and a warning within it is false
+RAISED = [HEALTH.index("degrading"), HEALTH.index("critical")]
+
+
+@dataclass(frozen=True)
+class Warnings:
+    """Of unseen units, by the first estimate whose health is degrading or critical."""
+
+    name: str
+    failures: int
+    timely: int
+    late: int  # or never
+    early: int
+    shortest_lead: int | None  # cycles, of the timely warnings
+    median_lead: int | None
+    survivors: int
+    survivors_warned: int
+
+
+class AnomalyStudy:
+    def __init__(self, cmapss: Path, data: Path, workshop: Workshop) -> None:
+        self._workshop = workshop
+        failed = pl.lit("failed").alias("outcome")
+        self._tables = {
+            name: nasa_table(cmapss / f"train_{name}.txt").with_columns(failed) for name in SUBSETS
+        }
+        self._tables |= {name: equipment.plain_table(data, name) for name in equipment.SETS}
+
+    def trainings(self) -> dict[str, list[object]]:
+        commands: dict[str, list[object]] = {}
+        for name in self._tables:
+            for label, train, _ in self._splits(name):
+                file = self._workshop.table(label, _healthy_starts(name, train))
+                commands[label] = ["ruld", "train", file, "--none-failed"]
+        return commands
+
+    def results(self) -> list[Warnings]:
+        return [self._warnings(name) for name in self._tables]
+
+    def _splits(self, name: str) -> Iterator[tuple[str, pl.DataFrame, pl.DataFrame]]:
+        for fold in range(equipment.FOLDS):
+            yield f"anomaly-{name}-{fold}", *equipment.hold_out(self._tables[name], fold)
+
+    def _warnings(self, name: str) -> Warnings:
+        units = [unit for label, _, test in self._splits(name) for unit in self._first_warnings(label, test)]
+        failed, length, lead = np.array(units).T
+        failed = failed == 1
+        latest, earliest = NASA_LEADS if name in SUBSETS else (1, (1 - HEALTHY_SHARE) * length)
+        late, early = failed & (lead < latest), failed & (lead >= latest) & (lead > earliest)
+        timely = lead[failed & ~late & ~early]
+        return Warnings(
+            name,
+            failures=int(failed.sum()),
+            timely=len(timely),
+            late=int(late.sum()),
+            early=int(early.sum()),
+            shortest_lead=int(timely.min()) if len(timely) else None,
+            median_lead=int(np.median(timely)) if len(timely) else None,
+            survivors=int((~failed).sum()),
+            survivors_warned=int((lead[~failed] >= 0).sum()),
+        )
+
+    def _first_warnings(self, label: str, test: pl.DataFrame) -> Iterator[tuple[bool, int, int]]:
+        """For each unit: whether it failed, its length, and the cycles after its first warning, or -1."""
+        bundle = self._workshop.bundle(label)
+        lives = read_history([self._workshop.table(f"{label}-test", test)], Layout(), bundle.spec).lives
+        health = estimate_lives(lives, Estimator(bundle.spec, CpuBackend(bundle).infer)).health
+        ends = np.cumsum([len(life.cycles) for life in lives])
+        for life, raised in zip(lives, np.split(np.isin(health, RAISED), ends[:-1]), strict=True):
+            left = life.cycles[-1] - life.cycles
+            yield life.failure_cycle is not None, left[0] + 1, left[raised].max(initial=-1)
+
+
+def _healthy_starts(name: str, table: pl.DataFrame) -> pl.DataFrame:
+    """The drives' survivors are given whole, as nearly all of that fleet is healthy."""
+    row = pl.int_range(pl.len()).over("engine")
+    kept = row < (NASA_CYCLES if name in SUBSETS else HEALTHY_SHARE * pl.len().over("engine"))
+    if name == "drives":
+        kept |= pl.col("outcome").last().over("engine") != "failed"
+    return table.filter(kept).drop("outcome")
+
+
+@click.command()
+@click.option("--cmapss", type=click.Path(True, path_type=Path), envvar="CMAPSS_DIR", required=True)
+@click.option("--jobs", type=click.IntRange(1), default=os.cpu_count(), help="Trainings at once.")
+def main(cmapss: Path, jobs: int) -> None:
+    """This study alone. The measured sets lie beside NASA's folder."""
+    with TemporaryDirectory() as temporary:
+        workshop = Workshop(Path(temporary))
+        study = AnomalyStudy(cmapss, cmapss.parent, workshop)
+        workshop.train_all(study.trainings(), jobs)
+        click.echo(pl.DataFrame(study.results()).write_csv(separator="\t"))
+
+
+if __name__ == "__main__":
+    main()
