@@ -86,9 +86,8 @@ def failing(pumps, count):
     return pumps.with_columns(outcome=pl.when(failed).then(pl.lit("failed")).otherwise(pl.lit("preventive")))
 
 
-def test_too_few_failures_stop_it_and_few_are_warned_of(plan, pumps, caplog):
-    with pytest.raises(UserError, match="too few failures to train or calibrate: 4 of 30"):
-        plan(failing(pumps, 4), all_failed=False)
+def test_too_few_failures_give_no_rul_and_few_are_warned_of(plan, pumps, caplog):
+    assert not plan(failing(pumps, 4), all_failed=False).spec.gives_rul
     decided = plan(failing(pumps, 10), all_failed=False)
     assert "too few failures to calibrate" in caplog.text
     assert (len(decided.spec.failure_ages), len(decided.spec.censored_ages)) == (10, 20)

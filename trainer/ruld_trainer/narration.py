@@ -10,6 +10,7 @@ from rich.progress import Progress, TimeElapsedColumn
 from ruld.model.bundle import Bundle
 from ruld.tables.table import listed
 from ruld.terminal import printable
+from ruld_trainer.anomaly.without_failures import Check
 from ruld_trainer.calibration.trial import Trial
 from ruld_trainer.fitting.loop import training_device
 from ruld_trainer.pipeline import Plan
@@ -38,6 +39,8 @@ def show_plan(plan: Plan) -> None:
     advice = "" if plan.share_after < CLEAN_SHARE else f" (over {CLEAN_SHARE}: is a setting missing?)"
     shares = f"{plan.share_before:.3f} before normalising, {plan.share_after:.3f} after"
     _say("Variance", f"between-regime share {shares}{advice}")
+    if not spec.gives_rul:
+        return
     _say("RUL cap", f"{spec.rul_cap:g} cycles")
     _say(
         "Health",
@@ -45,7 +48,16 @@ def show_plan(plan: Plan) -> None:
     )
 
 
-def show_result(bundle: Bundle, trial: Trial) -> None:
+def show_result(bundle: Bundle, result: Trial | Check) -> None:
+    if isinstance(result, Trial):
+        _show_trial(bundle, result)
+    else:
+        for heading, text in result.lines():
+            _say(heading, text)
+    _say("Bundle", f"{bundle.name} in {bundle.path}")
+
+
+def _show_trial(bundle: Bundle, trial: Trial) -> None:
     spec, alerts = bundle.spec, bundle.spec.alerts
     if trial.learners:
         ranked = sorted(trial.learners.items(), key=lambda each: -each[1])
@@ -65,7 +77,6 @@ def show_result(bundle: Bundle, trial: Trial) -> None:
     )
     for at, line in enumerate(trial.verdict.lines()):
         _say("" if at else "Verdict", line)
-    _say("Bundle", f"{bundle.name} in {bundle.path}")
 
 
 def track(stream: Iterable[T], stage: str, steps: int) -> Iterator[T]:

@@ -13,14 +13,16 @@ from ruld.errors import UserError
 from ruld.model.bundle import Bundle
 from ruld.model.spec import ModelSpec, RiskTable
 from ruld.tables import read_history
+from ruld_trainer.anomaly import without_failures
+from ruld_trainer.anomaly.without_failures import Check
 from ruld_trainer.calibration.trial import Trial, tried
 from ruld_trainer.calibration.validation import validate
 from ruld_trainer.config import TrainingSettings
-from ruld_trainer.data.labels import choose_scale, labelled, require_failures
+from ruld_trainer.data.labels import choose_scale, enough_failures, labelled
 from ruld_trainer.data.renewals import since_renewal
 from ruld_trainer.data.runs import FOLDS, Run, StackedRuns, in_folds
 from ruld_trainer.data.selection import select
-from ruld_trainer.export import export
+from ruld_trainer.export import export, export_without_rul
 from ruld_trainer.fitting.learning import Track, Tutor, untracked
 from ruld_trainer.networks.bands import knots_for
 from ruld_trainer.networks.presets import PRESETS, Preset
@@ -43,16 +45,21 @@ class Plan:
     share_before: float
     share_after: float
     preset: Preset
+    check: Check | None  # of the anomaly, where failures are too few for a RUL
 
 
 def plan(
     files: Sequence[Path], settings: TrainingSettings, show: Callable[[Plan], None] = lambda _: None
 ) -> Plan:
     history = read_history(files, settings.layout())
-    runs = labelled(history)
-    require_failures(runs)
+    given = labelled(history)
+    gives_rul = enough_failures(given)
+    runs = given if gives_rul else without_failures.healthy_parts(given)
     selection = select(history.channels, in_folds(runs, FOLDS, settings.seed), settings, history.texts)
-    spec = freeze(selection, choose_scale(selection.runs, history.channels, settings))
+    if gives_rul:
+        spec = freeze(selection, choose_scale(selection.runs, history.channels, settings))
+    else:
+        spec = without_failures.alerting_on_anomaly(freeze(selection, without_failures.time_scale(runs)))
     spec = replace(
         spec,
         engine_column=history.engine_column,
@@ -62,8 +69,9 @@ def plan(
     shares = regime_shares(spec.regimes, StackedRuns.of(selection.runs).values)
     names = tuple(dict.fromkeys(Path(life.source).name for life in history.lives))
     preset = PRESETS[settings.preset]
-    runs, renewed = since_renewal(spec, selection.runs)
-    decided = Plan(names, spec, runs, renewed, history.ignored | selection.dropped, *shares, preset)
+    runs, renewed = since_renewal(spec, selection.runs) if gives_rul else (given, [])
+    check = None if gives_rul else without_failures.check(spec, given, history.channels)
+    decided = Plan(names, spec, runs, renewed, history.ignored | selection.dropped, *shares, preset, check)
     show(decided)
     if decided.share_after > LEAKING_SHARE and settings.settings is not None:
         raise UserError(
@@ -76,7 +84,16 @@ def plan(
 
 def train(
     decided: Plan, settings: TrainingSettings, out: Path, track: Track = untracked
-) -> tuple[Bundle, Trial]:
+) -> tuple[Bundle, Trial | Check]:
+    family = settings.name or _family(decided)
+    record = {
+        "ruld": version("ruld"),
+        "files": decided.files,
+        "lives": len(decided.runs),
+        "regime_share": {"before": round(decided.share_before, 4), "after": round(decided.share_after, 4)},
+    }
+    if decided.check:
+        return export_without_rul(out, family, decided.spec, record), decided.check
     spec, preset = replace(decided.spec, failure_cost=settings.failure_cost), decided.preset
     tutor = Tutor(spec, decided.runs, settings.seed, settings.effort, track)
     if preset.committee:
@@ -89,17 +106,10 @@ def train(
         learnt = tutor.alone(preset)
     validated = validate(spec, decided.runs, learnt.judges, preset, settings.seed)
     trial = tried(validated, learnt.contest)
-    record = {
-        "ruld": version("ruld"),
-        "files": decided.files,
-        **settings.model_dump(include={"preset", "seed", "effort"}),
-        "steps": learnt.steps,
-        "lives": len(decided.runs),
-        "regime_share": {"before": round(decided.share_before, 4), "after": round(decided.share_after, 4)},
-        "validation": asdict(trial),
-    }
+    record |= settings.model_dump(include={"preset", "seed", "effort"})
+    record |= {"steps": learnt.steps, "validation": asdict(trial)}
     inputs = {name: getattr(learnt.batch, name)[:VECTORS].numpy() for name in ("window", "context")}
-    return export(out, settings.name or _family(decided), validated.spec, learnt.graph, inputs, record), trial
+    return export(out, family, validated.spec, learnt.graph, inputs, record), trial
 
 
 def _family(decided: Plan) -> str:

@@ -79,7 +79,8 @@ def _fit(spec: ModelSpec, runs: Sequence[Run]) -> AnomalyTables:
     caution = BESIDE_RUL if spec.gives_rul else ALONE
     distances, peaks = _held_out(drift[healthy], lives.run[healthy], caution.shrinkage)
     of_noise = np.median(distances) * np.sqrt(chdtri(count, NOISE_ALARMS) / chdtri(count, 0.5))
-    bound = max(_bound(peaks, caution.false_alarms), of_noise)
+    independent = count * len(distances) / (3 * half_life)  # a short history may understate the noise
+    bound = max(_bound(peaks, caution.false_alarms), of_noise * (1 + 2 / np.sqrt(independent)))
     return AnomalyTables(
         half_life=half_life,
         baseline_readings=early,

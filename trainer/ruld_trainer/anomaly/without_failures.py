@@ -1,6 +1,6 @@
 """Training with too few failures for a RUL. The bundle reports anomaly alone, and any failures check it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,8 @@ from ruld.domain.levels import ON_ANOMALY
 from ruld.errors import UserError
 from ruld.model.features import FeatureStep
 from ruld.model.spec import ModelSpec
-from ruld_trainer.data.labels import CAP_SHARE, CRITICAL_SHARE, DEGRADING_SHARE, Scale
+from ruld.tables.table import listed
+from ruld_trainer.data.labels import CAP_SHARE, CRITICAL_SHARE, DEGRADING_SHARE, FEWEST_TO_TRAIN, Scale
 from ruld_trainer.data.runs import Run, groups, prepare
 
 FEWEST_READINGS = 30
@@ -22,6 +23,25 @@ class Check:
     lives: int  # that have not failed
     warned: list[str]  # the engines among them whose anomaly reached 1
     leads: list[tuple[str, int | None]]  # for each failure: the cycles from the first warning, if one came
+
+    def lines(self) -> Iterator[tuple[str, str]]:
+        """Headings and text, for `train` to print."""
+        few = f"that takes {FEWEST_TO_TRAIN} engines that ran to failure"
+        yield "RUL", f"none, as {few}. This bundle tells when an engine leaves its own healthy state"
+        yield "Alerts", f"warning at anomaly {ON_ANOMALY.warning:g}, critical at {ON_ANOMALY.critical:g}"
+        if self.lives:
+            which = f": {listed(self.warned)}" if self.warned else ""
+            yield "Warned", f"{len(self.warned)} of the {self.lives} lives that have not failed{which}"
+        leads = [
+            f"{engine} {'never' if lead is None else f'{lead} cycles ahead'}" for engine, lead in self.leads
+        ]
+        if leads:
+            yield (
+                "Check",
+                f"failures were warned of: {', '.join(leads)}. Only their first halves were learnt from",
+            )
+        else:
+            yield "Check", "none. Until something fails, nobody knows how early a warning comes"
 
 
 def healthy_parts(runs: Sequence[Run]) -> list[Run]:

@@ -53,14 +53,12 @@ def labelled(history: History) -> list[Run]:
     return runs
 
 
-def require_failures(runs: list[Run]) -> None:
+def enough_failures(runs: list[Run]) -> bool:
+    """For a RUL. With fewer, the bundle reports anomaly alone."""
     engines, failed = {run.engine for run in runs}, {run.engine for run in runs if run.seen_failing}
     counted = f"{len(failed)} of {len(engines)} engines ran to failure"
     if len(failed) < FEWEST_TO_TRAIN:
-        raise UserError(
-            f"too few failures to train or calibrate: {counted}, and it takes {FEWEST_TO_TRAIN}. "
-            "A life that has not failed only shows that it lasted at least so long"
-        )
+        return False
     if len(failed) < FEWEST_TO_CALIBRATE:
         log.warning(
             "too few failures to calibrate a 90%% interval well: %s, and it takes %d. "
@@ -68,6 +66,7 @@ def require_failures(runs: list[Run]) -> None:
             counted,
             FEWEST_TO_CALIBRATE,
         )
+    return True
 
 
 def with_births(runs: list[Run]) -> tuple[list[Run], int]:
