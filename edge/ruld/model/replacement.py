@@ -2,6 +2,7 @@
 
 The offset is the change in how far the sensor sits from what the other sensors predict. Wear moves
 them all together, so it cancels. While the offset is being measured, the sensor is not used.
+If the old sensor had drifted against the wear, the new one is matched to how the old one began.
 """
 
 from collections import deque
@@ -24,6 +25,7 @@ class Releveller:
         self._spec = spec
         self._due = deque(sorted(replacements, key=lambda replacement: replacement[1]))
         self._before = {sensor: deque[float](maxlen=READINGS_BEFORE) for sensor, _ in self._due}
+        self._first: dict[int, list[float]] = {sensor: [] for sensor in self._before}
         self._after: dict[int, list[float]] = {}
         self._offsets = np.zeros(len(spec.sensors))
         self._last_raw = np.full(len(spec.sensors), np.nan)
@@ -49,8 +51,18 @@ class Releveller:
             if sensor in settling:
                 self._after[sensor].append(misfit[sensor])
                 if len(self._after[sensor]) == SETTLING_READINGS:
-                    self._offsets[sensor] += median(self._after.pop(sensor)) - median(before or [0.0])
+                    offset = median(self._after.pop(sensor)) - self._usual_misfit(sensor, deviations[sensor])
+                    self._offsets[sensor] += offset
             elif sound[sensor]:
                 before.append(misfit[sensor])
+                if len(self._first[sensor]) < READINGS_BEFORE:
+                    self._first[sensor].append(misfit[sensor])
         sensors[settling] = np.nan
         return settling
+
+    def _usual_misfit(self, sensor: int, deviation: float) -> float:
+        limits = self._spec.screen
+        first, last = (median(each[sensor] or [0.0]) for each in (self._first, self._before))
+        towards_wear = (limits.wears_up if last > first else limits.wears_down)[sensor]
+        drifted = abs(last - first) > limits.residuals[sensor] * deviation and not towards_wear
+        return first if drifted else last

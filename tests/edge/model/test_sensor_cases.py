@@ -124,6 +124,13 @@ def test_a_sensor_that_drifts_against_the_wear_is_set_aside(spec, engines, senso
     assert np.abs(found.rul - clean.rul).mean() < 4
 
 
+def test_a_drifted_sensor_is_trusted_again_once_it_is_replaced(spec, engines, estimate):
+    course = np.interp(np.arange(130), (20, 70, 90, 91), (0, -1, -1, 0))
+    found = estimate(moved(spec, engines[1], [PS30], course), replacements=[(PS30, 92)])
+    assert found.flags[89] == (f"outlier:{PS30}",) and found.anomaly[89] > 1
+    assert found.flags[-1] == () and found.anomaly[-1] < 0.7
+
+
 @pytest.mark.parametrize("subset", ["FD002", "FD004"])
 def test_no_new_engine_gets_an_alert(spec, cmapss, subset):
     lives = read_history([cmapss / f"test_{subset}.txt"], Layout(), spec).lives
