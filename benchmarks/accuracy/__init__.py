@@ -1,1 +1,1 @@
-"""Regenerates docs/accuracy.md: `python -m benchmarks.accuracy`."""
+"""Trains and scores everything in docs/accuracy.md: `python -m benchmarks.accuracy`."""

@@ -1,38 +1,78 @@
+import multiprocessing
 import os
+import sys
+import time
+import traceback
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import click
-import jinja2
 
-from benchmarks.accuracy.datasets import BATTERY_SPLITS
-from benchmarks.accuracy.studies import TRAIN, Studies
+from benchmarks.accuracy.equipment import FOLDS
+from benchmarks.accuracy.studies import Task, run, studies
 from benchmarks.accuracy.workshop import Workshop
 
-HERE = Path(__file__).parent
-PAGE = HERE.parents[1] / "docs" / "accuracy.md"
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+def in_own_process(name: str, task: Task, workshop: Workshop) -> Any:
+    """So that a crash loses one task, and a training's peak memory is its own."""
+    start = time.monotonic()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        result = process.submit(run, name, task, workshop)
+        if error := result.exception():
+            click.echo(f"{name} failed:\n{''.join(traceback.format_exception(error))}", err=True)
+        else:
+            click.echo(f"{name} took {time.monotonic() - start:.0f} s", err=True)
+        return result.result()
 
 
 @click.command()
-@click.option("--cmapss", type=click.Path(True, path_type=Path), envvar="CMAPSS_DIR", required=True)
-@click.option("--batteries", type=click.Path(True, path_type=Path), required=True, help="cells.csv")
-@click.option("--keep", type=Path, help="Keep the bundles in this folder, and reuse those already there.")
-@click.option("--jobs", type=click.IntRange(1), default=os.cpu_count(), help="Trainings at once.")
-@click.option("--reference-effort", default=0.08, show_default=True, help="1 takes hours without a GPU.")
-def main(cmapss: Path, batteries: Path, keep: Path | None, jobs: int, reference_effort: float) -> None:
-    """Train and score everything on the accuracy page, and write the page."""
-    with TemporaryDirectory() as temporary:
-        workshop = Workshop(keep or Path(temporary))
-        studies = Studies(cmapss, batteries, workshop, reference_effort)
-        workshop.train_all(studies.trainings(), jobs)
-        workshop.train("timed", [*TRAIN, cmapss / "train_FD004.txt"])  # alone, with every core
-        template = jinja2.Template(
-            (HERE / "page.md.j2").read_text(), undefined=jinja2.StrictUndefined, trim_blocks=True
-        )
-        cells = {split: studies.cells(split) for split in BATTERY_SPLITS}
-        figures = {"shipped": studies.shipped(), "cells": cells, **studies.trained()}
-        PAGE.write_text(template.render(figures, cores=os.cpu_count()) + "\n")
-    click.echo(f"wrote {PAGE}")
+@click.argument("only", nargs=-1, metavar="[STUDY]...")
+@click.option("--cmapss", type=FOLDER, envvar="CMAPSS_DIR", required=True)
+@click.option(
+    "--data", type=FOLDER, help="Holds equipment/ and batteries/. [default: the folder above NASA's]"
+)
+@click.option("--keep", type=Path, help="Keep bundles and scores in this folder, and reuse those in it.")
+@click.option("--jobs", type=click.IntRange(1), default=2, show_default=True, help="Tasks at once.")
+@click.option("--splits", type=click.IntRange(1), default=FOLDS, show_default=True, help="Of each set.")
+@click.option("--effort", type=float, help="Of every training. A small one rehearses the run.")
+def main(
+    only: tuple[str, ...],
+    cmapss: Path,
+    data: Path | None,
+    keep: Path | None,
+    jobs: int,
+    splits: int,
+    effort: float | None,
+) -> None:
+    """Train and score everything on the accuracy page, and print each study's tables as it ends."""
+    known = studies(cmapss, data or cmapss.resolve().parent, splits)
+    if not set(only) <= known.keys():
+        raise click.UsageError(f"The studies are {', '.join(known)}.")
+    chosen = [known[name] for name in only or known]
+    tasks = {name: task for study in chosen for name, task in study.tasks.items()}
+    os.environ.update(ONE_THREAD)
+    with TemporaryDirectory() as temporary, ThreadPoolExecutor(jobs) as pool:
+        workshop = Workshop(keep or Path(temporary), ["--effort", effort] if effort else [])
+        results: dict[str, Future[Any]] = {
+            name: pool.submit(in_own_process, name, task, workshop) for name, task in tasks.items()
+        }
+        try:
+            for study in chosen:
+                failed = [name for name in study.tasks if results[name].exception()]
+                if scores := [results[name].result() for name in study.tasks if name not in failed]:
+                    click.echo("\n".join(study.tables(scores)))
+                if failed:
+                    click.echo(f"Failed, and left out: {', '.join(failed)}\n")
+        except KeyboardInterrupt:
+            pool.shutdown(cancel_futures=True)
+            raise
+    sys.exit(any(result.exception() for result in results.values()))
 
 
-main()
+if __name__ == "__main__":
+    main()

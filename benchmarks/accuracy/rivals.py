@@ -15,6 +15,7 @@ HALF_LIVES = (2, 10, 50)
 BOOSTED = {"max_iter": 200, "random_state": 0}
 EXTRA = {"n_estimators": 100, "min_samples_leaf": 2, "max_features": 1 / 3, "random_state": 0}
 EXTRA_ROWS = 20_000
+BOOSTED_ROWS = 200_000
 
 
 def features(table: pl.DataFrame) -> np.ndarray:
@@ -37,17 +38,14 @@ def age_curve(table: pl.DataFrame) -> AgeBaseline:
     return AgeBaseline(ends[failed], ends[~failed], each["entry"].to_numpy())
 
 
-def _rows(rival: str, known: np.ndarray) -> np.ndarray:
-    rows = np.flatnonzero(known)
-    return np.random.default_rng(0).permutation(rows)[:EXTRA_ROWS] if rival == "extra" else rows
-
-
 def rul(rival: str, train: pl.DataFrame, test: pl.DataFrame, cap: float) -> np.ndarray:
     """Trees learn from each row whose capped label is known, which includes a censored life's early ones."""
     if rival == "age":
         return age_curve(train).mean(test["cycle"].to_numpy(), cap)
     truth = Truth(train, cap)
-    rows = _rows(rival, truth.failed | (truth.remaining >= cap))
+    rows = np.flatnonzero(truth.failed | (truth.remaining >= cap))
+    if rival == "extra":
+        rows = np.random.default_rng(0).permutation(rows)[:EXTRA_ROWS]
     trees = (
         ensemble.ExtraTreesRegressor(**EXTRA)
         if rival == "extra"
@@ -71,22 +69,39 @@ def conformal(rival: str, split: Split) -> dict[str, float]:
 
 
 def risks(rival: str, split: Split) -> list[dict[str, float | None]]:
-    """For each horizon. Trees are classifiers, which learn from each row whose outcome is known."""
-    truth, past = Truth(split.test, split.cap), Truth(split.train, split.cap)
+    """For each horizon."""
+    truth = Truth(split.test, split.cap)
     if rival == "age":
         curve = age_curve(split.train)
-        return [truth.risk(curve.risk(truth.age, horizon), horizon) for horizon in split.horizons]
-    seen, unseen, scores = features(split.train), features(split.test), []
-    for horizon in split.horizons:
-        rows = _rows(rival, past.failed | (past.remaining >= horizon))
-        trees = (
-            ensemble.ExtraTreesClassifier(**EXTRA)
-            if rival == "extra"
-            else ensemble.HistGradientBoostingClassifier(**BOOSTED)
-        )
-        trees.fit(seen[rows], (past.failed & (past.remaining <= horizon))[rows])
-        scores.append(truth.risk(trees.predict_proba(unseen)[:, 1], horizon))
-    return scores
+        chances = [curve.risk(truth.age, horizon) for horizon in split.horizons]
+    else:
+        chances = _classified(rival, split)
+    return [truth.risk(risk, horizon) for risk, horizon in zip(chances, split.horizons, strict=True)]
+
+
+def _classified(rival: str, split: Split) -> list[np.ndarray]:
+    """Classifiers learn from the rows whose outcome is known."""
+    past, seen, unseen = Truth(split.train, split.cap), features(split.train), features(split.test)
+    failing = past.failed[:, None] & (past.remaining[:, None] <= split.horizons)
+    known = past.failed | (past.remaining >= max(split.horizons))
+    rows, weights = _sample(known, failing[:, -1], EXTRA_ROWS if rival == "extra" else BOOSTED_ROWS)
+    if rival == "extra":  # for outcomes of 0 and 1 this is the classifier, for all horizons in one fit
+        trees = ensemble.ExtraTreesRegressor(**EXTRA)
+        trees.fit(seen[rows], failing[rows].squeeze(), weights)
+        return list(trees.predict(unseen).reshape(len(unseen), -1).T)
+    # With no penalty, a leaf of a few rare failures gets a certainty that ruins the Brier score.
+    trees = ensemble.HistGradientBoostingClassifier(**BOOSTED, l2_regularization=10)
+    return [trees.fit(seen[rows], each[rows], weights).predict_proba(unseen)[:, 1] for each in failing.T]
+
+
+def _sample(known: np.ndarray, failing: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to half the rows from each side, so that rare failures are all kept; and each row's weight."""
+    sides = [np.flatnonzero(known & side) for side in (failing, ~failing)]
+    drawn = [np.random.default_rng(0).permutation(side)[: most // 2] for side in sides]
+    weights = [
+        np.full(len(rows), len(side) / max(len(rows), 1)) for side, rows in zip(sides, drawn, strict=True)
+    ]
+    return np.concatenate(drawn), np.concatenate(weights)
 
 
 def pending_sectors(split: Split) -> dict[str, float | None]:

@@ -1,115 +1,61 @@
-"""What is trained for the page, and the figures that come of it."""
+"""What the benchmark runs, in order: each study's tasks, and what makes tables of their scores."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from benchmarks.accuracy import datasets
-from benchmarks.accuracy.scoring import (
-    SUBSETS,
-    damaged,
-    last_cycle,
-    nasa_lives,
-    pooled,
-    screened_out,
-    whole_lives,
-)
+from benchmarks.accuracy import equipment, measured, tables, turbofans
+from benchmarks.accuracy.anomaly import AnomalyStudy
 from benchmarks.accuracy.workshop import Workshop
-from ruld.model.bundle import load_bundle
-from ruld.tables import Layout, read_history
-from ruld_trainer.evaluation import score_age_only
 
-SEEDS = (0, 1, 2)
-BATTERY_CONFIG = Path(__file__).parents[2] / "configs" / "train-batteries.toml"
-TRAIN = ["ruld", "train"]
+FEW_FAILURES = (10, 20)
+DRAWS = 3
+
+Task = Callable[[Workshop], Any]
 
 
-@dataclass(frozen=True)
-class Studies:
-    cmapss: Path
-    batteries: Path
-    workshop: Workshop
-    reference_effort: float
+class Study(NamedTuple):
+    tasks: dict[str, Task]  # a task that two studies name is run once
+    tables: Callable[[Sequence[Any]], Iterator[str]]
 
-    def trainings(self) -> dict[str, list[object]]:
-        table, fd004 = self.workshop.table, self.cmapss / "train_FD004.txt"
-        commands: dict[str, list[object]] = {}
-        for name, lives in datasets.censored(fd004).items():
-            commands[name] = [*TRAIN, table(name, lives), "--rul-cap", 125]
-        disguised, settings = datasets.disguised(fd004)
-        hints = ["--settings", ",".join(settings), "--rul-cap", 125, "--all-failed"]
-        commands["disguised"] = [*TRAIN, table("disguised", disguised), *hints]
-        for split in datasets.BATTERY_SPLITS:
-            for fold, (cells, _) in enumerate(datasets.battery_folds(self.batteries, split)):
-                name = f"{split}-{fold}"
-                commands[name] = [*TRAIN, table(name, cells), "--config", BATTERY_CONFIG]
-        for seed in SEEDS:
-            for subset in SUBSETS:
-                commands[f"{subset}-{seed}"] = [*TRAIN, self.cmapss / f"train_{subset}.txt", "--seed", seed]
-        for kind in ("global", "window"):
-            commands[kind] = ["benchmarks.accuracy.ablations", kind, fd004]
-        reference = ["--preset", "reference", "--effort", self.reference_effort]
-        return commands | {"reference": [*TRAIN, self.cmapss / "train_FD001.txt", *reference]}
 
-    def shipped(self) -> dict[str, Any]:
-        bundle = load_bundle(None)
-        lives = {subset: nasa_lives(bundle, self.cmapss, subset) for subset in SUBSETS}
-        subsets = {subset: last_cycle(bundle, each) for subset, each in lives.items()}
-        figures = list(subsets.values())
-        card, estimates = whole_lives(bundle, [life for each in lives.values() for life in each])
-        failures = read_history(
-            [self.cmapss / f"train_{subset}.txt" for subset in SUBSETS], Layout(), bundle.spec
-        )
-        _, to_failure = whole_lives(bundle, failures.lives)
+def studies(cmapss: Path, data: Path, splits: int) -> dict[str, Study]:
+    def contests(*names: str) -> dict[str, Task]:
         return {
-            "bundle": bundle,
-            "subsets": subsets,
-            "rmse": np.mean([each.rmse for each in figures]),
-            "nasa_score": sum(each.nasa_score for each in figures),
-            "coverage": pooled(figures, "coverage"),
-            "width": pooled(figures, "width"),
-            "planning": card.planning,
-            "damaged": damaged(bundle, lives["FD004"]),
-            "false_flags": [(screened_out(each), len(each)) for each in (estimates, to_failure)],
+            f"{name}-{n}": partial(measured.contest, data, name, n) for name in names for n in range(splits)
         }
 
-    def trained(self) -> dict[str, Any]:
-        def scored(name: str, subset: str, file: Path | None = None) -> Any:
-            bundle = self.workshop.bundle(name)
-            return last_cycle(bundle, nasa_lives(bundle, self.cmapss, subset, file))
+    drives = contests("drives")
+    sizes = {"drives-tenth": partial(measured.tenth_of_the_drives, data), "drives-0": drives["drives-0"]}
+    fd004 = {
+        f"FD004-{age or 'whole'}": partial(turbofans.unseen_third, cmapss, age)
+        for age in (None, turbofans.OVERHAUL_AGE)
+    }
+    few = {
+        f"FD001-from-{count}-{seed}": partial(turbofans.few_failures, cmapss, count, seed)
+        for count in FEW_FAILURES
+        for seed in range(DRAWS)
+    }
+    return {
+        "measured": Study(contests(*(name for name in equipment.SETS if name != "drives")), tables.measured),
+        "drives": Study(drives, tables.drives),
+        "no-failures": Study({"no-failures": partial(_without_failures, cmapss, data)}, tables.no_failures),
+        "shipped": Study({"shipped": partial(turbofans.shipped, cmapss)}, tables.shipped),
+        "damaged": Study({"damaged": partial(turbofans.damaged, cmapss)}, tables.damaged),
+        "fd004": Study(fd004, tables.fd004),
+        "few-failures": Study(few, tables.few_failures),
+        "growth": Study(sizes, tables.growth),
+    }
 
-        disguised = self.workshop.table(
-            "disguised-test", datasets.disguised(self.cmapss / "test_FD004.txt")[0]
-        )
-        on_fd004 = ("censored", "dropped", "as-failures", "global", "window")
-        return {
-            "per_subset": {each: [scored(f"{each}-{seed}", each).rmse for seed in SEEDS] for each in SUBSETS},
-            "fd004": {name: scored(name, "FD004") for name in (*on_fd004, "FD004-0")},
-            "disguised": scored("disguised", "FD004", disguised),
-            "reference": scored("reference", "FD001"),
-            "reference_steps": self.workshop.bundle("reference").manifest.training["steps"],
-            "minutes": {name: self.workshop.minutes(name) for name in ("timed", "reference")},
-        }
 
-    def cells(self, split: str) -> dict[str, Any]:
-        """Every cycle of every cell, each scored by the model that never saw it."""
-        folds = []
-        for fold, (_, held) in enumerate(datasets.battery_folds(self.batteries, split)):
-            bundle = self.workshop.bundle(f"{split}-{fold}")
-            lives = read_history([self.workshop.table(f"held-{fold}", held)], Layout(), bundle.spec).lives
-            cards = whole_lives(bundle, lives)[0], score_age_only(lives, bundle.spec)
-            folds.append([card.accuracy.all_cycles for card in cards])
+def _without_failures(cmapss: Path, data: Path, workshop: Workshop) -> list[dict[str, Any]]:
+    study = AnomalyStudy(cmapss, data, workshop)
+    for name, command in study.trainings().items():
+        workshop.train(name, command)
+    return [asdict(each) for each in study.results()]
 
-        def over_folds(errors: Any) -> dict[str, float]:
-            weights = [each.rows for each in errors]
-            return {
-                "rmse": np.sqrt(np.average([each.rmse.value**2 for each in errors], weights=weights)),
-                "coverage": np.average([each.coverage.value for each in errors], weights=weights),
-                "width": np.average([each.width for each in errors], weights=weights),
-                "by_fold": [each.rmse.value for each in errors],
-            }
 
-        model, age = map(over_folds, zip(*folds, strict=True))
-        return {"model": model, "age": age, "cap": bundle.spec.rul_cap}
+def run(name: str, task: Task, workshop: Workshop) -> Any:
+    return workshop.kept(f"{name}.scores", task, workshop)

@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from ruld_trainer.evaluation.risk import Outcomes
+from ruld.alerts.scoring import interval_held
+from ruld_trainer.evaluation.risk import RiskTruth
 
 
 class Truth:
@@ -12,6 +13,7 @@ class Truth:
         self.age = table["cycle"].to_numpy()
         self.remaining = table.select(pl.col("cycle").max().over("engine")).to_series().to_numpy() - self.age
         self.failed = (table["outcome"] == "failed").to_numpy()
+        self.cap = cap
         self.label = np.minimum(self.remaining, cap)
 
     def errors(self, rul: np.ndarray) -> np.ndarray:
@@ -23,12 +25,12 @@ class Truth:
 
     def interval(self, low: np.ndarray, high: np.ndarray) -> dict[str, float]:
         """An unknown interval covers nothing."""
-        held = (low <= self.label) & (self.label <= high)
+        held = interval_held(low, high, self.remaining, self.cap)
         width = np.nanmean((high - low)[self.failed])
         return {"coverage": float(held[self.failed].mean()), "width": float(width)}
 
-    def outcomes(self, horizon: int) -> Outcomes:
-        return Outcomes.of(self.life, self.age, self.remaining, self.failed, horizon)
+    def outcomes(self, horizon: int) -> RiskTruth:
+        return RiskTruth.of(self.life, self.age, self.remaining, self.failed, horizon)
 
     def risk(self, risk: np.ndarray, horizon: int) -> dict[str, float | None]:
         outcomes = self.outcomes(horizon)

@@ -1,43 +1,50 @@
-"""Runs trainings side by side, one thread each, and keeps their bundles."""
+"""A folder of tables, bundles and scores. What is already in it is not made again."""
 
-import os
-import subprocess
-import sys
+import json
+import multiprocessing
+import resource
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from typing import Any
 
-import click
 import polars as pl
 
+from ruld.cli import ruld
 from ruld.model.bundle import Bundle, load_bundle
 
 
 class Workshop:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, flags: Sequence[object] = ()) -> None:
+        """`flags` are added to every `ruld train`."""
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder = folder
+        self._folder, self._flags = folder, flags
+
+    def kept(self, name: str, work: Callable[..., Any], *arguments: object) -> Any:
+        if not (file := self._folder / f"{name}.json").exists():
+            file.write_text(json.dumps(work(*arguments)))
+        return json.loads(file.read_text())
 
     def table(self, name: str, table: pl.DataFrame) -> Path:
         table.write_parquet(file := self._folder / f"{name}.parquet")
         return file
 
-    def train_all(self, commands: dict[str, list[object]], jobs: int) -> None:
-        with ThreadPoolExecutor(jobs) as pool:
-            list(pool.map(lambda name: self.train(name, commands[name], OMP_NUM_THREADS="1"), commands))
+    def train(self, name: str, command: Sequence[object]) -> dict[str, float]:
+        """Runs a `ruld train` command line in this process. Its memory is the process's peak so far."""
+        return self.kept(f"{name}.training", self._train, name, command)
 
-    def train(self, name: str, command: list[object], **variables: str) -> None:
-        """`command` is a module and its arguments. One that has already run in this folder is skipped."""
-        if not (record := self._folder / f"{name}.seconds").exists():
-            click.echo(f"training {name}", err=True)
-            arguments = [sys.executable, "-m", *map(str, command), "--out", str(self._folder / name)]
-            start = time.perf_counter()
-            with (self._folder / f"{name}.log").open("w") as log:
-                subprocess.run(arguments, stdout=log, stderr=log, env=os.environ | variables, check=True)
-            record.write_text(f"{time.perf_counter() - start:.0f}\n")
+    def train_all(self, commands: dict[str, list[object]], jobs: int) -> None:
+        with multiprocessing.get_context("spawn").Pool(jobs) as pool:
+            pool.starmap(self.train, commands.items())
 
     def bundle(self, name: str) -> Bundle:
         return load_bundle(self._folder / name)
 
-    def minutes(self, name: str) -> float:
-        return float((self._folder / f"{name}.seconds").read_text()) / 60
+    def _train(self, name: str, command: Sequence[object]) -> dict[str, float]:
+        program, *arguments = map(str, [*command, *self._flags, "--out", self._folder / name])
+        start = time.process_time()
+        with (self._folder / f"{name}.log").open("w") as log, redirect_stdout(log), redirect_stderr(log):
+            ruld.main(arguments, program, standalone_mode=False)
+        megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        return {"seconds": time.process_time() - start, "megabytes": megabytes}

@@ -9,6 +9,8 @@ from ruld.domain.levels import AlertPolicy
 from ruld.model.estimates import Estimates, health_of
 from ruld.tables import Life
 from ruld_trainer.evaluation import Rules, score
+from ruld_trainer.evaluation.scorecard import Scorer
+from ruld_trainer.evaluation.timeline import Timeline
 
 # One training life that failed at 21, so the age-only estimate is min(21 - age, 10).
 SPEC = SimpleNamespace(
@@ -18,6 +20,12 @@ SPEC = SimpleNamespace(
     alerts=AlertPolicy("rul", warning=8.0, critical=4.0, hysteresis=1.0),
     failure_ages=(21,),
     censored_ages=(),
+    failure_entries=(),
+    censored_entries=(),
+    failure_cost=10,
+    gives_rul=True,
+    risk=None,
+    features=SimpleNamespace(latest_join=0, oldest_age=None),
 )
 
 
@@ -62,6 +70,10 @@ def estimates(rul, low=None, high=None, flags=None):
 
 def rules(**changes):
     return replace(Rules.of(SPEC), **changes)
+
+
+def scorer_of(lives, **changes):
+    return Scorer(Timeline.of(lives, SPEC), SPEC, rules(**changes))
 
 
 def card(lives, rul, low=None, high=None, flags=None, **changes):

@@ -18,8 +18,12 @@ class LeadLimits(NamedTuple):
     most: float  # one with more left is needless
 
     @classmethod
-    def of(cls, degrading_below: float, critical_below: float) -> "LeadLimits":
-        """From a bundle's health bounds."""
+    def of(
+        cls, degrading_below: float, critical_below: float, risk_horizon: int | None = None
+    ) -> "LeadLimits":
+        """From a bundle's bounds. If it alerts on a risk, failures are sudden and any notice counts."""
+        if risk_horizon:
+            return cls(0, max(degrading_below, risk_horizon))
         return cls(critical_below / 2, degrading_below)
 
 

@@ -12,6 +12,22 @@ if TYPE_CHECKING:
     from ruld.tables import Layout
 
 
+def _horizons(ctx: click.Context, param: click.Parameter, given: str | None) -> tuple[int, ...]:
+    try:
+        return tuple(int(each) for each in (given or "").strip("[] ").split(",") if each.strip())
+    except ValueError:
+        raise click.BadParameter("expected whole numbers of cycles, such as 10,30,100") from None
+
+
+horizons_option = click.option(
+    "--horizons",
+    metavar="N,N",
+    envvar="RULD_HORIZONS",
+    callback=_horizons,
+    help="Give the risk of failure within so many cycles. [default: the bundle's]",
+)
+
+
 @click.command("predict")
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option(
@@ -21,18 +37,14 @@ if TYPE_CHECKING:
     metavar="DIR",
     help="The model bundle. [default: the shipped C-MAPSS model]",
 )
+@horizons_option
 @reading_options
-def command(file: Path, model: Path | None, layout: "Layout") -> None:
+def command(file: Path, model: Path | None, horizons: tuple[int, ...], layout: "Layout") -> None:
     """Write the daemon's estimate for every row of FILE, as CSV on stdout."""
-    from ruld.model.backends.base import verify
-    from ruld.model.backends.cpu import CpuBackend
-    from ruld.model.bundle import load_bundle
-    from ruld.tables import read_history
+    from ruld.api import load_model
     from ruld.tables.output import print_csv
-    from ruld.tables.results import estimate_tables
+    from ruld.tables.results import for_csv
 
-    bundle = load_bundle(model)
-    history = read_history([file], layout, bundle.spec)
-    with closing(CpuBackend(bundle)) as backend:
-        verify(backend, bundle)
-        print_csv(estimate_tables(history.lives, bundle, backend.infer))
+    parts = load_model(model).predict_in_parts(file, horizons=horizons, layout=layout)
+    with closing(parts):
+        print_csv(for_csv(part) for part in parts)

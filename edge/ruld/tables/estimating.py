@@ -8,6 +8,7 @@ from ruld.model.estimates import Estimates
 from ruld.model.estimator import Estimator
 from ruld.tables.history import Life
 
+NO_TIME = np.full(1, np.nan)
 GROUP_LIVES = 64  # the feature step is quickest on some dozens of cycles of some dozens of lives
 
 
@@ -24,14 +25,28 @@ def in_groups(lives: Sequence[Life]) -> list[Sequence[Life]]:
     return [lives[start : start + GROUP_LIVES] for start in range(0, len(lives), GROUP_LIVES)]
 
 
+def joined(lives: Sequence[Life], parts: Sequence[np.ndarray | None], absent: np.ndarray) -> np.ndarray:
+    """Each life's part, with `absent` for each row of a life that has none."""
+    pairs = zip(lives, parts, strict=True)
+    return np.concatenate(
+        [absent.repeat(len(life.cycles), 0) if part is None else part for life, part in pairs]
+    )
+
+
 def _estimate(lives: Sequence[Life], estimator: Estimator) -> Estimates:
     opened = [estimator.open(life.origin, life.replacements) for life in lives]
     slots = np.repeat(opened, [len(life.cycles) for life in lives])
     cycles = np.concatenate([life.cycles for life in lives])
     values = np.concatenate([life.values for life in lives])
     turns = np.argsort(np.concatenate([np.arange(len(life.cycles)) for life in lives]), kind="stable")
+    times, held = None, None
+    if any(life.times is not None for life in lives):
+        times = joined(lives, [life.stated_times for life in lives], NO_TIME)[turns]
+    if any(life.held is not None for life in lives):
+        held = joined(lives, [life.held for life in lives], np.zeros_like(values[:1], bool))[turns]
     try:
-        return _rows(estimator.advance(slots[turns], cycles[turns], values[turns]), np.argsort(turns))
+        found = estimator.advance(slots[turns], cycles[turns], values[turns], times=times, held=held)
+        return _rows(found, np.argsort(turns))
     finally:
         for slot in opened:
             estimator.close(slot)

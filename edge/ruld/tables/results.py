@@ -1,51 +1,93 @@
 """Estimates as a table, with the names of the published estimate's fields."""
 
+from collections import Counter
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from numbers import Integral
 
 import numpy as np
 import polars as pl
 
+from ruld.domain.ids import for_spreadsheet
+from ruld.errors import UserError
 from ruld.model.bundle import Bundle
 from ruld.model.estimates import HEALTH, Estimates
 from ruld.model.estimator import Estimator, Infer
-from ruld.tables.estimating import estimate_lives, in_groups
+from ruld.tables.estimating import NO_TIME, estimate_lives, in_groups, joined
 from ruld.tables.history import Life
-from ruld.tables.ids import for_spreadsheet
-from ruld.tables.times import time_text
 
 MOST_THREADS = 4  # past this, the feature step's share of the interpreter is the limit
+MOST_HORIZONS = 16
+FURTHEST_HORIZON = 10**6
+FLAGS_NAMED = 4
+
+
+def checked_horizons(horizons: Sequence[int]) -> tuple[int, ...]:
+    whole = all(isinstance(each, Integral) and 1 <= each <= FURTHEST_HORIZON for each in horizons)
+    if not whole or len(horizons) > MOST_HORIZONS:
+        raise UserError(
+            f"horizons must be up to {MOST_HORIZONS} whole numbers of cycles, from 1 to {FURTHEST_HORIZON:,}"
+        )
+    return tuple(map(int, horizons))
 
 
 def estimate_tables(
-    lives: Sequence[Life], bundle: Bundle, infer: Infer
+    lives: Sequence[Life], bundle: Bundle, infer: Infer, horizons: Sequence[int] = ()
 ) -> Generator[pl.DataFrame, None, None]:
-    """Group after group. `infer` is called from several threads; no result depends on how many."""
+    """Group after group. `infer` is called from several threads; no result depends on how many.
+
+    If no row got an estimate, that is an error. It comes after the rows, whose flags say why.
+    """
 
     def table(group: Sequence[Life]) -> pl.DataFrame:
-        return _table(group, estimate_lives(group, Estimator(bundle.spec, infer)), bundle.name)
+        estimator = Estimator(bundle.spec, infer, horizons)
+        return _table(group, estimate_lives(group, estimator), bundle.name, estimator.horizons)
 
+    known, flags = False, Counter[str]()
     with ThreadPoolExecutor(min(pl.thread_pool_size(), MOST_THREADS)) as threads:
-        yield from threads.map(table, in_groups(lives))
+        for part in threads.map(table, in_groups(lives)):
+            if not (known := known or (part["health"] != "unknown").any()):
+                flags.update(part["flags"].drop_nulls().str.split("|").explode())
+            yield part
+    if not known:
+        commonest = ", ".join(flag for flag, _ in flags.most_common(FLAGS_NAMED))
+        raise UserError(
+            f"{bundle.name} gave no estimate for any row of {lives[0].source} (flags: {commonest}). Is it "
+            "this equipment's model, and do the columns have the names and units that it was trained on?"
+        )
 
 
-def _table(lives: Sequence[Life], estimates: Estimates, model: str) -> pl.DataFrame:
+def for_csv(table: pl.DataFrame) -> pl.DataFrame:
+    """With times as estimates give them, and no name that a spreadsheet would take for a formula."""
+    names = [*table["engine"].unique(), table["model"][0]]
+    if quoted := {name: safe for name in names if (safe := for_spreadsheet(name)) != name}:
+        table = table.with_columns(pl.col("engine", "model").replace(quoted))
+    return table.with_columns(table["time"].dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ"))
+
+
+def _table(lives: Sequence[Life], estimates: Estimates, model: str, horizons: Sequence[int]) -> pl.DataFrame:
     life = np.repeat(np.arange(len(lives)), [len(each.cycles) for each in lives])
-    times = [np.full(len(each.cycles), np.nan) if each.times is None else each.times for each in lives]
+    times = joined(lives, [each.times for each in lives], NO_TIME)
+    milliseconds = pl.Series(np.rint(times * 1000), nan_to_null=True).cast(pl.Int64)
     return pl.DataFrame(
         {
-            "engine": pl.Series([for_spreadsheet(each.engine) for each in lives]).gather(life),
+            "engine": pl.Series([each.engine for each in lives]).gather(life),
             "life": np.array([each.number for each in lives])[life],
-            "cycle": np.concatenate([each.cycles for each in lives]),
+            "cycle": np.concatenate([each.counters for each in lives]),
             "rul": estimates.rul,
             "rul_low": estimates.low,
             "rul_high": estimates.high,
             "capped": estimates.capped,
             "health": pl.Series(HEALTH).gather(estimates.health),
-            "regime": pl.Series(estimates.regime).replace(-1, None),
-            "flags": pl.Series(list(map("|".join, estimates.flags)), dtype=pl.String).replace("", None),
-            "model": pl.repeat(for_spreadsheet(model), len(life), eager=True),
-            "time": time_text(np.concatenate(times)),
+            "regime": pl.Series(np.where(estimates.regime < 0, np.nan, estimates.regime)).cast(
+                int, strict=False
+            ),
+            "flags": pl.Series(["|".join(each) or None for each in estimates.flags], dtype=pl.String),
+            "model": pl.repeat(model, len(life), eager=True),
+            "time": milliseconds.cast(pl.Datetime("ms", "UTC")),
+            **{f"risk_{horizon}": risk for horizon, risk in zip(horizons, estimates.risk.T, strict=True)},
+            **dict(zip(("days_left", "days_left_low", "days_left_high"), estimates.days.T, strict=True)),
+            "anomaly": estimates.anomaly,
         },
         nan_to_null=True,
     )

@@ -1,9 +1,13 @@
 import json
 import subprocess
+from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
+from ruld.cli import ruld
+from ruld.errors import UserError
 from ruld.tables import estimating
 from tests.support.daemon import RULD, undisturbed
 from tests.support.tables import life_rows, parse, run, same_estimates, write_csv
@@ -40,10 +44,6 @@ def another_machine(rows, spec):
         damage(rows, name, lambda _, level=level: level + random.normal())
 
 
-def other_names(rows, spec):
-    rows[:] = [{"engine": row["engine"], "cycle": row["cycle"], "flow": row["sensor_2"]} for row in rows]
-
-
 def as_the_daemon(bundle, folder, rows):
     messages = [
         (
@@ -55,16 +55,50 @@ def as_the_daemon(bundle, folder, rows):
     return [payload for topic, payload in undisturbed(bundle, folder, messages) if topic.endswith("/rul")]
 
 
-@pytest.mark.parametrize("fault", [dead, absent, wrong_unit, spiky, another_machine, other_names])
+@pytest.mark.parametrize("fault", [dead, absent, wrong_unit, spiky])
 def test_damaged_input_gets_the_daemons_flagged_estimates(bundle, tmp_path, caplog, fault):
     rows = life_rows(bundle.spec, "7", seed=3)
     fault(rows, bundle.spec)
     estimates = parse(run("predict", write_csv(tmp_path / "f.csv", rows)))
     assert estimates[-1]["flags"]
     assert "f.csv" in caplog.text
-    if fault in (another_machine, other_names):
-        assert {(row["health"], row["rul"]) for row in estimates} == {("unknown", "")}
     same_estimates(estimates, as_the_daemon(bundle, tmp_path, rows))
+
+
+def test_a_run_with_no_estimate_at_all_is_an_error_after_its_rows(bundle, tmp_path):
+    rows = life_rows(bundle.spec, "7", seed=3)
+    another_machine(rows, bundle.spec)
+    result = CliRunner().invoke(ruld, ["predict", str(write_csv(tmp_path / "f.csv", rows))])
+
+    assert isinstance(result.exception, UserError)
+    assert "no estimate for any row" in str(result.exception)
+    assert "unknown_regime" in str(result.exception)
+    assert [row["health"] for row in parse(result.stdout)] == ["unknown"] * len(rows)
+
+
+def test_one_engine_with_no_estimate_is_no_error(bundle, tmp_path, monkeypatch):
+    monkeypatch.setattr(estimating, "GROUP_LIVES", 1)
+    rows = life_rows(bundle.spec, "1", seed=3)
+    another_machine(rows, bundle.spec)
+    estimates = parse(run("predict", write_csv(tmp_path / "f.csv", rows + life_rows(bundle.spec, "2", 3))))
+
+    assert (estimates[0]["health"], estimates[-1]["health"]) == ("unknown", "normal")
+
+
+def test_days_left_follow_the_rate_of_use(bundle, tmp_path):
+    rows = life_rows(bundle.spec, "7", seed=3, count=None)[:-20]
+    for row in rows:
+        row["time"] = (datetime(2026, 1, 1) + row["cycle"] * timedelta(hours=6)).isoformat()
+    last = parse(run("predict", write_csv(tmp_path / "f.csv", rows)))[-1]
+
+    assert float(last["days_left"]) == pytest.approx(float(last["rul"]) / 4, rel=0.1)
+
+
+@pytest.mark.parametrize("horizons", ["soon", "0", "1.5", "10000000"])
+def test_horizons_are_whole_cycles(tmp_path, horizons):
+    result = CliRunner().invoke(ruld, ["predict", str(tmp_path / "f.csv"), "--horizons", horizons])
+
+    assert "whole numbers of cycles" in f"{result.stderr} {result.exception}"
 
 
 def test_repeats_strays_gaps_and_restarts_go_as_in_the_daemon(bundle, tmp_path):
@@ -78,15 +112,22 @@ def test_repeats_strays_gaps_and_restarts_go_as_in_the_daemon(bundle, tmp_path):
 
 def test_the_output_depends_on_neither_row_order_nor_batching(bundle, tmp_path, monkeypatch, caplog):
     rows = [row for n in (10, 9, 1) for row in life_rows(bundle.spec, n, n, time="2027-01-05 09:30")]
-    output = run("predict", write_csv(tmp_path / "f.csv", rows))
+    output = run("predict", write_csv(tmp_path / "f.csv", rows), "--horizons", "30,7")
     assert output.startswith(
-        "engine,life,cycle,rul,rul_low,rul_high,capped,health,regime,flags,model,time\n1,1,1,"
+        "engine,life,cycle,rul,rul_low,rul_high,capped,health,regime,flags,model,time,"
+        "risk_7,risk_30,days_left,days_left_low,days_left_high,anomaly\n1,1,1,"
     )
-    assert output.endswith(f",{bundle.name},2027-01-05T09:30:00.000Z\n")
+    assert f",{bundle.name},2027-01-05T09:30:00.000Z," in output
     assert not caplog.text
     monkeypatch.setattr(estimating, "GROUP_LIVES", 2)
     assert (
-        run("predict", write_csv(tmp_path / "f.csv", sorted(rows, key=lambda row: -row["cycle"]))) == output
+        run(
+            "predict",
+            write_csv(tmp_path / "f.csv", sorted(rows, key=lambda row: -row["cycle"])),
+            "--horizons",
+            "7,30",
+        )
+        == output
     )
 
 

@@ -6,8 +6,7 @@ from pytest import approx
 
 from ruld.errors import UserError
 from ruld_trainer.evaluation.accuracy import nasa_score
-from ruld_trainer.evaluation.scorecard import Scorer
-from tests.support.scoring import SPEC, card, censored, estimates, life, rules
+from tests.support.scoring import card, censored, estimates, life, scorer_of
 
 
 def test_errors_against_capped_and_uncapped_labels():
@@ -125,7 +124,7 @@ def test_bounds_follow_the_seed_and_match_the_normal_approximation():
 
 
 def test_two_models_are_compared_on_the_same_resamples():
-    scorer = Scorer([life([2], str(number)) for number in range(3)], SPEC, rules())
+    scorer = scorer_of([life([2], str(number)) for number in range(3)])
     ours, same, perfect = (
         scorer.model("", estimates(rul)).comparison for rul in ([2, 4, 9], [2, 4, 9], [2, 2, 2])
     )

@@ -1,9 +1,8 @@
 import numpy as np
 from pytest import approx
 
-from ruld_trainer.evaluation import score_age_only
 from ruld_trainer.evaluation.baseline import AgeBaseline
-from tests.support.scoring import SPEC, life
+from tests.support.scoring import life, scorer_of
 
 
 def test_without_censoring_it_is_the_mean_over_the_lives_that_got_so_far():
@@ -48,6 +47,6 @@ def test_quantiles_of_remaining_life_and_of_age():
 
 
 def test_it_is_not_fitted_on_the_lives_that_it_scores():
-    accuracy = score_age_only([life([2, 1, 0])], SPEC).accuracy
+    accuracy = scorer_of([life([2, 1, 0])]).age_only().card.accuracy
 
     assert accuracy.all_cycles.bias.value == 9

@@ -1,11 +1,10 @@
-from ruld_trainer.evaluation.scorecard import Scorer
 from ruld_trainer.evaluation.summary import FleetCounts, summarise
-from tests.support.scoring import SPEC, censored, estimates, life
+from tests.support.scoring import censored, estimates, life, scorer_of
 
 
 def summary(lives, rul):
-    scorer = Scorer(lives, SPEC)
-    return summarise(scorer, scorer.model("model", estimates(rul)), None, {})
+    scoring = scorer_of(lives)
+    return summarise(scoring, scoring.model("model", estimates(rul)), None, {})
 
 
 def test_the_fleet_is_counted_by_what_is_known_of_each_life():

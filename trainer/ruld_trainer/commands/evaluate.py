@@ -2,20 +2,22 @@
 
 import math
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 
+from ruld.api import load_model
 from ruld.commands.daemon_options import Command, config_option, model_option
+from ruld.commands.predict import horizons_option
 from ruld.commands.table_options import table_options
 from ruld.config import load_settings
 from ruld.errors import UserError, needs_extra
-from ruld.model.bundle import load_bundle
 from ruld.tables import Layout
-from ruld_trainer.evaluation.checks import LIMITS
-from ruld_trainer.evaluation.running import Request, evaluate
+from ruld_trainer import api
+from ruld_trainer.evaluation.checks import FAIL_IF_WORSE, LIMITS
 from ruld_trainer.evaluation.terminal import print_summary
 
 LIMIT_NOT_MET = 3  # 1 is a fault in the input, and 2 a fault in the command line
@@ -53,6 +55,11 @@ def limit_options(command: Command) -> Command:
 @click.option(
     "--against", type=click.Path(path_type=Path), metavar="DIR", help="A second bundle, to compare."
 )
+@click.option(
+    FAIL_IF_WORSE,
+    is_flag=True,
+    help=f"Exit with {LIMIT_NOT_MET} if the bundle is worse than that of --against.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
 @click.option(
     "--report",
@@ -60,6 +67,13 @@ def limit_options(command: Command) -> Command:
     help="Also write one self-contained HTML page.",
 )
 @config_option
+@horizons_option
+@click.option(
+    "--failure-cost",
+    type=Number(1),
+    metavar="X",
+    help="What a failure costs, in planned replacements. [default: as in training]",
+)
 @click.option(
     "--min-lead",
     type=Number(0),
@@ -93,42 +107,40 @@ def command(
     truth: Path | None,
     model: str | None,
     against: Path | None,
+    fail_if_worse: bool,
     as_json: bool,
+    horizons: tuple[int, ...],
     report: Path | None,
     config_path: Path | None,
     layout: Layout,
     **numbers: float | None,
 ) -> None:
-    """Score a bundle on the lives in FILE, beside what age alone would say.
+    """Score a bundle on the lives in FILE, and say whether it beats age alone.
 
     The model and the alert bounds are the daemon's: those of --config and of RULD_* variables apply.
     """
+    if fail_if_worse and not against:
+        raise click.UsageError(f"{FAIL_IF_WORSE} needs --against.")
     if report:
         _refuse_bad_place(report, inputs=(file, truth, config_path))
         with needs_extra("train"):
-            from ruld_trainer.evaluation.report import write_report
+            import_module("ruld_trainer.evaluation.report")  # before the work, not after
 
-    limits = {limit.option: numbers.pop(limit.option[2:].replace("-", "_")) for limit in LIMITS}
-    settings = load_settings(config_path, model=model)
-    request = Request(
-        file=file,
-        truth=truth,
-        bundle=load_bundle(settings.model),
-        against=load_bundle(against) if against else None,
-        layout=layout,
-        alerts=settings.alerts,
-        rules={name: value for name, value in numbers.items() if value is not None},
-        limits={option: bound for option, bound in limits.items() if bound is not None},
-    )
-    evaluation = evaluate(request)
+    given = {limit.option: numbers.pop(limit.option[2:].replace("-", "_")) for limit in LIMITS}
+    limits = {option: bound for option, bound in given.items() if bound is not None}
+    if fail_if_worse:
+        limits[FAIL_IF_WORSE] = 0
+    ours = load_model(load_settings(config_path, model=model).model)
+    other = load_model(against) if against else None
+    evaluation = api.evaluate(file, ours, other, truth, layout, horizons, config_path, numbers, limits)
     summary = evaluation.summary
     if report:  # first, so that a pipe closing early cannot lose it
-        write_report(report, evaluation)
+        evaluation.write_report(report)
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(summary)))
     else:
         print_summary(summary)
-    if failed := [f"{result.option} {result.limit:g}" for result in summary.checks if not result.passed]:
+    if failed := [result.as_given for result in summary.checks if not result.passed]:
         click.echo(f"Not met: {', '.join(failed)}", err=True)
         sys.exit(LIMIT_NOT_MET)
 

@@ -92,12 +92,12 @@ class Comparison:
     """A forecast beside the truth."""
 
     def __init__(self, timeline: Timeline, forecast: Forecast, fallback: Forecast, rules: Rules) -> None:
-        self._timeline, self._forecast, self._rules = timeline, forecast, rules
+        self._timeline, self.forecast, self._rules = timeline, forecast, rules
         self._known = forecast.known
         self._rul = forecast.or_else(fallback)
         self._label = np.minimum(timeline.remaining, rules.rul_cap)
         self._error = self._rul - self._label
-        self._covered = forecast.covers(self._label)
+        self._covered = forecast.covers(timeline.remaining, rules.rul_cap)
         self._all = np.flatnonzero(timeline.exact)
         self._last = timeline.last[timeline.exact[timeline.last]]
 
@@ -112,7 +112,7 @@ class Comparison:
             nasa_score_uncapped=nasa_score((self._rul - self._timeline.remaining)[self._last]),
             called_normal=CalledNormal(int(normal.sum()), int(np.count_nonzero(normal))),
             by_truth=self._bands(self._label),
-            by_estimate=self._bands(self._forecast.rul),
+            by_estimate=self._bands(self.forecast.rul),
         )
 
     def censored(self) -> Censored | None:
@@ -123,7 +123,7 @@ class Comparison:
         return Censored(
             rows=len(rows),
             unknown=int(np.count_nonzero(~self._known[rows])),
-            outlived=float(np.mean(self._forecast.high[rows] < self._label[rows])),
+            outlived=float(np.mean(self.forecast.high[rows] < self._label[rows])),
             rmse_at_least=_rms(np.minimum(self._error[rows], 0)),
             rows_at_cap=len(at_cap),
             rmse_at_cap=_rms(self._error[at_cap]) if len(at_cap) else None,
@@ -133,7 +133,11 @@ class Comparison:
         """For each life, its readings that were `normal` when they should have been `critical`."""
         timeline, rules = self._timeline, self._rules
         failing = timeline.exact & (timeline.remaining <= rules.critical_below)
-        return timeline.count_per_life(failing & (self._forecast.rul > rules.degrading_below))
+        return timeline.count_per_life(failing & (self.forecast.rul > rules.degrading_below))
+
+    def errors_at(self, cap: float) -> np.ndarray:
+        """For each row of the lives with a known failure, under a cap that may be lower than the rules'."""
+        return (np.minimum(self._rul, cap) - np.minimum(self._label, cap))[self._all]
 
     def rmse_per_life(self) -> np.ndarray:
         """For a censored life, the least that it can be."""
@@ -187,7 +191,7 @@ class Comparison:
 
     def _width(self, rows: np.ndarray) -> float | None:
         rows = rows[self._known[rows]]
-        return float(np.mean(self._forecast.high[rows] - self._forecast.low[rows])) if len(rows) else None
+        return float(np.mean(self.forecast.high[rows] - self.forecast.low[rows])) if len(rows) else None
 
 
 def _rms(errors: np.ndarray) -> float:

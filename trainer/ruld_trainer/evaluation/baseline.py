@@ -38,10 +38,13 @@ class AgeBaseline:
         self._tail_rate = max(fall / max(self.oldest - self._steps[middle], 1), _ROUNDING)
 
     @classmethod
-    def of(cls, spec: ModelSpec) -> "AgeBaseline":
+    def of(cls, spec: ModelSpec) -> "AgeBaseline | None":
+        """None for a bundle with no RUL: it saw too few failures for a curve."""
+        if not spec.gives_rul:
+            return None
         if not spec.failure_ages:
             raise UserError("this bundle does not record how long its training lives were: train it again")
-        return cls(spec.failure_ages, spec.censored_ages)
+        return cls(spec.failure_ages, spec.censored_ages, spec.failure_entries + spec.censored_entries)
 
     @property
     def last_safe_ages(self) -> np.ndarray:

@@ -38,7 +38,8 @@ def resampled_sums(engine: np.ndarray, terms: Sequence[np.ndarray], seed: int) -
 
     The same engines and seed give the same resamples, so figures from two calls are paired.
     """
-    per_engine = np.stack([np.bincount(engine, term) for term in terms])[:, np.bincount(engine) > 0]
+    per_engine = np.stack([np.bincount(engine, term) for term in terms])
+    per_engine = per_engine[:, per_engine.any(axis=0)]
     count = per_engine.shape[1]
     random = np.random.default_rng(seed)
     sums = [per_engine.sum(axis=1)]

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:  # the command builds its options from this module, before numpy is needed
     from ruld_trainer.evaluation.scorecard import Scorecard
 
+FAIL_IF_WORSE = "--fail-if-worse"
+
 Figure = Callable[["Scorecard"], float | None]
 
 
@@ -31,11 +33,20 @@ class Check:
     value: float | None
     passed: bool
 
+    @property
+    def as_given(self) -> str:
+        return self.option if self.option == FAIL_IF_WORSE else f"{self.option} {self.limit:g}"
+
 
 def at(path: str) -> Figure:
     """The figure at a dotted path of a scorecard, or None where its section is absent."""
     part = path.partition(".")[0]
     return lambda card: None if getattr(card, part) is None else attrgetter(path)(card)
+
+
+def not_worse(worse: bool | None) -> Check:
+    value = None if worse is None else int(worse)
+    return Check(FAIL_IF_WORSE, "worse than the other bundle", 0, value, worse is False)
 
 
 def _missed(card: "Scorecard") -> int | None:

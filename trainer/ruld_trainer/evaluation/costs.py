@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ruld_trainer.evaluation.baseline import AgeBaseline
-from ruld_trainer.evaluation.bootstrap import Bounded, resampled_sums
 
 FAILURE_COST = 10.0  # planned replacements
 
@@ -24,13 +23,6 @@ class Bill:
     @property
     def per_cycle(self) -> np.ndarray:
         return self.cost.sum(axis=-1) / self.cycles.sum(axis=-1)
-
-    def saving_over(self, other: "Bill", engine: np.ndarray, seed: int = 0) -> Bounded:
-        """The share of the other policy's cost that this one saves. `engine` numbers each life's engine."""
-        cost, cycles, other_cost, other_cycles = resampled_sums(
-            engine, [self.cost, self.cycles, other.cost, other.cycles], seed
-        )
-        return Bounded.of_gain(cost / cycles, other_cost / other_cycles)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ruld_trainer.evaluation.planning import alert_leads, failures_due, warned_in_time
-from ruld_trainer.evaluation.rules import Rules
 from ruld_trainer.evaluation.scorecard import Scored
 from ruld_trainer.evaluation.timeline import Timeline
 
@@ -21,15 +19,15 @@ class LifeFinding:
     censored: bool  # so the lead is at least that
 
 
-def find(timeline: Timeline, scored: Scored, rules: Rules) -> dict[int, LifeFinding]:
+def find(timeline: Timeline, scored: Scored) -> dict[int, LifeFinding]:
     """By index into the timeline's lives. A life is listed once, under its worst problem."""
-    leads, due = alert_leads(timeline, scored.levels), failures_due(timeline, rules)
+    alerts, leads = scored.alerts, scored.alerts.lead
     problems = {
-        "called normal near failure": scored.comparison.called_normal() > 0,
-        "failed with no alert": due & np.isnan(leads),
-        "no timely alert": due & ~warned_in_time(timeline, scored.levels, rules),
-        "never had an estimate": timeline.count_per_life(scored.forecast.known) == 0,
-        "false alert": leads > rules.max_lead,
+        "called normal near failure": scored.comparison.called_normal() if scored.comparison else [],
+        "failed with no alert": alerts.never_warned,
+        "no timely alert": alerts.late,
+        "never had an estimate": timeline.count_per_life(scored.known) == 0,
+        "false alert": alerts.needless,
     }
     found: dict[int, LifeFinding] = {}
     for problem, lives in problems.items():

@@ -23,17 +23,29 @@ class RiskBin:
     failed_share: float
 
 
+@dataclass(frozen=True)
+class RiskScore:
+    horizon: int
+    rows: int  # whose outcome is known
+    failed_share: float
+    brier: float
+    calibration_gap: float
+    auc: float | None
+    bins: list[RiskBin]
+
+
 @dataclass(frozen=True, eq=False)
-class Outcomes:
+class RiskTruth:
     """For each reading, whether failure came within a horizon, and for how many readings it stands."""
 
+    horizon: int
     failed: np.ndarray
     weight: np.ndarray  # 0 where it cannot be scored
 
     @classmethod
     def of(
-        cls, life: np.ndarray, age: np.ndarray, remaining: np.ndarray, exact: np.ndarray, horizon: float
-    ) -> "Outcomes":
+        cls, life: np.ndarray, age: np.ndarray, remaining: np.ndarray, exact: np.ndarray, horizon: int
+    ) -> "RiskTruth":
         """Rows run life after life. Where not `exact`, the life was censored after `remaining` cycles."""
         first = np.flatnonzero(np.diff(life, prepend=-1))
         ends = (age + remaining)[first]
@@ -48,7 +60,20 @@ class Outcomes:
 
         failed = exact & (remaining <= horizon)
         scored = (failed | (remaining >= horizon)) & (followed(horizon) >= LEAST_FOLLOWED)
-        return cls(failed, scored / np.maximum(followed(np.minimum(remaining, horizon)), LEAST_FOLLOWED))
+        return cls(
+            horizon, failed, scored / np.maximum(followed(np.minimum(remaining, horizon)), LEAST_FOLLOWED)
+        )
+
+    def score(self, risk: np.ndarray) -> RiskScore:
+        return RiskScore(
+            horizon=self.horizon,
+            rows=int(np.count_nonzero(self.weight)),
+            failed_share=float(np.average(self.failed, weights=self.weight)),
+            brier=self.brier(risk),
+            calibration_gap=self.calibration_gap(risk),
+            auc=self.auc(risk),
+            bins=self.bins(risk),
+        )
 
     def brier(self, risk: np.ndarray) -> float:
         return float(np.average((risk - self.failed) ** 2, weights=self.weight))

@@ -6,25 +6,28 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ruld.errors import UserError
-from ruld.fleet.limits import AlertSettings
+import msgspec
+
+from ruld.alerts.policy import AlertSettings
+from ruld.domain.levels import AlertPolicy
+from ruld.errors import UserError, needs_extra
 from ruld.model.backends.base import verify
 from ruld.model.backends.cpu import CpuBackend
 from ruld.model.bundle import Bundle
-from ruld.model.estimates import Estimates
 from ruld.model.estimator import Estimator
 from ruld.model.spec import ModelSpec
 from ruld.tables import Layout, Life, estimate_lives, read_history
 from ruld_trainer.evaluation.rules import Rules
 from ruld_trainer.evaluation.scorecard import Scored, Scorer
+from ruld_trainer.evaluation.sheets import bound_in_words
 from ruld_trainer.evaluation.summary import Summary, seem_trained_on, summarise
 from ruld_trainer.evaluation.timeline import Timeline
 from ruld_trainer.evaluation.truth import with_truth
 
 
 @dataclass(frozen=True)
-class Request:
-    file: Path
+class EvaluationRequest:
+    table: object  # a path or a frame
     bundle: Bundle
     truth: Path | None = None
     against: Bundle | None = None
@@ -34,71 +37,113 @@ class Request:
     limits: Mapping[str, float] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """A summary, with the rows that a report draws."""
+    """A summary, with the rows that a report draws. It is what `ruld.api.Scores` promises."""
 
     summary: Summary
     spec: ModelSpec
     timeline: Timeline
     model: Scored
 
+    @property
+    def figures(self) -> dict[str, Any]:
+        return msgspec.json.decode(msgspec.json.encode(self.summary))
 
-def evaluate(request: Request) -> Evaluation:
-    bundle, other, spec = request.bundle, request.against, request.bundle.spec
-    rules = replace(Rules.of(spec), alerts=request.alerts.policy(spec.alerts), **request.rules)
-    lives = _read_lives(request, spec)
+    @property
+    def verdict(self) -> str:
+        return "\n".join(self.summary.verdict.lines())
+
+    def __repr__(self) -> str:
+        return self.verdict
+
+    def write_report(self, path: str | Path) -> None:
+        with needs_extra("train"):
+            from ruld_trainer.evaluation.report import write_report
+        write_report(Path(path), self)
+
+
+def evaluate(request: EvaluationRequest) -> Evaluation:
+    bundle, other = request.bundle, request.against
+    bundles = [each for each in (bundle, other) if each]
+    with_rul = [each.spec for each in bundles if each.spec.gives_rul]
+    lives = _read_lives(request, bundle.spec)
     # Read before any inference, so that a fault in either shows at once.
-    other_lives = (
-        _read_lives(request, other.spec) if other and other.spec.channels != spec.channels else lives
-    )
-    scorer = Scorer(lives, spec, rules)
-    model, against = scorer.model(bundle.name, _estimate(lives, bundle)), None
-    if other:
-        against = scorer.model(
-            other.name, _estimate(other_lives, other), request.alerts.policy(other.spec.alerts)
+    other_lives = _read_lives(request, other.spec) if other else lives
+    if [(each.engine, len(each.cycles)) for each in lives] != [
+        (each.engine, len(each.cycles)) for each in other_lives
+    ]:
+        raise UserError(
+            "the two bundles cut this table into different cycles, so they cannot be compared on it"
         )
-    truth = str(request.truth) if request.truth else None
-    summary = summarise(scorer, model, against, request.limits, truth, _notes(request, lives))
-    return Evaluation(summary, spec, scorer.timeline, model)
+
+    spec = (with_rul or [bundle.spec])[0]  # whose scale and ages both are scored by
+    timeline = Timeline.of(lives, spec)
+    rules = replace(Rules.of(spec, timeline), **request.rules)
+    policies = [_policy(request.alerts, each.spec, rules, spec) for each in bundles]
+    watched = {policy.horizon for policy in policies if policy.horizon}
+    rules = replace(rules, alerts=policies[0], horizons=tuple(sorted({*rules.horizons, *watched})))
+    scorer = Scorer(timeline, spec, rules)
+    model = _score(scorer, bundle, lives, policies[0])
+    summary = summarise(
+        scorer,
+        model,
+        _score(scorer, other, other_lives, policies[-1]) if other else None,
+        request.limits,
+        truth=str(request.truth) if request.truth else None,
+        notes=_notes(bundles, policies, lives),
+        common_cap=min(each.rul_cap for each in with_rul or [spec]),
+        seen_before=seem_trained_on(lives, bundle.spec),
+    )
+    return Evaluation(summary, bundle.spec, timeline, model)
 
 
-def _read_lives(request: Request, spec: ModelSpec) -> list[Life]:
-    lives = read_history([request.file], request.layout, spec).lives
+def _policy(settings: AlertSettings, spec: ModelSpec, rules: Rules, leading: ModelSpec) -> AlertPolicy:
+    """Where only one bundle gives RUL, the settings are meant for that one."""
+    return (
+        settings.policy(spec.alerts, rules.horizons) if spec.gives_rul == leading.gives_rul else spec.alerts
+    )
+
+
+def _read_lives(request: EvaluationRequest, spec: ModelSpec) -> list[Life]:
+    lives = read_history(request.table, request.layout, spec).lives
     if request.truth:
         return with_truth(lives, request.truth, request.layout)
     if all(life.outcome is None and life.failure_cycle is None for life in lives):
         raise UserError(
-            f"{request.file} does not say when its engines failed. Give their remaining lives with --truth "
-            "FILE (such as NASA's RUL_FD001.txt); or add a column `outcome` (failed, preventive, running); "
-            "or name one with --outcome-column, --rul-column or --life-column; or pass --all-failed if "
-            "every engine failed at its last cycle"
+            f"{lives[0].source} does not say when its engines failed. Give their remaining lives with "
+            "--truth FILE (such as NASA's RUL_FD001.txt); or add a column `outcome` (failed, preventive, "
+            "running); or name one with --outcome-column, --rul-column or --life-column; or pass "
+            "--all-failed if every engine failed at its last cycle, or --none-failed if none did"
         )
     return lives
 
 
-def _estimate(lives: list[Life], bundle: Bundle) -> Estimates:
+def _score(scorer: Scorer, bundle: Bundle, lives: list[Life], policy: AlertPolicy) -> Scored:
     with closing(CpuBackend(bundle)) as backend:
         verify(backend, bundle)
-        return estimate_lives(lives, Estimator(bundle.spec, backend.infer))
+        estimates = estimate_lives(lives, Estimator(bundle.spec, backend.infer, scorer.rules.horizons))
+    return scorer.model(bundle.name, estimates, policy, bundle.spec.gives_rul)
 
 
-def _notes(request: Request, lives: list[Life]) -> list[str]:
-    bundle, other = request.bundle, request.against
+def _notes(bundles: list[Bundle], policies: list[AlertPolicy], lives: list[Life]) -> list[str]:
     notes = [
         f"Each life here is exactly as long as one that {each.name} was trained on. If they are the same "
         "lives, its figures are too good."
-        for each in (bundle, other)
-        if each and seem_trained_on(lives, each.spec)
+        for each in bundles
+        if seem_trained_on(lives, each.spec)
     ]
-    if other and other.spec.rul_cap != bundle.spec.rul_cap:
+    notes += [
+        f"{each.name} gives no RUL, so only its alerts are scored."
+        for each in bundles
+        if not each.spec.gives_rul
+    ]
+    ours, other = bundles[0].spec, bundles[-1]
+    if ours.gives_rul and other.spec.gives_rul and other.spec.rul_cap != ours.rul_cap:
         notes.append(
-            f"{other.name} has a cap of {other.spec.rul_cap:g}, and is scored at {bundle.spec.rul_cap:g}. "
-            "Compare the two by their planning figures."
+            f"{other.name} has a cap of {other.spec.rul_cap:g}, and the tables score it at {ours.rul_cap:g}. "
+            "The verdict compares the two at the lower cap."
         )
-    if other and request.alerts.policy(other.spec.alerts) != request.alerts.policy(bundle.spec.alerts):
-        policy = request.alerts.policy(other.spec.alerts)
-        notes.append(
-            f"{other.name} alerts by its own bounds: critical is {policy.on} at or under {policy.critical:g}."
-        )
+    if policies[-1] != policies[0]:
+        notes.append(f"{other.name} alerts by its own bounds: critical is {bound_in_words(policies[-1])}.")
     return notes

@@ -1,32 +1,45 @@
 """Every figure for one source of estimates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ruld.alerts.scoring import Spread
+from ruld.alerts.policy import levels_along
+from ruld.alerts.scoring import AlertResults, Spread
 from ruld.domain.levels import AlertPolicy
-from ruld.model.estimates import Estimates
+from ruld.model.estimates import UNKNOWN, Estimates
 from ruld.model.spec import ModelSpec
 from ruld.tables import Life
 from ruld_trainer.evaluation.accuracy import Accuracy, Censored, Comparison
 from ruld_trainer.evaluation.baseline import AgeBaseline
 from ruld_trainer.evaluation.convergence import AlphaLambda, alpha_lambda, prognostic_horizon
-from ruld_trainer.evaluation.planning import CRITICAL, Planning, alert_levels, at_fixed_age, on_alerts
+from ruld_trainer.evaluation.planning import (
+    CRITICAL,
+    WARNING,
+    Planning,
+    alert_results,
+    at_fixed_age,
+    on_alerts,
+)
+from ruld_trainer.evaluation.risk import RiskScore, RiskTruth
 from ruld_trainer.evaluation.rules import Rules
 from ruld_trainer.evaluation.timeline import Forecast, Timeline
 
 
 @dataclass(frozen=True)
 class Scorecard:
+    """A bundle with no RUL has only its alerts."""
+
     name: str
     unknown_share: float  # of all rows, censored lives' too
-    accuracy: Accuracy | None  # None where no life has a known failure
-    alpha_lambda: list[AlphaLambda]
-    horizon: Spread | None
-    censored: Censored | None  # None where every life has one
     planning: Planning
+    warnings: Planning | None = None  # as `planning`, if engines were pulled at a warning
+    accuracy: Accuracy | None = None  # None where no life has a known failure
+    alpha_lambda: list[AlphaLambda] = field(default_factory=list)
+    horizon: Spread | None = None
+    censored: Censored | None = None  # None where every life has one
+    risk: list[RiskScore] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,48 +47,83 @@ class Scored:
     """A scorecard, with the rows behind it."""
 
     card: Scorecard
-    forecast: Forecast
-    comparison: Comparison
+    known: np.ndarray
     levels: np.ndarray
+    alerts: AlertResults
+    anomaly: np.ndarray | None = None
+    comparison: Comparison | None = None
+    risk: dict[int, np.ndarray] = field(default_factory=dict)  # by horizon; age's where it was unknown
 
 
 class Scorer:
     """Scores any number of models on the same lives, by the same rules."""
 
-    def __init__(self, lives: Sequence[Life], spec: ModelSpec, rules: Rules | None = None) -> None:
-        self.rules = rules or Rules.of(spec)
-        self.timeline = Timeline.of(lives)
-        self._by_age = AgeBaseline.of(spec).forecast(self.timeline.age, self.rules.rul_cap)
+    def __init__(self, timeline: Timeline, spec: ModelSpec, rules: Rules | None = None) -> None:
+        self.timeline, self.rules = timeline, rules or Rules.of(spec, timeline)
+        self.curve = AgeBaseline.of(spec)
+        self.truths = {
+            horizon: truth
+            for horizon in self.rules.horizons
+            if (
+                truth := RiskTruth.of(
+                    timeline.life, timeline.age, timeline.remaining, timeline.exact, horizon
+                )
+            )
+            and truth.weight.any()
+        }
+        self._by_age = self._age_only(self.curve) if self.curve else None
 
-    def model(self, name: str, estimates: Estimates, alerts: AlertPolicy | None = None) -> Scored:
-        """`estimates` has an entry for each row of each life, as `estimate_lives` gives them."""
-        levels = alert_levels(self.timeline, estimates, alerts or self.rules.alerts)
-        forecast = Forecast.of(estimates, self.timeline, self.rules.rul_cap)
-        return self._score(name, forecast, on_alerts(self.timeline, levels, self.rules), levels)
+    def age_only(self) -> Scored | None:
+        """None for a bundle that saw no failure."""
+        return self._by_age
 
-    def age_only(self) -> Scored:
-        levels = np.where(self.timeline.age >= self.rules.replace_at, CRITICAL, 0)
-        return self._score("age only", self._by_age, at_fixed_age(self.timeline, self.rules), levels)
+    def model(
+        self, name: str, estimates: Estimates, alerts: AlertPolicy | None = None, gives_rul: bool = True
+    ) -> Scored:
+        """`estimates` has an entry for each row of each life, and a risk for each of the rules' horizons."""
+        timeline, rules, kept = self.timeline, self.rules, self.timeline.kept
+        levels = levels_along(alerts or rules.alerts, estimates, rules.horizons, timeline.given_life)[kept]
+        known = estimates.health[kept] != UNKNOWN
+        planning, warnings = (on_alerts(timeline, levels, rules, level) for level in (CRITICAL, WARNING))
+        card = Scorecard(name, float(np.mean(~known)), planning, warnings)
+        results = alert_results(timeline, levels == CRITICAL, rules)
+        scored = Scored(card, known, levels, results, estimates.anomaly[kept])
+        if not (gives_rul and self._by_age and self._by_age.comparison):
+            return scored
+        risk = {
+            horizon: np.where(np.isnan(given), self._by_age.risk[horizon], given)
+            for horizon, given in zip(rules.horizons, estimates.risk[kept].T, strict=False)
+            if horizon in self.truths and not np.isnan(given).all()
+        }
+        forecast = Forecast.of(estimates, timeline, rules.rul_cap)
+        return self._with_forecast(scored, forecast, self._by_age.comparison.forecast, risk)
 
-    def _score(self, name: str, forecast: Forecast, planning: Planning, levels: np.ndarray) -> Scored:
-        comparison = Comparison(self.timeline, forecast, self._by_age, self.rules)
-        card = Scorecard(
-            name=name,
-            unknown_share=float(np.mean(~forecast.known)),
+    def _age_only(self, curve: AgeBaseline) -> Scored:
+        timeline, rules, age = self.timeline, self.rules, self.rules.replace_at or 0
+        card, due = Scorecard("age only", 0.0, at_fixed_age(timeline, rules, age)), timeline.age >= age
+        scored = Scored(card, np.ones_like(due), CRITICAL * due, alert_results(timeline, due, rules))
+        forecast = curve.forecast(timeline.age, rules.rul_cap)
+        risk = {horizon: curve.risk(timeline.age, horizon) for horizon in self.truths}
+        return self._with_forecast(scored, forecast, forecast, risk)
+
+    def _with_forecast(
+        self, scored: Scored, forecast: Forecast, fallback: Forecast, risk: dict[int, np.ndarray]
+    ) -> Scored:
+        timeline, rules = self.timeline, self.rules
+        comparison = Comparison(timeline, forecast, fallback, rules)
+        card = replace(
+            scored.card,
             accuracy=comparison.accuracy(),
-            alpha_lambda=alpha_lambda(self.timeline, forecast, self.rules),
-            horizon=prognostic_horizon(self.timeline, forecast, self.rules),
+            alpha_lambda=alpha_lambda(timeline, forecast, rules),
+            horizon=prognostic_horizon(timeline, forecast, rules),
             censored=comparison.censored(),
-            planning=planning,
+            risk=[self.truths[horizon].score(chances) for horizon, chances in risk.items()],
         )
-        return Scored(card, forecast, comparison, levels)
+        return replace(scored, card=card, comparison=comparison, risk=risk)
 
 
 def score(
     lives: Sequence[Life], estimates: Estimates, spec: ModelSpec, rules: Rules | None = None
 ) -> Scorecard:
-    return Scorer(lives, spec, rules).model("model", estimates).card
-
-
-def score_age_only(lives: Sequence[Life], spec: ModelSpec, rules: Rules | None = None) -> Scorecard:
-    return Scorer(lives, spec, rules).age_only().card
+    scorer = Scorer(Timeline.of(lives, spec), spec, rules)
+    return scorer.model("model", estimates, gives_rul=spec.gives_rul).card

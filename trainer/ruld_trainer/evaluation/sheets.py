@@ -4,11 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ruld.alerts.scoring import Spread
+from ruld.domain.levels import AlertPolicy
+from ruld.terminal import printable
 from ruld_trainer.evaluation.accuracy import Band
 from ruld_trainer.evaluation.bootstrap import CONFIDENCE, Bounded
 from ruld_trainer.evaluation.checks import at
 from ruld_trainer.evaluation.convergence import LAMBDAS
 from ruld_trainer.evaluation.findings import MOST_FINDINGS, LifeFinding
+from ruld_trainer.evaluation.risk import RiskScore
 from ruld_trainer.evaluation.scorecard import Scorecard
 from ruld_trainer.evaluation.summary import FleetCounts, Summary
 
@@ -36,10 +39,6 @@ def shown(figure: Bounded | Spread | float | None, form: str) -> str:
     return f"{figure:.2e}" if figure >= 1e9 else f"{figure:{form}}"
 
 
-def printable(text: str) -> str:
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
 def fleet_in_words(fleet: FleetCounts) -> str:
     kinds = {
         "run to failure": fleet.run_to_failure,
@@ -48,6 +47,10 @@ def fleet_in_words(fleet: FleetCounts) -> str:
     }
     lives = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
     return f"Readings: {fleet.rows:,}. Engines: {fleet.engines:,}. Lives: {lives}."
+
+
+def bound_in_words(policy: AlertPolicy, level: str = "critical") -> str:
+    return f"{policy.on} at or {'over' if policy.rising else 'under'} {getattr(policy, level):g}"
 
 
 def lead_in_words(lead: float | None, censored: bool) -> str:
@@ -62,8 +65,11 @@ def sheets(summary: Summary) -> dict[str, Sheet]:
         "by_truth": _bands("By true remaining life", _TRUTH_CAPTION, accuracy.by_truth) if accuracy else None,
         "by_estimate": _bands("By estimate", _ESTIMATE_CAPTION, accuracy.by_estimate) if accuracy else None,
         "convergence": _convergence(summary) if accuracy else None,
+        "risk": _risk(summary),
+        "risk_bins": _risk_bins(summary.model.risk),
         "censored": _censored(summary),
-        "planning": _planning(summary),
+        "planning": _planning(summary, "planning", "critical"),
+        "warnings": None if summary.model.alpha_lambda else _planning(summary, "warnings", "warning"),
         "findings": _findings(summary.findings),
         "checks": _checks(summary),
     }
@@ -106,7 +112,7 @@ def _accuracy(summary: Summary) -> Sheet:
         (summary.against, summary.rmse_less_against),
         (summary.age_only, summary.rmse_less_age_only),
     ):
-        if card:
+        if card and change:
             caption += f" All-cycle RMSE less that of {printable(card.name)}: {shown(change, SIGNED)}."
     return _side_by_side(summary, "Accuracy", caption, lines)
 
@@ -135,7 +141,7 @@ def _convergence(summary: Summary) -> Sheet:
     def accuracy_at(index: int) -> Line:
         point = summary.model.alpha_lambda[index]
         label = f"Within alpha at lambda {point.at:g} (n={point.lives:,})"
-        return label, lambda card: card.alpha_lambda[index].accuracy, SHARE
+        return label, lambda card: card.alpha_lambda[index].accuracy if card.alpha_lambda else None, SHARE
 
     rules, horizon = summary.rules, summary.model.horizon
     lines = [*map(accuracy_at, range(len(LAMBDAS)))]
@@ -164,28 +170,68 @@ def _censored(summary: Summary) -> Sheet | None:
     return _side_by_side(summary, "Censored lives", caption, lines)
 
 
-def _planning(summary: Summary) -> Sheet:
+def _risk(summary: Summary) -> Sheet:
+    def of(horizon: int, figure: str) -> Callable[[Scorecard], float | None]:
+        return lambda card: next(
+            (getattr(each, figure) for each in card.risk if each.horizon == horizon), None
+        )
+
+    lines: list[Line] = []
+    for each in summary.model.risk:
+        lines += [
+            (f"Within {each.horizon:,} cycles: Brier score", of(each.horizon, "brier"), ".4f"),
+            ("  gap between risk and outcome", of(each.horizon, "calibration_gap"), SHARE),
+            ("  AUC", of(each.horizon, "auc"), ".3f"),
+        ]
+    caption = (
+        "The Brier score is the mean squared error of the risk: less is better. Readings are weighted to "
+        "stand for those whose life was censored within the horizon."
+    )
+    return _side_by_side(summary, "Risk of failure", caption, lines)
+
+
+def _risk_bins(scores: Sequence[RiskScore]) -> Sheet:
+    cells = [
+        {
+            each.at_least: f"{each.mean_risk:.1%} / {each.failed_share:.1%} ({each.rows:,})"
+            for each in score.bins
+        }
+        for score in scores
+    ]
+    rows = [
+        [f"{edge:.0%} and up", *(column.get(edge, ABSENT) for column in cells)]
+        for edge in sorted(set().union(*cells))
+    ]
+    caption = "The mean risk / the share that then failed (readings). The two should agree."
+    return Sheet(
+        "Risk and outcome", caption, ["risk", *(f"within {each.horizon:,}" for each in scores)], rows
+    )
+
+
+def _planning(summary: Summary, key: str, level: str) -> Sheet:
     rules, due = summary.rules, summary.model.planning.failures_due
     of_failures = [
-        (f"Failures missed, of {due:,}", at("planning.missed"), COUNT),
-        ("  with no alert at all", at("planning.never_alerted"), COUNT),
-        ("Lead: median (range)", at("planning.lead"), COUNT),
-        ("Life thrown away: mean cycles", at("planning.thrown_away"), CYCLES),
-        ("  share of life", at("planning.thrown_away_share"), SHARE),
+        (f"Failures missed, of {due:,}", at(f"{key}.missed"), COUNT),
+        ("  with no alert at all", at(f"{key}.never_alerted"), COUNT),
+        ("Lead: median (range)", at(f"{key}.lead"), COUNT),
+        ("Life thrown away: mean cycles", at(f"{key}.thrown_away"), CYCLES),
+        ("  share of life", at(f"{key}.thrown_away_share"), SHARE),
     ]
     lines = [
         *(of_failures if due else ()),
-        (f"Lives pulled, of {summary.fleet.lives:,}", at("planning.alerted"), COUNT),
-        (f"  false: over {rules.max_lead:g} cycles left", at("planning.false_alerts"), COUNT),
-        ("  critical more than once", at("planning.repeated"), COUNT),
-        ("Alerts per life", at("planning.alerts_per_life"), ".2f"),
+        (f"Lives pulled, of {summary.fleet.lives:,}", at(f"{key}.alerted"), COUNT),
+        (f"  false: over {rules.max_lead:g} cycles left", at(f"{key}.false_alerts"), COUNT),
+        (f"  {level} more than once", at(f"{key}.repeated"), COUNT),
+        ("Alerts per life", at(f"{key}.alerts_per_life"), ".2f"),
     ]
     caption = (
-        f"If each engine is pulled at its first critical alert ({rules.alerts.on} at or under "
-        f"{rules.alerts.critical:g}), which must come at least {rules.min_lead:g} cycles before failure; "
-        "beside replacing every engine at a fixed age, which needs no notice."
+        f"If each engine is pulled at its first {level} alert ({bound_in_words(rules.alerts, level)}), which "
+        f"must come at least {rules.min_lead:g} cycles before failure."
     )
-    return _side_by_side(summary, "Planning", caption, lines, last=f"at age {rules.replace_at}")
+    if summary.age_only:
+        caption += " Beside it, replacing every engine at a fixed age, which needs no notice."
+    last = f"at age {rules.replace_at}" if summary.age_only else ""
+    return _side_by_side(summary, key.capitalize(), caption, lines, last)
 
 
 def _findings(findings: Sequence[LifeFinding]) -> Sheet:
@@ -203,7 +249,7 @@ def _checks(summary: Summary) -> Sheet:
     rows = [
         [
             result.what,
-            f"{result.option} {result.limit:g}",
+            result.as_given,
             "cannot be measured" if result.value is None else f"{result.value:.5g}",
             "passed" if result.passed else "FAILED",
         ]

@@ -10,11 +10,13 @@ from ruld.model.spec import ModelSpec
 from ruld.tables import Life
 from ruld_trainer.evaluation.baseline import COVERAGE
 from ruld_trainer.evaluation.bootstrap import Bounded
-from ruld_trainer.evaluation.checks import Check, check
+from ruld_trainer.evaluation.checks import FAIL_IF_WORSE, Check, check, not_worse
 from ruld_trainer.evaluation.findings import LifeFinding, find
+from ruld_trainer.evaluation.judging import HeadToHead, head_to_head, verdict_on
 from ruld_trainer.evaluation.rules import Rules
 from ruld_trainer.evaluation.scorecard import Scorecard, Scored, Scorer
-from ruld_trainer.evaluation.timeline import Timeline
+from ruld_trainer.evaluation.timeline import Timeline, first_ages
+from ruld_trainer.evaluation.verdict import Verdict
 
 FEW_ENGINES = 20
 TELLING_LIVES = 50  # so many lengths do not all match those of the training lives by chance
@@ -52,9 +54,11 @@ class Summary:
     rules: Rules
     model: Scorecard
     against: Scorecard | None
-    age_only: Scorecard
+    age_only: Scorecard | None  # None where no bundle has seen failures
     rmse_less_against: Bounded | None
     rmse_less_age_only: Bounded | None
+    verdict: Verdict
+    head_to_head: HeadToHead | None
     findings: list[LifeFinding]
     notes: list[str]
     checks: list[Check]
@@ -72,9 +76,14 @@ def summarise(
     limits: Mapping[str, float],
     truth: str | None = None,
     notes: Sequence[str] = (),
+    common_cap: float = np.inf,
+    seen_before: bool = False,
 ) -> Summary:
     timeline, age_only, checks = scorer.timeline, scorer.age_only(), check(model.card, limits)
-    fleet, less_age_only = FleetCounts.of(timeline), model.comparison.rmse_less(age_only.comparison)
+    fleet, less_age_only = FleetCounts.of(timeline), _rmse_less(model, age_only)
+    rivalry = head_to_head(scorer, model, against, common_cap) if against else None
+    if FAIL_IF_WORSE in limits:
+        checks.append(not_worse(rivalry.worse if rivalry else None))
     return Summary(
         file=timeline.lives[0].source,
         truth=truth,
@@ -82,14 +91,16 @@ def summarise(
         rules=scorer.rules,
         model=model.card,
         against=against.card if against else None,
-        age_only=age_only.card,
-        rmse_less_against=model.comparison.rmse_less(against.comparison) if against else None,
+        age_only=age_only.card if age_only else None,
+        rmse_less_against=_rmse_less(model, against),
         rmse_less_age_only=less_age_only,
-        findings=list(find(timeline, model, scorer.rules).values()),
+        verdict=verdict_on(scorer, model, rivalry, seen_before),
+        head_to_head=rivalry,
+        findings=list(find(timeline, model).values()),
         notes=[
             *_shortcomings(model.card, less_age_only),
             *notes,
-            *_cautions(fleet, model.card, scorer.rules),
+            *(_cautions(fleet, model.card, scorer.rules) if model.comparison else ()),
         ],
         checks=checks,
         passed=all(result.passed for result in checks),
@@ -98,13 +109,18 @@ def summarise(
 
 def seem_trained_on(lives: Sequence[Life], spec: ModelSpec) -> bool:
     ages = Counter(
-        life.failure_cycle - int(life.cycles[0]) + 1
-        for life in lives
-        if life.failure_cycle is not None and len(life.cycles)
+        life.failure_cycle - int(life.cycles[0]) + first
+        for life, first in zip(lives, first_ages(lives, spec).tolist(), strict=True)
+        if life.failure_cycle is not None
     )
-    return ages.total() >= np.clip(len(spec.failure_ages), 1, TELLING_LIVES) and ages <= Counter(
-        spec.failure_ages
-    )
+    trained = Counter(spec.failure_ages)
+    return ages.total() >= np.clip(trained.total(), 1, TELLING_LIVES) and ages <= trained
+
+
+def _rmse_less(model: Scored, other: Scored | None) -> Bounded | None:
+    if model.comparison and other and other.comparison:
+        return model.comparison.rmse_less(other.comparison)
+    return None
 
 
 def _shortcomings(card: Scorecard, less_age_only: Bounded | None) -> Iterator[str]:

@@ -4,7 +4,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from ruld_trainer.evaluation.sheets import fleet_in_words, printable, sheets
+from ruld.terminal import printable
+from ruld_trainer.evaluation.sheets import fleet_in_words, sheets
 from ruld_trainer.evaluation.summary import Summary
 
 PIPED_WIDTH = 110
@@ -16,6 +17,9 @@ def print_summary(summary: Summary) -> None:
         console.width = PIPED_WIDTH
     console.print(printable(f"{summary.model.name} on {summary.file}"), style="bold")
     console.print(fleet_in_words(summary.fleet))
+    advice, *reasons = map(printable, summary.verdict.lines())
+    console.print(f"\n{advice}", style="bold")
+    console.print("".join(f"- {reason}\n" for reason in reasons))
     for note in summary.notes:
         console.print(printable(f"Note: {note}"), style="yellow")
     for sheet in sheets(summary).values():

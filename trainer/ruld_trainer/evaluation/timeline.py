@@ -9,8 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ruld.alerts.scoring import interval_held
+from ruld.domain.lives import Origin
 from ruld.errors import UserError
 from ruld.model.estimates import Estimates
+from ruld.model.features import counter_is_age
+from ruld.model.spec import ModelSpec
 from ruld.tables import Life
 
 
@@ -18,10 +22,11 @@ from ruld.tables import Life
 class Timeline:
     lives: list[Life]
     kept: np.ndarray  # which of the file's rows these are
+    given_life: np.ndarray  # a number for the life of each of the file's rows
     # One entry for each row:
     life: np.ndarray  # index into `lives`
     engine: np.ndarray  # the same number for every life of one engine
-    age: np.ndarray  # 1 at the life's first reading, whatever its counter says
+    age: np.ndarray  # as the bundle counts it
     remaining: np.ndarray
     exact: np.ndarray
     # One entry for each life:
@@ -30,7 +35,7 @@ class Timeline:
     failed_in_service: np.ndarray  # as against a record that was cut short, with the failure known
 
     @classmethod
-    def of(cls, lives: Sequence[Life]) -> "Timeline":
+    def of(cls, lives: Sequence[Life], spec: ModelSpec) -> "Timeline":
         left = [_end(life) - life.cycles for life in lives]
         scored = [life for life, remaining in zip(lives, left, strict=True) if (remaining >= 0).any()]
         if not scored:
@@ -47,15 +52,21 @@ class Timeline:
         return cls(
             lives=scored,
             kept=kept,
+            given_life=np.repeat(np.arange(len(lives)), [len(rows) for rows in left]),
             life=index,
             engine=engine[index],
-            age=remaining[first][index] - remaining + 1,
+            age=(first_ages(scored, spec) + remaining[first])[index] - remaining,
             remaining=remaining,
             exact=np.array([life.failure_cycle is not None for life in scored])[index],
             first=first,
             last=last,
             failed_in_service=np.array([life.outcome == "failed" for life in scored]),
         )
+
+    @property
+    def length(self) -> np.ndarray:
+        """For each life, its age at the failure, or else at the last reading."""
+        return self.age[self.last] + self.remaining[self.last]
 
     def followed_to(self, cycles: float) -> np.ndarray:
         """For each life: was it read until it had no more than `cycles` left?"""
@@ -68,6 +79,16 @@ class Timeline:
 
     def count_per_life(self, condition: np.ndarray) -> np.ndarray:
         return np.bincount(self.life[condition], minlength=len(self.lives))
+
+
+def first_ages(lives: Sequence[Life], spec: ModelSpec) -> np.ndarray:
+    """Each life's age at its first reading. A bundle that knows nothing of age takes every life for new."""
+    cycles = np.array([life.cycles[0] for life in lives])
+    renewed = np.array([life.origin is Origin.EVENT for life in lives])
+    counted = counter_is_age(spec.features.latest_join, cycles, renewed) & (
+        spec.features.oldest_age is not None
+    )
+    return np.where(counted, cycles, 1)
 
 
 def _end(life: Life) -> int:
@@ -94,9 +115,9 @@ class Forecast:
     def known(self) -> np.ndarray:
         return ~np.isnan(self.rul)
 
-    def covers(self, label: np.ndarray) -> np.ndarray:
+    def covers(self, remaining: np.ndarray, cap: float) -> np.ndarray:
         """An unknown estimate covers nothing."""
-        return (self.low <= label) & (label <= self.high)
+        return interval_held(self.low, self.high, remaining, cap)
 
     def or_else(self, fallback: "Forecast") -> np.ndarray:
         return np.where(self.known, self.rul, fallback.rul)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ruld_trainer.evaluation.baseline import COVERAGE
 from ruld_trainer.evaluation.bootstrap import CONFIDENCE, Bounded, resampled_sums
-from ruld_trainer.evaluation.costs import LifeSpans
+from ruld_trainer.evaluation.costs import Bill, LifeSpans
 
 Measure = Literal["rmse", "brier", "cost"]
 Decision = Literal["deploy", "undecided", "do not deploy"]
@@ -48,8 +48,7 @@ class Margin:
         """From each row's error in cycles or in risk, and the number of its engine."""
         weights = np.ones(len(engine)) if weights is None else weights
         count, *sums = resampled_sums(engine, [weights, weights * errors**2, weights * rival_errors**2], seed)
-        ours, theirs = (np.array(sums) / count) ** (0.5 if measure == "rmse" else 1)
-        return cls(measure, rival, float(ours[0]), float(theirs[0]), Bounded.of_gain(ours, theirs))
+        return cls._of(measure, rival, *(np.array(sums) / count) ** (0.5 if measure == "rmse" else 1))
 
     @classmethod
     def of_costs(
@@ -68,17 +67,20 @@ class Margin:
             spans.at_fixed_age(fixed_age, failure_cost),
         )
         rival = (
-            f"replacing at the best fixed age, {fixed_age:,}"
+            f"the best fixed age, {fixed_age:,}"
             if fixed_age
             else "running to failure, which beats any fixed age"
         )
-        return cls(
-            "cost",
-            rival,
-            float(ours.per_cycle),
-            float(theirs.per_cycle),
-            ours.saving_over(theirs, engine, seed),
-        )
+        return cls.of_bills(rival, engine, ours, theirs, seed)
+
+    @classmethod
+    def of_bills(cls, rival: str, engine: np.ndarray, ours: Bill, theirs: Bill, seed: int = 0) -> "Margin":
+        sums = resampled_sums(engine, [ours.cost, theirs.cost, ours.cycles, theirs.cycles], seed)
+        return cls._of("cost", rival, *sums[:2] / sums[2:])
+
+    @classmethod
+    def _of(cls, measure: Measure, rival: str, ours: np.ndarray, theirs: np.ndarray) -> "Margin":
+        return cls(measure, rival, float(ours[0]), float(theirs[0]), Bounded.of_gain(ours, theirs))
 
     @property
     def clear_win(self) -> bool:
@@ -89,8 +91,8 @@ class Margin:
         return self.gain.high is not None and self.gain.high < 0 and self.gain.value < -SLIGHT
 
     @property
-    def worse(self) -> bool:
-        return self.clear_loss or self.gain.value < -LARGE
+    def large_loss(self) -> bool:
+        return self.gain.value < -LARGE
 
     def in_words(self) -> str:
         gain, (wording, scale) = self.gain, _WORDING[self.measure]

@@ -16,14 +16,17 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ruld_trainer.evaluation.accuracy import Band
 from ruld_trainer.evaluation.baseline import COVERAGE
-from ruld_trainer.evaluation.planning import CRITICAL, alert_leads, failures_due
+from ruld_trainer.evaluation.planning import CRITICAL
+from ruld_trainer.evaluation.risk import RiskScore
 from ruld_trainer.evaluation.running import Evaluation
 from ruld_trainer.evaluation.sheets import band_name
+from ruld_trainer.evaluation.timeline import Forecast
 
 MODEL, TRUTH, BAD, WARN, FAINT = "#1f66b0", "#1c2430", "#c0392b", "#d98e04", "#8792a2"
 DOTS_PER_INCH = 170
 THIRD, HALF = (3.7, 2.6), (5.6, 3.0)  # inches, for a picture that takes this much of the page's width
 MOST_POINTS = 3000
+HIGHEST_ANOMALY = 5
 
 
 def sample(count: int) -> np.ndarray:
@@ -31,30 +34,47 @@ def sample(count: int) -> np.ndarray:
 
 
 def life(evaluation: Evaluation, index: int) -> str:
-    timeline, model, cap = evaluation.timeline, evaluation.model, evaluation.summary.rules.rul_cap
+    timeline, model, rules = evaluation.timeline, evaluation.model, evaluation.summary.rules
     rows = slice(timeline.first[index], timeline.last[index] + 1)
-    age, remaining, forecast = timeline.age[rows], timeline.remaining[rows], model.forecast
-    axes = _axes(THIRD, "age, cycles", "cycles left")
-    axes.fill_between(age, forecast.low[rows], forecast.high[rows], color=MODEL, alpha=0.2, linewidth=0)
-    end = age[0] + remaining[0]
-    corners = np.array([age[0], max(age[0], end - cap), end])
+    age, end, cap = timeline.age[rows], timeline.length[index], rules.rul_cap
     style = "-" if timeline.exact[rows][0] else ":"
-    axes.plot(corners, np.minimum(end - corners, cap), style, color=TRUTH, linewidth=1.1)
-    axes.plot(age, forecast.rul[rows], color=MODEL, linewidth=1.2, marker="." if len(age) < 10 else "")
-    unknown = age[~forecast.known[rows]]
-    axes.plot(unknown, np.full(len(unknown), 0.03 * cap), "|", color=WARN)
+    axes = _axes(THIRD, "age, cycles", "cycles left" if model.comparison else "anomaly")
+    if model.comparison:
+        forecast = model.comparison.forecast
+        axes.fill_between(age, forecast.low[rows], forecast.high[rows], color=MODEL, alpha=0.2, linewidth=0)
+        corners = np.array([age[0], max(age[0], end - cap), end])
+        axes.plot(corners, np.minimum(end - corners, cap), style, color=TRUTH, linewidth=1.1)
+        line, top = forecast.rul[rows], cap
+    else:
+        assert model.anomaly is not None
+        axes.axvline(end, color=TRUTH, linewidth=1.1, linestyle=style)
+        axes.axhline(1, color=FAINT, linewidth=0.8)
+        line, top = np.minimum(model.anomaly[rows], HIGHEST_ANOMALY), HIGHEST_ANOMALY
+    axes.plot(age, line, color=MODEL, linewidth=1.2, marker="." if len(age) < 10 else "")
+    unknown = age[~model.known[rows]]
+    axes.plot(unknown, np.full(len(unknown), 0.03 * top), "|", color=WARN)
     for alerted in age[model.levels[rows] == CRITICAL][:1]:
         axes.axvline(alerted, color=BAD, linewidth=1.1, linestyle="--")
-    axes.set_ylim(0, 1.06 * cap)
+    axes.set_ylim(0, 1.06 * top)
     return _uri(axes)
 
 
-def estimates(evaluation: Evaluation) -> str:
-    timeline, forecast, cap = evaluation.timeline, evaluation.model.forecast, evaluation.summary.rules.rul_cap
+def reliability(score: RiskScore) -> str:
+    axes = _axes(THIRD, "risk given", "share that failed")
+    axes.plot([0, 1], [0, 1], color=TRUTH, linewidth=1, linestyle="--")
+    risks, shares = zip(*((each.mean_risk, each.failed_share) for each in score.bins), strict=True)
+    axes.plot(risks, shares, "o-", color=MODEL, markersize=3.5, linewidth=1.3)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    return _uri(axes)
+
+
+def estimates(evaluation: Evaluation, forecast: Forecast) -> str:
+    timeline, cap = evaluation.timeline, evaluation.summary.rules.rul_cap
     rows = np.flatnonzero(timeline.exact & forecast.known & (timeline.remaining <= 1.5 * cap))
     rows = rows[sample(len(rows))]
     truth = timeline.remaining[rows]
-    covered = forecast.covers(np.minimum(timeline.remaining, cap))[rows]
+    covered = forecast.covers(timeline.remaining, cap)[rows]
     axes = _axes(THIRD, "true cycles left", "estimate")
     axes.scatter(truth, forecast.rul[rows], s=4, c=np.where(covered, MODEL, BAD), alpha=0.4, linewidths=0)
     axes.plot([0, cap, 1.5 * cap], [0, cap, cap], color=TRUTH, linewidth=1)
@@ -89,8 +109,8 @@ def errors(evaluation: Evaluation) -> str:
 
 
 def leads(evaluation: Evaluation) -> str:
-    timeline, rules = evaluation.timeline, evaluation.summary.rules
-    found = np.nan_to_num(alert_leads(timeline, evaluation.model.levels)[failures_due(timeline, rules)])
+    alerts, rules = evaluation.model.alerts, evaluation.summary.rules
+    found = np.nan_to_num(alerts.lead[alerts.due])
     axes = _axes(THIRD, "cycles left at the first critical alert", "failures")
     right = 1.1 * max(rules.max_lead, found.max(), 1)
     axes.axvspan(0, rules.min_lead, color=BAD, alpha=0.12, linewidth=0)

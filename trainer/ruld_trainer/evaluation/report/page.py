@@ -9,9 +9,9 @@ import numpy as np
 
 from ruld.domain.channels import label
 from ruld.model.regimes import NO_REGIME, normalise
+from ruld.terminal import printable
 from ruld_trainer.evaluation import sheets
 from ruld_trainer.evaluation.findings import find
-from ruld_trainer.evaluation.planning import alert_leads
 from ruld_trainer.evaluation.report import charts
 from ruld_trainer.evaluation.running import Evaluation
 from ruld_trainer.normalisation.regimes import regime_shares
@@ -36,17 +36,26 @@ def write_report(path: Path, evaluation: Evaluation) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(shown=sheets.shown, printable=sheets.printable)
+    environment.filters.update(shown=sheets.shown, printable=printable)
     summary = evaluation.summary
     worst, others = _lives(evaluation)
     page = environment.get_template("page.html").render(
         summary=summary,
+        gives_rul=evaluation.spec.gives_rul,
         version=version("ruld"),
         fleet=sheets.fleet_in_words(summary.fleet),
         sheets=sheets.sheets(summary),
         worst=worst,
         others=others,
         calibration=_calibration(evaluation),
+        risks=[
+            Picture(
+                charts.reliability(score),
+                f"Within {score.horizon:,} cycles",
+                "Points should lie on the line.",
+            )
+            for score in summary.model.risk
+        ],
         leads=_leads(evaluation),
         regimes=_regimes(evaluation),
     )
@@ -56,8 +65,8 @@ def write_report(path: Path, evaluation: Evaluation) -> None:
 def _lives(evaluation: Evaluation) -> tuple[list[Picture], list[Picture]]:
     """The worst lives, and others evenly spaced by error, so that the choice cannot flatter."""
     timeline, model = evaluation.timeline, evaluation.model
-    rmse, leads = model.comparison.rmse_per_life(), alert_leads(timeline, model.levels)
-    findings = find(timeline, model, evaluation.summary.rules)
+    leads, findings = model.alerts.lead, find(timeline, model)
+    rmse = model.comparison.rmse_per_life() if model.comparison else np.zeros(len(leads))
     ranked = list(
         dict.fromkeys([*list(findings)[: WORST_LIVES - 1], *np.argsort(-rmse, kind="stable").tolist()])
     )
@@ -72,8 +81,10 @@ def _lives(evaluation: Evaluation) -> tuple[list[Picture], list[Picture]]:
     def picture(at: int) -> Picture:
         life = timeline.lives[at]
         censored = life.failure_cycle is None
-        title = f"Engine {sheets.printable(life.engine)[:60]}" + f", life {life.number}" * (life.number > 1)
-        facts = ["Censored. RMSE at least" if censored else "RMSE", f"{rmse[at]:.1f}."]
+        title = f"Engine {printable(life.engine)[:60]}" + f", life {life.number}" * (life.number > 1)
+        facts = ["Censored."] * censored
+        if model.comparison:
+            facts.append(f"RMSE {'at least ' * censored}{rmse[at]:.1f}.")
         if not np.isnan(leads[at]):
             facts.append(f"Critical with {sheets.lead_in_words(leads[at], censored)} left.")
         if at in findings:
@@ -84,12 +95,16 @@ def _lives(evaluation: Evaluation) -> tuple[list[Picture], list[Picture]]:
 
 
 def _calibration(evaluation: Evaluation) -> list[Picture]:
-    accuracy = evaluation.summary.model.accuracy
-    if not accuracy or not accuracy.by_estimate:
+    accuracy, comparison = evaluation.summary.model.accuracy, evaluation.model.comparison
+    if not (accuracy and accuracy.by_estimate and comparison):
         return []
     return [
         Picture(charts.coverage(accuracy.by_estimate), "Coverage", "The dashed line is the 90% promised."),
-        Picture(charts.estimates(evaluation), "Estimate and truth", "A sample. Red: the interval missed."),
+        Picture(
+            charts.estimates(evaluation, comparison.forecast),
+            "Estimate and truth",
+            "A sample. Red: the interval missed.",
+        ),
         Picture(charts.errors(evaluation), "Error through life", "Failure is at the left."),
     ]
 
@@ -119,7 +134,7 @@ def _regimes(evaluation: Evaluation) -> list[Picture]:
     drawn = np.flatnonzero(present[:, sensor])
     drawn = drawn[charts.sample(len(drawn))]
     remaining, regime = timeline.remaining[np.concatenate(spans)][drawn], rows.regime[drawn]
-    name = sheets.printable(label(spec.sensors[sensor], among=spec.channels))
+    name = printable(label(spec.sensors[sensor], among=spec.channels))
     before, after = regime_shares(spec.regimes, values)
     seen = len(np.unique(rows.regime[rows.regime != NO_REGIME]))
     return [

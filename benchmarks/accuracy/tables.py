@@ -1,0 +1,200 @@
+"""Each study's scores as Markdown tables."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+from statistics import fmean, geometric_mean
+
+from benchmarks.accuracy.equipment import DRIVE_WEEKS, KEPT_OUT
+from benchmarks.accuracy.measured import Scores
+from benchmarks.accuracy.rivals import RIVALS
+from benchmarks.accuracy.turbofans import HORIZONS
+
+RIVAL_NAMES = ("Age", "Boosted", "Extra")
+
+
+def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = ["| " + " | ".join(map(str, row)) + " |" for row in (header, *rows)]
+    return "\n".join([f"## {title}", "", lines[0], "|---" * len(header) + "|", *lines[1:], ""])
+
+
+def _grouped(scores: Sequence[Scores], key: str) -> dict[object, list[Scores]]:
+    return {name: list(group) for name, group in groupby(scores, itemgetter(key))}
+
+
+def _mean(splits: Sequence[Scores], *path: str) -> float:
+    """Over the splits, and over any list on the way, such as the horizons."""
+
+    def at(value: object, keys: Sequence[str]) -> float:
+        if isinstance(value, list):
+            return fmean(at(each, keys) for each in value)
+        return at(value[keys[0]], keys[1:]) if keys else value
+
+    return at(list(splits), path)
+
+
+def _each(splits: Sequence[Scores], figure: Callable[[Scores], float]) -> str:
+    return ", ".join(f"{figure(split):.2f}" for split in splits)
+
+
+def _cycles(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
+
+
+def measured(scores: Sequence[Scores]) -> Iterator[str]:
+    ratios, errors, intervals, risks = {}, [], [], []
+    for name, splits in _grouped(scores, "set").items():
+        label = f"{name} (kept out)" if name == KEPT_OUT else name
+        ours, theirs = _mean(splits, "ruld", "rmse"), {each: _mean(splits, "rmse", each) for each in RIVALS}
+        best = min(theirs, key=theirs.get)
+        ratios[name] = ours / theirs[best]
+        by_split = _each(splits, lambda split, best=best: split["ruld"]["rmse"] / split["rmse"][best])
+        sizes = splits[0]["units"], splits[0]["cap"]
+        errors.append(
+            [label, *sizes, *map(_cycles, [*theirs.values(), ours]), f"{ratios[name]:.2f}", by_split]
+        )
+        intervals.append(
+            [
+                label,
+                *(f"{_mean(splits, who, 'coverage'):.2f}" for who in ("ruld", "conformal")),
+                *(_cycles(_mean(splits, who, "width")) for who in ("ruld", "conformal")),
+                _each(splits, lambda split: split["ruld"]["coverage"]),
+                f"{_mean(splits, 'ruld', 'unknown'):.1%}",
+                f"{max(split['training']['seconds'] for split in splits):.0f}",
+            ]
+        )
+        briers = [
+            *(_mean(splits, "risk", each, "brier") for each in RIVALS),
+            _mean(splits, "ruld", "risk", "brier"),
+        ]
+        risks.append(
+            [label, *(f"{each:.4f}" for each in briers), f"{_mean(splits, 'ruld', 'risk', 'gap'):.3f}"]
+        )
+    chosen_on = [ratio for name, ratio in ratios.items() if name != KEPT_OUT]
+    for label, among in (("Geometric mean", ratios.values()), (f"without {KEPT_OUT}", chosen_on)):
+        if among:
+            errors.append([label, *[""] * 6, f"{geometric_mean(among):.2f}", ""])
+    yield _table(
+        "Measured equipment: RMSE",
+        ["Set", "Units", "Cap", *RIVAL_NAMES, "ruld", "Over the best", "By split"],
+        errors,
+    )
+    header = [
+        "Set",
+        "Coverage",
+        "conformal",
+        "Width",
+        "conformal",
+        "Coverage by split",
+        "Unknown",
+        "Training, CPU s",
+    ]
+    yield _table("Measured equipment: the 90% interval", header, intervals)
+    yield _table("Measured equipment: Brier score", ["Set", *RIVAL_NAMES, "ruld", "ruld's gap"], risks)
+
+
+def drives(scores: Sequence[Scores]) -> Iterator[str]:
+    paths = {name: ("risk", rival) for name, rival in zip(RIVAL_NAMES, RIVALS, strict=True)} | {
+        "ruld": ("ruld", "risk")
+    }
+    forms = {"auc": ".3f", "brier": ".5f", "gap": ".4f"}
+    rows = [
+        [name, *(f"{_mean(scores, *path, key):{form}}" for key, form in forms.items())]
+        for name, path in paths.items()
+    ]
+    yield _table(f"Drives: failure within {DRIVE_WEEKS} weeks", ["", "AUC", "Brier score", "Gap"], rows)
+    rules = {"smart_197 > 0": ("smart_197",), "ruld: critical": ("ruld", "critical")}
+    rows = [
+        [name, *(f"{_mean(scores, *path, key):.2%}" for key in ("failures", "survivors"))]
+        for name, path in rules.items()
+    ]
+    yield _table("Drives: raised at some time", ["", "Failures", "Survivors"], rows)
+
+
+def growth(scores: Sequence[Scores]) -> Iterator[str]:
+    costs = [each.get("training", each) for each in scores]
+    rows = [[f"{cost[key]:,.0f}" for key in ("rows", "seconds", "megabytes")] for cost in costs]
+    yield _table("Training on ten times the drives", ["Rows", "CPU s", "Peak MB"], rows)
+
+
+def fd004(scores: Sequence[Scores]) -> Iterator[str]:
+    for each in scores:
+        if not each["overhaul_age"]:
+            rows = [
+                [
+                    horizon,
+                    f"{age['brier']:.4f}",
+                    f"{ours['brier']:.4f}",
+                    f"{ours['brier'] / age['brier']:.2f}",
+                    f"{ours['gap']:.3f}",
+                ]
+                for horizon, age, ours in zip(HORIZONS, each["age"], each["ruld"]["risk"], strict=True)
+            ]
+            yield _table("FD004: risk", ["Within", "Age's Brier score", "ruld's", "Ratio", "Gap"], rows)
+    rows = [
+        [
+            each["overhaul_age"] or "never",
+            each["failures"],
+            *_accuracy(each["ruld"]),
+            *_accuracy(each["nasa"]),
+            f"{each['training']['seconds']:.0f}",
+        ]
+        for each in scores
+    ]
+    header = [
+        "Overhauled at",
+        "Failures",
+        "Whole lives: RMSE",
+        "Coverage",
+        "Width",
+        "Test file: RMSE",
+        "Coverage",
+        "Width",
+        "Training, CPU s",
+    ]
+    yield _table("FD004: overhauls at a fixed age", header, rows)
+
+
+def few_failures(scores: Sequence[Scores]) -> Iterator[str]:
+    rows = [
+        [
+            count,
+            f"{_mean(draws, 'rmse'):.2f}",
+            _each(draws, itemgetter("rmse")),
+            f"{_mean(draws, 'coverage'):.2f}",
+        ]
+        for count, draws in _grouped(scores, "failures").items()
+    ]
+    yield _table("FD001 from few failures", ["Failures", "RMSE", "By draw", "Coverage"], rows)
+
+
+def shipped(scores: Sequence[Scores]) -> Iterator[str]:
+    subsets = scores[0]["subsets"]
+    mean = {key: _mean(list(subsets.values()), key) for key in ("rmse", "coverage", "width")}
+    whole = mean | {"nasa_score": sum(each["nasa_score"] for each in subsets.values())}
+    rows = [
+        [name, *_accuracy(each), f"{each['nasa_score']:,.0f}"]
+        for name, each in (subsets | {"All": whole}).items()
+    ]
+    yield _table(
+        f"The shipped bundle, {scores[0]['name']}",
+        ["Subset", "RMSE", "Coverage", "Width", "NASA score"],
+        rows,
+    )
+
+
+def damaged(scores: Sequence[Scores]) -> Iterator[str]:
+    rows = [
+        [case, *_accuracy(each), each["unknown"], each["called_normal"]] for case, each in scores[0].items()
+    ]
+    yield _table("Damaged input", ["Case", "RMSE", "Coverage", "Width", "Unknown", "Called normal"], rows)
+
+
+def no_failures(scores: Sequence[Sequence[Scores]]) -> Iterator[str]:
+    header = [key.replace("_", " ").capitalize() for key in scores[0][0]]
+    rows = [["-" if value is None else value for value in each.values()] for each in scores[0]]
+    yield _table("Trained without failures", header, rows)
+
+
+def _accuracy(scores: Scores) -> list[str]:
+    return [f"{scores['rmse']:.2f}", f"{scores['coverage']:.3f}", f"{scores['width']:.1f}"]

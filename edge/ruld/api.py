@@ -1,0 +1,148 @@
+"""ruld for notebooks and scripts: load a bundle, predict, train and evaluate.
+
+A table is a path, or a pandas or polars frame. A mistake in the input raises `UserError`.
+"""
+
+import os
+from collections.abc import Generator, Mapping, Sequence
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, overload
+
+import polars as pl
+
+from ruld.errors import UserError
+from ruld.model.backends.base import verify
+from ruld.model.backends.cpu import CpuBackend
+from ruld.model.bundle import Bundle, load_bundle
+from ruld.tables import Layout, read_history
+from ruld.tables.results import checked_horizons, estimate_tables
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["Layout", "Model", "Scores", "UserError", "evaluate", "load_model", "train"]
+
+FilePath: TypeAlias = str | os.PathLike[str]
+Table: TypeAlias = "FilePath | pl.DataFrame | pl.LazyFrame | pd.DataFrame"
+AS_USUAL = Layout()
+
+
+class Model:
+    """A bundle, ready to run on the CPU."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle = bundle
+        self.name, self.path, self.channels = bundle.name, bundle.path, bundle.spec.channels
+
+    def __repr__(self) -> str:
+        return f"<ruld.Model {self.name} in {self.path}>"
+
+    @overload
+    def predict(
+        self,
+        table: FilePath | pl.DataFrame | pl.LazyFrame,
+        *,
+        horizons: Sequence[int] = (),
+        layout: Layout = AS_USUAL,
+    ) -> pl.DataFrame: ...
+
+    @overload
+    def predict(
+        self, table: "pd.DataFrame", *, horizons: Sequence[int] = (), layout: Layout = AS_USUAL
+    ) -> "pd.DataFrame": ...
+
+    def predict(self, table: Table, *, horizons: Sequence[int] = (), layout: Layout = AS_USUAL) -> Any:
+        """The daemon's estimate for each reading, life after life: in pandas for pandas, else in polars."""
+        result = pl.concat(self.predict_in_parts(table, horizons=horizons, layout=layout))
+        if not hasattr(table, "iloc"):
+            return result
+        # `to_pandas` would need pyarrow.
+        frame = import_module("pandas").DataFrame({column.name: column.to_numpy() for column in result})
+        return frame.assign(time=frame["time"].dt.tz_localize("UTC"))
+
+    def predict_in_parts(
+        self, table: Table, *, horizons: Sequence[int] = (), layout: Layout = AS_USUAL
+    ) -> Generator[pl.DataFrame, None, None]:
+        """As `predict`, some lives at a time, so that the whole result need not fit in memory."""
+        horizons = checked_horizons(horizons)
+        lives = read_history(table, layout, self.bundle.spec).lives
+        return estimate_tables(lives, self.bundle, self._backend.infer, horizons)
+
+    @cached_property
+    def _backend(self) -> CpuBackend:
+        verify(backend := CpuBackend(self.bundle), self.bundle)
+        return backend
+
+
+class Scores(Protocol):
+    """What `evaluate` found."""
+
+    @property
+    def verdict(self) -> str:
+        """Whether to deploy the model, and why."""
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """What `ruld evaluate --json` prints."""
+
+    def write_report(self, path: str | Path) -> None:
+        """One self-contained HTML page. Needs the `train` extra."""
+
+
+def load_model(folder: FilePath | None = None) -> Model:
+    """The bundle that `train` wrote to a folder, or else the shipped C-MAPSS model."""
+    return Model(load_bundle(None if folder is None else Path(folder)))
+
+
+def train(
+    tables: "Table | Sequence[Table]",
+    out: FilePath,
+    *,
+    layout: Layout = AS_USUAL,
+    rul_cap: float | None = None,
+    horizons: Sequence[int] | None = None,
+    failure_cost: float | None = None,
+    effort: float | None = None,
+    seed: int | None = None,
+    name: str | None = None,
+    config: FilePath | None = None,
+    quiet: bool = False,
+) -> Model:
+    """As `ruld train`, whose other options go in the TOML file `config`. Needs the `train` extra."""
+    flags = {"rul_cap": rul_cap, "horizons": horizons, "failure_cost": failure_cost}
+    flags |= {"effort": effort, "seed": seed}
+    config_path = None if config is None else Path(config)
+    return Model(_trainer().train(tables, Path(out), config_path, layout, {**flags, "name": name}, quiet))
+
+
+def evaluate(
+    table: Table,
+    model: Model,
+    *,
+    against: Model | None = None,
+    truth: FilePath | None = None,
+    layout: Layout = AS_USUAL,
+    horizons: Sequence[int] = (),
+    failure_cost: float | None = None,
+    min_lead: float | None = None,
+    max_lead: float | None = None,
+    config: FilePath | None = None,
+) -> Scores:
+    """As `ruld evaluate`. `config` is the daemon's, for its alert bounds and horizons."""
+    rules: Mapping[str, float | None] = {
+        "failure_cost": failure_cost,
+        "min_lead": min_lead,
+        "max_lead": max_lead,
+    }
+    return _trainer().evaluate(table, model, against, truth, layout, horizons, config, rules)
+
+
+def _trainer() -> ModuleType:
+    """The `api` of the package that adds `ruld train`. The edge never imports it by name."""
+    from importlib.metadata import entry_points
+
+    package = entry_points(group="ruld.commands")["train"].module.partition(".")[0]
+    return import_module(f"{package}.api")
