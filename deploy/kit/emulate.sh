@@ -15,16 +15,22 @@ trap 'rm -rf "$scratch"' EXIT
 # conda-forge's aarch64 Python, behind a script in its own place: so virtual environments are emulated too,
 # with no binfmt_misc and no root. The script skips compileall, which would take most of the time.
 get_python() {
-    local home=$PWD/.cache/aarch64/$1 python
-    python=$home/bin/python$1
+    local home=$PWD/.cache/aarch64/$1 core
+    local python=$home/bin/python$1 sysroot=$home/aarch64-conda-linux-gnu/sysroot
     [[ ! -e $python.emulated ]] || return 0
     micromamba create --quiet --yes --platform linux-aarch64 --prefix "$home" --channel conda-forge \
         "python=$1" sysroot_linux-aarch64=2.34 libstdcxx
+    # An older qemu shows the host's /proc/cpuinfo, on which ONNX Runtime crashes. This is a Cortex-A76's.
+    mkdir -p "$sysroot/proc"
+    for core in $(seq 0 $(($(nproc --all) - 1))); do
+        printf 'processor : %d\nCPU implementer : 0x41\nCPU architecture : 8\n' "$core"
+        printf 'CPU variant : 0x4\nCPU part : 0xd0b\nCPU revision : 1\n\n'
+    done >"$sysroot/proc/cpuinfo"
     mv "$python" "$python.emulated"
     cat >"$python" <<END
 #!/bin/sh
 case "\$*" in *'-m compileall'*) exit 0 ;; esac
-exec $(command -v qemu-aarch64) -cpu cortex-a76 -L "$home/aarch64-conda-linux-gnu/sysroot" \\
+exec $(command -v qemu-aarch64) -cpu cortex-a76 -L "$sysroot" \\
     -E LD_LIBRARY_PATH="$home/lib" -0 "\$0" "$python.emulated" "\$@"
 END
     chmod +x "$python"
