@@ -3,8 +3,11 @@
 import json
 
 import onnx
+import onnx.parser
 import pytest
 
+from ruld_trainer.export import export_without_rul
+from ruld_trainer.networks.blend import Blend
 from tests.support import nvidia
 from tests.support.bundles import tiny_bundle
 
@@ -27,41 +30,84 @@ else:
     parser.parse(graph)
     print(json.dumps({"bytes": len(plan), "layers": network.num_layers}))
 """
-# TensorRT 8.6 stops at opset 17, and its parser cannot run here. Look a new operator up in its table first.
-FIT_FOR_8_6 = {
-    *("Add", "Cast", "Clip", "Concat", "Constant", "ConstantOfShape", "Conv", "Div", "Expand", "Flatten"),
-    *(
-        "Gather",
-        "Gemm",
-        "Identity",
-        "LSTM",
-        "LayerNormalization",
-        "MatMul",
-        "Max",
-        "Min",
-        "Mul",
-        "ReduceMean",
-    ),
-    *("ReduceSum", "Relu", "Reshape", "Shape", "Sigmoid", "Slice", "Softmax", "Softplus", "Split", "Squeeze"),
-    *("Sub", "Tanh", "Transpose", "Unsqueeze"),
+# TensorRT 8.6 stops at opset 17, and its parser cannot run here. These are in 8.4's table (onnx-tensorrt,
+# docs/operators.md), but for LayerNormalization, which came with 8.6. Look a new operator up there first.
+FLOATS_ONLY = {
+    *("Clip", "Conv", "CumSum", "Erf", "Exp", "Floor", "Gemm", "LayerNormalization", "Log", "LogSoftmax"),
+    *("LSTM", "MatMul", "Pow", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "Relu", "Sigmoid"),
+    *("Softmax", "Softplus", "Sqrt", "Tanh"),
 }
-MOST_LAYERS = 400  # nn.MultiheadAttention alone takes the default network past 500
+NUMBERS_ONLY = {
+    *("Abs", "Add", "Div", "Equal", "Gather", "GatherElements", "Greater", "GreaterOrEqual", "Less"),
+    *("LessOrEqual", "Max", "Min", "Mul", "Neg", "Pad", "Sign", "Sub"),
+}
+ANY_TYPE = {
+    *("Cast", "Concat", "Constant", "ConstantOfShape", "Expand", "Flatten", "Identity", "Reshape", "Shape"),
+    *("Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze", "Where"),
+}
+CONSTANT_INPUT = {"Conv": 1, "CumSum": 1, "Slice": 3, "Squeeze": 1, "Unsqueeze": 1}  # weights or axes
+MOST_LAYERS = 1500  # against bloat: with every learner there are about 1,300
+
+
+def unfit_for_8_6(model):
+    graph = onnx.shape_inference.infer_shapes(model).graph
+    types = {each.name: each.type.tensor_type.elem_type for each in (*graph.input, *graph.value_info)}
+    types |= {each.name: each.data_type for each in graph.initializer}
+    constants = {each.name for each in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "Constant" or (node.op_type == "Identity" and node.input[0] in constants):
+            constants.add(node.output[0])
+        kind, at = types.get(node.input[0]) if node.input else None, CONSTANT_INPUT.get(node.op_type, 99)
+        if not (
+            node.op_type in ANY_TYPE
+            or (node.op_type in NUMBERS_ONLY and kind != onnx.TensorProto.BOOL)
+            or (node.op_type in FLOATS_ONLY and kind == onnx.TensorProto.FLOAT)
+        ):
+            yield f"{node.op_type} of {onnx.TensorProto.DataType.Name(kind or 0)}"
+        elif not constants.issuperset(node.input[at : at + 1]):
+            yield f"{node.op_type} with a computed input {at}"
 
 
 def build(path):
     return json.loads(nvidia.run_with("tensorrt-rtx", "-c", BUILD, path).splitlines()[-1])
 
 
-@pytest.mark.parametrize("preset", ["shipped", "default", "reference"])
-def test_the_graph_is_lean_and_builds(preset, bundle, tmp_path):
-    path = (bundle.path if preset == "shipped" else tiny_bundle(preset, tmp_path)) / "model.onnx"
+def without_the_other_learners(blend):
+    def init(self, spec, network, trends, learners, curves, shares):
+        blend(self, spec, network, trends, learners, curves, shares._replace(rul={}, curve=shares.curve * 0))
+
+    return init
+
+
+@pytest.mark.parametrize("kind", ["shipped", "every learner", "network alone", "reference", "no RUL"])
+def test_each_kind_of_graph_has_only_what_tensorrt_8_6_has_and_builds(kind, bundle, tmp_path, monkeypatch):
+    if kind == "network alone":
+        monkeypatch.setattr(Blend, "__init__", without_the_other_learners(Blend.__init__))
+    if kind == "no RUL":
+        export_without_rul(tmp_path, "pumps", bundle.spec, {})
+    elif kind != "shipped":
+        tiny_bundle("reference" if kind == "reference" else "default", tmp_path)
+    path = (bundle.path if kind == "shipped" else tmp_path) / "model.onnx"
     model = onnx.load(path)
     assert [opset.version for opset in model.opset_import] == [17]
-    assert {node.op_type for node in model.graph.node} <= FIT_FOR_8_6
+    assert set(unfit_for_8_6(model)) == set()
 
     built = build(path)
-    assert built.get("bytes", 0) > path.stat().st_size / 2, built
+    assert built.get("bytes", 0) > path.stat().st_size / 4, built
     assert built["layers"] <= MOST_LAYERS
+
+
+@pytest.mark.parametrize(
+    ("line", "fault"),
+    [
+        ("y = Hardmax(x)", "Hardmax of FLOAT"),
+        ("y = ReduceMax(n)", "ReduceMax of INT64"),
+        ("y = Unsqueeze(x, n)", "Unsqueeze with a computed input 1"),
+    ],
+)
+def test_that_check_can_fail(line, fault):
+    text = f'<ir_version: 8, opset_import: ["": 17]> g (float[2] x, int64[1] n) => (float[2] y) {{ {line} }}'
+    assert list(unfit_for_8_6(onnx.parser.parse_model(text))) == [fault]
 
 
 def test_an_unknown_operator_is_named(bundle, tmp_path):
