@@ -1,0 +1,1 @@
+"""Lives as the trainer sees them, and their labels."""
