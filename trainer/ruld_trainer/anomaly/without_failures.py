@@ -14,7 +14,7 @@ from ruld.tables.table import listed
 from ruld_trainer.data.labels import CAP_SHARE, CRITICAL_SHARE, DEGRADING_SHARE, FEWEST_TO_TRAIN, Scale
 from ruld_trainer.data.runs import Run, groups, prepare
 
-FEWEST_READINGS = 30
+FEWEST_READINGS = 20
 SHORTEST_SCALE = 5.0  # cycles
 
 
