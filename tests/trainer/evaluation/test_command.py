@@ -108,6 +108,17 @@ def test_a_second_bundle_alerts_by_its_own_bounds(tmp_path, bundle, failed):
     assert any("its own bounds" in note for note in result["notes"])
 
 
+def test_a_worse_bundle_fails_the_script_that_asks(tmp_path, bundle, failed):
+    deaf = copy_of(bundle, tmp_path / "deaf", alerts=replace(bundle.spec.alerts, critical=-1.0))
+    compare = ("evaluate", failed, "--model", deaf, "--against", bundle.path)
+
+    assert f"it is worse than {bundle.name}" in run(*compare).stdout
+    assert "Not met: --fail-if-worse" in run(*compare, "--fail-if-worse", exit_code=3).stderr
+    run("evaluate", failed, "--against", deaf, "--fail-if-worse")
+    run("evaluate", failed, "--against", bundle.path, "--fail-if-worse")
+    run("evaluate", failed, "--fail-if-worse", exit_code=2)
+
+
 def test_alert_bounds_come_from_the_daemons_config(tmp_path, failed):
     (tmp_path / "ruld.toml").write_text("[alerts]\nwarning = 500\ncritical = 500\n")
     result = figures(failed, "--config", tmp_path / "ruld.toml", "--replace-at", 7)

@@ -18,8 +18,8 @@ def print_summary(summary: Summary) -> None:
     console.print(printable(f"{summary.model.name} on {summary.file}"), style="bold")
     console.print(fleet_in_words(summary.fleet))
     advice, *reasons = map(printable, summary.verdict.lines())
-    console.print(f"\n{advice}", style="bold")
-    console.print("".join(f"- {reason}\n" for reason in reasons))
+    console.print(f"\n{advice}", style="bold", soft_wrap=True)
+    console.print("".join(f"- {reason}\n" for reason in reasons), soft_wrap=True)
     for note in summary.notes:
         console.print(printable(f"Note: {note}"), style="yellow")
     for sheet in sheets(summary).values():

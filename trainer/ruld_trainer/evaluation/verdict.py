@@ -102,7 +102,8 @@ class Margin:
             return f"{opening}."
         if gain.low is None or gain.high is None:
             return f"{opening}: {_less(gain.value)}, on too few engines to say how surely."
-        bounds = f"{CONFIDENCE:.0%} sure: {_less(gain.high)} to {_less(gain.low)}"
+        near, far = map(_less, sorted((gain.low, gain.high), key=abs))
+        bounds = f"{CONFIDENCE:.0%} sure: {near.removesuffix(far[-len(' less') :])} to {far}"
         doubt = "" if self.clear_win or self.clear_loss else ", so no clear difference"
         return f"{opening}: {_less(gain.value)} ({bounds}){doubt}."
 
