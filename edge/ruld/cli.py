@@ -12,6 +12,7 @@ SUMMARIES = {
     "demo": "Watch a simulated fleet wear out, with no set-up.",
     "run": "Run the daemon.",
     "watch": "Show a live table of the estimates on a broker.",
+    "event": "Record an overhaul or a failure, or correct a mistake.",
     "replay": "Publish a table as live cycles.",
     "dry-run": "Show how live messages decode, storing and publishing nothing.",
     "predict": "Write the daemon's estimate for every row of a table, as CSV.",

@@ -19,9 +19,10 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from ruld.alerts.policy import AlertSettings
 from ruld.config_sources import ENV_PREFIX, load_layers
 from ruld.errors import UserError
-from ruld.fleet.limits import AlertSettings, Limits
+from ruld.fleet.limits import Limits
 from ruld.wire.address import BrokerAddress
 from ruld.wire.feed_settings import CycleSettings, FeedSettings, topics_for
 from ruld.wire.topics import TopicSettings

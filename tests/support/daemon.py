@@ -15,7 +15,7 @@ import urllib.request
 from itertools import islice
 from pathlib import Path
 
-from ruld.daemon.processor import Processor
+from ruld.daemon.processor import Processor, Serving
 from ruld.model.backends.cpu import CpuBackend
 from ruld.store.journal import Journal
 from ruld.wire.messages import Incoming
@@ -114,8 +114,13 @@ def undisturbed(bundle, state_dir, messages):
     """Yield each (topic, JSON) that the daemon's processor gives for these (topic, bytes), with no faults."""
     messages = iter(messages)
     with Journal(state_dir) as journal:
-        processor = Processor(journal, bundle, CpuBackend(bundle).infer)
+        processor = Processor(journal, Serving(bundle, CpuBackend(bundle).infer))
         while batch := [Incoming(topic, body, time.time()) for topic, body in islice(messages, 1000)]:
-            for parcel in processor.process(batch):
+            parcels = processor.process(batch)
+            while processor.pending:
+                parcels += processor.maintain(time.time())
+            for parcel in parcels:
                 journal.delivered([parcel.id])
-                yield from ((message.topic, json.loads(message.payload)) for message in parcel.messages)
+                yield from (
+                    (message.topic, json.loads(message.payload or "null")) for message in parcel.messages
+                )

@@ -5,10 +5,11 @@ from functools import cache
 
 import numpy as np
 
-from ruld.daemon.processor import Processor
+from ruld.alerts.policy import AlertSettings
+from ruld.daemon.processor import Processor, Serving
 from ruld.demo.simulation import simulate_life
 from ruld.domain.lives import Origin
-from ruld.fleet.limits import AlertSettings, Limits
+from ruld.fleet.limits import Limits
 from ruld.model.backends.cpu import CpuBackend
 from ruld.model.bundle import load_bundle
 from ruld.model.estimator import Estimator
@@ -71,28 +72,32 @@ class Sent:
         self.messages = [message for parcel in parcels for message in parcel.messages]
 
     def _of(self, suffix):
-        return [json.loads(message.payload) for message in self.messages if message.topic.endswith(suffix)]
+        return [json.loads(m.payload) for m in self.messages if m.topic.endswith(suffix) and m.payload]
 
     estimates = property(lambda self: self._of("/rul"))
     alerts = property(lambda self: self._of("/alert"))
     rejections = property(lambda self: self._of("/rejected"))
+    receipts = property(lambda self: self._of("/receipt"))
     places = property(lambda self: [(each["life"], each["cycle"]) for each in self.estimates])
     reasons = property(lambda self: [each["reason"] for each in self.rejections])
 
     def retained(self, kind, engine="7"):
         kept = [m.payload for m in self.messages if m.retain and m.topic == f"engines/{engine}/{kind}"]
-        return json.loads(kept[-1]) if kept else None
+        return json.loads(kept[-1]) if kept and kept[-1] else None
 
 
 class Stream:
-    def __init__(self, folder, infer=fingerprint, limits=None, alerts=None, **options):
+    def __init__(self, folder, infer=fingerprint, limits=None, alerts=None, is_default=False, **options):
         self.folder, self.infer, self.now, self.all = folder, infer, START, Sent()
-        self.options = {"limits": Limits(**limits or {}), "alerts": AlertSettings(**alerts or {}), **options}
+        self.options = {"limits": Limits(**limits or {}), **options}
+        self.serving = Serving(
+            shipped()[0], lambda x: self.infer(x), AlertSettings(**alerts or {}), (), is_default
+        )
         self.start()
 
     def start(self):
         self.journal = Journal(self.folder)
-        self.processor = Processor(self.journal, shipped()[0], lambda x: self.infer(x), **self.options)
+        self.processor = Processor(self.journal, self.serving, **self.options)
 
     def restart(self):
         self.journal.close()
@@ -108,7 +113,10 @@ class Stream:
         return self.process([self.message(document, **how) for document in documents])
 
     def process(self, batch):
-        return self._deliver(self.processor.process(batch))
+        parcels = self.processor.process(batch)
+        while self.processor.pending:
+            parcels += self.processor.maintain(self.now)
+        return self._deliver(parcels)
 
     def maintain(self, wait=0):
         self.now += wait
@@ -130,7 +138,10 @@ class Stream:
     def lives(self, engine="7"):
         """The journal's lives that have readings."""
         with JournalReader(self.folder) as reader:
-            return [(life, stored) for life, stored in reader.lives(engine) if stored]
+            story = reader.story(engine)
+            return [(life, life.readings) for life in story.lives if len(life.rows)] if story else []
 
     def spans(self, engine="7"):
-        return [(life.number, life.first, life.last, life.outcome) for life, _ in self.lives(engine)]
+        return [
+            (life.number, *life.counters[[0, -1]].tolist(), life.outcome) for life, _ in self.lives(engine)
+        ]

@@ -1,8 +1,6 @@
 """`ruld import`: back-fill the journal from a table."""
 
 import logging
-import time
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +12,7 @@ from ruld.commands.table_options import reading_options
 from ruld.errors import UserError
 
 if TYPE_CHECKING:
-    from ruld.daemon.backfill import Report
+    from ruld.fleet.importing import Added
     from ruld.tables import Layout
 
 log = logging.getLogger(__name__)
@@ -27,17 +25,17 @@ log = logging.getLogger(__name__)
 @model_option
 @reading_options
 def command(file: Path, layout: "Layout", **options: Any) -> None:
-    """Add FILE's readings and events to the journal, while the daemon is stopped.
+    """Add FILE's readings and events to the journal. The daemon may be running.
 
-    When it starts, the daemon publishes each engine's final state, and no old alert. What the journal
+    It publishes each engine's final state, and no old alert. What the journal
     already holds is kept, so a second run changes nothing.
     """
     from ruld.config import load_settings
     from ruld.daemon.importing import import_history
+    from ruld.daemon.processor import Serving
     from ruld.model.backends.base import verify
     from ruld.model.backends.cpu import CpuBackend
     from ruld.model.bundle import load_bundle
-    from ruld.store.journal import Journal, JournalInUse
     from ruld.tables.addressing import require_topic_ids
     from ruld.tables.reader import read_recording
 
@@ -46,36 +44,25 @@ def command(file: Path, layout: "Layout", **options: Any) -> None:
     layout = replace(layout, max_gap=max(layout.max_gap, settings.limits.max_gap))
     history = read_recording(file, layout, bundle.spec)
     require_topic_ids(history)
-    try:
-        journal = Journal(settings.state_dir)
-    except JournalInUse:
-        raise UserError(
-            f"a daemon is running on {settings.state_dir}. Stop it (systemctl stop ruld), import, and "
-            "start it again: the broker keeps its readings meanwhile. Nothing was imported"
-        ) from None
-    with journal, closing(CpuBackend(bundle)) as backend:
-        verify(backend, bundle)
-        report = import_history(
-            journal, history, bundle, backend.infer, time.time(), settings.limits, settings.alerts
-        )
-    _tell(report, settings.state_dir)
+
+    def serving() -> Serving:
+        verify(backend := CpuBackend(bundle), bundle)
+        return Serving.of(settings, bundle, backend.infer)
+
+    _tell(*import_history(history, settings, serving), settings.state_dir)
 
 
-def _tell(report: "Report", state_dir: Path) -> None:
+def _tell(report: "Added", is_running: bool, state_dir: Path) -> None:
     from ruld.tables.table import listed
 
     click.echo(
         f"Added {report.readings:,} readings and {report.events:,} events of {report.engines:,} engines to "
         f"{state_dir}; {report.repeats:,} readings were there already. "
-        "The daemon publishes the final states when it starts."
+        f"The daemon publishes the final states{'' if is_running else ' when it starts'}."
     )
     if report.conflicts:
         log.warning(
             "%d rows differ from the journal's reading of the same cycle, which was kept", report.conflicts
-        )
-    if report.pruned_lives:
-        log.warning(
-            "%d of the oldest lives are over limits.max_lives, and were not kept", report.pruned_lives
         )
     if report.refused:
         first, why = next(iter(report.refused.items()))

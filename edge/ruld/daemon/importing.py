@@ -1,76 +1,112 @@
-"""A table's lives into the journal."""
+"""A table's lives into the journal: through the daemon if one is running, and otherwise in its place."""
 
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 
+import msgspec
 import numpy as np
 
-from ruld.daemon.backfill import RecordedLife, Report, backfill
-from ruld.daemon.processor import make_steps
-from ruld.domain.readings import Unusable, readings_from_rows
-from ruld.fleet.engines import Fleet
-from ruld.fleet.limits import AlertSettings, Limits
-from ruld.model.bundle import Bundle
-from ruld.model.estimator import Infer
-from ruld.store.journal import Journal
+from ruld.config import Settings
+from ruld.daemon.processor import Processor, Serving
+from ruld.domain.readings import readings_from_rows
+from ruld.errors import UserError
+from ruld.fleet.importing import Added, RecordedLife
+from ruld.store.inbox import Consignment, Inbox
+from ruld.store.journal import Journal, JournalInUse
 from ruld.tables.history import History, Life
+from ruld.wire.messages import Parcel
+
+log = logging.getLogger(__name__)
+
+ROWS_A_COMMIT = 20_000
+POLL_SECONDS, PATIENCE_SECONDS = 0.02, 300
 
 
 def import_history(
-    journal: Journal,
-    history: History,
-    bundle: Bundle,
-    infer: Infer,
-    now: float,
-    limits: Limits,
-    alerts: AlertSettings,
-) -> Report:
-    """Lives with no readings cannot be recognised by them, so their events go in as if they had been sent."""
-    engines, known = history.by_engine(), set(journal.engine_ids())
-    earlier: list[Life] = []
-    later: list[Life] = []
-    for engine, lives in engines.items():
-        leading = [] if engine in known else list(takewhile(_is_unmeasured, lives))
-        earlier += leading
-        later += reversed(list(takewhile(_is_unmeasured, reversed(lives[len(leading) :]))))
-    refused: dict[str, str] = {}
-
-    def send_events(lives: Sequence[Life]) -> int:
-        if not lives:
-            return 0
-        steps = make_steps(bundle, infer, alerts)
-        steps.now = now
-        with journal.transaction():
-            fleet = Fleet(journal, limits, steps)
-            for life in lives:
-                try:
-                    for event in life.events:
-                        fleet.apply(life.engine, event, retained=False, again=True)
-                except Unusable as why:
-                    refused[life.engine] = str(why)
-            fleet.settle()
-        return fleet.counts["events"]
-
-    def recorded() -> Iterator[tuple[str, list[RecordedLife]]]:
-        for engine, lives in engines.items():
-            if measured := [_recorded(life, history.channels, now) for life in lives if len(life.cycles)]:
-                yield engine, measured
-
-    events = send_events(earlier)
-    report = backfill(journal, bundle, infer, recorded(), now, limits, alerts)
-    report.events += events + send_events([life for life in later if life.engine not in report.refused])
-    report.refused |= refused
-    report.engines = len(engines) - len(report.refused)
-    return report
+    history: History, settings: Settings, serving: Callable[[], Serving]
+) -> tuple[Added, bool]:
+    """Also says whether a daemon took it."""
+    total, inbox = Added(), Inbox(settings.state_dir)
+    with ExitStack() as resources:
+        journal = _open_unless_in_use(settings, resources)
+        processor = None
+        for engines in _consignments(history, time.time()):
+            if journal is None:
+                path, deadline = inbox.put(engines), time.monotonic() + PATIENCE_SECONDS
+                resources.callback(path.unlink, missing_ok=True)
+                while journal is None and (added := inbox.take_answer(path)) is None:
+                    if time.monotonic() > deadline:
+                        raise UserError(
+                            f"the daemon on {settings.state_dir} does not take the import: see its log, or "
+                            "stop it and import again"
+                        )
+                    time.sleep(POLL_SECONDS)
+                    journal = _open_unless_in_use(settings, resources)
+            if journal is not None:
+                processor = processor or Processor(journal, serving(), limits=settings.limits)
+                added = _add_unsent(journal, processor, engines)
+            assert added
+            total.include(added)
+        return total, journal is None
 
 
-def _is_unmeasured(life: Life) -> bool:
-    return not len(life.cycles)
+def _open_unless_in_use(settings: Settings, resources: ExitStack) -> Journal | None:
+    try:
+        return resources.enter_context(Journal(settings.state_dir))
+    except JournalInUse:
+        return None
 
 
-def _recorded(life: Life, channels: tuple[str, ...], now: float) -> RecordedLife:
-    readings = readings_from_rows(life.cycles, channels, life.values, now)
+def _add_unsent(journal: Journal, processor: Processor, engines: Consignment) -> Added:
+    """The daemon publishes each engine's state when it connects, so nothing need wait in the outbox."""
+
+    def discard(parcels: list[Parcel]) -> None:
+        journal.delivered(parcel.id for parcel in parcels)
+
+    added, parcels = processor.add_lives(engines, time.time())
+    discard(parcels)
+    while processor.pending:
+        discard(processor.maintain(time.time()))
+    journal.flush()
+    return added
+
+
+def _consignments(history: History, now: float) -> Iterator[Consignment]:
+    engines, rows = [], 0
+    for engine, lives in history.by_engine().items():
+        engines.append((engine, [_recorded(life, history, now) for life in lives]))
+        rows += sum(len(life.cycles) + 10 for life in lives)
+        if rows >= ROWS_A_COMMIT:
+            yield engines
+            engines, rows = [], 0
+    if engines:
+        yield engines
+
+
+def _recorded(life: Life, history: History, now: float) -> RecordedLife:
+    is_text = np.isin(life.values, list(history.texts)).any(axis=0)
+    names = np.array(history.channels)
+    readings = readings_from_rows(
+        life.counters, tuple(names[~is_text].tolist()), life.values[:, ~is_text], now
+    )
     if life.times is not None:
         for row in np.flatnonzero(~np.isnan(life.times)).tolist():
-            readings[row].stated_time = life.times.item(row)
+            if life.stamped is None or life.stamped[row]:
+                readings[row].stated_time = life.times.item(row)
+            else:
+                readings[row].received = life.times.item(row)
+    if is_text.any():
+        keys = names[is_text].tolist()
+        for reading, codes in zip(readings, life.values[:, is_text].tolist(), strict=True):
+            texts = {
+                key: history.texts[code]
+                for key, code in zip(keys, codes, strict=True)
+                if code in history.texts
+            }
+            reading.extra = msgspec.json.encode(texts) if texts else None
+    if life.held is not None:
+        for reading, held in zip(readings, life.held, strict=True):
+            reading.held = tuple(names[held].tolist())
     return RecordedLife(life.number, life.origin, readings, life.events)

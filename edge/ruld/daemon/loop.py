@@ -2,8 +2,7 @@
 
     receive -> commit it with all that it causes -> acknowledge -> publish -> PUBACK -> clear the outbox
 
-- A batch is whatever has arrived, up to a limit. Nothing waits for a batch to fill. The limit shrinks while
-  messages are costly, as when each must first rebuild its engine after a restart.
+- A batch is whatever has arrived when `Batching` says that it is time, up to its limit.
 - Nothing is acknowledged before its commit, or on another connection than the one that brought it.
 - While the journal fails, the batch in hand is tried again, and no other is taken.
 - systemd's watchdog is fed only by a completed turn.
@@ -15,24 +14,26 @@ import time
 from collections.abc import Callable
 
 from ruld.config import Settings
+from ruld.daemon.batching import Batching
 from ruld.daemon.metrics import DaemonView, Metrics
 from ruld.daemon.notify import Notifier
-from ruld.daemon.processor import Processor
+from ruld.daemon.processor import NOT_THE_MESSAGES_FAULT, Processor
 from ruld.daemon.reload import Reloader
 from ruld.daemon.status import State, Status
 from ruld.daemon.waiting import Waiter
+from ruld.fleet.importing import Added
 from ruld.mqtt.connection import Batch
 from ruld.mqtt.link import Link
 from ruld.mqtt.publisher import Publisher
+from ruld.store.inbox import Inbox
 from ruld.store.journal import Journal, JournalError
 from ruld.wire.messages import Parcel
 
 log = logging.getLogger(__name__)
 
 STOP_SIGNALS = frozenset({signal.SIGTERM, signal.SIGINT})
-FEWEST_MESSAGES, MOST_MESSAGES, BATCH_BYTES = 16, 1024, 1 << 20  # bounds on the limit of a batch
-BATCH_CPU_SECONDS = 0.25
-IDLE_SECONDS = 0.5
+BATCH_BYTES = 1 << 20
+IDLE_SECONDS, INBOX_SECONDS = 0.5, 0.1
 JOURNAL_RETRY_SECONDS = 1.0
 DRAIN_SECONDS, GOODBYE_SECONDS = 3.0, 2.0
 
@@ -55,7 +56,8 @@ class Loop:
         self._metrics, self._notifier, self._waiter = metrics, notifier, waiter
         self._publisher: Publisher | None = None
         self._batch: Batch | None = None
-        self._batch_limit = FEWEST_MESSAGES
+        self._batching = Batching(processor.takes_samples)
+        self._inbox, self._inbox_checked = Inbox(settings.state_dir), 0.0
         self._journal_problem: str | None = None
         self._journal_retry_at = 0.0
         self._status: Status | None = None
@@ -104,21 +106,42 @@ class Loop:
             publisher.restock()
             if publisher.take_retained_debt():
                 self._processor.republish()
-            if self._batch is None and publisher.connection.backlog:
-                self._batch = publisher.connection.receive(self._batch_limit, BATCH_BYTES)
+            if self._batch is None and self._seconds_to_batch() == 0:
+                self._batch = publisher.connection.receive(self._batching.limit, BATCH_BYTES)
         if self._batch:
             self._process(self._batch)
             self._batch = None
         if not (publisher and publisher.congested):
             self._offer(self._processor.maintain(time.time()))
+        if time.monotonic() - self._inbox_checked >= INBOX_SECONDS:
+            self._take_import()
+            self._inbox_checked = time.monotonic()
+
+    def _seconds_to_batch(self) -> float:
+        backlog = self._publisher.connection.backlog if self._publisher else 0
+        return self._batching.seconds_to_wait(backlog, time.monotonic()) if backlog else IDLE_SECONDS
+
+    def _take_import(self) -> None:
+        try:
+            if path := self._inbox.next():
+                try:
+                    added, parcels = self._processor.add_lives(self._inbox.read(path), time.time())
+                    self._offer(parcels)
+                except NOT_THE_MESSAGES_FAULT:
+                    raise
+                except Exception as error:
+                    log.exception("%s cannot be imported", path)
+                    added = Added(refused={"*": f"the daemon could not import them: {error}"})
+                self._inbox.answer(path, added)
+        except OSError as error:
+            log.warning("cannot answer an import: %s", error)
 
     def _process(self, batch: Batch) -> None:
         if not batch.messages:
             return
-        started = time.thread_time()  # not the clock: a slow disk calls for larger batches
+        started, left = time.thread_time(), batch.connection.backlog
         parcels = self._processor.process(batch.messages)
-        affordable = len(batch.messages) * BATCH_CPU_SECONDS / max(time.thread_time() - started, 1e-6)
-        self._batch_limit = max(FEWEST_MESSAGES, min(MOST_MESSAGES, int(affordable)))
+        self._batching.committed(len(batch.messages), time.thread_time() - started, left, time.monotonic())
         batch.connection.acknowledge(batch)
         self._offer(parcels)
         self._send()
@@ -143,8 +166,9 @@ class Loop:
     def _report(self, state: State, reason: str | None) -> None:
         model, reload_error, publisher = self._reloader.model, self._reloader.error, self._publisher
         backend, name = model.backend, model.bundle.name
-        of_broker = self._link.heard_nothing_since, self._link.warnings
-        status = Status(state, reason, name, backend.name, backend.fallback_reason, reload_error, *of_broker)
+        self._link.say_if_listening(state != "stopped" and not self._journal_problem)
+        of_input = self._link.heard_nothing_since, self._link.warnings, self._processor.recording
+        status = Status(state, reason, name, backend.name, backend.fallback_reason, reload_error, *of_input)
         backlog = (publisher.connection.backlog if publisher else 0) + (
             len(self._batch.messages) if self._batch else 0
         )
@@ -156,6 +180,11 @@ class Loop:
             backend.fallback_reason,
             name,
             bool(reload_error),
+            reason,
+            model.bundle.spec,
+            self._link.set_aside,
+            status.warnings,
+            status.heard_nothing_since,
         )
         if status != self._status and state != "starting":
             status.log(before=self._status)
@@ -172,11 +201,11 @@ class Loop:
         until_dial = IDLE_SECONDS if attempt else self._link.dial_at - now
         if self._journal_problem:
             return min(IDLE_SECONDS, until_dial, self._journal_retry_at - now)
-        if publisher and publisher.connection.backlog:
-            return 0.0
         if self._processor.pending and not (publisher and publisher.congested):
             return 0.0
-        return min(IDLE_SECONDS, until_dial, publisher.seconds_to_spare if publisher else IDLE_SECONDS)
+        return min(
+            self._seconds_to_batch(), until_dial, publisher.seconds_to_spare if publisher else IDLE_SECONDS
+        )
 
     def _wait(self, seconds: float) -> None:
         if seconds > 0:

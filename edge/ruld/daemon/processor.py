@@ -1,50 +1,53 @@
 """Messages in, committed messages out. It has no network, clock or thread of its own.
 
-- A batch is one transaction: its readings, the engines that it changed, and all that it causes to be sent.
-  So when `process` returns, the batch may be acknowledged.
+- A batch is one transaction: its input, and all that it causes to be sent. So when `process` returns, the
+  batch may be acknowledged. Estimates that would take too long are owed, and `maintain` sends them.
 - If it raises JournalError or BackendError, acknowledge nothing, and call it again with the same batch.
 - Any other fault is pinned on the one message that causes it, which is rejected.
 """
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from math import inf
 
-import msgspec
 import numpy as np
-from msgspec.structs import replace
 
-from ruld.alerts.rules import Alert, AlertRules
-from ruld.domain.estimates import Estimate
-from ruld.domain.readings import Event, Unusable
-from ruld.fleet.engines import EngineView, Fleet
-from ruld.fleet.limits import AlertSettings, Limits
-from ruld.fleet.steps import Late, Output, Steps
+from ruld.alerts.policy import AlertSettings
+from ruld.alerts.rules import AlertRules
+from ruld.config import Settings
+from ruld.daemon.dispatch import REJECTION_REASONS, Dispatch
+from ruld.daemon.intake import Intake, Part
+from ruld.domain.readings import Recut, Unusable
+from ruld.fleet.engines import Fleet
+from ruld.fleet.estimating import Appraiser
+from ruld.fleet.importing import Added, RecordedLife
+from ruld.fleet.limits import Limits
+from ruld.fleet.outputs import Receipt
+from ruld.fleet.records import EngineView
+from ruld.fleet.reporting import Reporter
 from ruld.model.backends.base import BackendError
 from ruld.model.bundle import Bundle
 from ruld.model.estimator import Estimator, Infer
 from ruld.store.journal import Journal, JournalError
-from ruld.wire.messages import Incoming, Outgoing, Parcel, reading_payload, rejection
-from ruld.wire.payloads import Decoder, Feed
+from ruld.store.log import GATEWAY
+from ruld.wire.events import event_id, read_event
+from ruld.wire.feed_settings import CycleSettings, FeedSettings
+from ruld.wire.messages import Incoming, Outgoing, Parcel
+from ruld.wire.payloads import check_size
 from ruld.wire.topics import Topics
 
 log = logging.getLogger(__name__)
 
-REJECTION_REASONS = (
-    *("malformed", "too_large", "unknown_topic", "bad_engine_id", "bad_cycle", "bad_time", "bad_value"),
-    *("bad_event", "bad_feed", "conflict", "stray_cycle", "life_full", "too_many_engines", "too_many_events"),
-    "internal_error",
-)
 MOST_REJECTIONS_SENT = 20  # for one message; the rest are only counted
 MOST_UNUSABLE = 5000  # parts of one message, after which the rest of it is not read
 PARCEL_MESSAGES = 1024
-SLICE_ENGINES, SLICE_ROWS = 256, 6000  # of background work, so that readings never wait long
+SLICE_ENGINES = 1024  # of background work, so that readings never wait long
+SLICE_PRUNED = 32
 SILENCE_CHECK_SECONDS, SIZE_CHECK_SECONDS = 1.0, 60.0
 NOT_THE_MESSAGES_FAULT = (JournalError, BackendError, MemoryError)
-
-_encode = msgspec.json.Encoder().encode
 
 
 @dataclass(frozen=True)
@@ -59,223 +62,279 @@ class Totals:
     rejections: Mapping[str, int] = field(default_factory=lambda: dict.fromkeys(REJECTION_REASONS, 0))
 
 
-def make_steps(bundle: Bundle, infer: Infer, alerts: AlertSettings) -> Steps:
-    def checked(inputs: Mapping[str, np.ndarray]) -> np.ndarray:
+@dataclass(frozen=True)
+class Serving:
+    """A model, and the settings that a reload may change with it."""
+
+    bundle: Bundle
+    infer: Infer
+    alerts: AlertSettings = field(default_factory=AlertSettings)
+    horizons: tuple[int, ...] = ()
+    is_default: bool = False  # nobody chose it, so it may not be for the equipment at all
+
+    @classmethod
+    def of(cls, settings: Settings, bundle: Bundle, infer: Infer) -> "Serving":
+        return cls(bundle, infer, settings.alerts, settings.horizons, settings.model is None)
+
+    def checked_infer(self, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
         """A back end that is failing must not get every reading rejected."""
         try:
-            return infer(inputs)
+            return self.infer(inputs)
         except BackendError:
             raise
         except Exception as error:
             raise BackendError(f"inference failed: {error}") from error
 
-    spec = bundle.spec
-    rules = AlertRules(
-        spec, alerts.policy(spec.alerts), alerts.stale_after_seconds, alerts.sensor_failed_after
-    )
-    return Steps(Estimator(spec, checked), bundle.name, rules)
+    def reporter(self, journal: Journal) -> Reporter:
+        spec, alerts = self.bundle.spec, self.alerts
+        estimator = Estimator(spec, self.checked_infer, self.horizons)
+        policy = alerts.policy(spec.alerts, estimator.horizons)
+        rules = AlertRules(spec, policy, alerts.stale_after_seconds, alerts.sensor_failed_after)
+        return Reporter(journal, Appraiser(estimator, self.bundle.name, self.is_default), rules)
 
 
 class Processor:
-    """One thread calls all of it, but for `views` and `totals`."""
+    """One thread calls all of it, but for `views`, `totals`, `recording` and `recent_rejections`."""
 
     def __init__(
         self,
         journal: Journal,
-        bundle: Bundle,
-        infer: Infer,
+        serving: Serving,
         topics: Topics | None = None,
         limits: Limits | None = None,
-        alerts: AlertSettings | None = None,
-        feed: Feed | None = None,
+        feed: FeedSettings | None = None,
+        cycles: CycleSettings | None = None,
     ) -> None:
-        self._journal, self._topics, self._feed = journal, topics or Topics(), feed
-        self._limits, self._alerts = limits or Limits(), alerts or AlertSettings()
-        self._decoder = Decoder(bundle.spec, self._limits.max_payload_bytes, feed)
-        self._fleet = Fleet(journal, self._limits, make_steps(bundle, infer, self._alerts))
-        self._to_review = dict.fromkeys(self._fleet.ids(), False)  # True where it must be republished
+        self._journal, self._topics, self._limits = journal, topics or Topics(), limits or Limits()
+        self._fleet = Fleet(
+            journal, self._limits, serving.reporter(journal), journal.records(), journal.all_latest()
+        )
+        self._intake = Intake(journal, serving.bundle.spec, self._topics, self._limits, feed, cycles)
+        self._dispatch = Dispatch(self._topics)
+        self._unrecorded: Bundle | None = serving.bundle
+        self._to_republish: dict[str, None] = {}
         self._to_prune: list[str] = []
-        self._silence_checked = self._size_checked = -np.inf
-        self._rejections: list[Outgoing] = []
-        self._reasons: Counter[str] = Counter()
+        self._slice = SLICE_ENGINES  # one at a time after a fault, to find whose it is
+        self._silence_checked = self._size_checked = -inf
         self._parcels: list[Parcel] = []
         self._counts: Counter[str] = Counter()
-        self.totals = Totals()
+        self.totals, self.recording = Totals(), False
+
+    @property
+    def takes_samples(self) -> bool:
+        return self._intake.takes_samples
+
+    @property
+    def recent_rejections(self) -> list[bytes]:
+        return self._dispatch.recent_rejections
 
     def views(self) -> list[EngineView]:
         return self._fleet.views()
 
     def process(self, batch: Sequence[Incoming]) -> list[Parcel]:
         """The parcels are in the journal's outbox too, until it is told that they were delivered."""
-        try:
-            self._round(lambda: self._take(batch))
-        except NOT_THE_MESSAGES_FAULT:
-            raise
-        except Exception:
-            for message in batch:
-                self._take_alone(message)
+        if batch:
+            try:
+                self._round(lambda: self._take(batch), batch[-1].received)
+            except NOT_THE_MESSAGES_FAULT:
+                raise
+            except Exception:
+                for message in batch:
+                    self._take_alone(message)
         return self._hand_over()
+
+    def add_lives(
+        self, engines: Sequence[tuple[str, Sequence[RecordedLife]]], now: float
+    ) -> tuple[Added, list[Parcel]]:
+        """Import history. Only each engine's final state is published."""
+        added = Added()
+
+        def work() -> None:
+            for name, lives in engines:
+                try:
+                    self._fleet.add_lives(name, lives, added)
+                    added.engines += 1
+                except Unusable as why:
+                    added.refused[name] = str(why)
+
+        self._round(work, now)
+        return added, self._hand_over()
 
     def republish(self) -> None:
         """Have `maintain` send every engine's retained estimate and alert. Call it on each connect."""
         self._fleet.forget_what_is_out()
-        self._to_review = dict.fromkeys(self._fleet.ids(), True)
+        self._to_republish = dict.fromkeys(self._fleet.ids())
 
-    def switch(self, bundle: Bundle, infer: Infer, alerts: AlertSettings | None = None) -> None:
+    def switch(self, serving: Serving) -> None:
         """Serve another model from now on. If this raises UserError, nothing has changed."""
-        self._fleet.use(make_steps(bundle, infer, alerts or self._alerts))
-        self._alerts = alerts or self._alerts
-        self._decoder = Decoder(bundle.spec, self._limits.max_payload_bytes, self._feed)
+        self._fleet.use(serving.reporter(self._journal))
+        self._intake.switch(serving.bundle.spec)
+        self._unrecorded = serving.bundle
         self.republish()
 
     @property
     def pending(self) -> int:
         """How many engines await `maintain`. While there are any, call it without a pause."""
-        return len(self._to_review) + len(self._to_prune)
+        return self._fleet.unsettled + len(self._to_republish) + len(self._to_prune)
 
     def maintain(self, now: float) -> list[Parcel]:
-        """A short slice of rebuilding, republishing, marking silence and pruning.
+        """A short slice of catching up, republishing, marking silence and pruning.
 
         Call it about once a second. It raises as `process` does.
         """
-        if abs(now - self._silence_checked) >= SILENCE_CHECK_SECONDS:
-            self._silence_checked = now
-            for name in self._fleet.silent(now):
-                self._to_review.setdefault(name, False)
-        if self._to_review:
-            self._review(list(islice(self._to_review, SLICE_ENGINES)), now)
-        elif self._to_prune or abs(now - self._size_checked) >= SIZE_CHECK_SECONDS:
-            self._round(lambda: self._prune(now))
+        if self.pending or abs(now - self._silence_checked) >= SILENCE_CHECK_SECONDS:
+            try:
+                self._round(lambda: self._maintain(now), now)
+            except NOT_THE_MESSAGES_FAULT:
+                raise
+            except Exception:
+                if self._slice == 1:
+                    log.exception("engine %r cannot be rebuilt from the journal", self._fleet.give_up())
+                self._slice = 1
+            else:
+                self._slice = min(2 * self._slice, SLICE_ENGINES)
         return self._hand_over()
+
+    def _maintain(self, now: float) -> None:
+        fleet = self._fleet
+        fleet.catch_up(self._slice)
+        if abs(now - self._silence_checked) >= SILENCE_CHECK_SECONDS:
+            self._place(self._intake.settle(now), Incoming("", b"", now))
+            self._silence_checked = -inf if fleet.review_silence(SLICE_ENGINES) else now
+            self.recording = fleet.is_recording()
+        if self._to_republish:
+            names = list(islice(self._to_republish, SLICE_ENGINES))
+            later = fleet.republish(names)
+            for name in names:
+                del self._to_republish[name]
+            self._to_republish |= dict.fromkeys(later)
+        elif self._to_prune or (abs(now - self._size_checked) >= SIZE_CHECK_SECONDS and not fleet.unsettled):
+            self._prune(now)
 
     def _hand_over(self) -> list[Parcel]:
         parcels, self._parcels = self._parcels, []
         return parcels
 
-    def _round(self, work: Callable[[], object]) -> None:
-        self._rejections, self._reasons = [], Counter()
+    def _round(self, work: Callable[[], object], now: float) -> None:
+        journal, fleet, dispatch = self._journal, self._fleet, self._dispatch
+        dispatch.clear()
         try:
-            with self._journal.transaction():
+            with journal.transaction():
+                journal.clock = journal.clock.at(now)
+                fleet.begin(journal.clock)
+                self._record_settings()
                 work()
-                messages = [self._encode(output) for output in self._fleet.settle()] + self._rejections
+                messages = dispatch.messages(fleet.settle())
                 starts = range(0, len(messages), PARCEL_MESSAGES)
-                parcels = [self._journal.post(messages[start : start + PARCEL_MESSAGES]) for start in starts]
+                parcels = [journal.post(messages[start : start + PARCEL_MESSAGES]) for start in starts]
         except BaseException:
-            self._fleet.abandon()
+            fleet.abandon()
+            self._intake.abandon()
+            if self._to_republish:
+                self.republish()
             raise
         self._parcels += parcels
-        self._counts.update(self._fleet.counts)
-        rejections = self.totals.rejections
-        if self._reasons:
-            rejections = {reason: count + self._reasons[reason] for reason, count in rejections.items()}
-        self.totals = Totals(**self._counts, rejections=rejections)
-        self._fleet.committed()
+        self._unrecorded = None
+        self._counts.update(fleet.reporter.counts)
+        self.totals = Totals(**self._counts, rejections=dispatch.committed())
+        fleet.committed()
+
+    def _record_settings(self) -> None:
+        """For those who read the journal without the daemon's settings."""
+        if bundle := self._unrecorded:
+            spec = bundle.spec
+            self._journal.save_model(
+                bundle.name, (spec.rul_cap, spec.degrading_below, spec.critical_below, spec.alerts.horizon)
+            )
+            if self._journal.note(GATEWAY, "max_gap", int) != self._limits.max_gap:
+                self._journal.put_note(GATEWAY, "max_gap", self._limits.max_gap)
 
     def _take(self, batch: Sequence[Incoming]) -> None:
+        route, take = self._topics.route, self._intake.take
         for message in batch:
-            self._fleet.steps.now = message.received
             try:
-                if route := self._topics.route(message.topic):
-                    kind, engine = route
-                    if kind == "event" and engine is not None:
-                        self._take_event(engine, message)
-                    else:
-                        self._take_readings(engine, message)
+                if (found := route(message.topic)) and found[0] == "event" and found[1] is not None:
+                    self._take_event(found[1], message)
+                elif found and (parts := take(message)):
+                    self._place(parts, message)
             except Unusable as why:
-                self._reject(why, message)
+                self._dispatch.reject(why, message)
+        now = batch[-1].received
+        self._place(self._intake.settle(now), Incoming("", b"", now))
 
     def _take_alone(self, message: Incoming) -> None:
         try:
-            self._round(lambda: self._take([message]))
+            self._round(lambda: self._take([message]), message.received)
         except NOT_THE_MESSAGES_FAULT:
             raise
         except Exception as error:
             log.exception("a message on %r met a fault in ruld, and is rejected", message.topic[:200])
             why = Unusable("internal_error", f"{type(error).__name__}: {error}")
-            self._round(lambda: self._reject(why, message))
+            self._round(lambda: self._dispatch.reject(why, message), message.received)
 
-    def _take_event(self, engine_id: str, message: Incoming) -> None:
-        sent = self._decoder.event(message.payload, message.retained)
-        engine = self._fleet.wake(engine_id)
-        event = Event(sent.kind, engine.newest.last if engine.newest else 0, sent.sensor)
-        if sent.cycle is not None:
-            event = replace(event, cycle=sent.cycle)
-        elif message.redelivered:
-            event = next(
-                (old for life in engine.lives for old in life.events if old.kind == sent.kind), event
-            )
-        self._fleet.apply(engine_id, event, message.retained, message.retained or message.redelivered)
+    def _take_event(self, name: str, message: Incoming) -> None:
+        if not message.payload:  # someone has cleared a retained event
+            return
+        check_size(message.payload, self._limits.max_payload_bytes)
+        try:
+            event = read_event(message.payload, name, message.retained, self._sensor_named)
+            self._place(self._intake.settle(message.received), Incoming("", b"", message.received))
+            again = message.retained or message.redelivered
+            receipt = self._fleet.apply(name, event, message.received, message.retained, again)
+        except Unusable as why:
+            self._dispatch.reject(why, message)
+            receipt = Receipt(event_id(message.payload), name, "rejected", str(why))
+        if not message.retained or receipt.result != "repeat":
+            self._dispatch.acknowledge(receipt)
 
-    def _take_readings(self, engine_id: str | None, message: Incoming) -> None:
-        unusable, again = 0, message.retained or message.redelivered
-        for part in self._decoder.readings(engine_id, message.payload, message.received):
+    def _sensor_named(self, name: str) -> str:
+        """The model's own name for it. One that only a later model may read keeps the sender's."""
+        appraiser = self._fleet.reporter.appraiser
+        spec, position = appraiser.estimator.spec, appraiser.channels.position(name)
+        if position is not None and spec.channels[position] in spec.sensors:
+            return spec.channels[position]
+        if position is None and any(name in names for names in self._journal.layouts()):
+            return name
+        raise Unusable(
+            "bad_event", f'"sensor" must be a key of the readings, such as {", ".join(spec.sensors)}'
+        )
+
+    def _place(self, parts: Iterable[Part], message: Incoming) -> None:
+        unusable, add = 0, self._fleet.add
+        unread: dict[str, int] = {}
+        for part in parts:
             try:
-                if isinstance(part, Unusable):
+                if type(part) is tuple:
+                    add(*part)
+                    if unread:
+                        unread.pop(part[0], None)
+                elif isinstance(part, Recut):
+                    self._fleet.recut(part)
+                elif isinstance(part, Outgoing):
+                    self._dispatch.send(part)
+                elif isinstance(part, Unusable):
+                    if part.engine and not self._intake.takes_samples:
+                        unread[part.engine] = unread.get(part.engine, 0) + 1
                     raise part
-                self._fleet.add(*part, again)
             except Unusable as why:
                 unusable += 1
-                if unusable == MOST_UNUSABLE:
+                if unusable == MOST_UNUSABLE and message.topic:
                     detail = f"{unusable} of its readings cannot be used, so the rest were not read"
-                    raise Unusable(why.reason, detail) from None
-                self._reject(why, message, send=unusable <= MOST_REJECTIONS_SENT)
-
-    def _reject(self, why: Unusable, message: Incoming, send: bool = True) -> None:
-        self._reasons[why.reason] += 1
-        if send:
-            payload = rejection(why, message.topic, message.payload, message.received)
-            self._rejections.append(Outgoing(self._topics.rejected, payload, False))
-
-    def _encode(self, output: Output) -> Outgoing:
-        topic_of = self._topics.of
-        if isinstance(output, Estimate):
-            return Outgoing(topic_of("rul", output.engine), _encode(output), True)
-        if isinstance(output, Alert):
-            return Outgoing(topic_of("alert", output.engine), _encode(output), True)
-        if isinstance(output, Late):
-            return Outgoing(topic_of("rul", output.estimate.engine), _encode(output.estimate), False)
-        self._reasons[output.why.reason] += 1
-        source, quoted = topic_of("cycle", output.engine), reading_payload(output.reading)
-        payload = rejection(output.why, source, quoted, output.reading.received)
-        return Outgoing(self._topics.rejected, payload, False)
-
-    def _review(self, names: list[str], now: float) -> None:
-        done: list[str] = []
-
-        def work() -> None:
-            steps = self._fleet.steps
-            steps.now, enough = now, steps.rows + SLICE_ROWS
-            for name in names:
-                done.append(name)
-                self._fleet.wake(name)
-                if steps.rows >= enough:
+                    self._dispatch.reject(Unusable(why.reason, detail), message)
                     break
-            self._fleet.review(done, {name for name in done if self._to_review[name]})
-
-        try:
-            self._round(work)
-        except NOT_THE_MESSAGES_FAULT:
-            raise
-        except Exception:
-            if len(done) > 1:
-                for name in done:
-                    self._review([name], now)
-                return
-            log.exception("engine %r cannot be rebuilt from the journal", names[0])
-        for name in done or names[:1]:
-            del self._to_review[name]
+                self._dispatch.reject(why, message, send=unusable <= MOST_REJECTIONS_SENT)
+        for name, count in unread.items():
+            self._fleet.refuse(name, count)
 
     def _prune(self, now: float) -> None:
-        """While the journal is over its limit, drop ended lives, the one that ended longest ago first."""
-        self._fleet.steps.now, limit = now, self._limits.max_journal_mb * 2**20
+        """While the journal is over its limit, drop what is least worth keeping."""
+        limit = self._limits.max_journal_mb * 2**20
         if not self._to_prune and self._journal.used_bytes() > limit:
-            ended = [
-                (life.time, engine.id) for engine in self._journal.records() for life in engine.lives[:-1]
-            ]
-            self._to_prune = [name for _, name in sorted(ended, reverse=True)]
-        for _ in range(SLICE_ENGINES // 8):
-            if not self._to_prune or self._journal.used_bytes() <= limit:
-                self._to_prune, self._size_checked = [], now
-                return
-            self._fleet.prune(self._to_prune.pop())
+            self._to_prune = self._fleet.prunable()
         self._size_checked = now
+        for _ in range(SLICE_PRUNED):
+            if not self._to_prune or self._journal.used_bytes() <= limit:
+                self._to_prune = []
+                return
+            if self._fleet.prune(name := self._to_prune.pop()):
+                self._intake.forget(name)

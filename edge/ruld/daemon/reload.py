@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 from ruld.config import Settings
 from ruld.daemon.notify import Notifier
-from ruld.daemon.processor import Processor
+from ruld.daemon.processor import Processor, Serving
 from ruld.errors import UserError
 from ruld.model.backends.choice import ChosenBackend, open_backend
 from ruld.model.bundle import Bundle, load_bundle
 
 log = logging.getLogger(__name__)
 
-RELOADABLE = ("model", "backend", "engine_cache", "alerts")
+RELOADABLE = ("model", "backend", "engine_cache", "alerts", "horizons")
 ENGINE_BUILD_SECONDS = 1800
 
 
@@ -24,6 +24,10 @@ class Model:
     settings: Settings
     bundle: Bundle
     backend: ChosenBackend
+
+    @property
+    def serving(self) -> Serving:
+        return Serving.of(self.settings, self.bundle, self.backend.infer)
 
 
 def open_model(settings: Settings, notifier: Notifier) -> Model:
@@ -79,7 +83,7 @@ class Reloader:
         if isinstance(outcome, Exception):
             return self._refuse(outcome)
         try:
-            processor.switch(outcome.bundle, outcome.backend.infer, outcome.settings.alerts)
+            processor.switch(outcome.serving)
         except UserError as error:
             outcome.backend.close()
             return self._refuse(error)

@@ -18,12 +18,12 @@ from ruld.mqtt.client import tls_context
 from ruld.mqtt.link import Link
 from ruld.mqtt.session import Session
 from ruld.store.journal import Journal
-from ruld.wire.feeds import Feed
 from ruld.wire.topics import Topics
 
 log = logging.getLogger(__name__)
 
 ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000  # a batch's objects are then gone before the collector looks
+UPGRADE_SECONDS = 3600  # for a journal of an older format
 
 
 def serve(read_settings: Callable[[], Settings]) -> None:
@@ -33,21 +33,15 @@ def serve(read_settings: Callable[[], Settings]) -> None:
     settings = read_settings()
     _check_credentials(settings)
     topics, metrics = Topics(settings.topics, settings.instance), Metrics(settings)
+    notifier.extend_timeout(UPGRADE_SECONDS)
     with Journal(settings.state_dir) as journal, metrics.serve():
         session = Session(settings, topics.filters)
         log.info("journal in %s, broker %s", settings.state_dir, settings.address)
         with closing(
             Reloader(open_model(settings, notifier), read_settings, notifier, waiter.wake)
         ) as reloader:
-            processor = Processor(
-                journal,
-                reloader.model.bundle,
-                reloader.model.backend.infer,
-                topics,
-                settings.limits,
-                settings.alerts,
-                Feed(settings.feed) if settings.feed else None,
-            )
+            serving = reloader.model.serving
+            processor = Processor(journal, serving, topics, settings.limits, settings.feed, settings.cycles)
             metrics.follow(processor)
             will = last_will(topics.status, settings.instance)
             link = Link(settings, session, topics, journal, will, waiter.wake)

@@ -24,13 +24,15 @@ class Status(msgspec.Struct, frozen=True):
     reload_error: str | None
     heard_nothing_since: str | None = None  # the time of the subscription, until input arrives
     warnings: tuple[str, ...] = ()  # where the broker weakens a promise
+    recording: bool = False  # some engines are only recorded, because there is no model for their equipment
 
     def __str__(self) -> str:
         if self.reason:
             return f"{self.state}: {self.reason}"
         fallback = f" ({self.fallback_reason})" if self.fallback_reason else ""
         refused = "; the last reload was refused" if self.reload_error else ""
-        return f"{self.state}, {self.model} on {self.backend}{fallback}{refused}"
+        recording = "; only recording the equipment that it has no model for" if self.recording else ""
+        return f"{self.state}, {self.model} on {self.backend}{fallback}{refused}{recording}"
 
     def log(self, before: "Status | None") -> None:
         """What is new since `before`."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ruld.config import Settings
 from ruld.doctor.findings import Finding
-from ruld.store.database import FILE_NAME, JournalError
+from ruld.store.database import FILE_NAME, FORMAT_VERSION, JournalError, examine
 from ruld.store.journal import JournalReader
 
 MB = 2**20
@@ -23,9 +23,12 @@ def check_disk(settings: Settings) -> Iterator[Finding]:
         if journal.exists():
             journal.open("r+b").close()
             used_mb = journal.stat().st_size / MB
-            with JournalReader(folder) as reader:
-                reader.check()
-                contents = f"a sound journal of {used_mb:,.1f} MB with {len(reader.engine_ids()):,} engines"
+            contents = f"a sound journal of {used_mb:,.1f} MB"
+            if examine(folder) == FORMAT_VERSION:
+                with JournalReader(folder) as reader:
+                    contents += f" with {len(reader.engine_ids()):,} engines"
+            else:
+                contents += " in an older format, which the daemon upgrades when it starts"
     except OSError as error:
         mend = "give the folder and its files to the daemon's user, free some space, or change state_dir"
         yield Finding("disk", "fail", f"cannot write in {folder}: {error.strerror}", mend)

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+RECORDING = ("recording",)  # the only flag of a reading from equipment that has no model yet
+
 
 class Estimate(Struct, frozen=True, gc=False):
     engine: str

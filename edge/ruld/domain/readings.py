@@ -8,12 +8,13 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
+import msgspec
 import numpy as np
 from msgspec import Struct
 
-from ruld.domain.channels import ChannelIndex
+from ruld.domain.channels import ChannelIndex, text_code
 
 # The last four are corrections, and a boundary between lives that a table or an older journal drew.
 EventKind = Literal["overhaul", "failure", "retire", "sensor_replaced", "undo", "rename", "forget", "restart"]
@@ -21,7 +22,7 @@ EVENT_KINDS: tuple[EventKind, ...] = ("overhaul", "failure", "retire", "sensor_r
 
 NO_CYCLE = -1  # of a reading or an event that has only a time
 LARGEST_CYCLE = 2**53 - 1  # what JSON carries exactly
-CLOCK_SKEW = 300  # seconds by which a sender's clock may lead ours and still be believed
+CLOCK_SKEW = 300  # seconds by which two clocks may differ and both be right
 
 
 class Unusable(Exception):
@@ -43,8 +44,7 @@ class Reading(Struct, array_like=True, gc=False):
 
     @property
     def time(self) -> float:
-        stated = self.stated_time
-        return self.received if stated is None or stated > self.received + CLOCK_SKEW else stated
+        return self.received if self.stated_time is None else self.stated_time
 
     def unpack(self) -> tuple[float, ...]:
         return struct.unpack(f"<{len(self.names)}d", self.numbers)
@@ -66,11 +66,22 @@ class Event(Struct, frozen=True, array_like=True):
         return self.kind in ("overhaul", "failure", "retire", "restart")
 
 
+class Recut(NamedTuple):
+    """All of an engine's readings from a time on, made again from their samples."""
+
+    engine: str
+    since: float
+    readings: Sequence[Reading]
+
+
 class ChannelMap:
     """Finds a bundle's channels in raw readings."""
 
-    def __init__(self, channels: Sequence[str]) -> None:
+    def __init__(self, channels: Sequence[str], attributes: Sequence[str] = ()) -> None:
+        """Of the channels, only `attributes` may be text."""
         self.channels = tuple(channels)
+        self._attributes = {self.channels.index(name) for name in attributes}
+        self._codes = lru_cache(maxsize=1024)(self._find_codes)
         self.position = lru_cache(maxsize=4096)(ChannelIndex(channels).find)
         self._columns = lru_cache(maxsize=256)(self._find_columns)
 
@@ -82,6 +93,10 @@ class ChannelMap:
             if position is not None and (columns[position] < 0 or name == self.channels[position]):
                 columns[position] = column
         return columns
+
+    def _find_codes(self, extra: bytes) -> list[tuple[int, float]]:
+        texts = ((self.position(name), text) for name, text in texts_in(extra).items())
+        return [(at, text_code(text)) for at, text in texts if at is not None and at in self._attributes]
 
     def matrix(self, readings: Sequence[Reading]) -> np.ndarray:
         """A row for each reading and a column for each channel, with NaN for what is missing."""
@@ -95,18 +110,25 @@ class ChannelMap:
             packed = b"".join([readings[row].numbers for row in rows])
             padded[:, :-1] = np.frombuffer(packed, "<f8").reshape(len(rows), len(names))
             values[rows] = padded[:, self._columns(names)]
+        for row, reading in enumerate(readings if self._attributes else ()):
+            for column, code in self._codes(reading.extra) if reading.extra else ():
+                values[row, column] = code
         return values
 
-    def same(self, one: Reading, other: Reading) -> bool:
-        """Whether two readings agree on every channel, however they spell it."""
-        if one.numbers == other.numbers and one.names == other.names:
-            return True
-        these, those = (*one.unpack(), np.nan), (*other.unpack(), np.nan)
-        for here, there in zip(self._columns(one.names), self._columns(other.names), strict=True):
-            this, that = these[here], those[there]
-            if this != that and (this == this or that == that):
-                return False
-        return True
+    def held(self, readings: Sequence[Reading]) -> np.ndarray | None:
+        """Which of `matrix`'s values were carried over with no sample, if any were."""
+        rows = [row for row, reading in enumerate(readings) if reading.held]
+        if not rows:
+            return None
+        held = np.zeros((len(readings), len(self.channels)), bool)
+        for row in rows:
+            held[row] = np.array(self._columns(readings[row].held)) >= 0
+        return held
+
+
+def texts_in(extra: bytes) -> dict[str, str]:
+    values = msgspec.json.decode(extra).items()
+    return {name: value for name, value in values if isinstance(value, str) and value.strip()}
 
 
 def readings_from_rows(

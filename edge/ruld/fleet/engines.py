@@ -1,256 +1,449 @@
-"""All engines' estimates and alerts, kept in step with their lives.
+"""All engines' estimates and alerts, kept in step with their logs.
 
-- A slot of the estimator only ever moves forward. To change a life's past, a new slot is fed its history.
-- An engine is cold until it is needed. All that is held here can be rebuilt from the store, so after any
-  error `abandon` makes the touched engines cold again.
-- Work comes in rounds: any input, then `settle`, then `committed` or `abandon`.
+- The usual reading only continues a life, and is queued at once. After any other input the engine is
+  unsettled: its lives are derived again, and it catches up with them.
+- All that is held here can be read again from the store, so after any error `abandon` drops it.
+- Work comes in rounds: `begin`, any input, `settle`, and then `committed` or `abandon`.
 """
 
-from bisect import bisect, insort
+import zlib
 from collections import Counter
-from dataclasses import replace
-from operator import attrgetter
-from typing import NamedTuple, Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 
-from ruld.domain.estimates import Estimate
-from ruld.domain.levels import Level
-from ruld.domain.readings import Event, Reading, Unusable
+import numpy as np
+
+from ruld.alerts.state import AlertState
+from ruld.domain.estimates import RECORDING
+from ruld.domain.lives import Origin
+from ruld.domain.readings import Event, Reading, Recut, Unusable
+from ruld.fleet import corrections, pruning
+from ruld.fleet.catching_up import CatchUp
+from ruld.fleet.clock import SteadyClock
+from ruld.fleet.cursors import (
+    CHECKPOINTS_APART,
+    CHECKPOINTS_FROM,
+    DIGEST_MODULUS,
+    FIRST_DIGEST,
+    Cursor,
+    digest_term,
+)
+from ruld.fleet.engine import Engine, Tip
+from ruld.fleet.estimating import Row
+from ruld.fleet.importing import Added, RecordedLife, add_lives
 from ruld.fleet.limits import Limits
-from ruld.fleet.steps import Output, Purpose, Rebuild, Refusal, Steps, Tracked
-from ruld.lives.placement import Placement
-from ruld.lives.records import Engine, Ledger, Life
+from ruld.fleet.log import EngineLog
+from ruld.fleet.outputs import Cleared, Output, Receipt, Refusal
+from ruld.fleet.records import EngineView, Latest, LoggedEvent, LogStore, Record, view_of
+from ruld.fleet.reporting import Reporter, Role, Step
 
-_CYCLE = attrgetter("cycle")
-
-
-class Store(Ledger, Protocol):
-    def engine_ids(self) -> list[str]: ...
-
-    def create(self, engine_id: str) -> Engine: ...
-
-    def load(self, engine_id: str) -> Engine: ...
-
-    def save(self, engine: Engine) -> None: ...
-
-
-class EngineView(NamedTuple):
-    engine: str
-    estimate: Estimate | None
-    level: Level | None  # None until there is an alert
-    stale: bool
-    last_seen: float | None  # when the newest reading was measured, in seconds since the epoch
-    young_distance: float | None
-    renewed: bool = False  # overhauled since its estimate, with no reading of the new life yet
+ROWS_A_ROUND = 16_384  # through the model; the rest wait, so that no round takes long
+ROWS_A_PLAN = 32  # what deriving an engine's lives costs, in rows, beside a little for each reading
 
 
 class Fleet:
-    def __init__(self, store: Store, limits: Limits, steps: Steps) -> None:
-        self._store, self._limits = store, limits
-        self._tracked = {name: Tracked(name) for name in store.engine_ids()}
-        self._touched: dict[str, Tracked] = {}
-        self._rebuilding: dict[str, Tracked] = {}
-        self._created: list[str] = []
-        self.counts: Counter[str] = Counter()  # in this round
-        self.use(steps)
+    def __init__(
+        self,
+        store: LogStore,
+        limits: Limits,
+        reporter: Reporter,
+        records: Mapping[str, Record],
+        latest: Mapping[str, Latest],
+    ) -> None:
+        self._store, self._limits, self.reporter = store, limits, reporter
+        self._engines = {
+            name: Engine.restored(name, each, latest.get(name)) for name, each in records.items()
+        }
+        self._listed = sum(each.listed for each in records.values())
+        self._unheard: Counter[str] = Counter()  # rejected readings of ids that have no others
+        self._unsettled: dict[str, Engine] = {}
+        self._touched: dict[str, Engine] = {}
+        self._to_checkpoint: dict[str, Engine] = {}
+        self._given_up: set[str] = set()
+        self._spoilt: list[str] = []
+        self._budget = ROWS_A_ROUND
+        self.use(reporter)
 
-    def use(self, steps: Steps) -> None:
-        """Change the model, between rounds. Every engine goes cold."""
-        limits, self.steps = self._limits, steps
-        self._placement = Placement(self._store, self, steps.channels, limits.max_gap, limits.max_cycles)
-        for tracked in self._tracked.values():
-            tracked.engine, tracked.slot, tracked.estimate_is_out = None, None, False
+    def use(self, reporter: Reporter) -> None:
+        """Change the model or the alert settings, between rounds."""
+        self.reporter, appraiser = reporter, reporter.appraiser
+        basis = (appraiser.model, appraiser.estimator.horizons, reporter.rules.policy, self._limits.max_gap)
+        self._basis = zlib.crc32(repr((*basis, appraiser.is_default)).encode())
+        for engine in self._engines.values():
+            engine.head, engine.tip, engine.checkpoints = None, None, []
+            if self._is_behind(engine):
+                self._unsettled[engine.id] = engine
+
+    def _is_behind(self, engine: Engine) -> bool:
+        return engine.record.listed and (engine.record.unsettled or engine.record.basis != self._basis)
+
+    @property
+    def unsettled(self) -> int:
+        return len(self._unsettled)
 
     def ids(self) -> list[str]:
-        return list(self._tracked)
+        return [name for name, engine in self._engines.items() if engine.record.listed]
 
     def views(self) -> list[EngineView]:
-        """Safe to call from another thread. Retired engines are left out."""
-        views = []
-        for tracked in list(self._tracked.values()):
-            estimate, alert = tracked.estimate, tracked.alert
-            if (alert.event != "retire") if alert else estimate:
-                level, stale = (alert.level, alert.stale) if alert else (None, False)
-                renewed = bool(alert and estimate and alert.life > estimate.life)
-                seen, distance = tracked.last_seen, tracked.young_distance
-                views.append(EngineView(tracked.id, estimate, level, stale, seen, distance, renewed))
-        return views
+        """Safe to call from another thread."""
+        views = (view_of(engine.id, engine.record, engine) for engine in list(self._engines.values()))
+        return [view for view in views if view]
 
-    def add(self, engine_id: str, reading: Reading, again: bool) -> None:
-        """`again` means that the broker may have sent it before. Raises Unusable."""
-        engine = self.wake(engine_id)
-        if again and self._placement.was_rejected(
-            engine, reading
-        ):  # it might fit the life that has begun since
-            self.counts["repeats"] += 1
-            return
-        if self._placement.extend(engine, reading):
-            return
-        if self._placement.is_repeat(engine, reading):
-            self.counts["repeats"] += 1
-            return
-        self.steps.changed[engine_id] = engine
-        self._placement.place(engine, reading)
-        self._prune_excess(engine)
+    def is_recording(self) -> bool:
+        return any(each.estimate and each.estimate.flags == RECORDING for each in self._engines.values())
 
-    def apply(self, engine_id: str, event: Event, retained: bool, again: bool) -> None:
+    def begin(self, clock: SteadyClock) -> None:
+        self.reporter.clock, self._budget = clock, ROWS_A_ROUND
+        while self._spoilt:
+            name = self._spoilt[-1]
+            record, latest = self._store.record(name), self._store.latest(name)
+            engine = self._engines[name] = Engine.restored(name, record or Record(listed=False), latest)
+            if self._is_behind(engine) and name not in self._given_up:
+                self._unsettled[name] = engine
+            else:
+                self._unsettled.pop(name, None)
+            if record is None:
+                del self._engines[name]
+            self._spoilt.pop()
+            if not self._spoilt:
+                self._listed = len(self.ids())
+
+    def add(self, name: str, reading: Reading) -> None:
         """Raises Unusable."""
-        engine = self.wake(engine_id)
-        self.steps.changed[engine_id] = engine
-        self.counts["events" if self._placement.apply(engine, event, retained, again) else "repeats"] += 1
-        self._prune_excess(engine)
+        engine = self._engines.get(name)
+        if engine is None or not engine.record.listed:
+            engine = self._admit(name, reading)
+        self._touched[name] = engine
+        tip, head, state = engine.tip, engine.head, engine.record.alert
+        if state.refused:
+            state.refused, tip = 0, None
+            self._unsettle(engine)
+        if (
+            not (tip and head and tip.admits(reading))
+            or head.fed >= self._limits.max_cycles
+            or self._budget <= 0
+            or engine.waiting
+        ):
+            engine.waiting.append(reading)
+            return
+        serial, step = self._store.add_reading(name, reading), reading.cycle - tip.counter
+        tip.counter, tip.cycle, tip.time, tip.step = (
+            reading.cycle,
+            tip.cycle + step,
+            reading.stated_time,
+            step,
+        )
+        engine.fed = head.fed = head.fed + 1
+        engine.digest = head.digest = (head.digest + digest_term(serial, tip.cycle)) % DIGEST_MODULUS
+        row = Row(head.slot, tip.cycle, reading.stated_time, reading)
+        self.reporter.queue(row, reading.cycle, Step(Role.NEW, engine, head, serial, state.standing))
+        self._budget -= 1
+        if head.fed >= CHECKPOINTS_FROM and not head.fed % CHECKPOINTS_APART:
+            if name in self._to_checkpoint:  # a long run of one engine's cannot wait for the round's end
+                self._run()
+            self._to_checkpoint[name] = engine
 
-    def wake(self, engine_id: str, replay: int = 0) -> Engine:
-        """The engine, made or rebuilt if need be. Raises Unusable.
+    def _run(self) -> None:
+        """Estimate the readings that are queued."""
+        self.reporter.run()
+        while self._to_checkpoint:
+            self._to_checkpoint.popitem()[1].checkpoint(self.reporter.appraiser.estimator)
 
-        The last `replay` readings of a cold engine move its alert as if they were new.
-        """
-        tracked = self._tracked.get(engine_id)
-        if tracked is None:
-            if len(self._tracked) >= (limit := self._limits.max_engines):
-                raise Unusable("too_many_engines", f"there are already limits.max_engines ({limit}) engines")
-            self._created.append(engine_id)
-            tracked = self._tracked[engine_id] = Tracked(engine_id)
-            tracked.engine = self.steps.changed[engine_id] = self._store.create(engine_id)
-        self._touched[engine_id] = tracked
-        if tracked.engine is None:
-            tracked.engine = self._store.load(engine_id)
-            tracked.alert = tracked.engine.alert.sent
-            self._recompute(tracked, tracked.engine, Purpose.RECALLED, replay)
-        return tracked.engine
+    def _admit(self, name: str, first: Reading | None = None) -> Engine:
+        """List an engine. Raises Unusable."""
+        if self._listed >= (limit := self._limits.max_engines):
+            detail = (
+                f"there are already limits.max_engines ({limit}) engines: `forget` those that are mistakes"
+            )
+            raise Unusable("too_many_engines", detail)
+        is_new = name not in self._engines
+        engine = self._engine(name)
+        engine.record.listed, self._listed = True, self._listed + 1
+        if is_new and first and first.cycle >= 0 and not self._store.events(name):
+            slot = self.reporter.appraiser.estimator.open(Origin.FIRST_SEEN)
+            engine.head, engine.record.basis = (
+                Cursor(slot, 0, FIRST_DIGEST, engine.record.alert.tally),
+                self._basis,
+            )
+            engine.tip = Tip(first.cycle - 1, first.cycle - 1, first.stated_time, 1, self._limits.max_gap)
+        return engine
 
-    def prune(self, engine_id: str) -> None:
-        """Drop the engine's oldest life, if it may go."""
-        engine = self.wake(engine_id)
-        if engine.prunable:
-            engine.prune(self._store)
-            self.steps.changed[engine_id] = engine
-            self.counts["pruned_lives"] += 1
+    def _engine(self, name: str) -> Engine:
+        """Listed or not."""
+        engine = self._engines.get(name) or self._engines.setdefault(name, Engine(name, Record(listed=False)))
+        self._touched[name] = self.reporter.changed[name] = engine
+        return engine
 
-    def _prune_excess(self, engine: Engine) -> None:
-        while len(engine.lives) > self._limits.max_lives and engine.prunable:
-            self.prune(engine.id)
+    def _unsettle(self, engine: Engine) -> None:
+        self._unsettled[engine.id] = self._touched[engine.id] = self.reporter.changed[engine.id] = engine
+        engine.record.unsettled, engine.tip = True, None
 
-    def silent(self, now: float) -> list[str]:
-        """The engines whose alert should be stale, and is not yet."""
-        since = now - self.steps.rules.stale_after
-        return [tracked.id for tracked in self._tracked.values() if _falls_silent(tracked, since)]
+    def _log(self, name: str) -> EngineLog:
+        return EngineLog(self._store, name, self._limits.max_gap)
 
-    def review(self, engine_ids: list[str], republish: set[str]) -> None:
-        """Mark the silent among these warm engines, and send the retained state of those in `republish`."""
-        steps = self.steps
-        steps.run()
-        announced = {id(output) for output in steps.outputs}
-        for name in engine_ids:
-            tracked = self._tracked[name]
-            assert tracked.engine is not None
-            alert = tracked.alert
+    def refuse(self, name: str, count: int) -> None:
+        """So many of an engine's readings could not be read."""
+        limit, engine = self.reporter.rules.failed_after, self._engines.get(name)
+        if engine is None or not engine.record.listed:
+            if len(self._unheard) >= self._limits.max_engines:
+                self._unheard.clear()
+            self._unheard[name] += count
+            if self._unheard[name] < limit or self._listed >= self._limits.max_engines:
+                return
+            engine, count = self._admit(name), self._unheard.pop(name)
+        state = engine.record.alert
+        if state.refused < limit:
+            state.refused += count
+            self._engine(name)
+            if state.refused >= limit:
+                self._settle([engine])
+                self.reporter.announce(engine)
+
+    def recut(self, recut: Recut) -> None:
+        """Raises Unusable."""
+        name, known = recut.engine, self._engines.get(recut.engine)
+        if known is None or not known.record.listed:
+            for reading in recut.readings:
+                self.add(name, reading)
+            return
+        self._take_waiting(known)
+        self._run()
+        log = self._log(name)
+        rows = np.flatnonzero(log.keys["time"] >= recut.since)
+        old = {
+            _content(each): serial
+            for each, serial in zip(log.readings(rows), log.serials[rows].tolist(), strict=True)
+        }
+        fresh = [reading for reading in recut.readings if old.pop(_content(reading), None) is None]
+        for part in set(log.names) if old else ():
+            self._store.drop_readings(part, set(old.values()), published=False)
+        newest = np.nanmax(log.keys["time"], initial=-np.inf)
+        for reading in fresh:
+            known.record.owed.append(serial := self._store.add_reading(name, reading))
+            if reading.time <= newest:
+                known.record.revising.append(serial)
+        if old or fresh:
+            self._unsettle(known)
+
+    def apply(self, name: str, event: Event, received: float, retained: bool, again: bool) -> Receipt:
+        """`again` means that the broker may have sent it before. Raises Unusable."""
+        if name not in self._engines and len(self._engines) >= 4 * self._limits.max_engines:
+            raise Unusable("unknown_engine", f"there is no engine {name}")
+        self._settle([self._engines[name]] if name in self._engines else [])
+        log, serial = self._log(name), self._store.next_serial()
+        entries = corrections.entries_for(
+            self._store, log, LoggedEvent(serial, event, received, serial, retained=retained), again
+        )
+        if not entries.added:
+            self.reporter.counts["repeats"] += 1
+            return Receipt(event.id, name, "repeat", "it repeats an earlier event")
+        for owner, entry in entries.added:
+            self._store.add_event(owner, entry)
+            self._engine(owner)
+        logs = {each: self._log(each) for each in entries.changed}
+        for each in logs.values():
+            self._relist(self._engine(each.name), len(each) > 0)
+        self._settle([self._engines[each] for each in logs], logs)
+        receipt, reason = corrections.receipt_for(entries.added[0][1], len(log), logs.get(name, log))
+        if reason:
+            self.reporter.outputs.append(Refusal(name, event, Unusable(reason, receipt.detail)))
+        else:
+            self.reporter.counts["repeats" if receipt.result == "repeat" else "events"] += 1
+        return receipt
+
+    def _relist(self, engine: Engine, listed: bool) -> None:
+        """After its log has changed."""
+        self._listed += listed - engine.record.listed
+        if listed:
+            engine.record.listed = True
+            self._unsettle(engine)
+            return
+        if engine.record.listed:
+            self.reporter.outputs += [Cleared(engine.id, "rul"), Cleared(engine.id, "alert")]
+        self._release(engine)
+        self._unsettled.pop(engine.id, None)
+        record = Record(listed=False, alert=AlertState(serial=engine.record.alert.serial))
+        self._engines[engine.id] = Engine(engine.id, record)
+        self._engine(engine.id)
+
+    def add_lives(self, name: str, lives: Sequence[RecordedLife], added: Added) -> None:
+        """History, which gets no estimates of its own. Raises Unusable."""
+        if any(len(life.readings) > self._limits.max_cycles for life in lives):
+            raise Unusable(
+                "life_full", f"a life has more than limits.max_cycles ({self._limits.max_cycles}) rows"
+            )
+        engine, before = self._engines.get(name), added.readings + added.events
+        if any(life.readings for life in lives) and not (engine and engine.record.listed):
+            engine = self._admit(name)
+        if engine:
+            self._take_waiting(engine)
+        add_lives(self._store, self._log(name), lives, self._limits.max_gap, added)
+        engine = self._engine(name)
+        if engine.record.listed and added.readings + added.events > before:
+            self._unsettle(engine)
+
+    def prunable(self) -> list[str]:
+        """The first to go comes last: forgotten ids, then the oldest lives, and failures after all else."""
+        engines = self._engines.values()
+        ended = sorted(
+            ((each.record.oldest, each.id) for each in engines if each.record.oldest), reverse=True
+        )
+        unlabelled = [name for (failed, _), name in ended if not failed]
+        forgotten = [each.id for each in engines if not each.record.listed and len(self._store.keys(each.id))]
+        return (unlabelled or [name for _, name in ended]) + forgotten
+
+    def prune(self, name: str, count: int = 1) -> bool:
+        """Drop an engine's oldest lives, or all of a forgotten one. True if nothing of it is left."""
+        engine = self._engine(name)
+        if not engine.record.listed:
+            if is_gone := pruning.erase(self._store, name):
+                del self._engines[name], self._touched[name], self.reporter.changed[name]
+                self._spoilt.append(name)  # read again next round, in case this one is rolled back
+            return is_gone
+        for life in pruning.prune(self._store, self._log(name), count):
+            self.reporter.counts["pruned_lives"] += 1
+            if life.outcome == "failed":
+                detail = f"life {life.number}, which ended in a failure, was dropped to keep within [limits]"
+                self.reporter.outputs.append(Refusal(name, None, Unusable("pruned_failure", detail)))
+        engine.record.oldest = None
+        self._unsettle(engine)
+        return False
+
+    def review_silence(self, most: int) -> int:
+        """Mark engines stale, or fresh again once a clock is put right. Returns how many are left to do."""
+        is_silent = self.reporter.is_silent
+        due = [
+            e
+            for e in self._engines.values()
+            if e.record.alert.stale != is_silent(e) and e.id not in self._unsettled
+        ]
+        for engine in due[:most]:
+            self.reporter.announce(self._engine(engine.id))
+        return len(due[most:])
+
+    def republish(self, names: Iterable[str]) -> list[str]:
+        """Send the retained state of these. Returns those that must first catch up."""
+        later = []
+        for engine in filter(None, map(self._engines.get, names)):
+            state = engine.record.alert
+            alert = state.sent
+            if engine.id in self._unsettled:
+                later.append(engine.id)
             # A retired engine may now be another gateway's, whose alert an `ok` from here would replace.
-            retained = name in republish and not (alert and alert.event == "retire")
-            if retained and tracked.estimate and not tracked.estimate_is_out:
-                steps.outputs.append(tracked.estimate)
-            if _falls_silent(tracked, steps.now - steps.rules.stale_after):
-                tracked.engine.alert.stale = True
-                steps.changed[name] = tracked.engine
-                steps.announce(tracked, tracked.engine.standing())
-            if retained and alert and alert is tracked.alert and id(alert) not in announced:
-                steps.outputs.append(alert)
+            elif engine.record.listed and not (alert and alert.event == "retire"):
+                if not engine.estimate_is_out:
+                    self.reporter.send_estimate(engine)
+                if state.stale != self.reporter.is_silent(engine):
+                    self.reporter.announce(self._engine(engine.id))
+                if alert and alert is state.sent and not engine.alert_is_out:
+                    self.reporter.outputs.append(alert)
+        return later
 
     def forget_what_is_out(self) -> None:
-        for tracked in self._tracked.values():
-            tracked.estimate_is_out = False
+        for engine in self._engines.values():
+            engine.estimate_is_out = engine.alert_is_out = False
+
+    def catch_up(self, most: int) -> None:
+        """With so many of the engines that earlier rounds left unsettled."""
+        self._settle(list(islice(self._unsettled.values(), most)))
+
+    def give_up(self) -> str | None:
+        """Pass over the next of those, because it meets a fault. New input for it is still tried."""
+        if name := next(iter(self._unsettled), None):
+            self._given_up.add(self._unsettled.pop(name).id)
+        return name
 
     def settle(self) -> list[Output]:
-        """Finish the round's estimates and alerts, and save the engines that changed."""
-        for tracked in self._rebuilding.values():
-            self._queue_late(tracked)
-        self.steps.run()
-        for engine in self.steps.changed.values():
-            self._store.save(engine)
-        self.counts.update(readings=self.steps.accepted, unknown_regimes=self.steps.unknown_regimes)
-        return self.steps.outputs
+        """Finish the round's estimates and alerts, as far as its budget goes, and save what changed."""
+        self._settle([each for each in self._touched.values() if each.waiting or each.record.unsettled])
+        for name, engine in self.reporter.changed.items():
+            self._store.save_record(name, engine.record)
+        for name, engine in self._touched.items():
+            self._store.save_latest(name, engine.latest if engine.record.listed else None)
+        return self.reporter.outputs
+
+    def _take_waiting(self, engine: Engine) -> EngineLog | None:
+        """Log the readings that are not repeats. Returns the log, if it has changed."""
+        waiting, engine.waiting = engine.waiting, []
+        if not waiting:
+            return None
+        log, limit = self._log(engine.id), self._limits.max_cycles
+        fresh = [
+            each for each, repeats in zip(waiting, log.repeats_among(waiting), strict=True) if not repeats
+        ]
+        self.reporter.counts["repeats"] += len(waiting) - len(fresh)
+        if fresh and len(log) + len(fresh) > limit:
+            fresh, refused = within_limit(log, fresh, limit)
+            why = Unusable(
+                "life_full", f"its life has {limit} readings, the most that limits.max_cycles allows"
+            )
+            self.reporter.outputs += [Refusal(engine.id, reading, why) for reading in refused]
+            self.refuse(engine.id, len(refused))
+        if not fresh:
+            return None
+        engine.record.owed += [self._store.add_reading(engine.id, reading) for reading in fresh]
+        self._unsettle(engine)
+        return self._log(engine.id)
+
+    def _settle(self, engines: Sequence[Engine], logs: Mapping[str, EngineLog] | None = None) -> None:
+        logs = dict(logs or {})
+        for engine in engines:
+            if (log := self._take_waiting(engine)) is not None:
+                logs[engine.id] = log
+        self._run()
+        jobs = []
+        for engine in engines:
+            if engine.id in self._unsettled and self._budget > 0:
+                log = logs[engine.id] if engine.id in logs else self._log(engine.id)
+                if (excess := len(log.derivation.lives) - self._limits.max_lives) > 0:
+                    self.prune(engine.id, excess)
+                    log = self._log(engine.id)
+                self._unsettle(engine)
+                jobs.append(job := CatchUp(engine, log, self.reporter, self._limits.max_gap, self._basis))
+                self._budget -= job.queue_slice() + ROWS_A_PLAN + len(log) // 16
+        while jobs:
+            appraisals, unfinished = self.reporter.run(), []
+            for job in jobs:
+                if job.after_slice(appraisals):
+                    del self._unsettled[job.engine.id]
+                elif self._budget > 0:
+                    self._budget -= job.queue_slice()
+                    unfinished.append(job)
+                else:
+                    job.pause()
+            jobs = unfinished
+
+    def _release(self, engine: Engine) -> None:
+        for cursor in engine.cursors:
+            self.reporter.appraiser.estimator.close(cursor.slot)
+        engine.head, engine.tip, engine.checkpoints = None, None, []
 
     def committed(self) -> None:
-        self._touched, self._rebuilding, self._created, self.counts = {}, {}, [], Counter()
-        self.steps.clear()
+        self._touched, self._to_checkpoint = {}, {}
+        self.reporter.clear()
 
     def abandon(self) -> None:
-        for tracked in self._touched.values():
-            self.steps.release_slot(tracked)
-            tracked.engine = tracked.rebuild = tracked.standing = None
-            tracked.estimate_is_out = False
-        for name in self._created:
-            self.steps.release_slot(self._tracked.pop(name))
+        for engine in (self._touched | self.reporter.changed).values():
+            self._release(engine)
+            self._spoilt.append(engine.id)
         self.committed()
 
-    # The Observer of placement.
 
-    def appended(self, engine: Engine, reading: Reading) -> None:
-        tracked, life = self._tracked[engine.id], engine.lives[-1]
-        if tracked.rebuild:
-            self._queue_late(tracked)
-        if tracked.slot is None:
-            tracked.slot = self.steps.estimator.open(engine.origin_of(life), life.replacements)
-        if life.count == 1 or life.events or tracked.standing is None:
-            tracked.standing = engine.standing()
-        self.steps.add_new(tracked, tracked.slot, life.number, tracked.standing, reading)
-
-    def inserted(self, engine: Engine, life: Life, reading: Reading) -> None:
-        tracked = self._rebuilding[engine.id] = self._tracked[engine.id]
-        rebuild = tracked.rebuild
-        if rebuild and rebuild.life is life:
-            history = rebuild.history
-            if reading.cycle < rebuild.latest_late:  # the estimates that are wanted so far must not see it
-                so_far = history[: bisect(history, rebuild.latest_late, key=_CYCLE)]
-                self.steps.add_rebuild(tracked, replace(rebuild, history=so_far, is_open=False))
-                rebuild.wanted, rebuild.origin = {}, engine.origin_of(life)
-            insort(history, reading, key=_CYCLE)
-        else:
-            self._queue_late(tracked)
-            rebuild = tracked.rebuild = self._snapshot(engine, life)
-        rebuild.wanted[reading.cycle], rebuild.latest_late = Purpose.LATE, reading.cycle
-
-    def revised(self, engine: Engine) -> None:
-        tracked, renewal = self._tracked[engine.id], engine.standing().renewal
-        # A life that an event turns out to have begun gets the alert that it would have had all along.
-        renewed = renewal is not None and (tracked.standing is None or tracked.standing.renewal != renewal)
-        self._recompute(tracked, engine, Purpose.REVISED, engine.lives[-1].count if renewed else 0)
-
-    def refused(self, engine: Engine, reading: Reading, why: Unusable) -> None:
-        self.steps.outputs.append(Refusal(engine.id, reading, why))
-
-    def _snapshot(self, engine: Engine, life: Life) -> Rebuild:
-        told = (life.number, engine.origin_of(life), life.replacements, self._store.history(life))
-        return Rebuild(life, *told, engine.standing(), life.end is None, life is engine.newest)
-
-    def _queue_late(self, tracked: Tracked) -> None:
-        rebuild, tracked.rebuild = tracked.rebuild, None
-        if rebuild is None:
-            return
-        if rebuild.is_newest:
-            newest = rebuild.history[-1].cycle
-            self.counts["readings"] += newest in rebuild.wanted
-            rebuild.wanted[newest] = Purpose.AFTER_LATE
-        self.steps.add_rebuild(tracked, rebuild)
-        if not rebuild.is_newest:
-            self.steps.add_notice(tracked, Purpose.AFTER_LATE, rebuild.standing)
-
-    def _recompute(self, tracked: Tracked, engine: Engine, purpose: Purpose, replay: int) -> None:
-        self._queue_late(tracked)
-        self.steps.release_slot(tracked)
-        tracked.standing = engine.standing()
-        if engine.newest is None:
-            self.steps.add_notice(tracked, purpose, tracked.standing)
-            return
-        rebuild = self._snapshot(engine, engine.newest)
-        if replay and rebuild.is_open:
-            rebuild.wanted = {reading.cycle: Purpose.REPLAYED for reading in rebuild.history[-replay:]}
-            purpose = Purpose.REPLAYED_LAST
-        rebuild.wanted[rebuild.history[-1].cycle] = purpose
-        self.steps.add_rebuild(tracked, rebuild)
+def _content(reading: Reading) -> tuple[object, ...]:
+    return reading.cycle, reading.stated_time, reading.names, reading.numbers, reading.extra, reading.held
 
 
-def _falls_silent(tracked: Tracked, since: float) -> bool:
-    if tracked.last_seen is None or tracked.last_seen >= since:
-        return False
-    known = tracked.engine.alert if tracked.engine else tracked.alert
-    return not (known and known.stale)
+def within_limit(log: EngineLog, fresh: list[Reading], limit: int) -> tuple[list[Reading], list[Reading]]:
+    """Those to log, and those to refuse. A full life still takes what may be the start of the next."""
+    derivation = log.derivation
+    life = derivation.lives[-1]
+    last = min((event.cycle for event in life.endings), default=None)
+    room, spare = limit - len(life.rows), limit - len(derivation.strays) - len(derivation.repeats)
+    taken, refused = [], []
+    for reading in fresh:
+        may_begin = len(life.rows) and (
+            reading.cycle < life.counters[-1] or (last is not None and reading.cycle > last)
+        )
+        room, spare = (room, spare - 1) if may_begin else (room - 1, spare)
+        (taken if (spare if may_begin else room) >= 0 else refused).append(reading)
+    return taken, refused

@@ -191,7 +191,8 @@ class _Walk:
     def _hold(self, run: range) -> None:
         counter, top = self.counter, self.counts[-1][-1]
         chain = list(run)
-        for place in reversed(self.held):
+        untimed = np.isnan(self.times[run[0]])
+        for place in reversed(sorted(self.held, key=counter.__getitem__) if untimed else self.held):
             if counter[place] < counter[chain[0]] and (counter[place] > counter[top]) == (
                 counter[chain[0]] > counter[top]
             ):
@@ -201,7 +202,7 @@ class _Walk:
             return
         self.held += run
         stuck = [place for place in self.held if counter[place] == counter[self.held[-1]]]
-        if len(stuck) >= CONFIRMING or (len(self.held) >= MOST_HELD and not np.isnan(self.times[run[0]])):
+        if len(stuck) >= CONFIRMING or (len(self.held) >= MOST_HELD and not untimed):
             # Whatever the counter says, these were measured one after another.
             for place in stuck if len(stuck) >= CONFIRMING else self.held:
                 counter[place] = counter[place if len(stuck) >= CONFIRMING else top]

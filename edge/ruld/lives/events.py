@@ -31,10 +31,12 @@ class Stretch:
     cycles: np.ndarray
     times: np.ndarray  # ascending; the time of arrival where none is stated
 
-    def up_to(self, counter: int) -> int:
-        """How many readings it took to reach that counter, the last time that it did."""
-        reached = np.flatnonzero(self.counters <= counter)
-        return int(reached[-1]) + 1 if len(reached) else 0
+    def up_to(self, counter: int, near: int) -> int:
+        """How many readings it took to reach that counter. Of several answers, the closest to `near`."""
+        reached = self.counters <= counter
+        passed = reached & np.append(~reached[1:], True)
+        lengths = np.flatnonzero(passed | (self.counters == counter)) + 1
+        return int(lengths[np.abs(lengths - near).argmin()]) if len(lengths) else 0
 
     def cycle_at(self, length: int, counter: int) -> int:
         """What a counter near the end of the first `length` readings is in cycles."""
@@ -58,7 +60,7 @@ class Explanations:
         self, events: Sequence[ArrivedEvent], rows: np.ndarray, counters: np.ndarray, times: np.ndarray
     ) -> None:
         self._endings = [each for each in events if each.event.ends_life]
-        self._rows, self._counters, self._times = rows, counters[rows], times[rows]
+        self._counters, self._times = counters[rows], times[rows]
         self._spent: dict[int, int] = {}  # each accounts for one restart: by ending, the place before it
 
     def __call__(self, before: int, after: int) -> float:
@@ -81,8 +83,6 @@ class Explanations:
         if event.time is not None:
             earliest = self._times[max(0, before - ADJACENT)]
             return 0 if earliest <= event.time <= self._times[after] else inf
-        if event.cycle == NO_CYCLE:
-            return 0 if self._rows[before] < arrived.after <= self._rows[after] else inf
         ahead = event.cycle - int(self._counters[before])
         doubtful = (arrived.echo and ahead) or (arrived.retained and ahead > ADJACENT)
         return inf if ahead < -ADJACENT or doubtful else abs(ahead)
@@ -107,14 +107,12 @@ def place_events(
         found: Placed | str
         if event.time is not None:
             found = _by_time(arrived, event.time, stretches)
-        elif event.cycle == NO_CYCLE:
-            counter = int(stretches[current].counters[max(head - 1, 0)]) - (not head)
-            found = Placed(replace(event, cycle=counter), current, head)
         else:
             found = _by_cycle(arrived, event.cycle, stretches, current, head, explained, max_gap)
         if isinstance(found, Placed):
             stretch = stretches[found.stretch]
-            if event.ends_life and found.stretch < len(stretches) - 1 and found.length == len(stretch.rows):
+            at_end = found.stretch < len(stretches) - 1 and found.length == len(stretch.rows)
+            if at_end and event.ends_life and event.kind != "restart":
                 explained.add(found.stretch)
             heard_since = bool(stretches[-1].rows[-1] >= arrived.after)
             found = Placed(found.event, found.stretch, found.length, found.pending, heard_since)
@@ -136,7 +134,7 @@ def _by_time(arrived: ArrivedEvent, time: float, stretches: list[Stretch]) -> Pl
     stretch = stretches[at]
     pending = at == last and length == len(stretch.rows) and time > arrived.received + CLOCK_SKEW
     if event.cycle != NO_CYCLE and not pending:
-        return _at_cycle(event, event.cycle, stretches, at)
+        return _at_cycle(event, event.cycle, stretches, at, length)
     # A new sensor counts from its own cycle. An ending names the life's last.
     counter = int(stretch.counters[length - 1]) if length else int(stretch.counters[0]) - 1
     return Placed(replace(event, cycle=max(0, counter + (not event.ends_life))), at, length, pending)
@@ -188,12 +186,13 @@ def _by_cycle(
             return _at_cycle(event, cycle, stretches, current - 1)
     if current < len(stretches) - 1 and cycle > counters[-1] + max_gap:
         return NEVER_REACHED
-    return _at_cycle(event, cycle, stretches, current)
+    return _at_cycle(event, cycle, stretches, current, head)
 
 
-def _at_cycle(event: Event, cycle: int, stretches: list[Stretch], at: int) -> Placed:
+def _at_cycle(event: Event, cycle: int, stretches: list[Stretch], at: int, near: int | None = None) -> Placed:
     stretch, is_last = stretches[at], at == len(stretches) - 1
-    length, left = stretch.up_to(cycle), int(stretch.counters[-1]) - cycle
+    length = stretch.up_to(cycle, len(stretch.rows) if near is None else near)
+    left = int(stretch.cycles[-1]) - stretch.cycle_at(length, cycle)
     if event.ends_life and not is_last and left <= ADJACENT:
         length = len(stretch.rows)
-    return Placed(event, at, length, pending=is_last and left < 0)
+    return Placed(event, at, length, pending=is_last and length == len(stretch.rows) and left < 0)

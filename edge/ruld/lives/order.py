@@ -21,7 +21,7 @@ class Order:
 def put_in_order(arrivals: Arrivals) -> Order:
     counters, times = arrivals.counters, arrivals.times
     moments = _moments(arrivals)
-    rows = np.flatnonzero(~_repeats(arrivals))
+    rows = np.flatnonzero(~find_repeats(arrivals))
     order = _sorted(rows, counters, times, moments)
     if slips := _clock_slips(order, rows, counters, times):
         times = times.copy()
@@ -64,7 +64,7 @@ def _first_alike(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return first
 
 
-def _repeats(arrivals: Arrivals) -> np.ndarray:
+def find_repeats(arrivals: Arrivals) -> np.ndarray:
     """Of two readings with one cycle and time, the first stands. Without a time, values tell a repeat."""
     counters, times = arrivals.counters, arrivals.times
     rows = np.arange(len(counters))

@@ -12,22 +12,20 @@ from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
+import zstandard
 
 from ruld.errors import UserError
+from ruld.store import streams
 
 FILE_NAME = "journal.sqlite3"
 APPLICATION_ID = int.from_bytes(b"RULD", "big")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+FAULTS_OF_THE_FILE = (sqlite3.DatabaseError, msgspec.DecodeError, zstandard.ZstdError)
 
-_READING = (
-    "life INTEGER NOT NULL, cycle INTEGER NOT NULL, layout NOT NULL, numbers BLOB NOT NULL, "
-    "received REAL NOT NULL, stated_time REAL, extra BLOB"
-)
-_SCHEMA = f"""
-CREATE TABLE engines (key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, record BLOB NOT NULL);
-CREATE TABLE layouts (id INTEGER PRIMARY KEY, names TEXT NOT NULL);
-CREATE TABLE readings ({_READING}, PRIMARY KEY (life, cycle)) WITHOUT ROWID;
-CREATE TABLE recent ({_READING});
+# A commit at a trickle rewrites a few pages for a few hundred bytes, so small pages spare the flash.
+SCHEMA = f"""
+PRAGMA page_size = 1024;
+{streams.SCHEMA}
 CREATE TABLE outbox (id INTEGER PRIMARY KEY, messages BLOB NOT NULL);
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
@@ -56,7 +54,7 @@ def explained(path: Path) -> Iterator[None]:
         yield
     except (sqlite3.OperationalError, OSError) as error:
         raise JournalError(f"cannot use the journal {path}: {error}") from error
-    except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+    except FAULTS_OF_THE_FILE as error:
         if isinstance(error, sqlite3.IntegrityError | sqlite3.ProgrammingError | sqlite3.DataError):
             raise
         raise damaged(path, error) from error
@@ -81,8 +79,8 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
     if not path.exists():
         if path.with_name(path.name + "-wal").exists():
             raise damaged(path, "its -wal file is there, but it is not")
-        with _replacing(path) as fresh:
-            fresh.executescript(_SCHEMA)
+        with replacing(path) as fresh:
+            fresh.executescript(SCHEMA)
     if not os.access(path, os.W_OK):
         raise JournalError(f"cannot use the journal {path}: it is read-only")
     connection = _open(path, "rw")
@@ -90,6 +88,7 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
         connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
             f"PRAGMA cache_size = -8192; PRAGMA journal_size_limit = {2**24};"
+            "PRAGMA wal_autocheckpoint = 8192;"
         )
     except BaseException:
         connection.close()
@@ -111,15 +110,27 @@ def _open(path: Path, mode: str) -> sqlite3.Connection:
     try:
         if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
             raise damaged(path, "it is not a ruld journal")
-        if (version := connection.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
+        if not 1 <= (version := format_of(connection)) <= FORMAT_VERSION:
             raise JournalError(
-                f"the journal {path} has format {version}, and this ruld reads format {FORMAT_VERSION}: "
+                f"the journal {path} has format {version}, and this ruld reads up to {FORMAT_VERSION}: "
                 "run the version of ruld that wrote it, or a later one"
             )
     except BaseException:
         connection.close()
         raise
     return connection
+
+
+def format_of(connection: sqlite3.Connection) -> int:
+    return connection.execute("PRAGMA user_version").fetchone()[0]
+
+
+def examine(state_dir: Path) -> int:
+    """The journal's format, once every page has been checked. Nothing is written."""
+    path = state_dir / FILE_NAME
+    with explained(path), closing(open_for_reading(path)) as connection:
+        check(connection, path)
+        return format_of(connection)
 
 
 def check(connection: sqlite3.Connection, path: Path) -> None:
@@ -136,7 +147,7 @@ def back_up(state_dir: Path, target: Path) -> None:
         raise UserError(f"{target} is one of the journal's own files: name another")
     with explained(path), closing(open_for_reading(path)) as source:
         try:
-            with _replacing(target) as copy:
+            with replacing(target) as copy:
                 source.backup(copy)
                 copy.execute("PRAGMA journal_mode = DELETE")
                 check(copy, path)
@@ -145,7 +156,7 @@ def back_up(state_dir: Path, target: Path) -> None:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[sqlite3.Connection]:
+def replacing(path: Path) -> Iterator[sqlite3.Connection]:
     """A new database, which appears at `path` only once it is whole and on disk."""
     partial = path.with_name(path.name + ".partial")
     leftovers = [partial.with_name(partial.name + suffix) for suffix in ("", "-journal", "-wal", "-shm")]

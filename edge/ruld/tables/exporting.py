@@ -1,17 +1,19 @@
 """The journal as a table that the reader turns back into the same lives."""
 
 import logging
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ruld.domain.channels import NASA_CHANNELS, canonical, fold, is_turbofan
-from ruld.domain.readings import ChannelMap, Event, Reading
-from ruld.lives.records import Life
+from ruld.domain.ids import for_spreadsheet, natural_order
+from ruld.domain.readings import NO_CYCLE, ChannelMap, Event, Reading, texts_in
+from ruld.fleet.story import LifeStory
+from ruld.store.database import FILE_NAME
 from ruld.store.journal import JournalReader
-from ruld.tables.ids import for_spreadsheet, natural_order
 from ruld.tables.table import MOST_COLUMNS, listed
 from ruld.tables.times import time_text
 
@@ -19,26 +21,40 @@ log = logging.getLogger(__name__)
 
 BATCH_CELLS = 500_000
 _BEFORE = ("engine", "life", "life_origin", "cycle", "time")
-_AFTER = ("outcome", "event", "replaced_sensor")
+_AFTER = ("outcome", "event", "replaced_sensor", "time_source")
 _OF_LIFE = {"engine": pl.String, "life": pl.Int64, "life_origin": pl.String, "outcome": pl.String}
 
 
 def export_tables(journal: JournalReader, engines: Sequence[str]) -> Generator[pl.DataFrame, None, None]:
     """At least one table, all with the same columns. Memory holds one of them and one engine."""
-    channels = ChannelMap(_channel_columns(journal.names()))
-    batch = _Batch(channels)
+    numbers, texts = journal.reading_keys()
+    channels = ChannelMap(_columns(numbers))
+    taken = {fold(name) for name in (*channels.channels, *numbers)}
+    text_columns = _columns(
+        name for name in texts if fold(name) not in taken and channels.position(name) is None
+    )
+    batch = _Batch(channels, text_columns)
     for engine in sorted(engines, key=natural_order):
-        for life, readings in journal.lives(engine):
-            batch.add(engine, life, readings)
+        story = journal.story(engine)
+        for life in story.lives if story else ():
+            batch.add(engine, life)
             if batch.cells >= BATCH_CELLS:
                 yield batch.table()
-                batch = _Batch(channels)
+                batch = _Batch(channels, text_columns)
     yield batch.table()
 
 
-def _channel_columns(keys: Sequence[str]) -> list[str]:
+def export_frame(state_dir: Path) -> pl.DataFrame | None:
+    """None if the folder holds no journal."""
+    if not (state_dir / FILE_NAME).exists():
+        return None
+    with JournalReader(state_dir) as journal:
+        return pl.concat(export_tables(journal, journal.engine_ids()))
+
+
+def _columns(keys: Iterable[str]) -> list[str]:
     """One column for each channel, however the senders spelled it."""
-    own = {fold(name) for name in _BEFORE + _AFTER}
+    keys, own = list(keys), {fold(name) for name in _BEFORE + _AFTER}
     nasa = [name for name in NASA_CHANNELS if name in {canonical(key) for key in keys}]
     columns = {name: name for name in nasa} if is_turbofan(nasa) else {}
     left_out = []
@@ -60,8 +76,8 @@ def _channel_columns(keys: Sequence[str]) -> list[str]:
 
 
 class _Batch:
-    def __init__(self, channels: ChannelMap) -> None:
-        self._channels = channels
+    def __init__(self, channels: ChannelMap, text_columns: list[str]) -> None:
+        self._channels, self._text_columns = channels, text_columns
         self._lives: list[tuple[str, int, str, str]] = []
         self._lengths: list[int] = []
         self._readings: list[Reading] = []
@@ -71,41 +87,62 @@ class _Batch:
     def cells(self) -> int:
         return len(self._readings) * (len(self._channels.channels) + len(_BEFORE))
 
-    def add(self, engine: str, life: Life, readings: list[Reading]) -> None:
+    def add(self, engine: str, life: LifeStory) -> None:
         """An event shares the row of its cycle where it can, and otherwise gets a row with no values."""
-        rows: list[tuple[Reading, Event | None]] = [(reading, None) for reading in readings]
+        readings = life.readings
+        for reading, counter in zip(readings, life.counters.tolist(), strict=True):
+            reading.cycle = counter
         free = {reading.cycle: row for row, reading in enumerate(readings)} if life.events else {}
+        start, apart = len(self._readings), []
         for event in life.events:
-            row = free.pop(event.cycle, None)
+            is_ahead = event.time is not None and life.is_open and event.ends_life
+            row = None if is_ahead else free.pop(event.cycle, None)
             if row is None or np.isnan(self._channels.matrix([readings[row]])).all():
-                rows.append((Reading(event.cycle, (), b"", np.nan), event))
-            else:
-                rows[row] = readings[row], event
-        if len(rows) > len(readings):
-            rows.sort(key=lambda row: row[0].cycle)
-        start = len(self._readings)
-        self._events |= {start + row: event for row, (_, event) in enumerate(rows) if event}
-        self._readings += [reading for reading, _ in rows]
+                row = len(readings) + len(apart)
+                apart.append(
+                    Reading(
+                        NO_CYCLE if is_ahead else event.cycle,
+                        (),
+                        b"",
+                        np.nan,
+                        event.time if is_ahead else None,
+                    )
+                )
+            self._events[start + row] = event
+        self._readings += readings + apart
         self._lives.append(
             (for_spreadsheet(engine), life.number, life.origin.value, life.outcome or "unknown")
         )
-        self._lengths.append(len(rows))
+        self._lengths.append(len(readings) + len(apart))
 
     def table(self) -> pl.DataFrame:
         readings, events = self._readings, self._events
         lives = pl.DataFrame(self._lives, schema=_OF_LIFE, orient="row")
         names = [for_spreadsheet(name) for name in self._channels.channels]
-        blank = pl.repeat(None, len(readings), dtype=pl.String, eager=True)
+        texts = [
+            {fold(key): text for key, text in texts_in(r.extra).items()} if r.extra else {} for r in readings
+        ]
+        words = {
+            "event": [events[row].kind if row in events else None for row in range(len(readings))],
+            "replaced_sensor": [
+                events[row].sensor if row in events else None for row in range(len(readings))
+            ],
+            "time_source": ["arrival" if r.stated_time is None and r.names else None for r in readings],
+            **{
+                for_spreadsheet(name): [each.get(fold(name)) for each in texts] for name in self._text_columns
+            },
+        }
         columns: dict[str, Any] = {
             **lives[np.repeat(np.arange(len(lives)), self._lengths).astype(np.int64)].to_dict(),
-            "cycle": np.array([reading.cycle for reading in readings], np.int64),
+            "cycle": pl.Series([reading.cycle for reading in readings], dtype=pl.Int64).replace(
+                NO_CYCLE, None
+            ),
             "time": time_text(np.array([reading.time for reading in readings], float)),
             **dict(zip(names, self._channels.matrix(readings).T.copy(), strict=True)),
-            "event": blank.clone(),
-            "replaced_sensor": blank.clone(),
+            **{
+                name: pl.Series([w and for_spreadsheet(w) for w in each], dtype=pl.String)
+                for name, each in words.items()
+            },
         }
-        for row, event in events.items():
-            columns["event"][row] = event.kind
-            if event.sensor:
-                columns["replaced_sensor"][row] = for_spreadsheet(event.sensor)
-        return pl.DataFrame({name: columns[name] for name in (*_BEFORE, *names, *_AFTER)}, nan_to_null=True)
+        order = (*_BEFORE, *names, *_AFTER, *map(for_spreadsheet, self._text_columns))
+        return pl.DataFrame({name: columns[name] for name in order}, nan_to_null=True)

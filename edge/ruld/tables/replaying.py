@@ -9,6 +9,7 @@ import msgspec
 from ruld.domain.lives import Origin
 from ruld.domain.readings import Event, timestamp
 from ruld.tables.history import History, Life
+from ruld.wire.events import event_payload
 from ruld.wire.topics import Topics
 
 Message = tuple[str, bytes]  # topic and payload
@@ -19,7 +20,7 @@ _encode = msgspec.json.Encoder().encode  # which writes NaN as null
 def fleet_messages(history: History, topics: Topics) -> Iterator[Message]:
     """The engines take turns, each with its readings and events in order."""
     turns = deque(
-        _engine_messages(lives, history.channels, topics.of("cycle", engine), topics.of("event", engine))
+        _engine_messages(lives, history, topics.of("cycle", engine), topics.of("event", engine))
         for engine, lives in history.by_engine().items()
     )
     while turns:
@@ -31,26 +32,26 @@ def fleet_messages(history: History, topics: Topics) -> Iterator[Message]:
 
 
 def _engine_messages(
-    lives: Sequence[Life], channels: tuple[str, ...], cycle_topic: str, event_topic: str
+    lives: Sequence[Life], history: History, cycle_topic: str, event_topic: str
 ) -> Iterator[Message]:
     for life, following in zip(lives, [*lives[1:], None], strict=True):
         events = list(life.events)
         if following and following.origin is not Origin.RESTART and not life.ending and len(life.cycles):
-            events.append(Event("overhaul", int(life.cycles[-1])))  # or the daemon would see one life
+            events.append(Event("overhaul", int(life.counters[-1])))  # or the daemon would see one life
         # A new sensor counts from its own cycle. An ending names the life's last.
         due = deque(sorted(events, key=lambda event: event.cycle + event.ends_life))
-        for row, cycle in enumerate(life.cycles.tolist()):
+        for row, cycle in enumerate(life.counters.tolist()):
             while row and due and not due[0].ends_life and due[0].cycle <= cycle:
-                yield event_topic, _event_payload(due.popleft())
-            reading = {"cycle": cycle, **dict(zip(channels, life.values[row].tolist(), strict=True))}
-            if life.times is not None and not math.isnan(life.times[row]):
+                yield event_topic, event_payload(due.popleft())
+            values = life.values[row].tolist()
+            shown = [history.texts.get(value, value) for value in values] if history.texts else values
+            reading = {"cycle": cycle, **dict(zip(history.channels, shown, strict=True))}
+            if (
+                life.times is not None
+                and not math.isnan(life.times[row])
+                and (life.stamped is None or life.stamped[row])
+            ):
                 reading["time"] = timestamp(life.times.item(row))
             yield cycle_topic, _encode(reading)
         for event in sorted(due, key=lambda event: event.ends_life):
-            yield event_topic, _event_payload(event)
-
-
-def _event_payload(event: Event) -> bytes:
-    return _encode(
-        {"event": event.kind, "cycle": event.cycle} | ({"sensor": event.sensor} if event.sensor else {})
-    )
+            yield event_topic, event_payload(event)

@@ -11,7 +11,7 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from ruld.alerts.rules import Alert
+from ruld.alerts.state import Alert
 from ruld.alerts.urgency import Priority, judge
 from ruld.config import Settings
 from ruld.domain.estimates import Estimate

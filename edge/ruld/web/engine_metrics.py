@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ruld.alerts.rules import SENSOR_FAULTS
 from ruld.alerts.urgency import Priority, judge
 from ruld.domain.levels import LEVELS
-from ruld.fleet.engines import EngineView
+from ruld.fleet.records import EngineView
 from ruld.model.estimates import HEALTH
 
 

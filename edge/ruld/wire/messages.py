@@ -15,6 +15,7 @@ class Incoming(Struct, frozen=True, gc=False):
     received: float  # seconds since the epoch
     retained: bool = False
     redelivered: bool = False  # MQTT's DUP flag: it may have been processed before
+    packet_id: int = 0
 
 
 class Outgoing(Struct, frozen=True, array_like=True, gc=False):

@@ -35,9 +35,10 @@ class TopicSettings(BaseModel):
     alert: str = "engines/{engine}/alert"
     status: str = "ruld/{instance}/status"
     rejected: str = "ruld/{instance}/rejected"
+    receipt: str = "ruld/{instance}/receipt"
     filters: tuple[str, ...] = ()
 
-    @field_validator("cycle", "event", "rul", "alert", "status", "rejected")
+    @field_validator("cycle", "event", "rul", "alert", "status", "rejected", "receipt")
     @classmethod
     def _is_a_pattern(cls, pattern: str, info: ValidationInfo) -> str:
         _check_filter(pattern)
@@ -46,7 +47,9 @@ class TopicSettings(BaseModel):
             raise ValueError(f"the only placeholders are {ENGINE}, {INSTANCE} and, once in cycle, {TAG}")
         if info.field_name not in ("cycle", "event") and re.search("[+#]", pattern):
             raise ValueError("ruld publishes to this topic, so it cannot have + or #")
-        allowed = {"cycle": (0, 1), "status": (0,), "rejected": (0,)}.get(info.field_name or "", (1,))
+        allowed = {"cycle": (0, 1), "status": (0,), "rejected": (0,), "receipt": (0,)}.get(
+            info.field_name or "", (1,)
+        )
         if pattern.count(ENGINE) not in allowed:
             raise ValueError(f"it must have {ENGINE} once" if 1 in allowed else f"it cannot have {ENGINE}")
         return pattern
@@ -60,7 +63,7 @@ class TopicSettings(BaseModel):
 
     @model_validator(mode="after")
     def _are_distinct(self) -> "TopicSettings":
-        if len({self.cycle, self.event, self.rul, self.alert, self.status, self.rejected}) < 6:
+        if len({self.cycle, self.event, self.rul, self.alert, self.status, self.rejected, self.receipt}) < 7:
             raise ValueError("two topics have the same pattern")
         return self
 
@@ -86,15 +89,19 @@ class Topics:
             for name, pattern in settings.model_dump(exclude={"filters"}).items()
         }
         self.status, self.rejected = self.patterns["status"], self.patterns["rejected"]
+        self.receipt = self.patterns["receipt"]
+        self.all_receipts = "/".join(
+            "+" if INSTANCE in level else level for level in settings.receipt.split("/")
+        )
         self.filters: Sequence[str] = settings.filters or (self.filter("cycle"), self.filter("event"))
         self._matchers = {name: _matcher(pattern) for name, pattern in self.patterns.items()}
         # A wide filter brings back what other instances publish, too.
-        for name in ("status", "rejected"):
+        for name in ("status", "rejected", "receipt"):
             self._matchers[name] = _matcher(getattr(settings, name).replace(INSTANCE, ENGINE, 1))
         self._any = re.compile(
             "|".join(
                 f"(?P<{name}>{re.sub(r'P<(engine|tag)>', ':', self._matchers[name].pattern)})"
-                for name in ("status", "rejected", "rul", "alert", "event", "cycle")
+                for name in ("status", "rejected", "receipt", "rul", "alert", "event", "cycle")
             ),
             re.DOTALL,
         )

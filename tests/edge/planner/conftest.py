@@ -1,6 +1,6 @@
 import pytest
 
-from ruld.alerts.rules import Alert
+from ruld.alerts.state import Alert
 from ruld.domain.estimates import Estimate
 
 

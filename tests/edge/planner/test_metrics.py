@@ -8,7 +8,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from ruld.errors import UserError
-from ruld.fleet.engines import EngineView
+from ruld.fleet.records import EngineView
 from ruld.web.engine_metrics import render_fleet
 from ruld.web.metrics_server import serving
 from tests.support.mosquitto import free_port

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from ruld.alerts.policy import AlertSettings
+from ruld.daemon.processor import Serving
 from ruld.domain.readings import timestamp
 from ruld.errors import UserError
-from ruld.fleet.limits import AlertSettings
 from tests.support.stream import START, event, life_of, reading, readings, shipped
 
 DAY = 24 * 3600
@@ -169,7 +170,7 @@ def test_an_engine_with_no_estimate_is_never_called_ok(stream):
 
 def test_bounds_in_the_wrong_order_are_refused(stream):
     with pytest.raises(UserError, match="critical"):
-        stream.processor.switch(*shipped(), AlertSettings(warning=10, critical=20))
+        stream.processor.switch(Serving(*shipped(), AlertSettings(warning=10, critical=20)))
     assert stream.send(reading(1)).estimates
 
 

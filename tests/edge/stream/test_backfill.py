@@ -3,8 +3,8 @@
 import json
 
 import pytest
-
 from ruld.daemon.backfill import RecordedLife, backfill
+
 from ruld.domain.lives import Origin
 from ruld.domain.readings import Event
 from ruld.wire.payloads import Decoder

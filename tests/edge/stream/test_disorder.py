@@ -15,10 +15,10 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from msgspec.structs import replace
+from ruld.lives.records import ADJACENT
 
 from ruld.domain.levels import next_level
 from ruld.domain.lives import MAX_GAP, Origin
-from ruld.lives.records import ADJACENT
 from tests.support.stream import Stream, estimate_alone, event, fingerprint, reading, shipped
 
 ENGINES = st.sampled_from(["17", "017"])

@@ -1,11 +1,9 @@
 """Promises 2, 4 and 5, case by case."""
 
-import numpy as np
 import pytest
 
 from ruld.domain.lives import Origin
-from ruld.domain.readings import Event, timestamp
-from ruld.lives.sorting import sort_into_lives
+from ruld.domain.readings import timestamp
 from tests.support.stream import START, estimate_alone, event, fingerprint, reading, readings
 
 
@@ -189,14 +187,3 @@ def test_a_replaced_sensor_reaches_the_estimator_even_late(stream):
     revised = stream.send(event("sensor_replaced", 38, sensor="T24")).retained("rul")
     expected = estimate_alone(readings(1, 40), fingerprint, replacements=[("sensor_2", 38)])
     assert expected.items() <= revised.items()
-
-
-def test_rows_in_memory_are_sorted_by_the_same_rules():
-    cycles = np.array([1, 2, 4, 3, 3, 999, 5, 1, 2, 3, 4, 5])
-    values = np.array([1, 2, 4, 3, 3, 9, 5, 11, 12, 13, 14, 15], float)[:, None]
-    found = sort_into_lives(cycles, values, [(9, Event("failure", 5))])
-    assert [(each.rows.tolist(), each.origin, each.life.outcome) for each in found.lives] == [
-        ([0, 1, 3, 2, 6], Origin.FIRST_SEEN, "failed"),
-        ([7, 8, 9, 10, 11], Origin.EVENT, "running"),
-    ]
-    assert {row: why.reason for row, why in found.rejected.items()} == {5: "stray_cycle"}

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from ruld.daemon.processor import Processor
+from ruld.daemon.processor import Processor, Serving
 from ruld.errors import UserError
 from ruld.model.backends.cpu import CpuBackend
 from ruld.store.journal import Journal
@@ -30,7 +30,7 @@ def event(engine, kind, cycle, **more):
 def retained(bundle, state_dir):
     """All that a daemon publishes when it starts on this journal."""
     with Journal(state_dir) as journal:
-        processor = Processor(journal, bundle, CpuBackend(bundle).infer)
+        processor = Processor(journal, Serving(bundle, CpuBackend(bundle).infer))
         processor.republish()
         while processor.pending:
             processor.maintain(time.time())

@@ -1,0 +1,155 @@
+"""What an event adds to the logs, and what its sender is told."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from ruld.domain.readings import NO_CYCLE, Event, Unusable
+from ruld.fleet.log import HIDING, EngineLog
+from ruld.fleet.outputs import Receipt
+from ruld.fleet.records import LoggedEvent, LogSource
+from ruld.lives.events import REPEATED
+
+MOST_EVENTS = 256  # in one life
+MOST_LOGGED_EVENTS = 10_000  # of one engine
+
+
+@dataclass
+class Entries:
+    """With none, the event is a repeat."""
+
+    added: list[tuple[str, LoggedEvent]] = field(default_factory=list)  # each with the id whose log gets it
+    changed: list[str] = field(default_factory=list)  # the engines that it bears on
+
+
+def entries_for(source: LogSource, log: EngineLog, entry: LoggedEvent, again: bool) -> Entries:
+    """`again` means that the broker may have sent it before. Raises Unusable."""
+    event, name = entry.event, log.name
+    is_placeless = event.cycle == NO_CYCLE and event.time is None
+    twins = [each for each in log.own_events + log.all_events if each.event == event and each.source is None]
+    if twins and (again or not _may_apply_again(log, twins)):
+        return Entries()
+    if len(log.own_events) >= MOST_LOGGED_EVENTS:
+        raise Unusable("too_many_events", f"an engine may have {MOST_LOGGED_EVENTS:,} events")
+    if event.kind == "undo":
+        return _undo(source, log, entry)
+    if event.kind in HIDING:
+        if not event.to or not len(log):
+            return Entries([(name, entry)], [name])
+        return Entries([(name, entry), (event.to, replace(entry, source=name))], [name, event.to])
+    lives = log.derivation.lives
+    if len(lives[-1].events) >= MOST_EVENTS:
+        raise Unusable("too_many_events", f"a life may have {MOST_EVENTS} events")
+    if is_placeless:
+        newest = next((int(life.counters[-1]) for life in reversed(lives) if len(life.rows)), 0)
+        entry = replace(entry, cycle=newest + (event.kind == "sensor_replaced"))
+    echo = bool(twins) and not is_placeless and not all(_went_unused(log, each) for each in twins)
+    return Entries([(name, replace(entry, echo=echo))], [name])
+
+
+def _may_apply_again(log: EngineLog, twins: list[LoggedEvent]) -> bool:
+    """Equal events are one, but for what a sender with no ids cannot say in any other way."""
+    event = twins[0].event
+    if all(_went_unused(log, each) for each in twins):
+        return True
+    if event.id is not None or event.time is not None or any(each.serial in log.undone for each in twins):
+        return False
+    heard_since = len(log) > 0 and log.serials[-1] > max(each.serial for each in twins)
+    return heard_since and event.ends_life
+
+
+def _went_unused(log: EngineLog, entry: LoggedEvent) -> bool:
+    """A retained event that was too doubtful to use counts when it is sent in earnest."""
+    return (
+        entry.retained
+        and entry in log.events
+        and isinstance(log.derivation.places[log.events.index(entry)], str)
+    )
+
+
+def _undo(source: LogSource, log: EngineLog, entry: LoggedEvent) -> Entries:
+    undo, name = entry.event, log.name
+    if undo.of not in HIDING:
+        return Entries([(name, replace(entry, undoes=_meant_by(undo, log)))], [name])
+    standing = [each for each in log.own_events if each.serial not in log.undone and each.source is None]
+    hiding = [each for each in standing if each.event.kind == undo.of and undo.to in (None, each.event.to)]
+    if not hiding:
+        return Entries([(name, entry)])
+    entry, to = replace(entry, undoes=(hiding[-1].serial,)), hiding[-1].event.to
+    if to is None:
+        return Entries([(name, entry)], [name])
+    return Entries(
+        [(name, entry), (to, replace(entry, source=name))], [name, _now_called(source, to, hiding[-1].serial)]
+    )
+
+
+def _meant_by(undo: Event, log: EngineLog) -> tuple[int, ...]:
+    """The serials of the latest event that fits, and of those that say the same of the same life."""
+    fitting = []
+    for each, place in zip(log.events, log.derivation.places, strict=True):
+        event = each.event if isinstance(place, str) else place[1].event
+        named = undo.cycle in (NO_CYCLE, event.cycle) and undo.time in (None, event.time)
+        if event.kind == undo.of and named and undo.sensor in (None, event.sensor):
+            fitting.append((each, None if isinstance(place, str) else place[0], event))
+    if not fitting:
+        return ()
+    _, life, latest = max(fitting, key=lambda found: (found[1] is not None, found[0].serial))
+    same = (latest.cycle, latest.sensor)
+    return tuple(each.serial for each, at, e in fitting if at in (life, None) and (e.cycle, e.sensor) == same)
+
+
+def _now_called(source: LogSource, name: str, since: int) -> str:
+    events = source.events(name)
+    undone = {serial for each in events for serial in each.undoes}
+    for each in events:
+        if (
+            each.serial > since
+            and each.event.kind in HIDING
+            and not each.source
+            and each.serial not in undone
+        ):
+            return _now_called(source, each.event.to, each.serial) if each.event.to else name
+    return name
+
+
+def receipt_for(entry: LoggedEvent, before: int, log: EngineLog) -> tuple[Receipt, str | None]:
+    """Also the reason to reject it under, if it came to nothing. `before` is how many readings there were."""
+    event, name = entry.event, log.name
+
+    def applied(detail: str) -> tuple[Receipt, None]:
+        return Receipt(event.id, name, "applied", detail), None
+
+    def unused(detail: str) -> tuple[Receipt, str]:
+        if before:
+            return Receipt(event.id, name, "unused", detail), "unused_event"
+        return Receipt(event.id, name, "unknown_engine", detail), "unknown_engine"
+
+    if event.kind == "undo":
+        if entry.undoes:
+            return applied(f"the {event.of} is undone")
+        return unused(f"engine {name} has no such {event.of} to undo")
+    if not before:
+        kept = (
+            ""
+            if event.kind in HIDING
+            else ". The event is kept in case its readings come; if the id is wrong, undo it"
+        )
+        return unused(f"there is no engine {name}{kept}")
+    if event.kind in HIDING:
+        return applied(
+            f"its {before:,} readings are " + (f"now engine {event.to}'s" if event.to else "forgotten")
+        )
+    place = log.derivation.places[log.events.index(entry)]
+    if place is REPEATED:
+        return Receipt(event.id, name, "repeat", place), None
+    if isinstance(place, str):
+        return unused(f"the {event.kind} is not used: {place}")
+    life, cycle = log.derivation.lives[place[0]], place[1].event.cycle
+    if place[1].pending:
+        newest = f"; its newest is cycle {life.counters[-1]}" if len(life.rows) else ""
+        return Receipt(
+            event.id, name, "waiting", f"life {life.number}'s readings have not reached it{newest}"
+        ), None
+    if not event.ends_life:
+        return applied(f"{event.sensor} counts as new from cycle {cycle} of life {life.number}")
+    return applied(f"life {life.number} ends at cycle {cycle}, and its outcome is {life.outcome}")

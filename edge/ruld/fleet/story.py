@@ -1,0 +1,94 @@
+"""An engine's lives, with their readings and with what was published of them at the time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from ruld.alerts.state import Alert
+from ruld.domain.estimates import Estimate
+from ruld.domain.readings import Reading
+from ruld.fleet.log import EngineLog
+from ruld.lives import DerivedLife
+
+
+class PublishedSource(Protocol):
+    def estimates(self, name: str) -> list[tuple[int, Estimate]]: ...
+
+    def alerts(self, name: str) -> list[tuple[int, Alert]]: ...
+
+
+class _Published:
+    """Read once for all lives, and only if it is asked for."""
+
+    def __init__(self, log: EngineLog, source: PublishedSource) -> None:
+        self.log, self._source = log, source
+
+    @cached_property
+    def estimates(self) -> tuple[dict[int, Estimate], dict[tuple[int, int], Estimate]]:
+        """By serial; and by life and cycle, where a later sample has since replaced the reading."""
+        found = [each for name in dict.fromkeys(self.log.names) for each in self._source.estimates(name)][
+            ::-1
+        ]
+        known, oldest = set(self.log.serials.tolist()), self.log.serials[0]
+        replaced = {(e.life, e.cycle): e for serial, e in found if serial > oldest and serial not in known}
+        return dict(found), replaced
+
+    @cached_property
+    def alerts(self) -> list[tuple[int, Alert]]:
+        found = [each for name in dict.fromkeys(self.log.names) for each in self._source.alerts(name)]
+        return [each for each in found if each[0] >= self.log.serials[0]]
+
+
+@dataclass
+class LifeStory(DerivedLife):
+    published: _Published | None = None
+
+    @property
+    def _log(self) -> EngineLog:
+        assert self.published
+        return self.published.log
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        """As stated, or else of arrival."""
+        keys = self._log.keys[self.rows]
+        return np.where(np.isnan(keys["time"]), keys["received"], keys["time"])
+
+    @cached_property
+    def readings(self) -> list[Reading]:
+        return self._log.readings(self.rows)
+
+    @cached_property
+    def estimates(self) -> list[Estimate | None]:
+        """For each reading, as first published. Imported history has none."""
+        assert self.published
+        by_serial, replaced = self.published.estimates
+        rows = zip(self._log.serials[self.rows].tolist(), self.counters.tolist(), strict=True)
+        return [replaced.get((self.number, counter)) or by_serial.get(serial) for serial, counter in rows]
+
+    @cached_property
+    def alerts(self) -> list[tuple[int, Alert]]:
+        """As published, each with the row that was the newest. One that an ending caused is at the last."""
+        assert self.published
+        rows = {serial: row for row, serial in enumerate(self._log.serials[self.rows].tolist())}
+        known = set(self._log.serials.tolist())
+        found = []
+        for serial, alert in self.published.alerts:
+            if serial in rows:
+                found.append((rows[serial], alert))
+            elif serial not in known and alert.life == self.number and rows:
+                found.append((min(int(np.searchsorted(self.counters, alert.cycle)), len(rows) - 1), alert))
+        return found
+
+
+@dataclass(frozen=True)
+class Story:
+    engine: str
+    lives: list[LifeStory]  # oldest first; some may have no readings
+
+
+def tell(log: EngineLog, source: PublishedSource) -> Story:
+    published = _Published(log, source)
+    return Story(log.name, [LifeStory(**vars(life), published=published) for life in log.derivation.lives])
