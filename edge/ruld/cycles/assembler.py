@@ -1,14 +1,15 @@
 """The assembler. However samples are divided into lots, the cycles are the same, to rounding."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from ruld.cycles.cutting import Controls, cut, merged
 from ruld.cycles.measures import Measure, measures_of
-from ruld.cycles.progress import NEVER, Progress
-from ruld.cycles.samples import LARGEST_VALUE, MICROSECONDS, Samples, text_value
+from ruld.cycles.progress import NEVER, NO_KEY, Progress
+from ruld.cycles.samples import LARGEST_VALUE, MICROSECONDS, Samples, changes, text_value
 from ruld.cycles.summaries import FIELDS, summarise
 from ruld.cycles.timeline import Course, Timeline
 from ruld.domain.channels import canonical, fold
@@ -18,7 +19,8 @@ from ruld.domain.readings import LARGEST_CYCLE
 COUNTER_NAMES = ("cycle", "cycles", "timecycles", "timeincycles")
 ONLINE = ""  # the tag, which no plant can send, by which a feed says that the source is there (1) or dead (0)
 MISSED_REPORTS = 2  # a tag is bad after this many of its reporting intervals; one would allow no jitter
-LONGEST_LINE = 2.0**61  # microseconds, of all the engines of one lot together
+BLOCK_SAMPLES = 2**18
+LONGEST_LINE = 2.0**60  # microseconds
 _COMPARISONS = {
     "<": np.less,
     "<=": np.less_equal,
@@ -45,7 +47,12 @@ class Assembler:
 
     def __init__(self, rule: CycleRule, tags: Sequence[str], measures: Sequence[Measure] = ()) -> None:
         self.rule, self.tags = rule, tuple(tags)
-        feeds = [(place, each) for place, tag in enumerate(tags) if tag for each in measures_of(tag, measures)]
+        feeds = [
+            (place, each)
+            for place, tag in enumerate(tags)
+            if tag
+            for each in measures_of(tag, tuple(measures))
+        ]
         self._condition = condition = Condition.parse(rule.running) if rule.running else None
         self._counter = self._find(feeds, rule.counter, *COUNTER_NAMES)
         self._running = self._find(feeds, condition.tag) if condition else None
@@ -59,6 +66,7 @@ class Assembler:
             if each.reports_seconds
         }
         self.channels = tuple(each.channel for _, each in self._feeds)
+        self.has_controls = bool(self._counter or self._running)
         self.lacks = [condition.tag] if condition and not self._running else []
         self.lacks += [rule.counter] if rule.follows_counter and not self._counter else []
 
@@ -83,17 +91,36 @@ class Assembler:
         return None
 
     def _advance(self, before: Progress, samples: Samples, is_all: bool) -> tuple[Cycles, Progress]:
-        position, tags = before.position.copy(), before.tags.copy()
+        """In blocks of engines, small enough for the processor's cache, and for their times to fit one line."""
         if not len(samples.time):
             none, empty = np.zeros(0, np.int64), np.zeros((0, len(self.channels)))
             return Cycles(none, none, none, empty, empty.astype(bool)), before
-        begin, until = _extent(position["until"], samples)
+        begin, until = _extent(before.position["until"], samples)
+        counts = np.bincount(samples.engine, minlength=len(begin))
+        load = counts / BLOCK_SAMPLES + (until - begin) / LONGEST_LINE
+        starts = np.flatnonzero(changes((np.cumsum(load) - load).astype(int))).tolist()
+        if len(starts) == 1:
+            return self._advance_block(before, samples, begin, until, is_all)
+        is_sorted = (samples.engine[1:] >= samples.engine[:-1]).all()
+        order = None if is_sorted else _order(samples.engine, len(begin))
+        bounds, cycles, after = np.append(0, np.cumsum(counts)), [], []
+        for start, stop in pairwise([*starts, len(begin)]):
+            engines, rows = slice(start, stop), slice(bounds[start], bounds[stop])
+            some, carried = samples.take(rows if order is None else order[rows]), before.of(engines)
+            some = some._replace(engine=some.engine - start)
+            made, progress = self._advance_block(carried, some, begin[engines], until[engines], is_all)
+            cycles.append(made._replace(engine=made.engine + start))
+            after.append(progress)
+        joined = [map(np.concatenate, zip(*blocks, strict=True)) for blocks in (cycles, after)]
+        return Cycles(*joined[0]), Progress(*joined[1])
+
+    def _advance_block(
+        self, before: Progress, samples: Samples, begin: np.ndarray, until: np.ndarray, is_all: bool
+    ) -> tuple[Cycles, Progress]:
+        position, tags = before.position.copy(), before.tags.copy()
         end = until + _last_interval(samples, begin, until) if is_all else until
-        if (end - begin).sum(dtype=float) > LONGEST_LINE and len(position) > 1:
-            return self._in_halves(before, samples, is_all)
         if self.rule.every_seconds and not self.rule.running:  # periods then keep to the clock on the wall
-            phase = begin % round(self.rule.every_seconds * MICROSECONDS)
-            position["clock"] = np.where(position["key"] < 0, phase, position["clock"])
+            position["clock"] += np.where(position["key"] == NO_KEY, begin % self.rule.period, 0)
 
         line = Timeline(begin, end)
         courses = self._courses(line, tags, samples)
@@ -123,21 +150,9 @@ class Assembler:
         cycles = Cycles(spans.engine[rows], spans.number[rows], spans.sampled[rows], values.T, held.T)
         return cycles, Progress(position, tags)
 
-    def _in_halves(self, before: Progress, samples: Samples, is_all: bool) -> tuple[Cycles, Progress]:
-        half, cycles, after = len(before.position) // 2, [], []
-        for start, stop in ((0, half), (half, len(before.position))):
-            some = samples.take((start <= samples.engine) & (samples.engine < stop))
-            some = some._replace(engine=some.engine - start)
-            made, progress = self._advance(Progress(*(part[start:stop] for part in before)), some, is_all)
-            cycles.append(made._replace(engine=made.engine + start))
-            after.append(progress)
-        joined = [map(np.concatenate, zip(*halves, strict=True)) for halves in (cycles, after)]
-        return Cycles(*joined[0]), Progress(*joined[1])
-
     def _courses(self, line: Timeline, tags: np.ndarray, samples: Samples) -> list[Course]:
-        tag = samples.tag.astype(np.min_scalar_type(len(self.tags)))  # numpy sorts small integers fastest
-        order = np.argsort(tag, kind="stable")
-        bounds = np.searchsorted(tag[order], np.arange(1, len(self.tags), dtype=tag.dtype))
+        order = _order(samples.tag, len(self.tags))
+        bounds = np.cumsum(np.bincount(samples.tag, minlength=len(self.tags)))[:-1]
         return [
             line.course(held["time"], held["value"], samples.engine[at], samples.time[at], samples.value[at])
             for held, at in zip(tags.T, np.split(order, bounds), strict=True)
@@ -156,6 +171,10 @@ class Assembler:
             value[(value < 0) | (value > LARGEST_CYCLE)] = np.nan
             counter = courses[self._counter[0]]._replace(value=value)
         return Controls(running, counter, courses[self.tags.index(ONLINE)] if ONLINE in self.tags else None)
+
+
+def _order(codes: np.ndarray, count: int) -> np.ndarray:
+    return np.argsort(codes.astype(np.min_scalar_type(count)), kind="stable")  # small integers sort fastest
 
 
 def _converted(course: Course, measure: Measure) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruld.cycles.progress import NEVER, NO_CYCLE
+from ruld.cycles.progress import NEVER, NO_KEY
 from ruld.cycles.samples import MICROSECONDS, changes, latest
 from ruld.cycles.timeline import Course, Timeline
 from ruld.domain.cycle_rule import CycleRule
@@ -68,7 +68,7 @@ def cut(
     places = merged([line.carried, line.ends, instants, *expiries])
     steps = _steps(rule, line, before, places, controls)
     if rule.every_seconds:
-        places = merged([places, *_period_ends(steps, round(rule.every_seconds * MICROSECONDS))])
+        places = merged([places, *_period_ends(steps, rule.period)])
         steps = _steps(rule, line, before, places, controls)
     time = steps.at - line.offsets[steps.engine]
 
@@ -100,7 +100,7 @@ def cut(
     state["counter"] = count[latest(begins | ~np.isnan(count))[stops]]
     state["running"], state["ready"], state["clock"] = is_running[stops], ready[stops], steps.clock[stops]
 
-    is_cycle = (state["key"] != NO_CYCLE) & (state["counted"] > 0) & (state["sampled"] != NEVER)
+    is_cycle = (state["key"] != NO_KEY) & (state["counted"] > 0) & (state["sampled"] != NEVER)
     earlier, engine = np.cumsum(is_cycle) - is_cycle, steps.engine[starts]
     state["made"] += earlier - earlier[first][engine]
     number = state["key"]
@@ -152,11 +152,11 @@ def _as_last_known(values: np.ndarray, first: np.ndarray, before: np.ndarray) ->
 
 def _keys(rule: CycleRule, steps: _Steps, is_running: np.ndarray, before: np.ndarray) -> np.ndarray:
     if rule.every_seconds:
-        key = (steps.clock // round(rule.every_seconds * MICROSECONDS) + 1).astype(float)
+        key = (steps.clock // rule.period + 1).astype(float)
     elif rule.every_count:
         key = np.minimum(np.floor(steps.counter / rule.every_count + ROUNDING) + 1, 2**53 - 1)
     else:
-        key = np.where(is_running, 1.0, NO_CYCLE) if rule.running else np.floor(steps.counter)
+        key = np.where(is_running, 1.0, NO_KEY) if rule.running else np.floor(steps.counter)
     return _as_last_known(key, steps.first, before)
 
 

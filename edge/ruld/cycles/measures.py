@@ -1,6 +1,6 @@
 """Which channels a tag feeds, and how."""
 
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -33,7 +33,8 @@ class Measure(Struct, frozen=True):
         return np.where((summary["weight"] > 0) & np.isfinite(value), value, np.nan)
 
 
-def measures_of(tag: str, listed: Sequence[Measure]) -> list[Measure]:
+@lru_cache(4096)
+def measures_of(tag: str, listed: tuple[Measure, ...]) -> list[Measure]:
     """A tag that is not listed is the channel of its own name."""
     found = [each for each in listed if each.tag == tag]
     found = found or [each for each in listed if fold(each.tag) == fold(tag)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 NEVER = -(2**62)
-NO_CYCLE = -1
+NO_KEY = -1
 
 # What a tag did in a cycle. `squares` is the weighted sum of squared distances from the mean.
 SUMMARY = np.dtype(
@@ -29,7 +29,7 @@ POSITION = np.dtype(
 )
 NOTHING = np.array((0.0, 0.0, 0.0, np.nan, np.nan, np.nan, NEVER), SUMMARY)
 _NEW_TAG = np.array((NEVER, np.nan, NOTHING), TAG)
-_NEW_POSITION = np.array((NEVER, 0, NEVER, 0, 0, NO_CYCLE, NEVER, NEVER, 0, np.nan), POSITION)
+_NEW_POSITION = np.array((NEVER, 0, NEVER, 0, 0, NO_KEY, NEVER, NEVER, 0, np.nan), POSITION)
 
 
 class Progress(NamedTuple):
@@ -39,3 +39,6 @@ class Progress(NamedTuple):
     @classmethod
     def new(cls, engines: int, tags: int) -> "Progress":
         return cls(np.full(engines, _NEW_POSITION), np.full((engines, tags), _NEW_TAG))
+
+    def of(self, engines: slice) -> "Progress":
+        return Progress(self.position[engines], self.tags[engines])

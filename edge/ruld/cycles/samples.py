@@ -19,7 +19,7 @@ class Samples(NamedTuple):
     tag: np.ndarray  # an index into the assembler's tags
     value: np.ndarray  # NaN: the tag is bad until its next sample
 
-    def take(self, rows: np.ndarray) -> "Samples":
+    def take(self, rows: np.ndarray | slice) -> "Samples":
         return Samples(*(column[rows] for column in self))
 
 

@@ -1,93 +1,154 @@
-"""The dry run: what the daemon's own decoder and screening make of a message, in words."""
+"""The dry run: what the daemon's own intake and screening make of messages, in words."""
 
-import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 import numpy as np
 
 from ruld.config import Settings
-from ruld.domain.lives import Origin
-from ruld.domain.readings import ChannelMap, Reading, Unusable, timestamp
+from ruld.daemon.intake import Intake, Part, scratch_streams
+from ruld.domain.readings import CLOCK_SKEW, ChannelMap, Reading, Recut, Unusable, timestamp
 from ruld.model.backends.cpu import CpuBackend
 from ruld.model.bundle import Bundle
+from ruld.model.estimates import HEALTH
 from ruld.model.estimator import Estimator
-from ruld.terminal import printable
-from ruld.wire.feeds import Feed
-from ruld.wire.payloads import Decoder
+from ruld.wire.events import event_payload, read_event
+from ruld.wire.fields import text
+from ruld.wire.messages import Incoming, Outgoing
 from ruld.wire.topics import Topics
 
-QUOTED_BYTES = 300
+QUOTED_BYTES, MOST_TOPICS_SHOWN, MOST_LISTED = 300, 100, 10
+JOURNAL_MB = 256  # in memory
 # A reading is judged alone, so what the flags say of its life means nothing here.
 SUSPICIONS = ("unknown_regime", "out_of_distribution", "outlier:")
 
 
 class Inspector:
-    def __init__(self, settings: Settings, bundle: Bundle) -> None:
-        self._topics = Topics(settings.topics, settings.instance)
-        self.filters = self._topics.filters
-        self.messages = 0
-        feed = Feed(settings.feed) if settings.feed else None
-        self._decoder = Decoder(bundle.spec, settings.limits.max_payload_bytes, feed)
+    """`requests` gathers the Sparkplug rebirth requests that the daemon would send."""
+
+    def __init__(self, settings: Settings, bundle: Bundle, asks_rebirth: bool = False) -> None:
+        self.topics, self._streams = Topics(settings.topics, settings.instance), scratch_streams()
+        limits = settings.limits.model_copy(update={"max_journal_mb": JOURNAL_MB})
+        self._intake = Intake(self._streams, bundle.spec, self.topics, limits, settings.feed, settings.cycles)
         self._channels = ChannelMap(bundle.spec.channels)
         self._estimator = Estimator(bundle.spec, CpuBackend(bundle).infer)
-        self._stale_after = settings.alerts.stale_after_seconds
-        self._readings = self._unknown = self._rejected = 0
+        self._stale_after, self._asks_rebirth = settings.alerts.stale_after_seconds, asks_rebirth
+        self.messages = self._readings = self._unknown = self._rejected = 0
+        self.requests: list[Outgoing] = []
         self._missing: Counter[str] = Counter()
+        self._topics_shown: set[str] = set()
+        self._tags: dict[str, tuple[str, ...]] = {}
+
+    @property
+    def understands(self) -> bool:
+        """Whether any message has given a reading or a sample."""
+        return bool(self._readings or self._tags)
 
     @property
     def all_usable(self) -> bool:
-        return self.messages > 0 and not self._rejected and not self._unknown
+        is_complete = self.understands and not any(self._problems()) if self._intake.takes_samples else True
+        return self.messages > 0 and not self._rejected and not self._unknown and is_complete
 
-    def describe(self, topic: str, payload: bytes) -> list[str]:
-        """Nothing for the daemon's own output, which a wide filter brings too."""
+    def describe(self, message: Incoming) -> list[str]:
+        """Nothing for the daemon's own output, which a wide filter brings too. Samples show in `settle`."""
         try:
-            if (route := self._topics.route(topic)) is None:
+            if (route := self.topics.route(message.topic)) is None:
                 return []
+            is_event = route[0] == "event"
             lines = list(
-                self._event(route[1], payload) if route[0] == "event" else self._cycle(route[1], payload)
+                self._event(route[1], message) if is_event else self._parts(self._intake.take(message))
             )
         except Unusable as why:
-            lines = [self._rejection(why), _quoted(payload)]
+            lines = list(self._parts([why]))
         self.messages += 1
-        return [printable(line) for line in (topic, *lines)]
+        if any(line.startswith("  REJECTED") for line in lines):
+            lines.append(f"  payload: {text(message.payload[:QUOTED_BYTES])}")
+        if not lines and (
+            message.topic in self._topics_shown or len(self._topics_shown) >= MOST_TOPICS_SHOWN
+        ):
+            return []
+        if self._intake.takes_samples:
+            self._topics_shown.add(message.topic)
+        return [message.topic, *lines]
 
-    def summary(self) -> str:
+    def settle(self, now: float) -> list[str]:
+        """The tags that are new, and the cycles that have ended."""
+        parts, lines = self._intake.settle(now), []
+        self._streams.write_tail()
+        for track in self._intake.sampler.tracks if self._intake.takes_samples else ():
+            if len(track.tags) > len(known := self._tags.get(track.engine, ())):
+                self._tags[track.engine] = tags = tuple(track.tags)
+                roles = [self._role(tag) for tag in tags[len(known) :] if tag]
+                lines += [f"engine {track.engine}, new tags: {', '.join(roles)}"] if roles else []
+        return [*lines, *self._parts(parts)]
+
+    def finish(self, now: float) -> list[str]:
+        """The cycles that the last samples end, and a summary."""
+        self._asks_rebirth = False
+        return [*self.settle(now + 1), *self.settle(now + 2), *self._summary()]
+
+    def _summary(self) -> list[str]:
         if not self.messages:
-            return f"No message came on {', '.join(self.filters)}: check topics.cycle and the broker's ACL."
+            filters = ", ".join(self.topics.filters)
+            return [f"No message came on {filters}: check topics.cycle and the broker's ACL."]
         counts = f"{self.messages} messages, {self._readings} readings, {self._unknown} with no estimate"
-        never = ", ".join(name for name, count in self._missing.items() if count == self._readings)
-        return f"In all: {counts}, {self._rejected} rejected.{never and f' Never seen: {never}.'}"
+        counts = f"In all: {counts}, {self._rejected} rejected."
+        if not self._intake.takes_samples:
+            never = ", ".join(name for name, count in self._missing.items() if count == self._readings)
+            return [counts + (never and f" Never seen: {never}.")]
+        return [f"{len(self._tags)} engines. A cycle is {self._intake.rule}.", *self._problems(), counts]
 
-    def _event(self, engine: str | None, payload: bytes) -> Iterator[str]:
-        event = self._decoder.event(payload, retained=False)
-        sensor = f" ({event.sensor})" if event.sensor else ""
-        cycle = "" if event.cycle is None else f" at cycle {event.cycle}"
-        yield f"  engine {engine}: {event.kind}{sensor}{cycle}"
+    def _role(self, tag: str) -> str:
+        assembler, spec = self._intake.sampler.assembler((tag,)), self._channels.channels
+        positions = (self._channels.position(name) for name in assembler.channels)
+        uses = [spec[position] for position in positions if position is not None]
+        uses += ["marks cycles"] if assembler.has_controls else []
+        return tag if uses == [tag] else f"{tag} ({', '.join(uses) or 'not used by the model'})"
 
-    def _cycle(self, engine: str | None, payload: bytes) -> Iterator[str]:
-        faulty = False
-        for decoded in self._decoder.readings(engine, payload, time.time()):
-            if isinstance(decoded, Unusable):
-                faulty = True
-                yield self._rejection(decoded)
-            else:
-                yield from self._reading(*decoded)
-        if faulty:
-            yield _quoted(payload)
+    def _problems(self) -> Iterator[str]:
+        engines: dict[str, list[str]] = {}
+        for engine, tags in self._tags.items():
+            assembler = self._intake.sampler.assembler(tuple(sorted(tags)))
+            found = {self._channels.position(name) for name in assembler.channels}
+            if missing := [name for at, name in enumerate(self._channels.channels) if at not in found]:
+                engines.setdefault(f"Never seen: {', '.join(missing)}", []).append(engine)
+            for tag in assembler.lacks:
+                engines.setdefault(f"NO CYCLES without the tag {tag} (see [cycles])", []).append(engine)
+        for problem, names in engines.items():
+            more = f" and {len(names) - MOST_LISTED} more" if len(names) > MOST_LISTED else ""
+            yield f"{problem}, for engine {', '.join(names[:MOST_LISTED])}{more}."
 
-    def _rejection(self, why: Unusable) -> str:
-        self._rejected += 1
-        return f"  REJECTED ({why.reason}): {why}"
+    def _event(self, engine: str | None, message: Incoming) -> Iterator[str]:
+        event = read_event(message.payload, engine or "", message.retained, str)
+        yield f"  engine {engine}: {event_payload(event).decode()}"
+
+    def _parts(self, parts: Iterable[Part]) -> Iterator[str]:
+        for part in parts:
+            if isinstance(part, Outgoing):
+                self.requests += [part] if self._asks_rebirth else []
+                verb = (
+                    "asking for a rebirth"
+                    if self._asks_rebirth
+                    else "--rebirth would ask for the tags' names"
+                )
+                yield f"{verb} on {part.topic}"
+            elif isinstance(part, Recut):
+                for reading in part.readings:
+                    yield from self._reading(part.engine, reading)
+            elif not isinstance(part, Unusable):
+                yield from self._reading(*part)
+            elif not (self._asks_rebirth and part.reason == "unknown_alias"):
+                self._rejected += 1
+                yield f"  REJECTED ({part.reason}): {part}"
 
     def _reading(self, engine: str, reading: Reading) -> Iterator[str]:
         values = self._channels.matrix([reading])
         by_channel = dict(zip(self._channels.channels, values[0].tolist(), strict=True))
         missing = [name for name, value in by_channel.items() if not np.isfinite(value)]
-        unused = [name for name in reading.names if self._channels.position(name) is None]
-        slot = self._estimator.open(Origin.FIRST_SEEN)
-        estimate = self._estimator.advance(np.array([slot]), np.array([reading.cycle]), values)
+        names = dict.fromkeys([*reading.names, *msgspec.json.decode(reading.extra or b"{}")])
+        slot = self._estimator.open()
+        estimate = self._estimator.advance(np.array([slot]), np.array([max(reading.cycle, 0)]), values)
         self._estimator.close(slot)
         self._readings += 1
         self._missing.update(missing)
@@ -95,27 +156,19 @@ class Inspector:
         for heading, items in (
             ("values", [f"{name}={value:.7g}" for name, value in by_channel.items() if name not in missing]),
             ("missing", missing),
-            ("not used by the model", [*unused, *msgspec.json.decode(reading.extra or b"{}")]),
+            ("not used by the model", [name for name in names if self._channels.position(name) is None]),
             ("check the units", [flag for flag in estimate.flags[0] if flag.startswith(SUSPICIONS)]),
         ):
             if items:
                 yield f"    {heading}: {', '.join(items)}"
-        if np.isnan(estimate.rul[0]):
+        if HEALTH[estimate.health[0]] == "unknown":
             self._unknown += 1
             yield "    NO ESTIMATE: health would be unknown"
 
     def _when(self, reading: Reading) -> str:
         if reading.stated_time is None:
             return "no time, so taken as measured on arrival"
-        stated = f"measured {timestamp(reading.stated_time)}"
-        if reading.time != reading.stated_time:
-            return f"{stated}, which is in the future and is ignored"
-        return (
-            f"{stated}, so old that it counts as silence"
-            if reading.received - reading.time > self._stale_after
-            else stated
-        )
-
-
-def _quoted(payload: bytes) -> str:
-    return f"  payload: {payload[:QUOTED_BYTES].decode(errors='replace')}"
+        stated, age = f"measured {timestamp(reading.stated_time)}", reading.received - reading.stated_time
+        if age < -CLOCK_SKEW:
+            return f"{stated}, which is in the future: check both clocks"
+        return f"{stated}, so old that it counts as silence" if age > self._stale_after else stated

@@ -65,6 +65,11 @@ class CycleRule(Struct, frozen=True):
         """Whether it is the counter that ends a cycle, and not a stop or the clock."""
         return self.every_count is not None or (self.running is None and self.every_seconds is None)
 
+    @property
+    def period(self) -> int:
+        """In microseconds, or 0 if cycles are not periods of time."""
+        return round((self.every_seconds or 0) * 10**6)
+
     def __str__(self) -> str:
         if self.every_seconds:
             words = f"every {duration(self.every_seconds)}"

@@ -13,7 +13,8 @@ from ruld.cycles.measures import Measure, measures_of
 from ruld.domain.channels import fold
 from ruld.domain.readings import Unusable
 from ruld.wire.feed_settings import NOT_MEASURED, FeedSettings
-from ruld.wire.fields import BAD_TIME, Quality, number, seconds_since_1970, whole
+from ruld.wire.fields import BAD_TIME, Quality, number, parse_json, seconds_since_1970, whole
+from ruld.wire.messages import Incoming
 from ruld.wire.samples import Sample, TagNames, about, check_count, sample_value
 from ruld.wire.topics import ENGINE, engine_id
 
@@ -51,9 +52,9 @@ class Feed:
             except Unusable as why:
                 yield about(getattr(record, "engine", None), why.reason, str(why))
 
-    def samples(self, document: Any, topic_engine: str | None) -> list[Sample | Unusable]:
+    def samples(self, message: Incoming, engine: str | None) -> list[Sample | Unusable]:
         found: list[Sample | Unusable] = []
-        for record in self._records(document, topic_engine):
+        for record in self._records(parse_json(message.payload), engine):
             if isinstance(record, Unusable):
                 found.append(record)
                 continue

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ruld.domain.readings import Unusable
 from ruld.wire.feed_settings import FeedSettings
 from ruld.wire.fields import BAD_TIME, Quality, number, seconds_since_1970, text
+from ruld.wire.messages import Incoming
 from ruld.wire.samples import LONGEST_TAG, Sample, TagNames, about, check_count, sample_value
 from ruld.wire.topics import engine_id
 
@@ -42,8 +43,8 @@ class InfluxFeed:
         self._series = lru_cache(2**14)(self._read_series)
         self._sources: dict[tuple[str, str], str] = {}
 
-    def samples(self, topic: str, engine: str | None, payload: bytes) -> list[Sample | Unusable]:
-        lines, at = text(payload), 0
+    def samples(self, message: Incoming, engine: str | None) -> list[Sample | Unusable]:
+        lines, at = text(message.payload), 0
         found: list[Sample | Unusable] = []
         while (blank := _BLANK(lines, at)) and (start := blank.end()) < len(lines):
             at = lines.find("\n", start) + 1 or len(lines)
@@ -51,7 +52,9 @@ class InfluxFeed:
                 series, fields, stamp, at = self._line(lines, start)
                 found += self._samples(series.engine or engine, series.name, fields, stamp)
             except Unusable as why:
-                found.append(about(engine, why.reason, f"{why}: {lines[start : min(at, start + 80)].strip()}"))
+                found.append(
+                    about(engine, why.reason, f"{why}: {lines[start : min(at, start + 80)].strip()}")
+                )
             check_count(len(found))
         return found or [about(engine, "malformed", "the message holds no line")]
 

@@ -13,7 +13,7 @@ import msgspec
 
 from ruld.cycles.assembler import COUNTER_NAMES
 from ruld.domain.channels import ChannelIndex, fold
-from ruld.domain.readings import EVENT_KINDS, LARGEST_CYCLE, EventKind, Reading, Unusable
+from ruld.domain.readings import LARGEST_CYCLE, NO_CYCLE, Reading, Unusable
 from ruld.model.spec import ModelSpec
 from ruld.wire.feeds import Feed
 from ruld.wire.fields import BAD_TIME, number, parse_json, seconds_since_1970
@@ -23,7 +23,6 @@ MOST_KEYS = 1024
 LONGEST_KEY = 128  # characters
 MOST_EXTRA_BYTES = 4096  # of values that are not numbers
 DEEPEST = 8  # levels of nesting under a key
-WRONG_COUNTER = -1  # the cycle of a reading that only its time can place
 BAD_CYCLE = '"cycle" must be a whole number from 0 to 2^53 - 1'
 
 _FlatObject = dict[str, float | str | None]
@@ -31,12 +30,6 @@ _decode_flat = msgspec.json.Decoder(_FlatObject | list[_FlatObject]).decode
 _ABSENT = object()
 
 Decoded = tuple[str, Reading] | Unusable
-
-
-class EventMessage(NamedTuple):
-    kind: EventKind
-    cycle: int | None  # only `retire` may leave it out
-    sensor: str | None
 
 
 class _Layout(NamedTuple):
@@ -52,7 +45,7 @@ def check_size(payload: bytes, most_bytes: int) -> None:
 
 class Decoder:
     def __init__(self, spec: ModelSpec | None, max_payload_bytes: int, feed: Feed | None = None) -> None:
-        self._spec, self._max_bytes, self._feed = spec, max_payload_bytes, feed
+        self._max_bytes, self._feed = max_payload_bytes, feed
         self._channels = spec.channels if spec else ()
         self._measured = len(spec.settings + spec.sensors) if spec else 0  # the rest may be text
         self._position = lru_cache(maxsize=4096)(ChannelIndex(self._channels).find)
@@ -86,30 +79,6 @@ class Decoder:
         except Unusable as why:
             yield about(engine, why.reason, str(why))
 
-    def event(self, payload: bytes, retained: bool) -> EventMessage:
-        document = parse_json(payload)
-        if not isinstance(document, dict):
-            raise Unusable("malformed", "an event is a JSON object")
-        fields = {key.lower(): value for key, value in document.items()}
-        name = fields.get("event")
-        kind = next((kind for kind in EVENT_KINDS if isinstance(name, str) and name.lower() == kind), None)
-        if kind is None:
-            raise Unusable("bad_event", f'"event" must be one of {", ".join(EVENT_KINDS)}')
-        cycle = fields.get("cycle")
-        if cycle is None and (kind != "retire" or retained):
-            raise Unusable("bad_event", 'the event needs a "cycle", or it could not be told from a repeat')
-        if cycle is not None and _cycle(cycle) is None:
-            raise Unusable("bad_cycle", BAD_CYCLE)
-        sensor = self._sensor(fields.get("sensor")) if kind == "sensor_replaced" else None
-        return EventMessage(kind, None if cycle is None else _cycle(cycle), sensor)
-
-    def _sensor(self, name: object) -> str:
-        named = isinstance(name, str) and len(name) <= LONGEST_KEY
-        position = self._position(name) if named else None
-        if position is None or position < len(self._spec.settings):
-            raise Unusable("bad_event", f'"sensor" must be one of {", ".join(self._spec.sensors)}')
-        return self._channels[position]
-
     def _parts(self, engine: str, document: Any, received: float, flat: bool) -> list[Decoded]:
         """`flat` promises that every value is a finite float, text or None."""
         if type(document) is not dict:
@@ -132,7 +101,7 @@ class Decoder:
             if time is None:
                 return [about(engine, "bad_cycle", BAD_CYCLE)]
             parts.append(about(engine, "bad_cycle", f"{BAD_CYCLE}; the reading is placed by its time"))
-            cycle = WRONG_COUNTER
+            cycle = NO_CYCLE
         if time is None and stamp is not None:
             parts.append(about(engine, "bad_time", f"{BAD_TIME}; the reading is used without it"))
         if flat and (layout := self._layout(tuple(document))) and not layout.twins:

@@ -3,10 +3,11 @@
 import math
 import re
 from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol
 
 from ruld.domain.readings import Unusable
 from ruld.wire.fields import number
+from ruld.wire.messages import Incoming
 from ruld.wire.topics import engine_id
 
 LONGEST_TAG = 512  # characters, before `tag_pattern`
@@ -15,6 +16,11 @@ MOST_SAMPLES = 100_000  # in one message
 
 # Engine, tag, seconds since 1970 if the source says, and value. NaN says that the tag is bad.
 Sample = tuple[str, str, float | None, float | str]
+
+
+class SampleFeed(Protocol):
+    def samples(self, message: Incoming, engine: str | None) -> list[Sample | Unusable]:
+        """`engine` is the one in the topic. Raises Unusable if none of the message can be used."""
 
 
 def sample_value(value: Any) -> float | str:

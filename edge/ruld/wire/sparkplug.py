@@ -17,7 +17,7 @@ from ruld.cycles.assembler import ONLINE
 from ruld.domain.readings import Unusable
 from ruld.wire.feed_settings import FeedSettings
 from ruld.wire.fields import BAD_TIME, seconds_since_1970
-from ruld.wire.messages import Outgoing
+from ruld.wire.messages import Incoming, Outgoing
 from ruld.wire.samples import Sample, TagNames, about, check_count
 from ruld.wire.sparkplug_payload import members, parse, rebirth_request, value_of
 from ruld.wire.topics import engine_id
@@ -62,7 +62,9 @@ class _Node:
 class SparkplugFeed:
     """`changed` gathers the devices to be stored, and `known` takes them back after a restart."""
 
-    def __init__(self, settings: FeedSettings, most_bytes: int, most_devices: int, known: Iterable[Device] = ()) -> None:
+    def __init__(
+        self, settings: FeedSettings, most_bytes: int, most_devices: int, known: Iterable[Device] = ()
+    ) -> None:
         self._settings, self._most_bytes, self._room = settings, most_bytes, most_devices
         self._names = TagNames(settings.tag_pattern)
         self._nodes: dict[tuple[str, str], _Node] = {}
@@ -73,29 +75,47 @@ class SparkplugFeed:
             device.heard = None
             self._nodes.setdefault((device.group, device.node), _Node()).devices[device.name] = device
             self._sources |= dict.fromkeys(device.engines, (device.group, device.node))
-            self._rebirths[device.group, device.node] = -math.inf  # we were away, so we may have missed changes
+            self._rebirths[
+                device.group, device.node
+            ] = -math.inf  # we were away, so we may have missed changes
             self._room -= 1
 
-    def samples(self, topic: str, payload: bytes, received: float) -> Found:
+    def samples(self, incoming: Incoming, engine: str | None) -> Found:
+        topic, payload, received = incoming.topic, incoming.payload, incoming.received
         _, group, kind, node_name, name, *rest = (*topic.split("/"), "", "", "", "")
         if group == "STATE" or kind in ("NCMD", "DCMD"):
             return []
-        if kind not in _KINDS or not node_name or bool(name) != (kind[0] == "D") or any(rest) or len(topic) > 512:
+        if (
+            kind not in _KINDS
+            or not node_name
+            or bool(name) != (kind[0] == "D")
+            or any(rest)
+            or len(topic) > 512
+        ):
             raise Unusable("unknown_topic", "it is not spBv1.0/GROUP/TYPE/NODE, with /DEVICE for a device's")
         message = parse(payload, self._most_bytes)
         check_count(len(message.metrics))
         node, device = self._device(group, node_name, name)
         if kind == "NDEATH":
             is_stale = device.session not in (None, _session(message) if message.metrics else device.session)
-            return [] if is_stale else [part for each in node.devices.values() for part in self._die(each, None, received)]
+            return (
+                []
+                if is_stale
+                else [part for each in node.devices.values() for part in self._die(each, None, received)]
+            )
         self._follow(node, (group, node_name), message, kind == "NBIRTH", received)
         if kind == "DDEATH":
             return self._die(device, seconds_since_1970(message.timestamp), received)
         if kind.endswith("DATA"):
             return self._data(device, message, received)
+        missed: Found = []
         if kind == "NBIRTH":
+            if device.session not in (None, _session(message)):  # its death was not seen, if it lives
+                missed = [part for each in node.devices.values() for part in self._die(each, None, received)]
+                for each in node.devices.values():
+                    each.aliases = {}
             device.session = _session(message)
-        return self._birth(device, message, received)
+        return missed + self._birth(device, message, received)
 
     def requests(self, now: float) -> Iterator[Outgoing | Unusable]:
         """The rebirth requests that are due, each after a report of any messages that were lost."""
@@ -103,7 +123,9 @@ class SparkplugFeed:
             node = self._nodes[group, name]
             if due == -math.inf or (now >= due and abs(now - node.asked) >= REBIRTH_SECONDS):
                 if node.skipped:
-                    yield Unusable("bad_feed", f"{len(node.skipped)} messages from {group}/{name} were lost")
+                    yield Unusable(
+                        "lost_messages", f"{len(node.skipped)} messages from {group}/{name} were lost"
+                    )
                 del self._rebirths[group, name]
                 node.asked, node.skipped = now, set()
                 yield Outgoing(f"spBv1.0/{group}/NCMD/{name}", rebirth_request(now), False)
@@ -149,7 +171,11 @@ class SparkplugFeed:
         before, sent = device.datatypes, seconds_since_1970(message.timestamp)
         device.aliases = {metric.alias: name for name, metric in named + metrics if metric.HasField("alias")}
         device.datatypes = {name: metric.datatype for name, metric in metrics}
-        time = seconds_since_1970(max((metric.timestamp for _, metric in metrics), default=0)) or sent or received
+        time = (
+            seconds_since_1970(max((metric.timestamp for _, metric in metrics), default=0))
+            or sent
+            or received
+        )
         died = device.outages[-1][0] if device.is_dead else -math.inf
         if time <= died:
             time = max(time, sent or received)
@@ -188,7 +214,7 @@ class SparkplugFeed:
             self._ask((device.group, device.node), received)
         if unknown:
             detail = f"{unknown} metrics have an alias that no birth has named, so a rebirth is needed"
-            found.append(about(next(iter(device.engines), None), "bad_feed", detail))
+            found.append(about(next(iter(device.engines), None), "unknown_alias", detail))
         for died, reborn in list(device.outages) if history else ():
             if any(died <= time <= reborn for time in history):
                 found += self._mark(device, died + INSTANT, 1.0)
@@ -207,7 +233,11 @@ class SparkplugFeed:
 
     def _mark(self, device: Device, time: float, online: float) -> Found:
         here = device.group, device.node
-        return [(engine, ONLINE, time, online) for engine in sorted(device.engines) if self._sources[engine] == here]
+        return [
+            (engine, ONLINE, time, online)
+            for engine in sorted(device.engines)
+            if self._sources[engine] == here
+        ]
 
     def _remember(self, device: Device) -> None:
         self.changed[device.group, device.node, device.name] = device
@@ -236,8 +266,8 @@ class SparkplugFeed:
         if (source := self._sources.get(engine, here)) != here and not self._settings.shared_ids:
             raise Unusable(
                 "bad_engine_id",
-                f"{engine} is under both {'/'.join(source)} and {'/'.join(here)}: if they are two engines, set "
-                'feed.engine_id = "{group}-{node}-{device}", and if one, feed.shared_ids = true',
+                f"{engine} is under both {'/'.join(source)} and {'/'.join(here)}: if they are two engines, "
+                'set feed.engine_id = "{group}-{node}-{device}", and if one, feed.shared_ids = true',
             )
         if engine not in device.engines:
             if len(device.engines) >= MOST_METRICS:

@@ -8,6 +8,7 @@ import msgspec
 from ruld.domain.readings import Unusable
 from ruld.wire.feed_settings import FeedSettings
 from ruld.wire.fields import BAD_TIME, Quality, parse_json, seconds_since_1970, text
+from ruld.wire.messages import Incoming
 from ruld.wire.samples import Sample, TagNames, about, check_count, sample_value
 from ruld.wire.topics import Topics
 
@@ -29,9 +30,10 @@ class TagFeed:
         self._quality = Quality(settings.good_quality, settings.quality_optional or not settings.quality_key)
         self._has_usual_keys = not (settings.value_key or settings.time_key or settings.quality_key)
 
-    def samples(self, topic: str, engine: str | None, payload: bytes) -> list[Sample | Unusable]:
+    def samples(self, message: Incoming, engine: str | None) -> list[Sample | Unusable]:
+        payload = message.payload
         # An empty payload only clears a retained value.
-        if not payload or not (parts := self._names.split(self._topics.tag(topic))):
+        if not payload or not (parts := self._names.split(self._topics.tag(message.topic))):
             return []
         if (engine := parts[0] or engine) is None:
             raise Unusable("bad_engine_id", "neither the topic nor feed.tag_pattern names an engine")
@@ -63,4 +65,6 @@ class TagFeed:
         )
         time = seconds_since_1970(stamp)
         sample = (engine, tag, time, sample_value(value) if self._quality.is_good(quality) else math.nan)
-        return [about(engine, "bad_time", BAD_TIME), sample] if time is None and stamp is not None else [sample]
+        return (
+            [about(engine, "bad_time", BAD_TIME), sample] if time is None and stamp is not None else [sample]
+        )

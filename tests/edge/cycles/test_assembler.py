@@ -158,6 +158,14 @@ def test_any_division_into_lots_gives_the_same_cycles(rule):
             np.testing.assert_allclose(one[order], other, rtol=1e-12, atol=1e-12)
 
 
+def test_a_large_table_in_blocks_gives_the_same_cycles(monkeypatch):
+    assembler, samples = Assembler(CycleRule.parse("on"), TAGS, MEASURES), random_samples(0)
+    wanted = assembler.whole(samples)
+    monkeypatch.setattr("ruld.cycles.assembler.BLOCK_SAMPLES", 100)
+    for one, other in zip(assembler.whole(samples), wanted, strict=True):
+        np.testing.assert_array_equal(one, other)
+
+
 def test_runs_agree_with_a_walk_through_each_second():
     samples = random_samples(1)
     cycles, _ = Assembler(CycleRule.parse("on", settle="1s"), TAGS).advance(Progress.new(3, 4), samples)

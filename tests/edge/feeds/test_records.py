@@ -11,6 +11,7 @@ from ruld.config import load_settings
 from ruld.domain.readings import Unusable
 from ruld.wire.feed_settings import FeedSettings
 from ruld.wire.feeds import Feed
+from ruld.wire.messages import Incoming
 from ruld.wire.payloads import Decoder
 
 CONFIGS = Path(__file__).parents[3] / "configs"
@@ -165,6 +166,6 @@ def test_any_json_gives_readings_or_reasons(name):
         whole = kepware(("P.A.Cycle", odd, True), ("P.A.EGT", leaf, odd), (leaf, odd, True))
         for document in (odd, metric(odd, cycle=leaf), metric("a", cycle=odd, egt_celsius=leaf), whole):
             assert list(feed.readings(document, None))
-            assert feed.samples(document, None)
+            assert feed.samples(Incoming("", json.dumps(document).encode(), NOON), None)
 
     check()

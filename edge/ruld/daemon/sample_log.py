@@ -1,0 +1,123 @@
+"""Each engine's raw samples in the journal, so that its cycles can be made again.
+
+An engine's stream has lots of samples, as they were cut, with a checkpoint first and then now and again.
+A checkpoint stands for all that is before it. It is sound unless a later lot has a sample from before it.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import zstandard
+from msgspec import Struct
+
+from ruld.cycles.carrying import ROW, Carried, joined
+from ruld.domain.cycle_rule import CycleRule
+from ruld.store.streams import StreamWriter
+
+SAMPLES = "samples"
+ROWS_WORTH_PACKING = 16
+
+
+class Recipe(Struct, frozen=True, array_like=True):
+    """All the settings that cycles depend on."""
+
+    rule: CycleRule
+    mapping: int  # a checksum of [feed.tags]
+
+
+class Lot(Struct, array_like=True, tag=0, gc=False, omit_defaults=True):
+    rows: bytes
+    tags: tuple[str, ...] = ()  # all the engine's, if it has new ones
+    texts: dict[str, str] = {}  # the same
+
+
+class Checkpoint(Struct, array_like=True, tag=1):
+    recipe: Recipe
+    carried: Carried
+    ahead: bytes  # the earlier samples that `carried` has not reached
+    tags: tuple[str, ...]
+    texts: dict[str, str]
+    count: int  # samples so far
+    written: float
+
+
+_ITEM: Any = Lot | Checkpoint
+
+
+class Tail(NamedTuple):
+    base: Checkpoint
+    rows: np.ndarray  # all that `base.carried` has not reached, in order of arrival
+
+
+def pack(rows: np.ndarray) -> bytes:
+    """Times as steps, and like bytes side by side, which is what compresses. The first byte says if so."""
+    if len(rows) < ROWS_WORTH_PACKING:
+        return b"\0" + rows.tobytes()
+    steps = rows.copy()
+    steps["time"][1:] -= rows["time"][:-1]
+    return b"\1" + zstandard.compress(steps.view(np.uint8).reshape(len(rows), -1).T.tobytes(), 1)
+
+
+def unpack(packed: bytes) -> np.ndarray:
+    if not packed[0]:
+        return np.frombuffer(packed[1:], ROW)
+    columns = np.frombuffer(zstandard.decompress(packed[1:]), np.uint8).reshape(ROW.itemsize, -1)
+    rows = columns.T.copy().view(ROW)[:, 0]
+    rows["time"] = rows["time"].cumsum()
+    return rows
+
+
+class SampleLog:
+    def __init__(self, streams: StreamWriter) -> None:
+        self._streams = streams
+
+    def engines(self) -> list[str]:
+        return self._streams.names(SAMPLES)
+
+    def append(self, engine: str, item: Lot | Checkpoint) -> None:
+        self._streams.append(engine, SAMPLES, item)
+
+    def forget(self, engine: str) -> None:
+        self._streams.rewrite(engine, SAMPLES, [])
+
+    def newest(self, engine: str) -> tuple[Checkpoint, int] | None:
+        """The last checkpoint, with the engine's tags and texts as they are now; and the samples since."""
+        tags: tuple[str, ...] = ()
+        texts: dict[str, str] = {}
+        count = 0
+        for item in self._streams.read_back(engine, SAMPLES, _ITEM):
+            tags, texts = tags or item.tags, texts or item.texts
+            if isinstance(item, Checkpoint):
+                item.tags, item.texts = tags, texts
+                return item, count
+            count += len(unpack(item.rows))
+        return None
+
+    def rewind(self, engine: str, time: float, recipe: Recipe | None) -> Tail:
+        """From the last sound checkpoint of this recipe up to `time`, or else from the oldest."""
+        lots: list[np.ndarray] = []
+        earliest, base, reach = np.inf, None, 0
+        for item in self._streams.read_back(engine, SAMPLES, _ITEM):
+            if isinstance(item, Lot):
+                lots.append(unpack(item.rows))
+                earliest = lots[-1]["time"].min(initial=min(earliest, 2**62))
+                continue
+            oldest = item, len(lots)
+            if item.carried.until <= earliest:
+                base, reach = oldest
+                if item.recipe == recipe and item.carried.until <= time:
+                    break
+        base, reach = (base, reach) if base else oldest
+        rows = joined([unpack(base.ahead), *lots[:reach][::-1]])
+        return Tail(base, rows[rows["time"] >= base.carried.until])
+
+    def prune(self, engine: str, written: float, count: int) -> None:
+        """Drop what is before the last checkpoint that is this old, or has no more than this count."""
+        dropped = 0
+        for place, item in enumerate(self._streams.read(engine, SAMPLES, _ITEM)):
+            if isinstance(item, Checkpoint):
+                if item.written > written and item.count > count:
+                    break
+                dropped = place
+        if dropped:
+            self._streams.drop(engine, SAMPLES, dropped)
