@@ -82,7 +82,7 @@ def _table(lives: Sequence[Life], estimates: Estimates, model: str, horizons: Se
             "regime": pl.Series(np.where(estimates.regime < 0, np.nan, estimates.regime)).cast(
                 int, strict=False
             ),
-            "flags": pl.Series(["|".join(each) or None for each in estimates.flags], dtype=pl.String),
+            "flags": pl.Series(["|".join(each) if each else None for each in estimates.flags], dtype=pl.String),
             "model": pl.repeat(model, len(life), eager=True),
             "time": milliseconds.cast(pl.Datetime("ms", "UTC")),
             **{f"risk_{horizon}": risk for horizon, risk in zip(horizons, estimates.risk.T, strict=True)},
