@@ -3,13 +3,10 @@
 Each unit is held out once. The others give only the start of their lives, and are said to be running.
 """
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-import click
 import numpy as np
 import polars as pl
 
@@ -104,19 +101,3 @@ def _healthy_starts(name: str, table: pl.DataFrame) -> pl.DataFrame:
     if name == "drives":
         kept |= pl.col("outcome").last().over("engine") != "failed"
     return table.filter(kept).drop("outcome")
-
-
-@click.command()
-@click.option("--cmapss", type=click.Path(True, path_type=Path), envvar="CMAPSS_DIR", required=True)
-@click.option("--jobs", type=click.IntRange(1), default=os.cpu_count(), help="Trainings at once.")
-def main(cmapss: Path, jobs: int) -> None:
-    """This study alone. The measured sets lie beside NASA's folder."""
-    with TemporaryDirectory() as temporary:
-        workshop = Workshop(Path(temporary))
-        study = AnomalyStudy(cmapss, cmapss.parent, workshop)
-        workshop.train_all(study.trainings(), jobs)
-        click.echo(pl.DataFrame(study.results()).write_csv(separator="\t"))
-
-
-if __name__ == "__main__":
-    main()
