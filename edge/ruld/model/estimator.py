@@ -84,8 +84,9 @@ class Estimator(FeatureStep):
         if not spec.gives_rul:
             health = np.where(known, np.digitize(anomaly, (ON_ANOMALY.warning, ON_ANOMALY.critical)), UNKNOWN)
         if spec.anomaly:
-            # Where the anomaly is the news, so are the sensors behind it, even those screened out.
-            news = known & ((anomaly >= ON_ANOMALY.warning) & (health == 0) | (not spec.gives_rul))
+            # This drift includes sensors that were set aside. A life seen worn is still told from new ones.
+            unfamiliar = (anomaly >= ON_ANOMALY.warning) & (health == 0)
+            news = known & (prepared.own_baseline[rows] | unfamiliar | (not spec.gives_rul))
             drift[news] = in_deviations(spec.anomaly, prepared.departure[rows[news]])
         return Estimates(
             rul=rul,
