@@ -86,7 +86,7 @@ def level_after(policy: AlertPolicy, level: Level, estimate: Estimate) -> Level 
     may_fall = not flags or HARMLESS.issuperset(flags)
     if value is None:
         after = _by_health(level, estimate.health, may_fall)
-    elif not may_fall and "warming_up" in flags and _too_soon(judge, estimate):
+    elif not may_fall and "warming_up" in flags and _too_soon(judge, value, estimate):
         after = level
     else:
         after = level_at(judge, level, value, may_fall)
@@ -180,8 +180,9 @@ def _by_health(level: Level, health: str, may_fall: bool) -> Level:
     return "critical" if "critical" in (health, level) else "warning"
 
 
-def _too_soon(policy: AlertPolicy, estimate: Estimate) -> bool:
-    if policy.rising:
+def _too_soon(policy: AlertPolicy, value: float, estimate: Estimate) -> bool:
+    seems_new = "joined_late" not in estimate.flags
+    if policy.rising or (value <= policy.critical and not seems_new):
         return False
     in_days = policy.unit == "days"
     left, high = (
@@ -189,7 +190,7 @@ def _too_soon(policy: AlertPolicy, estimate: Estimate) -> bool:
     )
     if left is None or high is None:
         return False
-    return bool(only_wide(policy, left, high, "joined_late" not in estimate.flags))
+    return bool(only_wide(policy, left, high, seems_new))
 
 
 def only_wide(policy: AlertPolicy, left: Any, high: Any, seems_new: Any) -> Any:

@@ -54,6 +54,7 @@ def test_an_unknown_estimate_says_nothing():
         ((51, 24, 98), ("warming_up", "missing:T30"), "ok"),
         ((51, 24, 98), ("warming_up", "joined_late"), "critical"),
         ((90, 45, 125), ("warming_up", "joined_late"), "ok"),
+        ((90, 5, 125), ("warming_up", "joined_late"), "critical"),
         ((40, 24, 60), ("warming_up",), "critical"),
         ((20, 5, 110), ("warming_up",), "critical"),
     ],
