@@ -184,17 +184,18 @@ find_state_folders() {
             die "the new release cannot read the settings of $service"
         state_folders+=("$folder")
     done
-    earlier_journals=$(replaced_journals)
+    earlier_journals=$(replaced_journals -links 1) # a second link is from a conversion that was cut short
 }
 
 # A daemon that converts its journal leaves the old one beside it, under the number of its format.
 replaced_journals() {
     ((${#state_folders[@]} == 0)) ||
-        find -H "${state_folders[@]}" -maxdepth 1 -name 'journal-[0-9]*.sqlite3' -printf '%i %p\n' 2>/dev/null || true
+        find -H "${state_folders[@]}" -maxdepth 1 -name 'journal-[0-9]*.sqlite3' "$@" -printf '%i %p\n' 2>/dev/null || true
 }
 
 restore_journals() {
-    local old journal
+    local old journal folder
+    for folder in "${state_folders[@]}"; do rm -f "$folder"/journal.sqlite3.partial*; done
     while read -r _ old; do
         journal=${old%/*}/journal.sqlite3
         if [[ $old -ef $journal ]]; then rm "$old"; else rm -f "$journal"-{wal,shm} && mv -f "$old" "$journal"; fi

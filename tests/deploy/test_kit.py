@@ -20,6 +20,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from ruld.config import load_settings
 from tests.deploy.gateway import PYTHON, Gateway, trial_reading
+from tests.support.daemon import RULD
 from tests.support.manual import examples
 from tests.support.mosquitto import Collector, Mosquitto, wait_until
 
@@ -224,6 +225,10 @@ def test_after_a_failed_upgrade_the_first_release_runs_on_its_journal_with_nothi
 ):
     old, state = install_the_first_release(gateway), gateway.root / "var/lib/ruld"
     gateway.estimate(1)
+    journal = (state / "journal.sqlite3").read_bytes()
+    doctor = [*RULD, "doctor", "--config", gateway.config, "--skip", "broker", "--skip", "metrics"]
+    assert "in an older format" in subprocess.check_output(doctor, text=True)
+    assert (state / "journal.sqlite3").read_bytes() == journal
     installed, seen_by_the_new_release = gateway.installed(), []
     with Collector(gateway.broker, "engines/trial/rul") as client:
 

@@ -19,16 +19,16 @@ def check_disk(settings: Settings) -> Iterator[Finding]:
     folder, journal = settings.state_dir, settings.state_dir / FILE_NAME
     try:
         free_mb = _probe(folder) / MB
-        used_mb, contents = 0.0, "no journal yet"
+        used_mb, contents, is_old = 0.0, "no journal yet", False
         if journal.exists():
             journal.open("r+b").close()
             used_mb = journal.stat().st_size / MB
             contents = f"a sound journal of {used_mb:,.1f} MB"
-            if examine(folder) == FORMAT_VERSION:
+            if is_old := examine(folder) != FORMAT_VERSION:
+                contents += " in an older format, which the daemon upgrades when it starts"
+            else:
                 with JournalReader(folder) as reader:
                     contents += f" with {len(reader.engine_ids()):,} engines"
-            else:
-                contents += " in an older format, which the daemon upgrades when it starts"
     except OSError as error:
         mend = "give the folder and its files to the daemon's user, free some space, or change state_dir"
         yield Finding("disk", "fail", f"cannot write in {folder}: {error.strerror}", mend)
@@ -40,6 +40,10 @@ def check_disk(settings: Settings) -> Iterator[Finding]:
     detail = f"{folder} has {contents}, and {free_mb:,.0f} MB free"
     if free_mb < LEAST_FREE_MB:
         yield Finding("disk", "fail", detail, "free some space, or move state_dir to a larger disk")
+    elif is_old and free_mb < used_mb:
+        yield Finding(
+            "disk", "warn", f"{detail}: the upgrade needs room for a second copy", "free some space"
+        )
     elif used_mb + free_mb < settings.limits.max_journal_mb:
         detail += ": the disk would fill before the journal is pruned"
         yield Finding("disk", "warn", detail, "free some space, or lower limits.max_journal_mb")

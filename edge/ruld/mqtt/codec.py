@@ -15,7 +15,7 @@ from ruld.wire.messages import Outgoing
 
 PUBLISH, PUBACK = 0x30, 0x40  # a packet's first byte, without its flags
 RETAIN, QOS_1, QOS_2, DUPLICATE = 1, 2, 4, 8
-PUBACK_HEAD = bytes([PUBACK, 2])
+PUBACK_HEAD = PUBACK << 24 | 2 << 16
 FIRST_FAILURE_CODE = 0x80
 
 _usual_head = struct.Struct(">BBBH").pack  # with a length of two digits, and the topic's
@@ -75,6 +75,5 @@ def payload_room(topic: str, max_packet: int) -> int:
     return max_packet - len(_head(PUBLISH, max_packet)) - len(text(topic)) - 3
 
 
-def pubacks(packet_ids: Iterable[bytes]) -> bytes:
-    """A message at QoS 0 has an empty id, and gets none."""
-    return PUBACK_HEAD.join([b"", *filter(None, packet_ids)])
+def pubacks(packet_ids: list[int]) -> bytes:
+    return struct.pack(f">{len(packet_ids)}I", *[PUBACK_HEAD + packet_id for packet_id in packet_ids])

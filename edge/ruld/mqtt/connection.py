@@ -53,7 +53,7 @@ class _FramedClient(Client):
 class Batch:
     connection: "Connection"
     messages: list[Incoming]
-    packet_ids: list[bytes]
+    packet_ids: list[int]  # in arrival order; QoS 0 has none
 
 
 class Connection:
@@ -142,10 +142,10 @@ class Connection:
         return True
 
     def receive(self, max_messages: int, max_bytes: int) -> Batch:
-        batch = Batch(self, *(self.packets.take(max_messages, max_bytes) if self.packets else ([], [])))
-        if self.awaited_topics and any(self.awaited_topics(message.topic) for message in batch.messages):
+        messages, packet_ids = self.packets.take(max_messages, max_bytes) if self.packets else ([], [])
+        if self.awaited_topics and any(self.awaited_topics(message.topic) for message in messages):
             self.awaited_topics = None
-        return batch
+        return Batch(self, messages, packet_ids)
 
     def acknowledge(self, batch: Batch) -> None:
         self._send(codec.pubacks(batch.packet_ids))

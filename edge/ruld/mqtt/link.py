@@ -25,7 +25,7 @@ FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.1, 5.0
 SETTLED_SECONDS = 5.0  # a connection that ends sooner counts as a failed attempt
 SHORT_CONNECTIONS_BEFORE_ADVICE = 4
 QUIET_SECONDS = 5.0  # after subscribing, before it is worth saying that nothing has come
-OUR_OWN_TOPICS = ("rul", "alert", "status", "rejected", "to_sparkplug")
+OUR_OWN_TOPICS = ("rul", "alert", "status", "rejected", "receipt", "to_sparkplug")
 TO_SPARKPLUG = re.compile(r"spBv1\.0/(STATE|[^/]+/NCMD)/")
 
 

@@ -47,7 +47,6 @@ class PacketSocket:
         self._pubacks: list[int] = []
         self._refusals: dict[int, int] = {}
         self._messages: list[Incoming] = []
-        self._packet_ids: list[bytes] = []  # one for each message
         self._totals: list[int] = []  # the bytes received, up to and with each message
         self._received_bytes = self._taken_bytes = 0
         self._released = io.BytesIO()
@@ -112,7 +111,7 @@ class PacketSocket:
 
     def _frame(self, data: bytes) -> None:
         """One loop with no calls of our own on the usual way: every reading comes through here, twice."""
-        messages, packet_ids, totals, pubacks = self._messages, self._packet_ids, self._totals, self._pubacks
+        messages, totals, pubacks = self._messages, self._totals, self._pubacks
         max_packet, has_properties, total = self._max_packet, self._has_properties, self._received_bytes
         start, size, now = 0, len(data), time.time()
         while start + 1 < size:
@@ -132,7 +131,9 @@ class PacketSocket:
                 has_id, retained, redelivered = flags
                 try:
                     topic_end = body + 2 + data[body] * 256 + data[body + 1]
-                    at = id_end = topic_end + 2 if has_id else topic_end
+                    at, packet_id = topic_end, 0
+                    if has_id:
+                        at, packet_id = at + 2, data[at] * 256 + data[at + 1]
                     if has_properties:
                         at = sum(variable_integer(data, at)) if data[at] else at + 1
                     if at > end:
@@ -140,8 +141,7 @@ class PacketSocket:
                 except IndexError:
                     raise ConnectionError("the broker sent an unreadable message") from None
                 topic = data[body + 2 : topic_end].decode("utf-8", "backslashreplace")
-                messages.append(Incoming(topic, data[at:end], now, retained, redelivered))
-                packet_ids.append(data[topic_end:id_end])
+                messages.append(Incoming(topic, data[at:end], now, retained, redelivered, packet_id))
                 total += end - body + BYTES_PER_MESSAGE
                 totals.append(total)
             elif data[start] == PUBACK and length >= 2:
@@ -167,14 +167,14 @@ class PacketSocket:
         answers, self._pubacks, self._refusals = (self._pubacks, self._refusals), [], {}
         return answers
 
-    def take(self, max_messages: int, max_bytes: int) -> tuple[list[Incoming], list[bytes]]:
-        """The oldest messages, until either limit is reached, and their packet ids."""
+    def take(self, max_messages: int, max_bytes: int) -> tuple[list[Incoming], list[int]]:
+        """The oldest messages, until either limit is reached, and the packet ids to acknowledge."""
         count = min(self.backlog, max_messages, bisect_left(self._totals, self._taken_bytes + max_bytes) + 1)
-        taken = self._messages[:count], self._packet_ids[:count]
+        taken = self._messages[:count]
         if count:
             self._taken_bytes = self._totals[count - 1]
-            del self._messages[:count], self._packet_ids[:count], self._totals[:count]
-        return taken
+            del self._messages[:count], self._totals[:count]
+        return taken, [message.packet_id for message in taken if message.packet_id]
 
     def flush(self) -> None:
         """Send what the kernel will take."""

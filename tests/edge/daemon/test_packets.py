@@ -69,7 +69,8 @@ def test_what_is_encoded_is_framed_again_and_fits_the_room_that_was_reckoned(siz
         wire.deliver(data + codec.publish_at_most_once(sent, has_properties))
         messages, packet_ids = wire.packets.take(9, 10**9)
     assert [Outgoing(each.topic, each.payload, each.retained) for each in messages] == [sent, sent]
-    assert codec.pubacks(packet_ids) == b"\x40\x02\x12\x34"
+    assert [message.packet_id for message in messages] == [0x1234, 0]
+    assert codec.pubacks([*packet_ids, 7]) == b"\x40\x02\x12\x34" + PUBACK
     assert codec.payload_room("é", len(data) - 1) < size <= codec.payload_room("é", len(data)) + 2
 
 
