@@ -91,7 +91,7 @@ class Assembler:
         return None
 
     def _advance(self, before: Progress, samples: Samples, is_all: bool) -> tuple[Cycles, Progress]:
-        """In blocks of engines, small enough for the processor's cache, and for their times to fit one line."""
+        """In blocks of engines, small enough for the CPU's cache, and for their times to fit one line."""
         if not len(samples.time):
             none, empty = np.zeros(0, np.int64), np.zeros((0, len(self.channels)))
             return Cycles(none, none, none, empty, empty.astype(bool)), before

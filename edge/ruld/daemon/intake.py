@@ -95,7 +95,7 @@ class Intake:
             while sparkplug.changed:
                 key, device = sparkplug.changed.popitem()
                 self._streams.put_note("/".join(key), DEVICE, device)
-            parts += sparkplug.requests(now)
+            parts += sparkplug.rebirths.requests(now)
         return parts
 
     def abandon(self) -> None:

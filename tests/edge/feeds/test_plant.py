@@ -38,7 +38,7 @@ def predict(path, *flags):
 
 @pytest.fixture(scope="module")
 def fleet(cmapss, tmp_path_factory):
-    """The samples of a NASA engine near failure and of one in six regimes, and the clean table's estimates."""
+    """Samples of a NASA engine near failure and of one in six regimes, and the clean table's estimates."""
     tables, rows = [], []
     for name, subset, unit in (("A", "train_FD001", 39), ("B", "test_FD004", 6)):
         table = np.loadtxt(cmapss / f"{subset}.txt")

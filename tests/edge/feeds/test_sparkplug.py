@@ -106,9 +106,9 @@ def test_a_gap_that_fills_needs_no_rebirth_and_one_that_does_not_is_reported():
 
 def test_unknown_aliases_ask_for_a_rebirth_but_not_in_a_flood():
     node = Node()
-    for second in range(15):
+    for second in range(35):
         node.data(second, 1, 10).plant.wait(1)
-    assert (len(node.plant.sent), set(node.plant.reasons)) == (2, {"unknown_alias"})
+    assert (len(node.plant.sent), set(node.plant.reasons)) == (3, {"unknown_alias"})
 
 
 def test_aliases_outlive_a_restart_which_asks_for_what_was_missed():
