@@ -12,6 +12,7 @@ SUMMARIES = {
     "demo": "Watch a simulated fleet wear out, with no set-up.",
     "run": "Run the daemon.",
     "watch": "Show a live table of the estimates on a broker.",
+    "show": "Show the fleet, or one engine's lives, events and alerts.",
     "event": "Record an overhaul or a failure, or correct a mistake.",
     "replay": "Publish a table as live cycles.",
     "dry-run": "Show how live messages decode, storing and publishing nothing.",

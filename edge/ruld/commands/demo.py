@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 def command(data: Path | None, seconds: float | None, model: str | None, layout: "Layout") -> None:
     """Watch a simulated fleet wear out, with no set-up.
 
-    Starts a broker on loopback and the real daemon, and leaves nothing behind.
+    Starts a broker on loopback and the real daemon, prints the address of its page, and leaves
+    nothing behind.
     """
     from ruld.terminal import until_stopped
 

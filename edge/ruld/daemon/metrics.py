@@ -1,24 +1,32 @@
-"""What the daemon tells Prometheus.
+"""What the daemon tells Prometheus, and its page.
 
-The loop pays for two histogram entries a batch. All else is read at the time of a scrape, on the
-scrape's thread, from values that the loop replaces and never changes in place.
+The loop pays for two histogram entries a batch. All else is read at the time of a request, on the
+request's thread, from values that the loop replaces and never changes in place.
 """
 
+import logging
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 
+import msgspec
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
 from ruld.config import Settings
 from ruld.daemon.processor import Processor, Totals
+from ruld.fleet.records import EngineView
 from ruld.model.spec import ModelSpec
 from ruld.store.database import FILE_NAME
+from ruld.web.access import Access
+from ruld.web.app import App
 from ruld.web.engine_metrics import render_fleet
-from ruld.web.metrics_server import serving
+from ruld.web.server import listen, serving
+from ruld.web.source import Gateway
+
+log = logging.getLogger(__name__)
 
 LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300)
 BATCH_BUCKETS = (1, 4, 16, 64, 256, 1024, 4096)
@@ -67,17 +75,63 @@ class Metrics:
         self._batch.observe(messages)
         self._latency.observe(seconds)
 
-    def serve(self) -> AbstractContextManager[None]:
-        host, port = self._settings.metrics_host, self._settings.metrics_port
-        return serving(host, port, self.render) if port else nullcontext()
+    @contextmanager
+    def serve(self) -> Iterator[None]:
+        settings = self._settings
+        if not settings.metrics_port:
+            yield
+            return
+        with listen(settings.metrics_host, settings.metrics_port) as listener:
+            host, port = listener.getsockname()[:2]
+            access = Access(settings, host)
+            if access.clients:
+                log.info("the fleet's page is at http://%s:%d/", f"[{host}]" if ":" in host else host, port)
+            else:
+                log.info("port %d serves only /metrics; page_clients would open the fleet's page", port)
+            with closing(App(settings, self, access)) as app, serving(listener, app):
+                yield
+
+    @property
+    def spec(self) -> ModelSpec | None:
+        return self.daemon.spec
+
+    def views(self) -> list[EngineView]:
+        return self._processor.views() if self._processor else []
+
+    def gateway(self) -> Gateway:
+        daemon, processor = self.daemon, self._processor
+        totals = processor.totals if processor else Totals()
+        rejections = tuple(processor.recent_rejections) if processor else ()
+        return Gateway(
+            instance=self._settings.instance,
+            version=self._version,
+            state=daemon.state,
+            reason=daemon.reason,
+            warnings=daemon.warnings,
+            heard_nothing_since=daemon.heard_nothing_since,
+            broker=str(self._settings.address),
+            model=daemon.model,
+            backend=daemon.backend,
+            fallback_reason=daemon.fallback_reason,
+            reload_failed=daemon.reload_failed,
+            restoring=not self._is_restored(),
+            backlog=daemon.backlog,
+            set_aside=daemon.set_aside,
+            readings=totals.readings,
+            rejected=totals.rejections,
+            rejections=[msgspec.json.decode(payload) for payload in reversed(rejections)],
+        )
 
     def render(self) -> Iterator[bytes]:
         yield generate_latest(self._registry)
         if self._processor is not None:
-            self._restored = self._restored or not self._processor.pending
-            most_engines = self._settings.metrics_max_engines
-            for piece in render_fleet(self._processor.views(), most_engines, whole=self._restored):
+            whole = self._is_restored()  # first, or the engines might be from before it was
+            for piece in render_fleet(self.views(), self._settings.metrics_max_engines, whole):
                 yield piece.encode()
+
+    def _is_restored(self) -> bool:
+        self._restored = self._restored or (self._processor is not None and not self._processor.pending)
+        return self._restored
 
     def collect(self) -> Iterator[Metric]:
         yield from self._of_daemon(self.daemon)

@@ -1,1 +1,1 @@
-"""The demo, and the live table that `ruld watch` shares with it."""
+"""The demo: a fleet, a broker and a real daemon, with nothing to set up."""

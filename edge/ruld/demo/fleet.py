@@ -35,7 +35,7 @@ class Playback:
 
 
 def simulated_lanes(spec: ModelSpec) -> list[Iterator[Playback]]:
-    """Each engine is overhauled at the last moment, and starts again."""
+    """Each engine runs to failure, and starts again."""
 
     def lives(lane: int) -> Iterator[Playback]:
         for life in count(1):
@@ -97,7 +97,7 @@ class Player:
         for run in runs:
             self._failures[run.engine, run.life] = run.failure_cycle
             if previous:
-                opening, at_once = [self._ending(previous, run)], 1
+                opening, at_once = self._ending(previous, run), 1
             else:
                 opening, at_once = [], min(int(head_start * len(run.cycles)), LONGEST_HEAD_START) + 1
             yield [*opening, self._readings(run, slice(at_once))]
@@ -114,10 +114,11 @@ class Player:
         payload = readings if len(readings) > 1 else readings[0]
         return self._topics.of("cycle", run.engine), msgspec.json.encode(payload)
 
-    def _ending(self, run: Playback, following: Playback) -> Message:
+    def _ending(self, run: Playback, following: Playback) -> list[Message]:
         del self._newest[run.engine]
-        event = {
-            "event": "overhaul" if following.engine == run.engine else "retire",
-            "cycle": int(run.cycles[-1]),
-        }
-        return self._topics.of("event", run.engine), msgspec.json.encode(event)
+        topic, last = self._topics.of("event", run.engine), int(run.cycles[-1])
+        kinds = ["failure"] if run.failure_cycle == last else []
+        kinds.append("overhaul" if following.engine == run.engine else "retire")
+        # The id tells apart two lives of equal length.
+        events = ({"event": kind, "cycle": last, "id": f"{kind}-{run.life}"} for kind in kinds)
+        return [(topic, msgspec.json.encode(event)) for event in events]

@@ -34,7 +34,9 @@ def run_demo(data: Path | None, layout: Layout, model: str | None, seconds: floa
     broker = start_broker()
     settings = Settings.model_construct(broker=broker, protocol="3.1.1")  # ignores RULD_* variables
     board, metrics_port = Board(settings), free_port()
-    log.info("broker %s, metrics http://%s:%d/metrics", broker, LOOPBACK, metrics_port)
+    page = f"http://{LOOPBACK}:{metrics_port}/"
+    title += f"\nOpen its page: {page}"
+    log.info("broker %s, page %s and metrics %smetrics", broker, page, page)
     with (
         listening(settings, board.filters, board.take) as client,
         real_daemon(broker, metrics_port, model) as check_daemon,

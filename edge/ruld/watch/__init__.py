@@ -1,1 +1,1 @@
-"""The live table in a terminal."""
+"""The fleet in a terminal: live from a broker, or from the journal."""

@@ -12,7 +12,7 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from ruld.alerts.state import Alert
-from ruld.alerts.urgency import Priority, judge
+from ruld.alerts.urgency import Assessment, assess, worst_first
 from ruld.config import Settings
 from ruld.domain.estimates import Estimate
 from ruld.wire.topics import INSTANCE, Topics
@@ -26,26 +26,6 @@ class _Status(msgspec.Struct):
 
 class _Dated(msgspec.Struct):
     time: Annotated[datetime, msgspec.Meta(tz=True)]
-
-
-@dataclass(frozen=True)
-class Row:
-    engine: str
-    estimate: Estimate | None
-    alert: Alert | None
-    age: float | None  # seconds
-    silent: bool
-    priority: Priority
-    health: str
-    urgency: float
-
-    @property
-    def figures(self) -> tuple[float, float, float] | None:
-        """The estimate with its low and high ends, if it may still be believed."""
-        if self.estimate is None or self.health == "unknown":
-            return None
-        rul, low, high = self.estimate.rul, self.estimate.rul_low, self.estimate.rul_high
-        return None if rul is None or low is None or high is None else (rul, low, high)
 
 
 @dataclass
@@ -84,22 +64,16 @@ class Board:
         with self._lock:
             return dict(self._states)
 
-    def rows(self, now: float, connected: bool = True) -> list[Row]:
+    def rows(self, now: float, connected: bool = True) -> list[Assessment]:
         """Most urgent first."""
         with self._lock:
             unwatched = not connected or (bool(self._states) and "online" not in self._states.values())
             rows = [self._row(engine, heard, now, unwatched) for engine, heard in self._engines.items()]
-        in_service = (row for row in rows if not _is_retired(row.estimate, row.alert))
-        return sorted(in_service, key=lambda row: (-row.urgency, row.engine))
+        return worst_first(row for row in rows if not _is_retired(row.estimate, row.alert))
 
-    def _row(self, engine: str, heard: _Heard, now: float, unwatched: bool) -> Row:
-        age = None if heard.measured is None else max(now - heard.measured, 0)
-        too_old = age is not None and age > self._stale_after
-        estimate, alert = heard.estimate, heard.alert
-        silent = unwatched or too_old or (alert is not None and alert.stale)
-        renewed = alert is not None and estimate is not None and alert.life > estimate.life
-        verdict = judge(estimate, alert.level if alert else "ok", silent, renewed)
-        return Row(engine, estimate, alert, age, silent, *verdict)
+    def _row(self, engine: str, heard: _Heard, now: float, unwatched: bool) -> Assessment:
+        too_old = heard.measured is not None and now - heard.measured > self._stale_after
+        return assess(engine, heard.estimate, heard.alert, heard.measured, unwatched or too_old)
 
     def _take_status(self, instance: str, payload: bytes) -> None:
         if payload:

@@ -51,13 +51,13 @@ class Display:
     def _draw(self) -> None:
         connected = self._client.is_connected()
         rows = self._board.rows(time.time(), connected)
-        daemons = self._board.daemons() if connected else None
+        daemons = daemon_states(self._board.daemons() if connected else None)
         if self._live:
             self._live.update(
                 fleet_table(rows, daemons, self._title, self._truth, self._console.size), refresh=True
             )
             return
-        lines: dict[str | None, str] = {None: daemon_states(daemons).plain}
+        lines: dict[str | None, str] = {None: daemons.plain}
         lines |= {row.engine: plain_line(row, self._truth) for row in rows}
         changed = [line for engine, line in lines.items() if self._printed.get(engine) != line]
         self._printed = lines  # first, or Ctrl-C just after a line would have the last draw repeat it

@@ -1,6 +1,7 @@
 """The fleet as a table or as plain lines. All that came from a broker is shown as text, never as markup."""
 
-from collections import Counter, defaultdict
+import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 from rich import box
@@ -8,10 +9,10 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from ruld.alerts.urgency import Priority
+from ruld.alerts.urgency import Assessment, Priority
 from ruld.domain.estimates import Estimate
 from ruld.terminal import printable
-from ruld.watch.board import Row
+from ruld.web import wording
 
 # The cycles that an engine really had left at an estimate, where that is known.
 Truth = Callable[[Estimate], int | None]
@@ -19,6 +20,7 @@ Truth = Callable[[Estimate], int | None]
 Daemons = Mapping[str, str] | None
 
 COLOURS = {
+    Priority.RECORDING: "cyan",
     Priority.OK: "green",
     Priority.DEGRADING: "yellow",
     Priority.SILENT: "magenta",
@@ -27,56 +29,83 @@ COLOURS = {
     Priority.CRITICAL: "bold red",
 }
 LINES_AROUND_ROWS = 8
-FIGURES_WIDTH = 47  # columns, of all but the name, the bar and the notes
-LEAST_NOTES_WIDTH = 15
+PRIORITY_WIDTH, LEAST_NOTES_WIDTH = 9, 15
 BAR_WIDTHS = (20, 10, 0)
-MOST_CHANNELS_NAMED = 3  # for one kind of flag
+GAP = 2  # between columns
 
 
-def plain_line(row: Row, truth: Truth | None) -> str:
+def plain_line(row: Assessment, truth: Truth | None) -> str:
     parts = [f"cycle {row.estimate.cycle}" if row.estimate else "no reading"]
-    parts.append(f"{_left(row)} left ({_interval(row)})" if row.figures else "no estimate")
+    outlook = wording.outlook(row.believed) if row.believed else []
+    parts.append(
+        f"{_left(row)} left ({_interval(row)})"
+        if _interval(row)
+        else outlook.pop()
+        if outlook
+        else "no estimate"
+    )
     if truth:
         parts.append(f"truth {_truth(row, truth)}")
-    notes = _notes(row)
-    return printable(
-        f"engine {row.engine}: {', '.join(parts)}, {row.priority.name.lower()}{notes and '; '}{notes}"
-    )
+    clauses = (", ".join([*parts, row.priority.word]), _notes(row), ", ".join(outlook))
+    return printable(f"engine {row.engine}: {'; '.join(filter(None, clauses))}")
 
 
 def fleet_table(
-    rows: Sequence[Row], daemons: Daemons, title: str, truth: Truth | None, size: tuple[int, int]
+    rows: Sequence[Assessment], footer: Text, title: str, truth: Truth | None, size: tuple[int, int]
 ) -> Group:
     """As many of the most urgent rows as fit. The demo's few engines keep their places."""
     width, height = size
-    shown = rows[: max(height - LINES_AROUND_ROWS, 1)]
+    shown = rows[: max(height - LINES_AROUND_ROWS - title.count("\n"), 1)]
     if truth:
         shown = sorted(shown, key=lambda row: (len(row.engine), row.engine))
-    full_scale = max((row.figures[2] for row in rows if row.figures), default=1) or 1
+    full_scale = max((row.believed.rul_high or 0 for row in rows if row.believed), default=0)
     names = [_shortened(printable(row.engine), max(width // 4, 8)) for row in shown]
-    spare = width - max(map(len, ["Engine", *names])) - FIGURES_WIDTH - LEAST_NOTES_WIDTH
-    bar_width = next(each for each in BAR_WIDTHS if each <= max(spare, 0))
+    spare = width - max(map(len, ["Engine", *names])) - PRIORITY_WIDTH - LEAST_NOTES_WIDTH - 2 * GAP
+    figures = {}
+    for heading, cells in _figures(shown, truth).items():
+        needed = max(map(len, [heading, *cells, "12345"])) + GAP
+        if any(cells) and needed <= spare:
+            figures[heading], spare = cells, spare - needed
+    bar_width = next(each for each in BAR_WIDTHS if each <= max(spare - GAP, 0)) if full_scale else 0
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, expand=True)
     table.add_column("Engine", no_wrap=True)
-    for heading in ("Cycle", "Left", "90% range", "Truth" if truth else "Age"):
+    for heading in figures:
         table.add_column(heading, justify="right", no_wrap=True, min_width=5)
     if bar_width:
         table.add_column("", no_wrap=True, width=bar_width)
-    table.add_column("Priority", no_wrap=True, width=9)
+    table.add_column("Priority", no_wrap=True, width=PRIORITY_WIDTH)
     table.add_column("Why", no_wrap=True, ratio=1)
-    for name, row in zip(names, shown, strict=True):
+    for place, (name, row) in enumerate(zip(names, shown, strict=True)):
         colour = COLOURS[row.priority]
         table.add_row(
             Text(name),
-            str(row.estimate.cycle) if row.estimate else "",
-            Text(_left(row), "bold"),
-            _interval(row),
-            _truth(row, truth) if truth else _age(row.age),
-            *([Text(_bar(row, full_scale, bar_width), colour)] if bar_width else []),
-            Text(row.priority.name.lower(), colour),
+            *(Text(cells[place], "bold" if heading == "Left" else "") for heading, cells in figures.items()),
+            *([Text(_bar(row.believed, full_scale, bar_width), colour)] if bar_width else []),
+            Text(row.priority.word, colour),
             Text(printable(_notes(row)), "dim"),
         )
-    return Group(Text(title, "bold"), Text(), table, Text(), _tally(rows, len(shown)), daemon_states(daemons))
+    return Group(Text(title, "bold"), Text(), table, Text(), _tally(rows, len(shown)), footer)
+
+
+def _figures(rows: Sequence[Assessment], truth: Truth | None) -> dict[str, list[str]]:
+    """Each column's cells. Where the screen is narrow, the later ones go."""
+    now, believed = time.time(), [row.believed for row in rows]
+    horizons = next((list(each.risk) for each in believed if each and each.risk), [""])
+    horizon = horizons[len(horizons) // 2]
+    risks = [each.risk.get(horizon) if each and each.risk else None for each in believed]
+    has_rul = any(row.estimate and row.estimate.rul is not None for row in rows)
+    ages = ["" if row.last_seen is None else wording.span(now - row.last_seen) for row in rows]
+    return {
+        "Cycle": [str(row.estimate.cycle) if row.estimate else "" for row in rows],
+        "Left": [_left(row) if has_rul else "" for row in rows],
+        "90% range": [_interval(row) for row in rows],
+        "Truth" if truth else "Age": [_truth(row, truth) for row in rows] if truth else ages,
+        "Days": [wording.days_left(each) if each else "" for each in believed],
+        printable(f"Risk {horizon}"): ["" if risk is None else wording.percent(risk) for risk in risks],
+        "Anomaly": [
+            "" if each is None or each.anomaly is None else f"{each.anomaly:.2f}" for each in believed
+        ],
+    }
 
 
 def daemon_states(daemons: Daemons) -> Text:
@@ -91,11 +120,9 @@ def daemon_states(daemons: Daemons) -> Text:
     return Text(printable(f"{online}: {', '.join(faulty)}"), "bold red", no_wrap=True, overflow="ellipsis")
 
 
-def _tally(rows: Sequence[Row], shown: int) -> Text:
+def _tally(rows: Sequence[Assessment], shown: int) -> Text:
     counts = Counter(row.priority for row in rows)
-    parts = [
-        Text(f"{counts[each]} {each.name.lower()}", COLOURS[each]) for each in sorted(counts, reverse=True)
-    ]
+    parts = [Text(f"{counts[each]} {each.word}", COLOURS[each]) for each in sorted(counts, reverse=True)]
     if shown < len(rows):
         parts.append(Text(f"showing the {shown} most urgent"))
     return Text(", ").join(parts or [Text("no estimates yet")])
@@ -107,56 +134,40 @@ def _shortened(name: str, width: int) -> str:
     return name if len(name) <= width else f"{name[:head]}…{name[head + 1 - width :]}"
 
 
-def _left(row: Row) -> str:
-    if row.figures is None:
-        return "?"
-    return f"{row.figures[0]:.0f}{'+' if row.estimate and row.estimate.capped else ''}"
+def _left(row: Assessment) -> str:
+    return (row.believed and wording.cycles_left(row.believed).replace(",", "")) or "?"
 
 
-def _interval(row: Row) -> str:
-    return f"{row.figures[1]:.0f} to {row.figures[2]:.0f}" if row.figures else ""
+def _interval(row: Assessment) -> str:
+    estimate = row.believed
+    if estimate is None or None in (estimate.rul, estimate.rul_low, estimate.rul_high):
+        return ""
+    return f"{estimate.rul_low:.0f} to {estimate.rul_high:.0f}"
 
 
-def _truth(row: Row, truth: Truth) -> str:
+def _truth(row: Assessment, truth: Truth) -> str:
     left = truth(row.estimate) if row.estimate else None
     return "?" if left is None else str(left)
 
 
-def _age(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
-        if seconds >= length:
-            return f"{seconds // length:.0f}{unit}"
-    return f"{seconds:.0f}s"
-
-
-def _bar(row: Row, full_scale: float, width: int) -> str:
+def _bar(estimate: Estimate | None, full_scale: float, width: int) -> str:
     """Solid up to the interval's low end, and shaded across the interval."""
-    if row.figures is None:
+    if estimate is None or estimate.rul_low is None or estimate.rul_high is None:
         return ""
-    low, high = (round(width * min(max(end / full_scale, 0), 1)) for end in row.figures[1:])
+    ends = (estimate.rul_low, estimate.rul_high)
+    low, high = (round(width * min(max(end / full_scale, 0), 1)) for end in ends)
     low = min(low, width - 1)
     return "█" * low + "░" * max(high - low, 1)
 
 
-def _notes(row: Row) -> str:
+def _notes(row: Assessment) -> str:
     notes = ["silent"] if row.silent and row.priority != Priority.SILENT else []
     if row.alert and row.alert.event and row.priority >= Priority.SILENT:
         notes.append(row.alert.reason)
-    if row.estimate:
-        notes += _grouped(row.estimate.flags)
+    if row.priority == Priority.RECORDING:
+        notes.append("no model yet: see docs/day-one.md")
+    elif row.estimate:
+        notes += wording.grouped(row.estimate.flags)
     if row.alert and row.alert.level != "ok":
         notes += [f"{driver.label.partition(',')[0]} {driver.direction}" for driver in row.alert.sensors[:3]]
     return ", ".join(notes)
-
-
-def _grouped(flags: Sequence[str]) -> list[str]:
-    """A count in place of a long run of `missing:` or the like."""
-    by_kind: dict[str, list[str]] = defaultdict(list)
-    for flag in flags:
-        by_kind[flag.partition(":")[0]].append(flag)
-    return [
-        ", ".join(same) if len(same) <= MOST_CHANNELS_NAMED else f"{len(same)} channels {kind}"
-        for kind, same in by_kind.items()
-    ]

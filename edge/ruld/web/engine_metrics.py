@@ -4,16 +4,19 @@ Written by hand, since prometheus_client takes seconds over 10,000 engines' seri
 from the stream. No series of an unknown or silent engine has the value of a healthy one: see `_sample`.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from math import nan
 from statistics import median
 from typing import NamedTuple
 
 from ruld.alerts.rules import SENSOR_FAULTS
-from ruld.alerts.urgency import Priority, judge
+from ruld.alerts.urgency import Assessment, Priority, assess, worst_first
 from ruld.domain.levels import LEVELS
 from ruld.fleet.records import EngineView
 from ruld.model.estimates import HEALTH
+
+DAY = 86400  # Prometheus counts time in seconds
 
 
 class Sample(NamedTuple):
@@ -34,7 +37,7 @@ class Sample(NamedTuple):
 
 HELP = {
     "urgency": "Sorts the worklist. Its whole part is "
-    + ", ".join(f"{priority.value} {priority.name.lower()}" for priority in Priority)
+    + ", ".join(f"{priority.value} {priority.word}" for priority in Priority)
     + ".",
     "rul_cycles": "Estimated cycles left, at most the model's cap. NaN when unknown.",
     "rul_low_cycles": "Low end of the 90% interval. NaN when unknown.",
@@ -47,6 +50,13 @@ HELP = {
     "faulty_sensors": "Channels that the newest reading has missing, stuck or out of range.",
     "last_seen_timestamp_seconds": "When the newest reading was measured.",
 }
+# These have no series where they are not known. Each is a field of the estimate, times a factor.
+OCCASIONAL = {
+    "time_left_seconds": ("days_left", DAY, "From the newest reading to failure, at the recent rate of use."),
+    "time_left_low_seconds": ("days_left_low", DAY, "Low end of the time left."),
+    "time_left_high_seconds": ("days_left_high", DAY, "High end of the time left."),
+    "anomaly": ("anomaly", 1, "Distance from the engine's own healthy state. A warning begins at 1."),
+}
 
 
 def render_fleet(views: Sequence[EngineView], most_engines: int, whole: bool) -> Iterator[str]:
@@ -55,47 +65,63 @@ def render_fleet(views: Sequence[EngineView], most_engines: int, whole: bool) ->
     While a restart has yet to restore the whole fleet there are no totals, and the lack of `ruld_engines`
     tells Prometheus's rules to hold the engines that are missing.
     """
-    rows = [(_sample(view), view.engine) for view in views]
+    engines = [assess(view.engine, view.estimate, view.alert, view.last_seen) for view in views]
     if whole:
-        yield from _totals(views, [sample for sample, _ in rows], most_engines)
-    if len(rows) > most_engines:
-        rows.sort(key=lambda row: (-row[0].urgency, row[1]))
-        del rows[most_engines:]
-    labels = [f'{{engine="{_escaped(engine)}"}}' for _, engine in rows]
+        yield from _totals(views, engines, most_engines)
+    if len(engines) > most_engines:
+        engines = worst_first(engines)[:most_engines]
+    labels = [f'{{engine="{_escaped(each.engine)}"}}' for each in engines]
+    samples = [_sample(each) for each in engines]
     for column, name in enumerate(Sample._fields):
-        yield _gauge(name, HELP[name], labels, [sample[column] for sample, _ in rows])
+        yield gauge(name, HELP[name], zip(labels, [sample[column] for sample in samples], strict=True))
+    believed = [
+        (label, estimate) for label, each in zip(labels, engines, strict=True) if (estimate := each.believed)
+    ]
+    for name, (field, factor, description) in OCCASIONAL.items():
+        series = [
+            (label, value if factor == 1 else round(value * factor))
+            for label, estimate in believed
+            if (value := getattr(estimate, field)) is not None
+        ]
+        yield gauge(name, description, series)
+    risks = [
+        (f'{label[:-1]},horizon="{horizon}"}}', risk)
+        for label, estimate in believed
+        if estimate.risk
+        for horizon, risk in estimate.risk.items()
+        if risk is not None
+    ]
+    yield gauge("risk", "The chance of failure within `horizon` cycles.", risks)
 
 
-def _sample(view: EngineView) -> Sample:
-    level = view.level or "ok"
-    priority, health, urgency = judge(view.estimate, level, view.stale, view.renewed)
-    estimate = None if view.renewed and level == "ok" else view.estimate
-    rul, low, high = (estimate.rul, estimate.rul_low, estimate.rul_high) if estimate else (None, None, None)
-    if health == "unknown" or rul is None or low is None or high is None:
+def _sample(engine: Assessment) -> Sample:
+    estimate, believed = None if engine.renewed else engine.estimate, engine.believed
+    rul, low, high = (believed.rul, believed.rul_low, believed.rul_high) if believed else (None, None, None)
+    if rul is None or low is None or high is None:
         rul = low = high = nan
+    level = engine.alert.level if engine.alert else "ok"
     return Sample(
-        round(urgency, 6),
+        round(engine.urgency, 6),
         rul,
         low,
         high,
-        HEALTH.index(health),
-        nan if level == "ok" and priority >= Priority.SILENT else LEVELS.index(level),
-        int(view.stale),
+        HEALTH.index(engine.health),
+        LEVELS.index(level) if level != "ok" or Priority.OK <= engine.priority < Priority.SILENT else nan,
+        int(engine.silent),
         nan if estimate is None or estimate.regime is None else estimate.regime,
         estimate.cycle if estimate else nan,
         sum(flag.startswith(SENSOR_FAULTS) for flag in estimate.flags) if estimate and estimate.flags else 0,
-        nan if view.last_seen is None else round(view.last_seen, 3),
+        nan if engine.last_seen is None else round(engine.last_seen, 3),
     )
 
 
-def _totals(views: Sequence[EngineView], samples: Sequence[Sample], most_engines: int) -> Iterator[str]:
+def _totals(views: Sequence[EngineView], engines: Sequence[Assessment], most_engines: int) -> Iterator[str]:
     """These count every engine, listed or not."""
-    priorities = [int(sample.urgency) for sample in samples]
-    yield _gauge(
+    priorities = Counter(each.priority for each in engines)
+    yield gauge(
         "engines_by_priority",
         "Engines, by the whole part of their urgency.",
-        [f'{{priority="{priority.name.lower()}"}}' for priority in Priority],
-        [priorities.count(priority) for priority in Priority],
+        [(f'{{priority="{priority.word}"}}', priorities[priority]) for priority in Priority],
     )
     distances = [view.young_distance for view in views if view.young_distance is not None and not view.stale]
     for name, description, value in (
@@ -108,14 +134,11 @@ def _totals(views: Sequence[EngineView], samples: Sequence[Sample], most_engines
             median(distances) if distances else nan,
         ),
     ):
-        yield _gauge(name, description, [""], [value])
+        yield gauge(name, description, [("", value)])
 
 
-def _gauge(name: str, description: str, labels: Iterable[str], values: Iterable[float]) -> str:
-    lines = [
-        f"ruld_{name}{label} {value if value == value else 'NaN'}\n"
-        for label, value in zip(labels, values, strict=True)
-    ]
+def gauge(name: str, description: str, series: Iterable[tuple[str, float]]) -> str:
+    lines = [f"ruld_{name}{labels} {value if value == value else 'NaN'}\n" for labels, value in series]
     return f"# HELP ruld_{name} {description}\n# TYPE ruld_{name} gauge\n{''.join(lines)}"
 
 

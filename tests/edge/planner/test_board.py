@@ -6,7 +6,7 @@ from rich.console import Console
 
 from ruld.config import Settings
 from ruld.watch.board import Board
-from ruld.watch.table import fleet_table, plain_line
+from ruld.watch.table import daemon_states, fleet_table, plain_line
 
 NOON = 1_798_804_800
 
@@ -27,7 +27,7 @@ def lines(board, now=NOON, connected=True):
 
 def drawn(board, size):
     console = Console(file=io.StringIO(), width=size[0], height=size[1])
-    console.print(fleet_table(board.rows(NOON), board.daemons(), "title", None, size))
+    console.print(fleet_table(board.rows(NOON), daemon_states(board.daemons()), "title", None, size))
     return console.file.getvalue()
 
 
@@ -112,3 +112,29 @@ def test_an_overhauled_engine_is_judged_by_its_new_life_alone(board, estimate, a
     assert lines(board) == ["engine a: cycle 40, no estimate, silent; overhauled at cycle 40"]
     hear(board, "rul", estimate("a", 120, life=2, cycle=1))
     assert lines(board) == ["engine a: cycle 1, 120 left (115 to 125), ok"]
+
+
+def test_days_risk_and_anomaly_are_shown(board, estimate):
+    hear(
+        board, "rul", estimate("a", 20, days_left=41.0, risk={"10": 0.0, "30": 0.93, "100": 1.0}, anomaly=1.4)
+    )
+    outlook = "41 days, <1% within 10, 93% within 30, >99% within 100, anomaly 1.40"
+    assert lines(board) == [f"engine a: cycle 40, 20 left (15 to 25), critical; {outlook}"]
+    assert all(text in drawn(board, (120, 24)) for text in ("Days", "41", "Risk 30", "93%", "1.40"))
+
+
+def test_with_no_rul_the_anomaly_stands_in_and_recording_says_so(board, estimate):
+    hear(board, "rul", estimate("a", None, health="degrading", anomaly=1.4))
+    hear(board, "rul", estimate("b", None, flags=("recording",)))
+    assert lines(board) == [
+        "engine a: cycle 40, anomaly 1.40, degrading",
+        "engine b: cycle 40, no estimate, recording; no model yet: see docs/day-one.md",
+    ]
+    assert "Left" not in drawn(board, (80, 24))
+    assert "1.40" in drawn(board, (80, 24))
+
+
+def test_a_blind_engine_does_not_look_well_between_its_bad_readings(board, estimate, alert):
+    hear(board, "rul", estimate("a", 120))
+    hear(board, "alert", alert("a", "ok", blind=True))
+    assert lines(board) == ["engine a: cycle 40, no estimate, unknown"]

@@ -45,6 +45,7 @@ def test_the_demo_prints_a_simulated_fleet_wearing_out_and_leaves_nothing(tmp_pa
     assert "simulated" in result.stdout.splitlines()[0]
     assert "\x1b" not in result.stdout
     assert len(result.stderr.splitlines()) == 1
+    assert re.search(r"Open its page: (http://127.0.0.1:\d+/)\n", result.stdout)[1] in result.stderr
     found = LINE.findall(result.stdout)
     assert len({engine for engine, *_ in found}) == 10 < len(found)
     assert {"ok", "critical"} <= {priority for *_, priority in found}

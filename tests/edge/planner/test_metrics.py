@@ -1,19 +1,11 @@
-import gzip
 import math
-import socket
-import urllib.error
-import urllib.request
+from types import SimpleNamespace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from ruld.errors import UserError
 from ruld.fleet.records import EngineView
 from ruld.web.engine_metrics import render_fleet
-from ruld.web.metrics_server import serving
-from tests.support.mosquitto import free_port
-
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def scrape(views, most_engines=100, whole=True):
@@ -21,15 +13,16 @@ def scrape(views, most_engines=100, whole=True):
     text = "".join(render_fleet(views, most_engines, whole))
     return {
         family.name: {
-            next(iter(each.labels.values()), None): None if math.isnan(each.value) else each.value
+            " ".join(each.labels.values()) or None: None if math.isnan(each.value) else each.value
             for each in family.samples
         }
         for family in text_string_to_metric_families(text)
     }
 
 
-def view(estimate, level="ok", stale=False, young_distance=None):
-    return EngineView(estimate.engine, estimate, level, stale, 1000.5, young_distance)
+def view(estimate, level="ok", stale=False, young_distance=None, life=1):
+    alert = SimpleNamespace(level=level, stale=stale, blind=False, life=life)
+    return EngineView(estimate.engine, estimate, alert, 1000.5, young_distance)
 
 
 def test_an_engine_has_all_its_series(estimate):
@@ -57,7 +50,7 @@ def test_unknown_and_silent_engines_never_look_healthy(estimate):
             view(estimate("blind", None)),
             view(estimate("quiet", 120), stale=True),
             view(estimate("quiet and worn", 10), "critical", stale=True),
-            EngineView("unheard", None, None, False, None, None),
+            EngineView("unheard", None, None, None, None),
         ]
     )
     assert list(metrics["ruld_rul_cycles"].values()) == [120, None, None, 10, None]
@@ -67,7 +60,7 @@ def test_unknown_and_silent_engines_never_look_healthy(estimate):
 
 
 def test_an_overhaul_clears_all_that_was_said_of_the_life_before(estimate):
-    metrics = scrape([view(estimate("a", 10, flags=("stuck:sensor_2",)))._replace(renewed=True)])
+    metrics = scrape([view(estimate("a", 10, flags=("stuck:sensor_2",)), life=2)])
     names = ("urgency", "rul_cycles", "health", "cycle", "faulty_sensors")
     assert [metrics[f"ruld_{name}"]["a"] for name in names] == [2, None, 3, None, 0]
 
@@ -99,26 +92,29 @@ def test_a_fleet_that_is_still_being_restored_has_no_total(estimate):
     assert "ruld_engines" not in metrics
 
 
-def test_the_server_compresses_on_request_and_is_not_held_up_by_an_idle_client():
-    port = free_port()
-    url = f"http://127.0.0.1:{port}"
-    with (
-        serving("127.0.0.1", port, lambda: [b"a 1\n", b"b 2\n"]),
-        socket.create_connection(("127.0.0.1", port)),
-    ):
-        for _ in range(40):  # more than it serves at once
-            assert DIRECT.open(f"{url}/metrics").read() == b"a 1\nb 2\n"
-        packed = DIRECT.open(urllib.request.Request(f"{url}/metrics", headers={"Accept-Encoding": "gzip"}))
-        assert gzip.decompress(packed.read()) == b"a 1\nb 2\n"
-        with pytest.raises(urllib.error.HTTPError, match="404"):
-            DIRECT.open(f"{url}/other")
+def test_risk_time_left_and_anomaly_are_there_while_they_can_be_believed(estimate):
+    outlook = {"risk": {"10": 0.01, "30": 0.4}, "anomaly": 0.7}
+    outlook |= {"days_left": 2.5, "days_left_low": 1.0, "days_left_high": 4.0}
+    views = [view(estimate("a", 120, **outlook)), view(estimate("quiet", 120, **outlook), stale=True)]
+    metrics = scrape([*views, view(estimate("new", 120))])
+    assert metrics["ruld_risk"] == {"a 10": 0.01, "a 30": 0.4}
+    assert metrics["ruld_anomaly"] == {"a": 0.7}
+    assert [metrics[f"ruld_time_left{end}_seconds"]["a"] / 86400 for end in ("_low", "", "_high")] == [
+        1,
+        2.5,
+        4,
+    ]
 
 
-def test_a_busy_port_is_explained():
-    port = free_port()
-    with (
-        serving("127.0.0.1", port, list),
-        pytest.raises(UserError, match=f"port {port} .* in use.*--metrics-port"),
-        serving("127.0.0.1", port, list),
-    ):
-        pass
+def test_with_no_rul_engines_are_ranked_by_anomaly(estimate):
+    metrics = scrape([view(estimate(str(far), None, health="normal", anomaly=far)) for far in (0.2, 0.9)])
+    assert 0 < metrics["ruld_urgency"]["0.2"] < metrics["ruld_urgency"]["0.9"] < 1
+    assert (metrics["ruld_health"]["0.9"], metrics["ruld_rul_cycles"]["0.9"]) == (0, None)
+
+
+def test_recording_is_neither_ok_nor_a_fault_and_hides_no_alert(estimate):
+    metrics = scrape(
+        [view(estimate(level, None, flags=("recording",)), level) for level in ("ok", "critical")]
+    )
+    assert metrics["ruld_urgency"] == {"ok": -1, "critical": 5.5}
+    assert (metrics["ruld_health"]["ok"], metrics["ruld_alert_level"]["ok"]) == (3, None)

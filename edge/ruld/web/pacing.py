@@ -1,0 +1,38 @@
+"""Keeps what is served from slowing the stream: every thread here shares one interpreter with the loop."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+Value = TypeVar("Value")
+
+SHARE = 0.01  # of a core, for each paced value
+CHEAP_SECONDS = 0.002  # what costs less is always fresh
+OLDEST_SECONDS = 15
+
+
+class Paced(Generic[Value]):
+    """A value that is worked out on demand, and reused for longer the more it cost."""
+
+    def __init__(self, work: Callable[[], Value]) -> None:
+        self._work, self._lock = work, threading.Lock()
+        self._expires = -math.inf
+
+    def get(self) -> Value:
+        with self._lock:
+            if time.monotonic() >= self._expires:
+                started = time.thread_time()
+                self._value = self._work()
+                cost = time.thread_time() - started
+                self._expires = time.monotonic() + min((cost > CHEAP_SECONDS) * cost / SHARE, OLDEST_SECONDS)
+            return self._value
+
+
+def give_way(cost: float) -> None:
+    """Rest after background work: as long again on an idle daemon, and far longer on a busy one."""
+    before = time.process_time()
+    time.sleep(cost)
+    busy = min(time.process_time() - before, cost)
+    time.sleep(busy / SHARE)
