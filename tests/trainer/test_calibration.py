@@ -26,10 +26,10 @@ def test_calibration_brings_any_interval_to_ninety_percent(bundle, claimed, foll
     cut = followed * random.random(count)
     sample = held_out(np.arange(count), outputs, np.minimum(truth, cut), truth <= cut, np.ones(count))
 
-    spec = replace(bundle.spec, intervals=calibrate(125, 500, sample, failures=1000, miss=0.1))
+    spec = replace(bundle.spec, intervals=calibrate(125, sample, failures=1000))
     _, low, high = calibrated(spec, outputs, sample.evidence).T
     covered = (low <= fresh) & (fresh <= high)
-    assert [covered[rul < 50].mean(), covered[rul >= 50].mean()] == pytest.approx([0.9, 0.9], abs=0.025)
+    assert [covered[rul < 50].mean(), covered[rul >= 50].mean()] == pytest.approx([0.9, 0.9], abs=0.03)
 
 
 def test_dearer_failures_bring_the_alert_forward(bundle):

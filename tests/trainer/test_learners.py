@@ -5,11 +5,14 @@ import torch
 from ruld_trainer.fitting.stacking import shares
 from ruld_trainer.learners.examples import Examples
 from ruld_trainer.learners.kernel import KernelRidge
-from ruld_trainer.learners.trees import BoostedTrees, ExtraTrees, LifeTrees
+from ruld_trainer.learners.regressor import Regressor
+from ruld_trainer.learners.trees import BoostedTrees, ExtraTrees, LifeTrees, WearTrees
 
 LEARNERS = {
     "extra": lambda examples: ExtraTrees(examples, 20, 0),
     "life": lambda examples: LifeTrees(examples, 100, 0),
+    "wear": lambda examples: WearTrees(examples, 100, 0),
+    "regressor": lambda examples: Regressor(examples, np.ones(4), 100),
     "boosted": lambda examples: BoostedTrees(examples, 100, 0),
     "kernel": lambda examples: KernelRidge(examples, np.ones(4), 100, 0),
 }
@@ -28,6 +31,7 @@ def examples(seed):
 
 @pytest.mark.parametrize("name", LEARNERS)
 def test_each_learner_finds_a_trend_and_a_rare_count_among_heavy_tails(name):
+    torch.manual_seed(0)
     unseen = examples(1)
     rul = LEARNERS[name](examples(0))(torch.from_numpy(unseen.figures), torch.from_numpy(unseen.age)[:, None])
     errors, counted = rul[:, 0].numpy() - unseen.rul, unseen.figures[:, 1] > 0

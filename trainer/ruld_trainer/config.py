@@ -1,7 +1,7 @@
 """Training's settings: flags, then RULD_* variables, then a TOML file."""
 
 from dataclasses import fields
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -18,7 +18,17 @@ def _split(names: object) -> object:
 
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 Horizon = Annotated[int, Field(ge=1, le=10**6)]
-Learner = Literal["network", "plain-network", "age", "extra-trees", "life-trees", "boosted-trees", "kernel"]
+Learner = Literal[
+    "network",
+    "plain-network",
+    "age",
+    "extra-trees",
+    "life-trees",
+    "wear-trees",
+    "boosted-trees",
+    "kernel",
+    "regressor",
+]
 
 
 class TrainingSettings(BaseSettings, Layout):  # type: ignore[misc]
@@ -48,6 +58,6 @@ class TrainingSettings(BaseSettings, Layout):  # type: ignore[misc]
     critical_below: float | None = Field(default=None, gt=0)
 
     def layout(self) -> Layout:
-        given = {field.name: getattr(self, field.name) for field in fields(Layout)}
-        renames = {"renames": (*self.renames, *self.rename.items())}
-        return Layout(**{name: value for name, value in given.items() if value is not None} | renames)
+        given: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(Layout)}
+        given["renames"] = (*self.renames, *self.rename.items())
+        return Layout(**{name: value for name, value in given.items() if value is not None})

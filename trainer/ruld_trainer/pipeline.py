@@ -1,7 +1,7 @@
 """From files to a bundle: read, label, select, freeze, learn, calibrate, export."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -48,10 +48,8 @@ class Plan:
     check: Check | None  # of the anomaly, where failures are too few for a RUL
 
 
-def plan(
-    files: Sequence[Path], settings: TrainingSettings, show: Callable[[Plan], None] = lambda _: None
-) -> Plan:
-    history = read_history(files, settings.layout())
+def plan(tables: object, settings: TrainingSettings, show: Callable[[Plan], None] = lambda _: None) -> Plan:
+    history = read_history(tables, settings.layout())
     given = labelled(history)
     gives_rul = enough_failures(given)
     runs = given if gives_rul else without_failures.healthy_parts(given)
@@ -104,7 +102,7 @@ def train(
         spec = replace(spec, risk=RiskTable(tuple(sorted(set(horizons))), knots_for(spec.rul_cap)))
     else:
         learnt = tutor.alone(preset)
-    validated = validate(spec, decided.runs, learnt.judges, preset, settings.seed)
+    validated = validate(spec, decided.runs, learnt, preset, settings.seed)
     trial = tried(validated, learnt.contest)
     record |= settings.model_dump(include={"preset", "seed", "effort"})
     record |= {"steps": learnt.steps, "validation": asdict(trial)}

@@ -1,8 +1,8 @@
 """The chance of failure within any horizon, from the distribution that also gives RUL and its interval.
 
-The graph gives a curve, and where that reaches 5%, 50% and 95%. Calibration moves those three points, and
-the curve's time axis is stretched to follow them. So risk is 5% at `rul_low` and 95% at `rul_high`, unless
-the cap or the estimate cut the interval short, and it never falls as the horizon grows.
+The graph gives a curve, and on it the median and the ends of the interval. Calibration moves those points,
+and the curve's time axis is stretched to follow them. So risk is 5% at `rul_low` and 95% at `rul_high`, and
+never falls as the horizon grows. An interval that reaches the cap cannot miss above: its low end is at 10%.
 """
 
 import numpy as np

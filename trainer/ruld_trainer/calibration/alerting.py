@@ -8,9 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ruld.alerts.policy import only_wide
 from ruld.alerts.scoring import LeadLimits
 from ruld.domain.levels import AlertPolicy
-from ruld.model.estimates import Evidence, bounds, published
+from ruld.domain.lives import LATEST_START
+from ruld.model.estimates import bounds, published
 from ruld.model.risk import risk_within
 from ruld.model.spec import ModelSpec
 from ruld_trainer.calibration.held_out import HeldOut
@@ -46,12 +48,16 @@ def choose_alerts(spec: ModelSpec, sample: HeldOut, spans: LifeSpans) -> AlertCh
 
 def _on_rul_low(spec: ModelSpec, sample: HeldOut, spans: LifeSpans, numbers: np.ndarray) -> AlertChoice:
     """Costs are blurred over the bounds, which keeps the choice clear of the first miss."""
-    limits, (rul, low, _) = LeadLimits.of(spec.degrading_below, spec.critical_below), numbers.T
+    limits, (rul, low, high) = LeadLimits.of(spec.degrading_below, spec.critical_below), numbers.T
     candidates = np.unique(np.linspace(0, limits.most, CANDIDATES).round(0 if limits.least >= 10 else 1))
     policies = [default_policy(spec.rul_cap, float(bound)) for bound in candidates]
-    young = sample.evidence == Evidence.SHORT  # whose wide interval alone raises nothing
+    entry = spans.entry[np.searchsorted(sample.starts, np.arange(len(rul)), "right") - 1]
+    warming_up, seems_new = sample.age - entry + 1 < spec.features.window, entry <= LATEST_START
     ages = np.array(
-        [sample.first((low <= each.critical) & ~(young & (rul > each.warning))) for each in policies]
+        [
+            sample.first((low <= each.critical) & ~(warming_up & only_wide(each, rul, high, seems_new)))
+            for each in policies
+        ]
     )
     blur = np.exp(-0.5 * ((candidates - candidates[:, None]) / (BLUR * limits.least)) ** 2)
     best = np.argmin(

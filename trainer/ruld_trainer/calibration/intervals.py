@@ -1,50 +1,69 @@
-"""Moves the graph's 5% and 95% quantiles until they hold on engines that it never saw.
+"""Moves the ends of the graph's 90% interval until they hold on engines that it never saw.
 
 This is conformalised quantile regression, done apart for each size of estimate and each kind of evidence.
 Labels are not capped, so that the risk past the cap holds too, and a censored one counts as a lower bound.
 """
 
 import numpy as np
+import torch
 
 from ruld.model.estimates import Evidence
+from ruld.model.risk import CURVE
 from ruld.model.spec import IntervalTable
 from ruld_trainer.calibration.held_out import HeldOut
 from ruld_trainer.data.survival import surviving
+from ruld_trainer.networks.bands import knots_for, unused_tail
 from ruld_trainer.normalisation.defaults import KNOTS, uncalibrated
 
+MISS = 0.11  # a judge that lacked a fifth of the engines misses this often where the bundle misses a tenth
+CAUTION = 2  # failures
 FEWEST_ROWS = 20
 ROUNDS = 4
 BORROWED = 10  # lives; with this many, a knot draws on its neighbours' rows at a tenth of the cap
 
 
-def calibrate(cap: float, reach: float, sample: HeldOut, failures: int, miss: float) -> IntervalTable:
-    """`reach` is the furthest that the graph looks ahead. Rows of one of the `failures` miss together."""
-    table = uncalibrated(cap)
+def calibrate(cap: float, sample: HeldOut, failures: int, unproven: float = 0) -> IntervalTable:
+    """Rows of one of the `failures` miss together, so few of them widen the intervals.
+
+    So does `unproven`, the share of the fleet that lives on into ages at which no failure was ever seen.
+    """
+    table, miss = uncalibrated(cap), MISS * failures / (failures + CAUTION) * (1 - unproven / 2)
     for evidence in Evidence:
         own = sample.evidence == evidence
         rows = sample.where(own) if (own & sample.failed).sum() >= FEWEST_ROWS else sample
-        table.below[evidence], table.above[evidence] = _margins(cap, reach, rows, failures, miss)
+        margins = _margins(cap, rows, failures, miss)
+        table.below[evidence], table.above[evidence] = np.maximum(margins, margins * max(0, 1 - 2 * unproven))
     return table
 
 
-def _margins(cap: float, reach: float, sample: HeldOut, failures: int, miss: float) -> np.ndarray:
+def _margins(cap: float, sample: HeldOut, failures: int, miss: float) -> np.ndarray:
     rul, low, high = sample.outputs[:, :3].T
-    label, exact = np.minimum(sample.remaining, reach), sample.failed & (sample.remaining < reach)
+    if (curves := sample.outputs[:, CURVE:]).size:
+        knots = knots_for(cap)
+        label, exact = np.minimum(sample.remaining, knots[-1]), sample.failed & (sample.remaining < knots[-1])
+        unused = unused_tail(torch.from_numpy(curves[:, np.searchsorted(knots, cap)])).numpy()
+    else:  # a point estimate says nothing past the cap
+        label, exact = np.minimum(sample.remaining, cap), sample.failed | (sample.remaining >= cap)
+        unused = np.zeros(len(label))
     shares = np.array([np.interp(rul, KNOTS * cap, one) for one in np.eye(len(KNOTS))])
     # Where a knot has few rows of its own, the nearest stand in.
     nearby = 1 / (1 + (10 * (rul / cap - KNOTS[:, None])) ** 6)
     weights = (shares + (1e-3 + min(1, BORROWED / failures) ** 2) * nearby) * sample.weight
 
-    def fit(excess: np.ndarray, share: float) -> np.ndarray:
+    def fit(excess: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """Neighbouring knots share rows, so their moves are settled in turns."""
         moves = np.zeros(len(KNOTS))
         for _ in range(ROUNDS):
             left = excess - moves @ shares
             order = np.lexsort((~exact, left))
-            moves += [_quantile(left[order], exact[order], each[order], share) for each in weights]
+            moves += [
+                _quantile(left[order], exact[order], each[order], level)
+                for each, level in zip(weights, levels, strict=True)
+            ]
         return moves
 
-    return np.array((-fit(label - low, miss / 2), fit(label - high, 1 - miss / 2)))
+    below = miss / 2 * (1 + weights @ unused / weights.sum(axis=1))
+    return np.array((-fit(label - low, below), fit(label - high, np.full(len(KNOTS), 1 - miss / 2))))
 
 
 def _quantile(ordered: np.ndarray, exact: np.ndarray, weights: np.ndarray, share: float) -> float:

@@ -40,12 +40,14 @@ def tried(validated: Validated, contest: tuple[Sample, Standings] | None) -> Tri
     coverage = Bounded.of(np.divide(*resampled_sums(rows.run, [weight * held, weight + 1e-12], 0)))
     errors = rul - np.minimum(rows.remaining, spec.rul_cap)
 
+    ages = AgeBaseline.of(spec)
+    assert ages, "training needs failures"
     if contest:
         over_age, *over_trees = _margins(*contest, spec.rul_cap)
     else:
-        by_age = AgeBaseline.of(spec).mean(rows.age, spec.rul_cap) - rul + errors
+        by_age = ages.mean(rows.age, spec.rul_cap) - rul + errors
         over_age, over_trees = Margin.of_errors("rmse", "age alone", rows.run, errors, by_age, weight), []
-    fixed_age = best_fixed_age(AgeBaseline.of(spec), spec.failure_cost)
+    fixed_age = best_fixed_age(ages, spec.failure_cost)
     lives, failures = np.arange(len(spans.end)), int(spans.failed.sum())
     saving = Margin.of_costs(spans, lives, alerts.alert_ages, alerts.notice, fixed_age, spec.failure_cost)
     return Trial(

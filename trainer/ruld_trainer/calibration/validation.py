@@ -1,6 +1,6 @@
 """Calibrates a trained model on held-out engines, sound and damaged."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle
 
@@ -8,7 +8,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from ruld.model.estimates import Evidence
-from ruld.model.estimator import Infer
 from ruld.model.spec import ModelSpec
 from ruld_trainer.augmentation import damage
 from ruld_trainer.calibration.alerting import AlertChoice, choose_alerts
@@ -16,12 +15,12 @@ from ruld_trainer.calibration.held_out import HeldOut
 from ruld_trainer.calibration.intervals import calibrate
 from ruld_trainer.data.runs import Run
 from ruld_trainer.evaluation.costs import LifeSpans
+from ruld_trainer.fitting.learning import Learnt
 from ruld_trainer.networks.presets import Preset
 
 STRUCK_ROWS = 100_000
 STRUCK_COPIES = 20  # of each life, at most
 STRUCK_SHARE = 0.3  # of the recorded rows' weight
-MISS = 0.11  # a judge that lacked a fifth of the engines misses this often where the bundle misses a tenth
 
 
 @dataclass(frozen=True)
@@ -32,10 +31,8 @@ class Validated:
     alerts: AlertChoice
 
 
-def validate(
-    spec: ModelSpec, runs: Sequence[Run], judges: Mapping[int, Infer], preset: Preset, seed: int
-) -> Validated:
-    random = np.random.default_rng(seed)
+def validate(spec: ModelSpec, runs: Sequence[Run], learnt: Learnt, preset: Preset, seed: int) -> Validated:
+    random, judges = np.random.default_rng(seed), learnt.judges
     held = [run for run in runs if run.fold in judges]
     failures = sum(run.failed for run in held)
     rows = sum(len(run.cycles) for run in held)
@@ -50,11 +47,7 @@ def validate(
     damaged = HeldOut.of(spec, struck, judges, min(preset.calibration_rows, 500 * len(held)))
     sample = recorded.beside(damaged.where(damaged.evidence != Evidence.SOUND), STRUCK_SHARE)
 
-    reach = spec.risk.knots[-1] if spec.risk else spec.rul_cap
-    if not spec.risk:  # a point estimate says nothing past the cap, so there the label is the cap itself
-        sample.failed[sample.remaining >= reach], reach = True, np.inf
-        sample.remaining.clip(max=int(spec.rul_cap), out=sample.remaining)
-    spec = replace(spec, intervals=calibrate(spec.rul_cap, reach, sample, failures, MISS))
+    spec = replace(spec, intervals=calibrate(spec.rul_cap, sample, failures, learnt.unproven))
     spans = _spans([held[at] for at in recorded.run[recorded.starts]])
     alerts = choose_alerts(spec, recorded, spans)
     return Validated(replace(spec, alerts=alerts.policy), recorded, spans, alerts)

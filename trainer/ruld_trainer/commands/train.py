@@ -1,18 +1,13 @@
 """`ruld train`: from run-to-failure history to a bundle."""
 
-import os
-from contextlib import suppress
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import click
 
 from ruld.commands.table_options import table_options
-from ruld.config_sources import load_layers
-from ruld.errors import UserError, needs_extra
 from ruld.tables import Layout
-from ruld_trainer.config import TrainingSettings
+from ruld_trainer import api
 from ruld_trainer.networks.presets import PRESETS
 
 
@@ -44,30 +39,4 @@ from ruld_trainer.networks.presets import PRESETS
 @table_options
 def command(files: tuple[Path, ...], out: Path, config: Path | None, layout: Layout, **flags: Any) -> None:
     """Train a model bundle on the lives in each FILE. Each file is a fleet of its own."""
-    given = {
-        field.name: value
-        for field in fields(Layout)
-        if (value := getattr(layout, field.name)) != field.default
-    }
-    flags["rename"] = dict(given.pop("renames", ()))
-    settings = load_layers(TrainingSettings, config, flags | given)
-    _refuse_bad_place(out)
-    with needs_extra("train"):
-        from ruld.config import load_settings
-        from ruld.model.backends.choice import compile_where_possible
-        from ruld_trainer import narration, pipeline
-
-    decided = pipeline.plan(files, settings, narration.show_plan)
-    bundle, trial = pipeline.train(decided, settings, out, narration.track)
-    narration.show_result(bundle, trial)
-    with suppress(UserError):  # a mistake in the daemon's settings is not training's
-        compile_where_possible(bundle, load_settings().engine_cache_dir)
-
-
-def _refuse_bad_place(out: Path) -> None:
-    """Before the minutes of training, not after."""
-    nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
-    if not nearest.is_dir():
-        raise UserError(f"cannot write the bundle to {out}: {nearest} is a file, not a folder")
-    if not os.access(nearest, os.W_OK | os.X_OK):
-        raise UserError(f"cannot write the bundle to {out}: {nearest} is not writable")
+    api.train(files, out, config, layout, flags)

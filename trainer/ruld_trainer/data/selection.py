@@ -86,7 +86,9 @@ def select(
         reasons = "; ".join(f"{channels[at]}: {why.get(at, 'no sensor')}" for at in range(len(channels)))
         raise UserError(f"no sensor carries signal ({reasons})")
     return Selection(
-        *(tuple(channels[at] for at in part) for part in (settings, sensors, attributes)),
+        settings=tuple(channels[at] for at in settings),
+        sensors=tuple(channels[at] for at in sensors),
+        attributes=tuple(channels[at] for at in attributes),
         dropped={channels[at]: why[at] for at in sorted(why)},
         runs=[
             replace(

@@ -53,6 +53,11 @@ class Survival:
     def outliving(self, ages: np.ndarray) -> np.ndarray:
         return np.interp(ages, self._ages, self._surviving)
 
+    @property
+    def unseen(self) -> float:
+        """The share that outlives the oldest life on record."""
+        return float(self.outliving(np.array(self.oldest)))
+
     def median(self) -> float:
         """Or the oldest age, if most lives outlast the record."""
         return min(float(self._ages[np.argmax(np.append(self._surviving[:-1], 0) <= 0.5)]), self.oldest)

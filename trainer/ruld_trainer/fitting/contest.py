@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,7 +17,8 @@ from ruld_trainer.fitting.sampling import Sample
 from ruld_trainer.learners.age import AgeAlone, curves_by_age
 from ruld_trainer.learners.examples import Examples
 from ruld_trainer.learners.kernel import KernelRidge
-from ruld_trainer.learners.trees import BoostedTrees, ExtraTrees, LifeTrees, grow_extra_trees
+from ruld_trainer.learners.regressor import Regressor
+from ruld_trainer.learners.trees import BoostedTrees, ExtraTrees, LifeTrees, WearTrees, grow_extra_trees
 from ruld_trainer.networks.bands import Bands, knots_for
 from ruld_trainer.networks.blend import Blend, Shares, belief
 from ruld_trainer.networks.teachers import Committee, Panel
@@ -80,7 +82,7 @@ class Contest:
         committees: Mapping[str, Committee],
         entrants: Collection[str],
         seed: int,
-        track: Callable[[Sequence[int]], Iterable[int]],
+        folds: Iterable[int],
     ) -> None:
         self._spec, self._sample, self._trends, self._seed = spec, sample, trends, seed
         self._bands, self._knots = Bands(spec.rul_cap), knots_for(spec.rul_cap)
@@ -92,7 +94,7 @@ class Contest:
         curves = chances.cumsum(axis=2)[..., :-1]
         self._outcomes = sample.outcomes(self._knots, curves.mean(axis=0))
         self._examples = _examples(spec, trends, sample, self._outcomes)
-        self._learners = {fold: self._fit(fold, entrants) for fold in track(range(FOLDS))}
+        self._learners = {fold: self._fit(fold, entrants) for fold in folds}
 
         means = self._bands.mean(torch.from_numpy(curves))[..., 0].numpy()
         whole, known = whole.mean(axis=0)[:, 0], sample.context[:, context_columns(spec)["age_known"][0]]
@@ -129,26 +131,29 @@ class Contest:
     def _fit(self, fold: Fold, names: Collection[str]) -> dict[str, nn.Module]:
         examples, cap, seed = self._examples.where(self._sample.fold != fold), self._spec.rul_cap, self._seed
         learners: dict[str, nn.Module] = {"age": AgeAlone(self._survival[fold], cap)}
-        if "extra-trees" in names or "kernel" in names:
+        if {"extra-trees", "kernel", "regressor"}.intersection(names):
             learners["extra-trees"] = forest = ExtraTrees(
                 examples, TREES if fold is None else FOLD_TREES, seed
             )
         if "kernel" in names:
             learners["kernel"] = KernelRidge(examples, forest.importances, cap, seed)
+        if "regressor" in names:
+            learners["regressor"] = Regressor(examples, forest.importances, cap)
         if "life-trees" in names:
             learners["life-trees"] = LifeTrees(examples, cap, seed)
+        if "wear-trees" in names:
+            learners["wear-trees"] = WearTrees(examples, cap, seed)
         if "boosted-trees" in names:
             learners["boosted-trees"] = BoostedTrees(examples, cap, seed)
         return learners
 
     def _compare(self, networks: dict[str, np.ndarray], believed: np.ndarray) -> Standings:
         trends, age = torch.from_numpy(self._examples.figures), torch.from_numpy(self._sample.age)[:, None]
-        others = {
-            name: self._unseen(
-                lambda fold, rows, name=name: self._learners[fold][name](trends[rows], age[rows])
-            )[:, 0]
-            for name in self._learners[0]
-        }
+
+        def answer(name: str, fold: int, rows: np.ndarray) -> Tensor:
+            return self._learners[fold][name](trends[rows], age[rows])[:, 0]
+
+        others = {name: self._unseen(partial(answer, name)) for name in self._learners[0]}
         network = np.mean(list(networks.values()), axis=0)
         used = networks | {
             name: network + believed * (rul - network)
@@ -157,7 +162,8 @@ class Contest:
         }
         answers = np.stack(list(used.values()))
         errors = (answers - self._examples.rul)[..., None]
-        shares = stacking.shares(errors, self._sample.weight, self._sample.run)
+        fallback = list(used).index("age") if "age" in used else None
+        shares = stacking.shares(errors, self._sample.weight, self._sample.run, fallback)
         return Standings(dict(zip(used, shares.tolist(), strict=True)), networks | others, shares @ answers)
 
     def _curves(self, fold: Fold) -> tuple[nn.Module, nn.Module]:

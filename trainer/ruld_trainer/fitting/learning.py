@@ -13,10 +13,11 @@ from torch import Tensor, nn
 
 from ruld.model.estimator import Infer
 from ruld.model.spec import ModelSpec
-from ruld_trainer.augmentation.curriculum import as_recorded, redrawn, with_damage
+from ruld_trainer.augmentation.curriculum import Curriculum, as_recorded, pace_for
 from ruld_trainer.data.runs import FOLDS, Run, thinned
 from ruld_trainer.data.survival import Survival
 from ruld_trainer.fitting.batches import batches
+from ruld_trainer.fitting.censored_ends import outlooks
 from ruld_trainer.fitting.contest import Contest, Standings, telling_trends
 from ruld_trainer.fitting.loop import fit, infer_with, training_device
 from ruld_trainer.fitting.sampling import Sample
@@ -45,6 +46,7 @@ class Learnt:
     batch: Minibatch
     steps: int
     contest: tuple[Sample, Standings] | None = None
+    unproven: float = 0  # the share of the fleet that outlives the record, where its wear was extrapolated
 
 
 def untracked(stream: Iterable[Any], stage: str, steps: int) -> Iterable[Any]:
@@ -82,12 +84,12 @@ class Tutor:
         spec, runs, random = self._spec, self._runs, self._random
         sample, survival = Sample.of(spec, runs, random), Survival(self._all_runs)
         trends, importances = telling_trends(spec, sample, survival, self._seed)
-        unseen = float(survival.outliving(np.array(survival.oldest)))
+        pace = pace_for(survival)
+        ends = outlooks(spec, runs, sample, trends, survival, pace)
+        sample = sample.foreseeing([ends.get(run) for run in runs])
+        curriculum = Curriculum(spec, runs, ends, random)
         # Whether redrawn lives help is for the contest to say.
-        curricula = {
-            "network": with_damage(spec, redrawn(spec, runs, unseen, random), random),
-            "plain-network": with_damage(spec, as_recorded(runs, random), random),
-        }
+        curricula = {"network": curriculum.redrawn(pace), "plain-network": curriculum.plain()}
         encoder = Encoder(spec, trends, importances, torch.from_numpy(sample.context))
         network = Network(spec, preset, encoder)
         head = network.head
@@ -103,8 +105,8 @@ class Tutor:
                 )
                 stream = batches(spec, curricula[name], preset.committee.batch, random, windows=False)
                 self._teach(committee, committee.loss, stream, preset.committee, f"{name}s", effort)
-        track = partial(self._track, stage="other learners", steps=FOLDS)
-        contest = Contest(spec, self._all_runs, sample, trends, committees, entrants, self._seed, track)
+        folds = self._track(range(FOLDS), "other learners", FOLDS)
+        contest = Contest(spec, self._all_runs, sample, trends, committees, entrants, self._seed, folds)
 
         contest.best_committee.hand_over(network)
         lives = chain.from_iterable(zip(*(curricula[name] for name in committees), strict=True))
@@ -114,7 +116,14 @@ class Tutor:
         steps = self._teach(network, loss, chain([first], stream), preset.lesson, "exported network")
         teachers.cpu()
         judges = {fold: infer_with(contest.blend(contest.panel(fold), fold)) for fold in range(FOLDS)}
-        return Learnt(contest.blend(network, None), judges, first, steps, (sample, contest.standings))
+        return Learnt(
+            contest.blend(network, None),
+            judges,
+            first,
+            steps,
+            (sample, contest.standings),
+            survival.unseen if ends else 0,
+        )
 
     def _teach(
         self,

@@ -1,7 +1,7 @@
 """A weighted sample of the recorded rows, on which the learners are fitted and compared."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Sample:
     failed: np.ndarray
     weight: np.ndarray
     age: np.ndarray
+    outlooks: Sequence[np.ndarray | None] = ()  # by life: a curve from its last reading, where one is known
 
     @classmethod
     def of(cls, spec: ModelSpec, runs: Sequence[Run], random: np.random.Generator) -> "Sample":
@@ -55,13 +56,16 @@ class Sample:
         age = context[:, context_columns(spec)["age"][0]] * spec.rul_cap
         return cls(run, fold, context, remaining, failed, weight / weight.mean(), age)
 
+    def foreseeing(self, outlooks: Sequence[np.ndarray | None]) -> "Sample":
+        return replace(self, outlooks=outlooks)
+
     @property
     def last(self) -> np.ndarray:
         """For each row, the last one of its life."""
         return np.searchsorted(self.run, self.run, side="right") - 1
 
     def outcomes(self, knots: np.ndarray, curves: np.ndarray) -> np.ndarray:
-        """Each row's true curve, a step; or for a censored life, what `curves` expects of its last reading.
+        """Each row's true curve, a step; or for a censored life, its last reading's outlook or curve.
 
         That reading says the most about a life, so it sharpens the labels of all earlier ones.
         """
@@ -70,6 +74,8 @@ class Sample:
         for end in np.unique(last[~self.failed]):
             rows = slice(np.searchsorted(last, end), end + 1)
             ahead = knots - (self.remaining[rows, None] - self.remaining[end])
-            outlasted = min(float(np.interp(self.remaining[end], knots, curves[end])), 0.999)
-            outcomes[rows] = (np.interp(ahead, knots, curves[end], left=0) - outlasted) / (1 - outlasted)
+            outlook = self.outlooks[self.run[end]] if self.outlooks else None
+            curve = curves[end] if outlook is None else outlook
+            outlasted = min(float(np.interp(self.remaining[end], knots, curve)), 0.999)
+            outcomes[rows] = (np.interp(ahead, knots, curve, left=0) - outlasted) / (1 - outlasted)
         return outcomes.clip(0, 1)

@@ -13,7 +13,8 @@ from ruld_trainer.networks.encoding import ROUNDING, Squash
 
 DEEPEST = 16
 MOST_TRIED = 50  # figures at each split
-LIFE_TREES = 16
+LIFE_TREES = 20
+HEAD_START, FAR = 0.1, 2  # caps
 ROUNDS, STEP, LEAVES, BOOSTED_DEPTH = 70, 0.12, 24, 6
 BOOSTED_BINS = 96
 TREE_ROWS = 4000  # neighbouring rows are much alike, so each tree draws only so many
@@ -120,6 +121,21 @@ class LifeTrees(nn.Module):
 
     def forward(self, figures: Tensor, age: Tensor) -> Tensor:
         return (self.forest(figures) - age.T).clamp(0, self.cap).mean(dim=0)[:, None]
+
+
+class WearTrees(nn.Module):
+    """Estimates the share of the life that is used, which reads alike in a fast wearer and a slow one."""
+
+    def __init__(self, examples: Examples, cap: float, seed: int) -> None:
+        super().__init__()
+        self.cap, self.head_start = cap, HEAD_START * cap
+        lived = examples.age + self.head_start
+        used = lived / (lived + np.minimum(examples.remaining, FAR * cap))
+        self.forest, _ = grow_extra_trees(examples, used, LIFE_TREES, seed)
+
+    def forward(self, figures: Tensor, age: Tensor) -> Tensor:
+        left = (age.T + self.head_start) * (1 / self.forest(figures) - 1)
+        return left.clamp(0, self.cap).mean(dim=0)[:, None]
 
 
 def _edges(column: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 NEAR = (0, 0.01, 0.02, 0.04, 0.06, *np.linspace(0.08, 0.96, 23))  # of the cap
 FAR = (1.06, 1.14, 1.25, 1.4, 1.6, 1.85, 2.2, 2.7, 3.3, 4.0)
+TAIL = 0.05
 LABEL_BLUR = 0.5  # of a band
 SQUARED_ERROR_SHARE = 0.5
 SMALLEST_ERROR = 0.005  # squared, in caps; below it the loss stops caring more for the mean
@@ -20,17 +21,23 @@ def knots_for(cap: float) -> np.ndarray:
     return np.union1d(whole[np.abs(whole - cap) >= 1], [cap])
 
 
+def unused_tail(failed_by_cap: Tensor) -> Tensor:
+    """From 0 to 1. An interval that reaches the cap cannot miss above, so its low end may take both tails."""
+    return ((1 - TAIL - failed_by_cap) / TAIL).clamp(0, 1)
+
+
 class Bands(nn.Module):
     knots: Tensor
     widths: Tensor
     lost: Tensor
     summing: Tensor
     levels: Tensor
+    low_end: Tensor
 
     def __init__(self, cap: float) -> None:
         super().__init__()
         knots = torch.tensor(knots_for(cap), dtype=torch.float32)
-        self.cap, self.count = cap, len(knots) + 1
+        self.cap, self.count, self.cap_knot = cap, len(knots) + 1, int((knots < cap).sum())
         widths = knots.diff(prepend=torch.tensor([-1.0]))
         # Cycles are whole, so a band's mean lies half a cycle past its middle.
         short_of_cap = (cap - (knots - (widths - 1) / 2)) * (knots <= cap)
@@ -39,7 +46,8 @@ class Bands(nn.Module):
             "widths": widths,
             "lost": -short_of_cap.diff(append=torch.zeros(1))[:, None],
             "summing": torch.ones(self.count, len(knots)).triu(),
-            "levels": torch.tensor([[0.05], [0.5], [0.95]]),
+            "levels": torch.tensor([[TAIL], [0.5], [1 - TAIL]]),
+            "low_end": torch.tensor([[TAIL], [0], [0]]),
         }.items():
             self.register_buffer(name, constant, persistent=False)
 
@@ -51,9 +59,10 @@ class Bands(nn.Module):
         return self.cap - curve @ self.lost
 
     def quantiles(self, curve: Tensor) -> Tensor:
-        """Columns for 5%, 50% and 95%: the width of the bands, or parts of bands, that lie below each."""
+        """Columns for the low end, the median and the high end: the width of the bands below each."""
+        levels = self.levels + self.low_end * unused_tail(curve[:, self.cap_knot : self.cap_knot + 1, None])
         before, after = curve[:, None, :-1], curve[:, None, 1:]
-        return ((self.levels - before) / (after - before).clamp(min=1e-6)).clamp(0, 1) @ self.widths[1:]
+        return ((levels - before) / (after - before).clamp(min=1e-6)).clamp(0, 1) @ self.widths[1:]
 
     @torch.no_grad()
     def targets(self, logits: Tensor, remaining: Tensor, failed: Tensor) -> Tensor:

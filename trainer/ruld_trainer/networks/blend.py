@@ -33,6 +33,8 @@ def belief(whole: Tensor, age_known: Tensor, believed_from: float) -> Tensor:
 class Blend(nn.Module):
     curve_shares: Tensor
     past_cap: Tensor
+    by_age: nn.Module | None
+    by_rul: nn.Module | None
 
     def __init__(
         self,
@@ -51,7 +53,6 @@ class Blend(nn.Module):
         self.alone = not shares.rul and not shares.curve[1:].any()
         self.by_age, self.by_rul = (None, None) if self.alone else curves
         self.age_column, self.believed_from = int(context_columns(spec)["age"][0]), shares.believed_from
-        self.cap_knot = int((self.bands.knots < spec.rul_cap).sum())
         self.register_buffer("curve_shares", shares.curve)
         self.register_buffer("past_cap", (self.bands.knots > spec.rul_cap).float())
 
@@ -77,8 +78,8 @@ class Blend(nn.Module):
         figures, own = self.trends(context), rul
         for name, learner in self.learners.items():
             rul = rul + self.rul_shares[name] * believed * (learner(figures, age) - own)
-        shares = self.curve_shares
+        shares, cap = self.curve_shares, self.bands.cap_knot
         mixed = shares[0] * curve + shares[1] * self.by_age(age) + shares[2] * self.by_rul(rul)
         # The shares change at the cap, and the curve must not fall there.
-        mixed = torch.maximum(mixed, mixed[:, self.cap_knot : self.cap_knot + 1] * self.past_cap)
+        mixed = torch.maximum(mixed, mixed[:, cap : cap + 1] * self.past_cap)
         return rul, curve + believed * (mixed - curve)
