@@ -7,7 +7,6 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ruld.alerts.policy import AlertSettings
 from ruld.config import load_settings
 from ruld.config_sources import load_layers
 from ruld.errors import UserError, needs_extra
@@ -67,7 +66,7 @@ def evaluate(
         truth=None if truth is None else Path(truth),
         against=against.bundle if against else None,
         layout=layout,
-        alerts=AlertSettings(**dict(settings.alerts)),
+        alerts=settings.alerts,
         rules={name: value for name, value in chosen.items() if value is not None},
         limits=limits or {},
     )

@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 
 import ruld
 from tests.support.manual import examples
-from tests.support.pumps import pump_fleet
+from tests.support.pumps import LAST, NUMBER, pump_fleet
 from tests.support.tables import run
 
 FAILED = ruld.Layout(all_failed=True)
@@ -113,6 +113,24 @@ def test_a_bundle_with_no_rul_compares_from_either_side(no_rul, notebook):
         assert "Planning" in run(
             "evaluate", notebook.table, "--all-failed", "--model", first, "--against", second
         )
+
+
+def test_the_manuals_commands_run(notebook, monkeypatch):
+    monkeypatch.chdir(notebook.table.parent)
+    UNSEEN.with_columns(outcome=pl.lit("failed")).write_csv("labelled.csv")
+    names = {"unseen.csv": "labelled.csv", "new": "pumps", "current": "pumps"}
+    for line in examples("docs/evaluation.md", "sh")[0].splitlines():
+        assert "Deploy it" in run(*(names.get(word, word) for word in line.split()[1:]))
+
+
+def test_where_most_lives_are_censored_the_risk_decides(notebook):
+    running = NUMBER >= 5
+    table = UNSEEN.with_columns(outcome=pl.when(running).then(pl.lit("running")).otherwise(pl.lit("failed")))
+    verdict = ruld.evaluate(table.filter(~running | (pl.col("cycle") < LAST - 20)), notebook.model).figures[
+        "verdict"
+    ]
+
+    assert [margin["measure"] for margin in verdict["margins"]] == ["brier", "cost"]
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,12 @@ class Comparison:
         """For each life, its readings that were `normal` when they should have been `critical`."""
         timeline, rules = self._timeline, self._rules
         failing = timeline.exact & (timeline.remaining <= rules.critical_below)
-        return timeline.count_per_life(failing & (self.forecast.rul > rules.degrading_below))
+        normal = (
+            self.forecast.rul > rules.degrading_below
+            if self.forecast.normal is None
+            else self.forecast.normal
+        )
+        return timeline.count_per_life(failing & normal)
 
     def errors_at(self, cap: float) -> np.ndarray:
         """For each row of the lives with a known failure, under a cap that may be lower than the rules'."""

@@ -46,7 +46,7 @@ def verdict_on(scorer: Scorer, model: Scored, rivalry: HeadToHead | None, seen_b
     verdict = judge(
         _error_margins(scorer, model, by_age, "age alone", rules.rul_cap) if by_age else (),
         _saving(scorer, model),
-        accuracy.all_cycles.coverage if accuracy else None,
+        accuracy.all_cycles.coverage if accuracy and not timeline.mostly_censored else None,
         int(timeline.exact[timeline.last].sum()),
         rules.failure_cost,
     )
@@ -77,17 +77,17 @@ def _saving(scorer: Scorer, model: Scored) -> Margin | None:
 
 
 def _error_margins(scorer: Scorer, ours: Scored, theirs: Scored, rival: str, cap: float) -> list[Margin]:
-    """RMSE sees only the lives that failed, so where most did not, the Brier score comes first."""
-    timeline, seed, margins = scorer.timeline, scorer.rules.seed, []
+    """RMSE sees only the lives that failed, so where most did not, the Brier score stands alone."""
+    timeline, seed = scorer.timeline, scorer.rules.seed
     if not (ours.comparison and theirs.comparison and timeline.exact.any()):
         return []
+    horizons = [horizon for horizon in ours.risk if horizon in theirs.risk]
+    brier = [_brier_margin(scorer, ours, theirs, rival, horizons)] if horizons else []
+    if brier and timeline.mostly_censored:
+        return brier
     errors, rival_errors = (each.errors_at(cap) for each in (ours.comparison, theirs.comparison))
-    margins.append(
-        Margin.of_errors("rmse", rival, timeline.engine[timeline.exact], errors, rival_errors, seed=seed)
-    )
-    if horizons := [horizon for horizon in ours.risk if horizon in theirs.risk]:
-        margins.append(_brier_margin(scorer, ours, theirs, rival, horizons))
-    return margins if timeline.exact[timeline.last].mean() >= 0.5 else margins[::-1]
+    engine = timeline.engine[timeline.exact]
+    return [Margin.of_errors("rmse", rival, engine, errors, rival_errors, seed=seed), *brier]
 
 
 def _brier_margin(

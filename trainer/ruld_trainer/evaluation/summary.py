@@ -98,7 +98,7 @@ def summarise(
         head_to_head=rivalry,
         findings=list(find(timeline, model).values()),
         notes=[
-            *_shortcomings(model.card, less_age_only),
+            *_shortcomings(model.card, less_age_only, timeline.mostly_censored),
             *notes,
             *(_cautions(fleet, model.card, scorer.rules) if model.comparison else ()),
         ],
@@ -123,13 +123,15 @@ def _rmse_less(model: Scored, other: Scored | None) -> Bounded | None:
     return None
 
 
-def _shortcomings(card: Scorecard, less_age_only: Bounded | None) -> Iterator[str]:
+def _shortcomings(card: Scorecard, less_age_only: Bounded | None, mostly_censored: bool) -> Iterator[str]:
     """What is wrong with the model whatever limits the user sets."""
     if not card.accuracy or not less_age_only:
         return
     coverage = card.accuracy.all_cycles.coverage
     if called := card.accuracy.called_normal.lives:
         yield f"Lives were called normal shortly before they failed: {called:,}."
+    if mostly_censored:
+        return
     if coverage.high is not None and coverage.high < COVERAGE:
         yield f"The {COVERAGE:.0%} interval does not hold on this fleet: it covers {coverage.value:.1%}."
     if less_age_only.high is not None and less_age_only.high >= 0:

@@ -12,7 +12,7 @@ import numpy as np
 from ruld.alerts.scoring import interval_held
 from ruld.domain.lives import Origin
 from ruld.errors import UserError
-from ruld.model.estimates import Estimates
+from ruld.model.estimates import HEALTH, Estimates
 from ruld.model.features import counter_is_age
 from ruld.model.spec import ModelSpec
 from ruld.tables import Life
@@ -68,6 +68,11 @@ class Timeline:
         """For each life, its age at the failure, or else at the last reading."""
         return self.age[self.last] + self.remaining[self.last]
 
+    @property
+    def mostly_censored(self) -> bool:
+        """Then the lives that failed are the unlucky ones, and errors on them alone mislead."""
+        return bool(self.exact[self.last].mean() < 0.5)
+
     def followed_to(self, cycles: float) -> np.ndarray:
         """For each life: was it read until it had no more than `cycles` left?"""
         return self.exact[self.last] & (self.remaining[self.last] <= cycles)
@@ -105,11 +110,13 @@ class Forecast:
     rul: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    normal: np.ndarray | None = None  # where its health was; None where it goes by `rul`
 
     @classmethod
     def of(cls, estimates: Estimates, timeline: Timeline, cap: float) -> "Forecast":
         numbers = (estimates.rul, estimates.low, estimates.high)
-        return cls(*(np.minimum(values[timeline.kept], cap) for values in numbers))
+        rul, low, high = (np.minimum(values[timeline.kept], cap) for values in numbers)
+        return cls(rul, low, high, estimates.health[timeline.kept] == HEALTH.index("normal"))
 
     @property
     def known(self) -> np.ndarray:
