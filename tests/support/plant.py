@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 
 from ruld.config import Settings
-from ruld.daemon.intake import Intake, scratch_streams
+from ruld.daemon.intake import Intake, scratch_journal
 from ruld.domain.readings import Recut, Unusable, timestamp
 from ruld.wire.messages import Incoming, Outgoing
 from ruld.wire.sparkplug_payload import Payload
@@ -95,7 +95,7 @@ class Plant:
     """Keeps each engine's readings as the daemon would."""
 
     def __init__(self, spec=None, **config):
-        self.streams, self.spec, self.now = scratch_streams(), spec, DAWN + 10**7
+        self.streams, self.spec, self.now = scratch_journal(), spec, DAWN + 10**7
         self.readings, self.lost, self.sent, self.recuts = {}, [], [], 0
         self.config = config
         self.restart()

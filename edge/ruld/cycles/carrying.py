@@ -45,14 +45,16 @@ class Carried(Struct, frozen=True, array_like=True, gc=False):
         wide[np.isin(tags, self.tags)] = np.frombuffer(self.summaries, TAG)
         return Carried(tags, self.position, wide.tobytes())
 
-    def under_new_rule(self, old: CycleRule, new: CycleRule) -> "Carried":
-        """Values still hold, and the numbering goes on, but the open cycle means nothing."""
+    def last_number(self, rule: CycleRule) -> int:
+        """Of the cycles that ruld has numbered itself."""
+        return max(self._field("made"), self._field("key") - 1 if rule.every_seconds else 0)
+
+    def restarted(self, rule: CycleRule, last_number: int) -> "Carried":
+        """With no open cycle. Values still hold, and the numbering goes on."""
         position = np.frombuffer(self.position, POSITION).copy()
         tags = np.frombuffer(self.summaries, TAG).copy()
-        if old.every_seconds:
-            position["made"] = np.maximum(position["made"], position["key"] - 1)
         position["key"], position["counted"], position["running"], tags["summary"] = NO_KEY, 0, 0, NOTHING
-        position["clock"] = position["made"] * new.period
+        position["made"], position["clock"] = last_number, min(last_number * rule.period, 2**61)
         return Carried(self.tags, position.tobytes(), tags.tobytes())
 
 

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from ruld.config import Settings
-from ruld.daemon.intake import Intake, Part, scratch_streams
+from ruld.daemon.intake import Intake, Part, scratch_journal
 from ruld.domain.readings import CLOCK_SKEW, ChannelMap, Reading, Recut, Unusable, timestamp
 from ruld.model.backends.cpu import CpuBackend
 from ruld.model.bundle import Bundle
@@ -28,10 +28,10 @@ class Inspector:
     """`requests` gathers the Sparkplug rebirth requests that the daemon would send."""
 
     def __init__(self, settings: Settings, bundle: Bundle, asks_rebirth: bool = False) -> None:
-        self.topics, self._streams = Topics(settings.topics, settings.instance), scratch_streams()
+        self.topics, self._journal = Topics(settings.topics, settings.instance), scratch_journal()
         limits = settings.limits.model_copy(update={"max_journal_mb": JOURNAL_MB})
-        self._intake = Intake(self._streams, bundle.spec, self.topics, limits, settings.feed, settings.cycles)
-        self._channels = ChannelMap(bundle.spec.channels)
+        self._intake = Intake(self._journal, bundle.spec, self.topics, limits, settings.feed, settings.cycles)
+        self._channels = ChannelMap(bundle.spec.channels, bundle.spec.attributes)
         self._estimator = Estimator(bundle.spec, CpuBackend(bundle).infer)
         self._stale_after, self._asks_rebirth = settings.alerts.stale_after_seconds, asks_rebirth
         self.messages = self._readings = self._unknown = self._rejected = 0
@@ -75,7 +75,7 @@ class Inspector:
     def settle(self, now: float) -> list[str]:
         """The tags that are new, and the cycles that have ended."""
         parts, lines = self._intake.settle(now), []
-        self._streams.write_tail()
+        self._journal.write_tail()
         for track in self._intake.sampler.tracks if self._intake.takes_samples else ():
             if len(track.tags) > len(known := self._tags.get(track.engine, ())):
                 self._tags[track.engine] = tags = tuple(track.tags)

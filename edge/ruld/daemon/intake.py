@@ -14,7 +14,8 @@ from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.readings import Unusable
 from ruld.fleet.limits import Limits
 from ruld.model.spec import ModelSpec
-from ruld.store.streams import SCHEMA, StreamWriter
+from ruld.store.log import LogWriter
+from ruld.store.streams import SCHEMA
 from ruld.wire.feed_settings import CycleSettings, FeedSettings
 from ruld.wire.feeds import Feed
 from ruld.wire.influx import InfluxFeed
@@ -35,28 +36,32 @@ SHARE_OF_JOURNAL = 0.25  # that raw samples may take
 Part = Cut | Outgoing
 
 
-def scratch_streams() -> StreamWriter:
+def scratch_journal() -> LogWriter:
     """In memory, for a run that stores nothing."""
     connection = sqlite3.connect(":memory:", isolation_level=None)
     connection.executescript(SCHEMA)
-    return StreamWriter(connection)
+    journal = LogWriter(connection)
+    journal.load()
+    return journal
 
 
 class Intake:
     def __init__(
         self,
-        streams: StreamWriter,
+        journal: LogWriter,
         spec: ModelSpec | None,
         topics: Topics,
         limits: Limits,
         feed: FeedSettings | None = None,
         cycles: CycleSettings | None = None,
     ) -> None:
-        self._streams, self._topics, self._limits, self._cycles = streams, topics, limits, cycles
+        self._journal, self._topics, self._limits, self._cycles = journal, topics, limits, cycles
         self._settings, self._records = feed or FeedSettings(), Feed(feed) if feed else None
         self.takes_samples = cycles is not None or self._settings.format != "json"
         self.rule = CycleRule()
-        self.abandon()
+        self._sampler: Sampler | None = None
+        self._feed: SampleFeed | None = None
+        self._sparkplug: SparkplugFeed | None = None
         self.switch(spec)
 
     def switch(self, spec: ModelSpec | None) -> None:
@@ -94,30 +99,28 @@ class Intake:
         if (self._feed or self._open_feed()) and (sparkplug := self._sparkplug):
             while sparkplug.changed:
                 key, device = sparkplug.changed.popitem()
-                self._streams.put_note("/".join(key), DEVICE, device)
+                self._journal.put_note("/".join(key), DEVICE, device)
             parts += sparkplug.rebirths.requests(now)
         return parts
 
     def abandon(self) -> None:
         """After a transaction that was rolled back. All is read again from the journal."""
-        self._sampler: Sampler | None = None
-        self._feed: SampleFeed | None = None
-        self._sparkplug: SparkplugFeed | None = None
+        self._sampler = self._feed = self._sparkplug = None
 
     def forget(self, engine: str) -> None:
         if self.takes_samples:
             self.sampler.forget(engine)
         else:
-            SampleLog(self._streams).forget(engine)
+            SampleLog(self._journal).forget(engine)
 
     @property
     def sampler(self) -> Sampler:
         if self._sampler is None:
             settings, room = self._settings, SHARE_OF_JOURNAL * self._limits.max_journal_mb * 2**20
             tracks = Tracks(
-                SampleLog(self._streams), self.rule, settings.measures, settings.keep_samples, room
+                SampleLog(self._journal), self.rule, settings.measures, settings.keep_samples, room
             )
-            self._sampler = Sampler(self._streams, tracks, self._limits.max_engines)
+            self._sampler = Sampler(self._journal, tracks, self._limits.max_engines)
         return self._sampler
 
     def _open_feed(self) -> SampleFeed:
@@ -125,7 +128,7 @@ class Intake:
         if settings.format == "sparkplug":
             from ruld.wire.sparkplug import Device, SparkplugFeed  # protobuf is slow to import
 
-            known = self._streams.notes(DEVICE, Device).values()
+            known = self._journal.notes(DEVICE, Device).values()
             self._feed = self._sparkplug = SparkplugFeed(
                 settings, limits.max_payload_bytes, 2 * limits.max_engines, known
             )

@@ -11,8 +11,9 @@ import zstandard
 from msgspec import Struct
 
 from ruld.cycles.carrying import ROW, Carried, joined
+from ruld.cycles.samples import MICROSECONDS
 from ruld.domain.cycle_rule import CycleRule
-from ruld.store.streams import StreamWriter
+from ruld.store.log import LogWriter
 
 SAMPLES = "samples"
 ROWS_WORTH_PACKING = 16
@@ -68,24 +69,34 @@ def unpack(packed: bytes) -> np.ndarray:
 
 
 class SampleLog:
-    def __init__(self, streams: StreamWriter) -> None:
-        self._streams = streams
+    def __init__(self, journal: LogWriter) -> None:
+        self._journal = journal
 
     def engines(self) -> list[str]:
-        return self._streams.names(SAMPLES)
+        return self._journal.names(SAMPLES)
+
+    def is_listed(self, engine: str) -> bool:
+        """Whether it has readings, and has been neither forgotten nor renamed."""
+        return self._journal.latest(engine) is not None
+
+    def last_cycle(self, engine: str, before: float) -> int:
+        """The number of its newest reading, from whatever source, if that is from before this time."""
+        latest = self._journal.latest(engine)
+        is_earlier = latest is not None and (latest.seen or 0) * MICROSECONDS <= before
+        return max(latest.estimate.cycle, 0) if latest and latest.estimate and is_earlier else 0
 
     def append(self, engine: str, item: Lot | Checkpoint) -> None:
-        self._streams.append(engine, SAMPLES, item)
+        self._journal.append(engine, SAMPLES, item)
 
     def forget(self, engine: str) -> None:
-        self._streams.rewrite(engine, SAMPLES, [])
+        self._journal.rewrite(engine, SAMPLES, [])
 
     def newest(self, engine: str) -> tuple[Checkpoint, int] | None:
         """The last checkpoint, with the engine's tags and texts as they are now; and the samples since."""
         tags: tuple[str, ...] = ()
         texts: dict[str, str] = {}
         count = 0
-        for item in self._streams.read_back(engine, SAMPLES, _ITEM):
+        for item in self._journal.read_back(engine, SAMPLES, _ITEM):
             tags, texts = tags or item.tags, texts or item.texts
             if isinstance(item, Checkpoint):
                 item.tags, item.texts = tags, texts
@@ -97,7 +108,7 @@ class SampleLog:
         """From the last sound checkpoint of this recipe up to `time`, or else from the oldest."""
         lots: list[np.ndarray] = []
         earliest, base, reach = np.inf, None, 0
-        for item in self._streams.read_back(engine, SAMPLES, _ITEM):
+        for item in self._journal.read_back(engine, SAMPLES, _ITEM):
             if isinstance(item, Lot):
                 lots.append(unpack(item.rows))
                 earliest = lots[-1]["time"].min(initial=min(earliest, 2**62))
@@ -114,10 +125,10 @@ class SampleLog:
     def prune(self, engine: str, written: float, count: int) -> None:
         """Drop what is before the last checkpoint that is this old, or has no more than this count."""
         dropped = 0
-        for place, item in enumerate(self._streams.read(engine, SAMPLES, _ITEM)):
+        for place, item in enumerate(self._journal.read(engine, SAMPLES, _ITEM)):
             if isinstance(item, Checkpoint):
                 if item.written > written and item.count > count:
                     break
                 dropped = place
         if dropped:
-            self._streams.drop(engine, SAMPLES, dropped)
+            self._journal.drop(engine, SAMPLES, dropped)

@@ -44,7 +44,9 @@ class Track:
     is_outdated: bool = False  # its cycles were made under other settings
     count: int = 0
     checkpointed: tuple[int, float] | None = None  # at which count, and when
-    complaint_due: float | None = None
+    first_cut: float | None = None  # since the daemon started
+    has_cycles: bool = False
+    complained: float = -math.inf
     pruned: tuple[int, float] = (0, -math.inf)
 
 
@@ -80,6 +82,11 @@ class Tracks:
         is_outdated, checkpointed = newest.recipe != self.recipe, (newest.count, newest.written)
         return Track(engine, tags, newest.texts, True, None, is_outdated, newest.count + since, checkpointed)
 
+    def is_spare(self, engine: str, track: Track | None, now: float) -> bool:
+        """Whether its samples can make room for another's: it is forgotten, or has long made no cycle."""
+        is_new = track and not (track.has_cycles or now - (track.first_cut or now) > REMINDER_SECONDS)
+        return not is_new and not self._log.is_listed(engine)
+
     def forget(self, engine: str) -> None:
         self.engines.discard(engine)
         self._log.forget(engine)
@@ -91,6 +98,7 @@ class Tracks:
         parts: list[Cut] = []
         works, layouts, rows = [], set(), 0
         for track, new in lots:
+            track.first_cut = track.first_cut or now
             works.append(work := self._plan(track, new, parts))
             rows += len(new) + len(work.again) + work.behind
             if (tags := layout(work.job.tags)[0]) not in layouts:
@@ -111,27 +119,36 @@ class Tracks:
         for made in self.carrier.advance(jobs):
             self._gather(made, works, readings, now)
         for work, start, found in zip(works, starts, readings, strict=True):
-            track, after = work.track, work.job.carried
-            within_open_cycle = track.carried and track.carried.began == start.began == after.began
-            if len(work.again) and (found or not within_open_cycle):
-                since = start.began if start.began != NEVER else work.job.rows["time"].min()
-                parts.append(Recut(track.engine, int(since) / MICROSECONDS, found))
-            else:
-                parts += [(track.engine, reading) for reading in found]
-            track.carried = after
-            if track.is_outdated:
-                track.is_outdated = False
-                self._checkpoint(track, after, NO_ROWS, now)
+            parts += self._finish(work, start, found, now)
         return parts, len(works)
+
+    def _finish(self, work: _Work, start: Carried, readings: list[Reading], now: float) -> list[Cut]:
+        track, before, after = work.track, work.track.carried, work.job.carried
+        is_revised = len(work.again) and (
+            readings or not (before and before.began == start.began == after.began)
+        )
+        if track.is_outdated:
+            if self.carrier.assembler(after.tags).lacks:  # a mistyped tag must not wipe out the old cycles
+                is_revised = False
+                after = after.restarted(self.recipe.rule, self._log.last_cycle(track.engine, math.inf))
+            self._checkpoint(track, after, NO_ROWS, now)
+        track.carried, track.is_outdated = after, False
+        track.has_cycles |= bool(readings)
+        if not is_revised:
+            return [(track.engine, reading) for reading in readings]
+        since = start.began if start.began != NEVER else work.job.rows["time"].min()
+        return [Recut(track.engine, int(since) / MICROSECONDS, readings)]
 
     def _plan(self, track: Track, new: np.ndarray, parts: list[Cut]) -> _Work:
         tags, earliest = tuple(track.tags), int(new["time"].min()) if len(new) else math.inf
+        if not track.count and (number := self._log.last_cycle(track.engine, earliest)):
+            track.carried = Carried().restarted(self.recipe.rule, number)  # or it would look like a new life
         if track.carried and earliest >= track.carried.until:
             return _Work(track, new, Job(track.carried, tags, NO_ROWS))
         base, old = self._log.rewind(track.engine, earliest, None if track.is_outdated else self.recipe)
         carried = base.carried
         if base.recipe.rule != self.recipe.rule:
-            carried = carried.under_new_rule(base.recipe.rule, self.recipe.rule)
+            carried = carried.restarted(self.recipe.rule, carried.last_number(base.recipe.rule))
         if too_old := int((new["time"] < carried.until).sum()):
             detail = f"{too_old} samples of engine {track.engine} are older than any that is kept"
             parts.append(about(track.engine, "bad_time", f"{detail} (see feed.keep_samples)"))
@@ -193,10 +210,9 @@ class Tracks:
 
 def _complaint(track: Track, tag: str, now: float) -> list[Unusable]:
     """Or an engine that never makes a cycle would never be heard of."""
-    track.complaint_due = track.complaint_due or now + PATIENCE_SECONDS
-    if now < track.complaint_due:
+    if now - (track.first_cut or now) < PATIENCE_SECONDS or now - track.complained < REMINDER_SECONDS:
         return []
-    track.complaint_due = now + REMINDER_SECONDS
+    track.complained = now
     detail = f"engine {track.engine} has sent no tag {tag}, so it has no cycles (see [cycles])"
     return [about(track.engine, "bad_cycle", detail)]
 

@@ -31,6 +31,7 @@ MOST_WAITING = 200_000  # samples, past which a tick comes early
 ROWS_A_TICK = 500_000
 MOST_REDELIVERED = 8192  # messages that were committed, and whose acknowledgement was lost
 OUTDATED_A_TICK = 256  # engines
+SEARCH_SECONDS = 0.001  # for each engine, between searches for one whose place can be taken
 SCAN_SECONDS = 0.1  # within which tags that have no time of their own were read together
 SANE_CLOCK, FURTHEST_AHEAD = 1.7e9, 366 * 86_400  # a gateway that says it is before 2023 judges no time
 
@@ -56,6 +57,7 @@ class Sampler:
         self._queues: dict[str, _Queue] = {}
         self._waiting: dict[str, _Queue] = {}
         self._fresh: list[_Arrival] = []
+        self._searched = -np.inf
         self._untimed = {each: None for noted in streams.read(SHARED, UNTIMED, list[int]) for each in noted}
         self._fresh_untimed: list[int] = []
         self._ticked, self._since_tick, self._messages = -np.inf, 0, 0
@@ -87,7 +89,7 @@ class Sampler:
             engine, tag, seconds, value = part
             queue = self._queues.get(engine)
             if queue is None or tag not in queue.track.tags:
-                if why := self._refusal(engine, tag):
+                if why := self._refusal(engine, tag, received):
                     refused.append(why)
                     continue
                 queue = self._queues[engine]
@@ -119,13 +121,15 @@ class Sampler:
         self._ticked, self._since_tick = now, 0
         return self._cut_ripe(now) + self._update_outdated(now)
 
-    def forget(self, engine: str) -> None:
-        self._queues.pop(engine, None)
-        self._waiting.pop(engine, None)
-        self._tracks.forget(engine)
-        self._fresh = [each for each in self._fresh if each[0] != engine]
-        for name, note in self._streams.notes(ARRIVALS, list[_Arrival]).items():
-            if len(kept := [each for each in note if each[0] != engine]) < len(note):
+    def forget(self, *engines: str) -> None:
+        for engine in engines:
+            self._queues.pop(engine, None)
+            self._waiting.pop(engine, None)
+            self._tracks.forget(engine)
+        known = self._tracks.engines
+        self._fresh = [each for each in self._fresh if each[0] in known]
+        for name, note in self._streams.notes(ARRIVALS, list[_Arrival]).items() if engines else ():
+            if len(kept := [each for each in note if each[0] in known]) < len(note):
                 self._streams.put_note(name, ARRIVALS, kept)
 
     def _note_untimed(self) -> None:
@@ -138,17 +142,25 @@ class Sampler:
             self._untimed = dict.fromkeys(list(self._untimed)[-MOST_REDELIVERED:])
             self._streams.rewrite(SHARED, UNTIMED, [list(self._untimed)])
 
-    def _refusal(self, engine: str, tag: str) -> Unusable | None:
+    def _refusal(self, engine: str, tag: str, now: float) -> Unusable | None:
         if len(tag) > LONGEST_KEY:
             return about(
                 engine, "too_large", f"a tag may have {LONGEST_KEY} characters (see feed.tag_pattern)"
             )
-        if engine not in self._tracks.engines and len(self._tracks.engines) >= self._most_engines:
+        if engine not in self._tracks.engines and not self._make_room(now):
             return Unusable("too_many_engines", f"limits.max_engines is {self._most_engines}")
         tags = (self._queues.get(engine) or self._open(engine)).track.tags
         if tag not in tags and len(tags) >= MOST_TAGS:
             return about(engine, "too_large", f"an engine may have {MOST_TAGS} tags (see feed.tag_pattern)")
         return None
+
+    def _make_room(self, now: float) -> bool:
+        engines = self._tracks.engines
+        if len(engines) >= self._most_engines and abs(now - self._searched) >= len(engines) * SEARCH_SECONDS:
+            self._searched = now
+            tracks = {engine: queue.track for engine, queue in self._queues.items()}
+            self.forget(*(each for each in engines if self._tracks.is_spare(each, tracks.get(each), now)))
+        return len(engines) < self._most_engines
 
     def _open(self, engine: str) -> _Queue:
         queue = self._queues[engine] = _Queue(self._tracks.open(engine))

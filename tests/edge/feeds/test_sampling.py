@@ -82,6 +82,15 @@ def test_a_changed_mapping_or_rule_applies_to_the_samples_that_are_kept():
     assert plant.wait().recuts == 3
 
 
+def test_a_mistyped_rule_wipes_out_no_cycle():
+    plant = trickle(Plant(**TAGS, cycles={"running": "running"}), as_tags(ROWS))
+    before = plant.cycles()
+    plant.restart(cycles={"running": "runing"})
+    assert plant.wait().cycles() == before
+    plant.restart(cycles=RULE)
+    assert plant.wait().cycles() == WANTED
+
+
 def test_old_samples_are_dropped_and_their_cycles_stay():
     feed = {"format": "tags", "keep_samples": "4s"}
     plant = trickle(Plant(topics=TAGS["topics"], feed=feed, cycles=RULE), as_tags(ROWS))
@@ -149,8 +158,6 @@ def test_tags_and_engines_past_their_limits_are_refused_and_the_rest_go_on():
     plant.send(("plant/8/a", "1"), *tags((1, "cycle", 2))).wait()
     assert plant.reasons == ["too_large", "too_large", "too_many_engines"]
     assert len(plant.cycles()[1]) == MOST_TAGS - 1
-    plant.intake.forget("7")
-    assert len(plant.send(("plant/8/a", "1")).lost) == 3
 
 
 def test_an_engine_without_the_tag_that_marks_cycles_is_reported():
