@@ -6,6 +6,11 @@ global:
 rule_files:
   - rules.yml
 
+alerting:
+  alertmanagers:
+    - static_configs:
+        - targets: ["127.0.0.1:9093"]  # run it with ../alertmanager/alertmanager.yml
+
 scrape_configs:
   - job_name: ruld  # the rules and dashboards look for this name
     file_sd_configs:

@@ -1,5 +1,5 @@
 # Test with: promtool test rules rules_test.yml
-# The whole part of ruld_urgency is 0 ok, 1 degrading, 2 silent, 3 warning, 4 unknown, 5 critical.
+# The whole part of ruld_urgency is -1 recording, 0 ok, 1 degrading, 2 silent, 3 warning, 4 unknown, 5 critical.
 groups:
   # One group, so that each rule sees what those above it have just recorded.
   - name: ruld-engines
@@ -20,37 +20,69 @@ groups:
         expr: ruld_rul_low_cycles or (engine:ruld_rul_low_cycles and engine:ruld_urgency >= 3)
       - record: engine:ruld_rul_high_cycles
         expr: ruld_rul_high_cycles or (engine:ruld_rul_high_cycles and engine:ruld_urgency >= 3)
+      - record: engine:ruld_unheard_and_urgent
+        expr: engine:ruld_urgency >= 3 and on (instance) instance:ruld_unheard
+      - record: engine:ruld_alert_level
+        expr: ruld_alert_level or (engine:ruld_alert_level and on (instance, engine) engine:ruld_unheard_and_urgent)
+      - record: engine:ruld_risk
+        expr: ruld_risk or (engine:ruld_risk and on (instance, engine) engine:ruld_unheard_and_urgent)
+      - record: engine:ruld_time_left_seconds
+        expr: ruld_time_left_seconds or (engine:ruld_time_left_seconds and on (instance, engine) engine:ruld_unheard_and_urgent)
+      - record: engine:ruld_anomaly
+        expr: ruld_anomaly or (engine:ruld_anomaly and on (instance, engine) engine:ruld_unheard_and_urgent)
+      # For the two alerts below. A warning stands through readings that give no estimate.
+      - record: engine:ruld_warned
+        expr: engine:ruld_urgency >= 3 < 4 or (engine:ruld_urgency >= 4 < 5 and engine:ruld_alert_level == 1)
+      - record: engine:ruld_was_critical
+        expr: engine:ruld_urgency >= 5 or (engine:ruld_was_critical and engine:ruld_urgency >= 3)
+      - record: engine:ruld_cycles_or_nan
+        expr: engine:ruld_rul_cycles or engine:ruld_urgency * NaN
 
       # The daemon has applied its hysteresis, so these two need no waiting time.
       - alert: EngineCritical
-        expr: engine:ruld_urgency >= 5
+        expr: engine:ruld_cycles_or_nan and engine:ruld_urgency >= 5
         labels: {severity: critical}
         annotations:
-          summary: Engine {{ $labels.engine }} on {{ $labels.instance }} is close to failure.
+          summary: >-
+            Engine {{ $labels.engine }} on {{ $labels.instance }} is close to failure
+            {{- if eq $value $value }}: about {{ printf "%.0f" $value }} cycles left{{ end }}.
+          page: &page >-
+            {{ with $labels.page }}{{ reReplaceAll "/$" "" . }}/engines/
+            {{- if match "^[.][.]?$" $labels.engine }}?id={{ end }}
+            {{- urlquery $labels.engine | reReplaceAll "[+]" "%20" }}{{ end }}
       - alert: EngineWarning
-        expr: engine:ruld_urgency >= 3 < 4
+        expr: >-
+          label_replace(engine:ruld_cycles_or_nan and engine:ruld_warned and engine:ruld_was_critical, "after", "critical", "", "")
+          or (engine:ruld_cycles_or_nan and engine:ruld_warned unless engine:ruld_was_critical)
         labels: {severity: warning}
         annotations:
-          summary: Engine {{ $labels.engine }} on {{ $labels.instance }} needs maintenance planned.
+          summary: >-
+            Engine {{ $labels.engine }} on {{ $labels.instance }} needs maintenance planned
+            {{- if eq $value $value }}: about {{ printf "%.0f" $value }} cycles left{{ end }}.
+          page: *page
       - alert: EngineUnknown
         expr: engine:ruld_urgency >= 4 < 5
         for: 15m  # one bad reading between good ones is no cause to call anyone
         labels: {severity: warning}
         annotations:
           summary: Engine {{ $labels.engine }} on {{ $labels.instance }} has no estimate, and may be in any state.
+          page: *page
       - alert: EngineSilent
-        expr: ruld_silent == 1  # not the held series: a gateway that is down is one alert, not one an engine
+        # Not the held series: a gateway that is down is one alert, not one an engine.
+        expr: ruld_silent == 1 unless ruld_urgency < 0
         labels: {severity: warning}
         annotations:
           summary: Engine {{ $labels.engine }} on {{ $labels.instance }} has stopped sending readings.
+          page: *page
       - alert: EngineSensorFailed
-        expr: ruld_faulty_sensors > 0
+        expr: ruld_faulty_sensors > 0 unless ruld_urgency < 0
         for: 1h  # a spike clears with the next reading
         labels: {severity: info}
         annotations:
           summary: Engine {{ $labels.engine }} on {{ $labels.instance }} has a missing, stuck or wild sensor.
+          page: *page
       - alert: EngineClaimedTwice
-        expr: count by (engine) (ruld_urgency) > 1
+        expr: count by (engine) (ruld_urgency >= 0) > 1
         for: 10m  # time to retire an engine on the gateway that it has just left
         labels: {severity: warning}
         annotations:

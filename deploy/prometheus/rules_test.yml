@@ -37,7 +37,13 @@ tests:
       - {series: 'ruld_urgency{instance="a", engine="retired"}', values: 5.25x5 stale}
       - {series: 'ruld_rul_cycles{instance="a", engine="well"}', values: 120x10 stale}
       - {series: 'ruld_rul_cycles{instance="a", engine="worn"}', values: 9x10 stale}
+      - {series: 'ruld_risk{instance="a", engine="well", horizon="30"}', values: 0.01x10 stale}
+      - {series: 'ruld_risk{instance="a", engine="worn", horizon="30"}', values: 0.75x10 stale}
     promql_expr_test:
+      - expr: engine:ruld_risk
+        eval_time: 60m
+        exp_samples:
+          - {labels: 'engine:ruld_risk{instance="a", engine="worn", horizon="30"}', value: 0.75}
       - expr: engine:ruld_urgency
         eval_time: 60m
         exp_samples:
@@ -56,7 +62,7 @@ tests:
         eval_time: 60m
         exp_alerts:
           - exp_labels: {severity: critical, instance: a, engine: worn}
-            exp_annotations: {summary: Engine worn on a is close to failure.}
+            exp_annotations: {summary: "Engine worn on a is close to failure: about 9 cycles left.", page: ""}
       - alertname: GatewayDown
         eval_time: 60m
         exp_alerts:
@@ -64,6 +70,47 @@ tests:
             exp_annotations: {summary: "a is down or still starting, so nothing watches its engines."}
       - {alertname: GatewayDown, eval_time: 12m, exp_alerts: []}
       - {alertname: GatewayDown, eval_time: 75m, exp_alerts: []}
+
+  - name: an engine that is only being recorded raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'ruld_urgency{instance="a", engine="pump"}', values: -1x90}
+      - {series: 'ruld_urgency{instance="b", engine="pump"}', values: -1x90}
+      - {series: 'ruld_silent{instance="a", engine="pump"}', values: 1x90}
+      - {series: 'ruld_faulty_sensors{instance="a", engine="pump"}', values: 14x90}
+      - {series: 'up{job="ruld", instance="a"}', values: 1x90}
+      - {series: 'ruld_engines{instance="a"}', values: 1x90}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 80m, exp_samples: []}
+
+  - name: a warning stands through a blind spell, and is marked when it follows critical
+    interval: 1m
+    input_series:
+      - {series: 'ruld_urgency{instance="a", engine="a b&c", page="https://gw/"}', values: 3 3 4.5 5 3 3 0 3}
+      - {series: 'ruld_alert_level{instance="a", engine="a b&c", page="https://gw/"}', values: 1 1 1 2 1 1 0 1}
+      - {series: 'ruld_rul_cycles{instance="a", engine="a b&c", page="https://gw/"}', values: 50 48.6 NaN 20 45 45 99 40}
+    promql_expr_test:
+      - expr: group by (alertname, after) (ALERTS{engine!=""})
+        eval_time: 5m
+        exp_samples: [{labels: '{alertname="EngineWarning", after="critical"}', value: 1}]
+      - expr: group by (alertname, after) (ALERTS{engine!=""})
+        eval_time: 7m
+        exp_samples: [{labels: '{alertname="EngineWarning"}', value: 1}]
+    alert_rule_test:
+      - alertname: EngineWarning
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: &warned {severity: warning, instance: a, engine: a b&c, page: "https://gw/"}
+            exp_annotations:
+              summary: "Engine a b&c on a needs maintenance planned: about 49 cycles left."
+              page: https://gw/engines/a%20b%26c
+      - alertname: EngineWarning
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: *warned
+            exp_annotations:
+              summary: Engine a b&c on a needs maintenance planned.
+              page: https://gw/engines/a%20b%26c
 
   - name: an engine that two gateways claim
     interval: 1m
