@@ -72,7 +72,9 @@ def test_a_counter_may_stand_still_for_ever_and_leap_past_all_training(random):
     def counted(size):
         return np.cumsum(size * (random.random((LENGTH, 2)) < 0.03 * WEAR[:, None]), axis=0).astype(float)
 
-    screen = Screen([counted(random.integers(1, 100)) for _ in range(50)])
+    lives = [counted(random.integers(1, 100)) for _ in range(50)]
+    lives[0][10::20, 0] = -999
+    screen = Screen(lives)
     life = np.zeros((1000, 2))
     life[900:, 0], life[950:, 1], life[990, 0] = 8, 1e6, -999
     faults, usable, seen = screen(life)

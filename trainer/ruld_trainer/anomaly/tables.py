@@ -1,7 +1,6 @@
 """Fits the anomaly's tables to the healthy part of each life."""
 
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,13 +9,13 @@ from scipy.special import chdtri, ndtri
 from ruld.domain.lives import LATEST_START
 from ruld.model import anomaly, screening
 from ruld.model.anomaly import AnomalyTables
-from ruld.model.packing import Packing
 from ruld.model.regimes import normalise
 from ruld.model.screening.filling import residuals
 from ruld.model.screening.limits import NEVER
 from ruld.model.spec import ModelSpec
-from ruld_trainer.data.runs import GROUP_ROWS, Run, StackedRuns
-from ruld_trainer.normalisation.limits import WITNESSED, Lives, beyond_the_furthest
+from ruld_trainer.data.runs import Run, StackedRuns
+from ruld_trainer.normalisation.limits.by_life import ByLife, absent_sensors_allowed, beyond_the_furthest
+from ruld_trainer.normalisation.limits.fitting import WITNESSED
 
 LONGEST_HALF_LIFE, HALF_LIFE_SHARE = 5.0, 0.05  # readings; of a life
 LONGEST_BASELINE, BASELINE_SHARE = 30, 0.3
@@ -40,16 +39,12 @@ class Caution:
 BESIDE_RUL, ALONE = Caution(0.01, RIDGE), Caution(0.03, 1.0)
 
 
+@absent_sensors_allowed()
 def fit_anomaly(spec: ModelSpec, runs: Sequence[Run]) -> AnomalyTables:
     """For a bundle with RUL, a life is healthy until it is `degrading`. For one without, all of it is."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "All-NaN|Mean of empty")  # a sensor may be absent
-        return _fit(spec, [_before_replacements(run) for run in runs])
-
-
-def _fit(spec: ModelSpec, runs: Sequence[Run]) -> AnomalyTables:
+    runs = [_before_replacements(run) for run in runs]
     rows, limits, count = StackedRuns.of(runs), spec.screen, len(spec.sensors)
-    lives = Lives(rows.run)
+    lives = ByLife(rows.run)
     healthy = np.ones(len(rows.run), bool)
     if spec.gives_rul:
         healthy = rows.remaining >= np.minimum(
@@ -103,21 +98,15 @@ def _before_replacements(run: Run) -> Run:
     return run.rows(run.cycles < first) if run.cycles[0] < first <= run.cycles[-1] else run
 
 
-def _packed(lives: Lives) -> Iterator[tuple[Packing, np.ndarray]]:
-    for start in range(0, len(lives.run), GROUP_ROWS):
-        packing = Packing(lives.run[start : start + GROUP_ROWS])
-        yield packing, packing.rows + start
-
-
 def _measure(
-    spec: ModelSpec, rows: StackedRuns, lives: Lives, early: np.ndarray
+    spec: ModelSpec, rows: StackedRuns, lives: ByLife, early: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The screened sensors and their baselines, as the gateway will find them."""
     count = len(spec.sensors)
     memory = np.zeros(len(lives.starts), [*screening.memory_fields(count), *anomaly.memory_fields(count)])
     gaps = np.nan_to_num(rows.cycles - lives.earlier(rows.cycles.astype(float)), nan=1)
     measured, baselines = np.empty((2, len(gaps), count), np.float32)
-    for packing, at in _packed(lives):
+    for packing, at in lives.packed():
         values = rows.values[at].clip(-NEVER, NEVER)
         sensors, raw = normalise(spec.regimes, values).sensors, values[:, len(spec.settings) :]
         measured[at] = screening.screen(spec.screen, packing, memory, gaps[at], raw, sensors).measured
@@ -125,12 +114,12 @@ def _measure(
     return measured, baselines
 
 
-def _drift(lives: Lives, half_life: float, precision: np.ndarray, differences: np.ndarray) -> np.ndarray:
+def _drift(lives: ByLife, half_life: float, precision: np.ndarray, differences: np.ndarray) -> np.ndarray:
     memory, drift = (
         np.zeros(len(lives.starts), anomaly.memory_fields(len(precision))),
         np.empty_like(differences),
     )
-    for packing, at in _packed(lives):
+    for packing, at in lives.packed():
         drift[at] = anomaly.faded(half_life, precision, packing, memory, differences[at])
     return drift
 
@@ -164,7 +153,7 @@ def _held_out(drift: np.ndarray, run: np.ndarray, shrinkage: float) -> tuple[np.
     for fold in np.unique(run % FOLDS):
         held = run % FOLDS == fold
         distances[held] = np.linalg.norm(drift[held] @ _whitening(drift[~held], shrinkage), axis=1)
-    return distances, Lives(run).most(distances)
+    return distances, ByLife(run).most(distances)
 
 
 def _bound(peaks: np.ndarray, passing: float) -> float:
