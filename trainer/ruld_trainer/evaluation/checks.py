@@ -26,7 +26,7 @@ class Limit:
 
 
 @dataclass(frozen=True)
-class Check:
+class LimitCheck:
     option: str
     what: str
     limit: float
@@ -44,9 +44,9 @@ def at(path: str) -> Figure:
     return lambda card: None if getattr(card, part) is None else attrgetter(path)(card)
 
 
-def not_worse(worse: bool | None) -> Check:
+def not_worse(worse: bool | None) -> LimitCheck:
     value = None if worse is None else int(worse)
-    return Check(FAIL_IF_WORSE, "worse than the other bundle", 0, value, worse is False)
+    return LimitCheck(FAIL_IF_WORSE, "worse than the other bundle", 0, value, worse is False)
 
 
 def _missed(card: "Scorecard") -> int | None:
@@ -66,12 +66,12 @@ LIMITS = (
 )
 
 
-def check(card: "Scorecard", bounds: Mapping[str, float]) -> list[Check]:
+def check(card: "Scorecard", bounds: Mapping[str, float]) -> list[LimitCheck]:
     """`bounds` maps options of LIMITS to their values."""
     checks = []
     for limit in LIMITS:
         if (bound := bounds.get(limit.option)) is not None:
             value = limit.figure(card)
             passed = value is not None and (value >= bound if limit.is_floor else value <= bound)
-            checks.append(Check(limit.option, limit.what, bound, value, passed))
+            checks.append(LimitCheck(limit.option, limit.what, bound, value, passed))
     return checks

@@ -10,7 +10,7 @@ from ruld.model.spec import ModelSpec
 from ruld.tables import Life
 from ruld_trainer.evaluation.baseline import COVERAGE
 from ruld_trainer.evaluation.bootstrap import Bounded
-from ruld_trainer.evaluation.checks import FAIL_IF_WORSE, Check, check, not_worse
+from ruld_trainer.evaluation.checks import FAIL_IF_WORSE, LimitCheck, check, not_worse
 from ruld_trainer.evaluation.findings import LifeFinding, find
 from ruld_trainer.evaluation.judging import HeadToHead, head_to_head, verdict_on
 from ruld_trainer.evaluation.rules import Rules
@@ -61,7 +61,7 @@ class Summary:
     head_to_head: HeadToHead | None
     findings: list[LifeFinding]
     notes: list[str]
-    checks: list[Check]
+    checks: list[LimitCheck]
     passed: bool
 
     @property
