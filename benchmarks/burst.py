@@ -6,8 +6,8 @@ import time
 
 import click
 
-from benchmarks import fleet
 from benchmarks.driver import Driver, encode
+from benchmarks.simulation import Simulation
 from tests.support.daemon import Daemon
 from tests.support.mosquitto import Mosquitto
 
@@ -17,7 +17,7 @@ POLL_SECONDS, SILENT_POLLS = 0.5, 10  # after that silence, the rest are taken t
 
 
 def accepted_of(readings: int, protocol: str, paused: bool) -> int:
-    packets = encode(fleet.messages(ENGINES, readings // ENGINES))
+    packets = encode(Simulation().messages(ENGINES, readings // ENGINES))
     with (
         tempfile.TemporaryDirectory() as folder,
         Mosquitto(folder) as broker,
@@ -26,9 +26,7 @@ def accepted_of(readings: int, protocol: str, paused: bool) -> int:
     ):
         if paused:
             daemon.process.send_signal(signal.SIGSTOP)
-        driver.send(packets)
-        while driver.acknowledged < readings:
-            driver.receive(0.05)
+        driver.deliver(packets)
         daemon.process.send_signal(signal.SIGCONT)
         accepted = silent = 0
         while accepted < readings and silent < SILENT_POLLS:

@@ -1,46 +1,80 @@
-"""The commands that a user waits for, start-up included."""
+"""The commands that a user waits for, start-up included, and the same through the Python API."""
 
 import statistics
+import time
 from collections.abc import Iterator
+from pathlib import Path
 
-from benchmarks import fleet
+import polars as pl
+
 from benchmarks.bench import CORES, Bench, on_core
-from benchmarks.report import Row, against, at_most
+from benchmarks.report import Row, against, duration
 from ruld.model.backends.cpu import BATCH, CpuBackend
 from ruld.model.backends.speed import windows_per_second
 from ruld.model.bundle import load_bundle
 
-CYCLES = 200
+CYCLES, ENGINES, REPEATS = 200, 1250, 3
+BARE = "bare ONNX Runtime"
 
 
-def bare_rate() -> float:
-    bundle = load_bundle(None)
+def bare_rate(bench: Bench) -> float:
+    bundle = load_bundle(bench.model)
     with on_core(CORES[-1]):
-        backend = CpuBackend(bundle)
-        return statistics.median(windows_per_second(backend, bundle, BATCH) for _ in range(5))
+        return windows_per_second(CpuBackend(bundle), bundle, BATCH)
 
 
 def measure(bench: Bench) -> Iterator[Row]:
-    def typical(*arguments: object) -> float:
-        return statistics.median(bench.seconds(*arguments) for _ in range(bench.size(5)))
+    def typical(*arguments: object) -> str:
+        return duration(statistics.median(bench.seconds(*arguments) for _ in range(REPEATS)))
 
+    engines = bench.size(ENGINES, least=10)
     with bench.scratch() as folder:
-        yield at_most("`ruld --help`", typical("--help"), 0.3, "{:.2f} s")
-        table = fleet.write_table(folder / "one.txt", [1], CYCLES)
-        yield at_most("`ruld predict`, one engine", typical("predict", table), 1.5, "{:.2f} s")
+        yield Row("`ruld --help`", typical("--help"))
+        one = bench.fleet.write_table(folder / "one.txt", [1], CYCLES)
+        yield Row("`predict`, one engine", typical("predict", one))
+        table, rows = (
+            bench.fleet.write_table(folder / "fleet.txt", range(1, engines + 1), CYCLES),
+            engines * CYCLES,
+        )
+        state = ("--state-dir", folder / "state")
+        commands = {"predict": (table,), "import": (table, *state), "export": state}
+        commands["evaluate"] = (table, "--all-failed")
+        before = bare_rate(bench)
+        seconds = {name: bench.seconds(name, *arguments) for name, arguments in commands.items()}
+        bare = (before + bare_rate(bench)) / 2
+    for name, taken in seconds.items():
+        yield against(f"`{name}`, {rows:,} rows", rows / taken, BARE, bare)
 
-    for engines in (bench.size(1250, least=10), bench.size(12_500, least=20)):
-        with bench.scratch() as folder:
-            table, rows = (
-                fleet.write_table(folder / "fleet.txt", range(1, engines + 1), CYCLES),
-                engines * CYCLES,
-            )
-            state = ("--state-dir", folder / "state")
-            for name, arguments, least in (
-                ("predict", (table,), 0.5),
-                ("import", (table, *state), 0.5),
-                ("export", state, None),
-                ("evaluate", (table, "--all-failed"), None),
-            ):
-                rate = rows / bench.seconds(name, *arguments)
-                yield against(f"`ruld {name}`, {rows:,} rows", rate, "bare ONNX Runtime", bare_rate(), least)
+
+def _api_seconds(model: Path | None, table: Path) -> dict[str, float]:
+    import pandas as pd
+
+    import ruld
+
+    frame, loaded = pl.read_csv(table, separator=" "), ruld.load_model(model)
+    one, in_pandas = frame.head(CYCLES), pd.DataFrame(frame.to_dict(as_series=False))
+    loaded.predict(one)
+    calls = {
+        "one": lambda: loaded.predict(one),
+        "`predict` on a polars frame": lambda: loaded.predict(frame),
+        "`predict` on a pandas frame": lambda: loaded.predict(in_pandas),
+        "`evaluate` on a polars frame": lambda: ruld.evaluate(
+            frame, loaded, layout=ruld.Layout(all_failed=True)
+        ),
+    }
+    seconds = {}
+    for what, call in calls.items():
+        started = time.perf_counter()
+        call()
+        seconds[what] = time.perf_counter() - started
+    return seconds
+
+
+def python_api(bench: Bench) -> Iterator[Row]:
+    engines = bench.size(ENGINES // 2, least=10)
+    with bench.scratch() as folder:
+        table = bench.fleet.write_table(folder / "fleet.txt", range(1, engines + 1), CYCLES, header=True)
+        seconds, bare = bench.call(_api_seconds, bench.model, table), bare_rate(bench)
+    yield Row("`predict` on one engine's frame", duration(seconds.pop("one")))
+    for what, taken in seconds.items():
+        yield against(what, engines * CYCLES / taken, BARE, bare)

@@ -1,21 +1,24 @@
-"""The client that loads the broker and collects the answers.
+"""The clients that load the broker and collect the answers.
 
-It does without paho, whose speed is one of the things measured and so must not set the pace.
+They do without paho, whose speed is one of the things measured and so must not set the pace.
 """
 
 import select
 import socket
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
-from benchmarks.fleet import Message
+from benchmarks.simulation import Message
 from ruld.mqtt import codec
 from ruld.mqtt.packets import PacketSocket
 from ruld.wire.messages import Incoming, Outgoing
 
 PATIENCE = 120  # seconds without an answer
 MOST_UNANSWERED = 20_000  # readings; far more than one of the daemon's batches
-CONNECT, SUBSCRIBE = 0x10, 0x82
+GULP_SECONDS, GULP_BYTES = 0.004, 1 << 20
+ESTIMATES, REJECTIONS, ANSWER = "engines/+/rul", "ruld/+/rejected", b"/rul"
+CONNECT, SUBSCRIBE, PINGREQ, PINGRESP = 0x10, 0x82, b"\xc0\x00", b"\xd0\x00"
 CLEAN_SESSION_WITHOUT_KEEPALIVE = b"\x00\x04MQTT\x04\x02\x00\x00\x00\x00"
 
 
@@ -26,17 +29,22 @@ def encode(messages: Iterable[Message]) -> list[bytes]:
     ]
 
 
+def _subscribed(port: int, filters: Sequence[str]) -> socket.socket:
+    sock = socket.create_connection(("127.0.0.1", port), PATIENCE)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    sock.sendall(codec.packet(CONNECT, CLEAN_SESSION_WITHOUT_KEEPALIVE))
+    wanted = b"".join(codec.text(each) + b"\x00" for each in filters)
+    sock.sendall(codec.packet(SUBSCRIBE, b"\x00\x01" + wanted))
+    for _ in range(4 + 4 + len(filters)):  # CONNACK and SUBACK
+        sock.recv(1)
+    return sock
+
+
 class Driver:
     """Publishes at QoS 1. Answers come at QoS 0, without those that the broker had retained."""
 
-    def __init__(self, port: int, topic_filter: str = "engines/+/rul") -> None:
-        sock = socket.create_connection(("127.0.0.1", port), PATIENCE)
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        sock.sendall(codec.packet(CONNECT, CLEAN_SESSION_WITHOUT_KEEPALIVE))
-        sock.sendall(codec.packet(SUBSCRIBE, b"\x00\x01" + codec.text(topic_filter) + b"\x00"))
-        with sock.makefile("rb", buffering=0) as answers:
-            for _ in range(4 + 5):  # CONNACK and SUBACK
-                answers.read(1)
+    def __init__(self, port: int, *filters: str) -> None:
+        sock = _subscribed(port, filters or [ESTIMATES])
         sock.setblocking(False)
         self._packets = PacketSocket(sock, 1 << 20)
         self.acknowledged = 0
@@ -45,11 +53,21 @@ class Driver:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._packets.shut()
 
     def send(self, packets: Iterable[bytes]) -> None:
         self._packets.send(b"".join(packets))
         self._packets.flush()
+
+    def deliver(self, packets: Sequence[bytes]) -> None:
+        """Send them, and wait until the broker has them all. Answers are dropped."""
+        due = self.acknowledged + len(packets)
+        self.send(packets)
+        while self.acknowledged < due:
+            self.receive(0.01)
 
     def receive(self, seconds: float = PATIENCE) -> list[Incoming]:
         """What arrives next, or nothing once the time is up."""
@@ -68,15 +86,46 @@ class Driver:
             yield from fresh
         raise TimeoutError(f"no answer in {PATIENCE} s")
 
-    def rate(self, packets: Sequence[bytes], readings_in_each: int = 1) -> float:
-        """Readings a second, from the first one sent to the last answer."""
-        sent = answered = 0
-        started = time.perf_counter()
-        while answered < len(packets) * readings_in_each:
-            upto = (answered + MOST_UNANSWERED) // readings_in_each
-            self.send(packets[sent:upto])
+    def paced(self, packets: Iterable[bytes], rate: float) -> tuple[list[float], list[Incoming]]:
+        """Send so many a second. Gives when each was sent, and the answers so far."""
+        sent, answers, started = list[float](), list[Incoming](), time.monotonic()
+        for number, packet in enumerate(packets):
+            while (early := started + number / rate - time.monotonic()) > 0:
+                answers += self.receive(early)
+            sent.append(time.time())
+            self.send([packet])
+        return sent, answers
+
+
+def flood(port: int, packets: Sequence[bytes], answers: int, window: int | None = MOST_UNANSWERED) -> float:
+    """Seconds from the first packet sent to the last of so many answers, `window` of which may be awaited.
+
+    It shares a core with the broker, so it reads in gulps, and counts topics without opening packets.
+    """
+    with _subscribed(port, (ESTIMATES, REJECTIONS)) as sock:
+        sock.sendall(PINGREQ)  # what is retained comes before its answer
+        seen = b""
+        while not seen.endswith(PINGRESP):
+            seen = seen[-1:] + sock.recv(GULP_BYTES)
+        sock.setblocking(False)
+        unsent, sent, answered, blind, seen = bytearray(), 0, 0, 0, b""
+        started = heard = time.perf_counter()
+        while answered < answers:
+            time.sleep(GULP_SECONDS)
+            upto = (answered + (window or answers)) * len(packets) // answers
+            unsent += b"".join(packets[sent:upto])
             sent = upto
-            if not (fresh := self.receive()):
-                raise TimeoutError(f"only {answered} answers, then none in {PATIENCE} s")
-            answered += len(fresh)
-        return answered / (time.perf_counter() - started)
+            with suppress(BlockingIOError):
+                del unsent[: sock.send(unsent)]
+            with suppress(BlockingIOError):
+                seen = seen[1 - len(ANSWER) :] + sock.recv(GULP_BYTES)
+                if fresh := seen.count(ANSWER):
+                    answered, heard = answered + fresh, time.perf_counter()
+                blind += seen.count(b'"health":"unknown"')
+                if (at := seen.find(b"/rejected")) >= 0:
+                    raise RuntimeError(f"ruld rejected its input: {seen[at : at + 400]!r}")
+            if time.perf_counter() > heard + PATIENCE:
+                raise TimeoutError(f"only {answered} answers of {answers}, then none in {PATIENCE} s")
+    if blind > answers / 2:  # these would be quicker than real ones
+        raise RuntimeError(f"{blind} of {answers} answers had no estimate")
+    return heard - started

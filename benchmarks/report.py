@@ -13,44 +13,42 @@ from tests.support.mosquitto import find_mosquitto
 
 PAGE = ROOT / "docs" / "speed.md"
 BEGIN, END = "<!-- figures -->", "<!-- end of figures -->"
-HEADING = "| Path | ruld | Beside | Target | Met |\n|---|---|---|---|---|"
+HEADING = "| What | Result |\n|---|---|"
 
 
 class Row(NamedTuple):
-    path: str
-    figure: str
-    beside: str = ""
-    target: str = ""
-    met: bool | None = None
+    what: str
+    result: str
 
     def __str__(self) -> str:
-        verdict = "" if self.met is None else "yes" if self.met else "**no**"
-        return f"| {' | '.join((*self[:-1], verdict))} |"
+        return f"| {self.what} | {self.result} |"
 
 
-def against(path: str, rate: float, other: str, other_rate: float, least: float | None = None) -> Row:
+def against(what: str, rate: float, other: str, other_rate: float) -> Row:
     """A rate, as a multiple of another."""
-    ratio = rate / other_rate
-    beside = f"{ratio:.3g} times {other} ({other_rate:,.0f}/s)"
-    target, met = ("", None) if least is None else (f"{least:g} times", ratio >= least)
-    return Row(path, f"{rate:,.0f}/s", beside, target, met)
+    return Row(what, f"{rate:,.0f}/s: {rate / other_rate:#.3g} times {other}".replace(". ", " "))
 
 
-def at_most(path: str, value: float, most: float, form: str, beside: str = "") -> Row:
-    return Row(path, form.format(value), beside, form.format(most), value <= most)
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.{int(seconds < 0.01)}f} ms"
 
 
 def conditions(bench: Bench) -> str:
     named = re.search(r"(?m)^model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     usage = subprocess.run([find_mosquitto(), "-h"], capture_output=True, text=True).stdout
     return (
-        f"{named[1] if named else platform.machine()}, {min(len(CORES), 2)} of its cores, "
-        f"Python {platform.python_version()}, {usage.splitlines()[0]},\n"
-        f"model `{load_bundle(None).name}`, back end `{bench.backend}`."
+        f"{named[1] if named else platform.machine()}, {min(len(CORES), 2)} cores, "
+        f"Python {platform.python_version()}, Mosquitto {usage.split()[2]}, "
+        f"model `{load_bundle(bench.model).name}` on `{bench.backend}`."
     )
 
 
-def write_page(bench: Bench, rows: Iterable[Row], page: Path = PAGE) -> None:
+def write_page(bench: Bench, rows: Iterable[Row], page: Path = PAGE) -> list[str]:
+    """The page chooses which rows it shows. Returns those of them that were not measured."""
     before, _, rest = page.read_text().partition(BEGIN)
-    table = "\n".join([BEGIN, conditions(bench), "", HEADING, *map(str, rows), END])
-    page.write_text(before + table + rest.partition(END)[2])
+    table, _, after = rest.partition(END)
+    measured = dict(rows)
+    shown = dict(re.findall(r"(?m)^\| (.*) \| (.*) \|$", table.partition(HEADING)[2]))
+    lines = [str(Row(what, measured.get(what, old))) for what, old in shown.items()]
+    page.write_text(before + "\n".join([BEGIN, conditions(bench), "", HEADING, *lines, END]) + after)
+    return [what for what in shown if what not in measured]

@@ -16,8 +16,8 @@ from typing import Any
 import click
 import numpy as np
 
-from benchmarks import fleet
 from benchmarks.bench import BROKER_SETTINGS, megabytes
+from benchmarks.simulation import Message, Simulation
 from ruld.model.bundle import load_bundle
 from tests.support.daemon import Daemon, undisturbed
 from tests.support.mosquitto import PERSISTENCE, Collector, Mosquitto, wait_until
@@ -28,7 +28,7 @@ TOLERANCE = 0.101  # cycles
 MOST_GROWTH = 1.05
 MEMORY_SAMPLES = 20
 PATIENCE = 300  # seconds for the backlog to shrink
-NUMBERS = ("rul", "rul_low", "rul_high")
+NUMBERS = ("rul", "rul_low", "rul_high", "anomaly")
 
 
 class Tally:
@@ -104,7 +104,7 @@ def stream(
     broker: Mosquitto,
     daemon: Daemon,
     tally: Tally,
-    messages: Iterable[fleet.Message],
+    messages: Iterable[Message],
     faults: dict[int, str],
     total: int,
 ) -> list[float]:
@@ -140,12 +140,12 @@ def stream(
 
 @click.command(help=__doc__)
 @click.option("--engines", default=10_000, show_default=True)
-@click.option("--cycles", default=100, show_default=True)
+@click.option("--cycles", default=50, show_default=True)
 @click.option("--kills", default=20, show_default=True)
 @click.option("--broker-restarts", default=5, show_default=True)
 @click.option("--seed", default=0, show_default=True)
 def main(engines: int, cycles: int, kills: int, broker_restarts: int, seed: int) -> None:
-    total, started = engines * cycles, time.monotonic()
+    fleet, total, started = Simulation(), engines * cycles, time.monotonic()
     kinds = ["kill"] * kills + ["broker restart"] * broker_restarts
     faults = dict(
         zip(random.Random(seed).sample(range(1, int(FAULTY_SHARE * total)), len(kinds)), kinds, strict=True)

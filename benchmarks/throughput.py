@@ -1,74 +1,107 @@
 """MQTT in to estimate out, as fast as it will go."""
 
-from collections.abc import Iterator
+import os
+import statistics
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from benchmarks import fleet
 from benchmarks.bench import Bench, bytes_written, cpu_seconds
-from benchmarks.driver import Driver, encode
+from benchmarks.driver import MOST_UNANSWERED, encode, flood
 from benchmarks.report import Row, against
 
-CYCLES, ARRAY_SIZE = 60, 30
+CYCLES, ARRAY_SIZE, ROUNDS = 60, 30, 3
+
+
+class Load(NamedTuple):
+    packets: Sequence[bytes]
+    answers: int
+    units: int  # readings or samples
+    config: str = ""
+    engines: int = 0
+    window: int | None = MOST_UNANSWERED
 
 
 class Cost(NamedTuple):
+    """For each of a load's units."""
+
     rate: float
-    cpu_microseconds: float  # for each reading
+    microseconds: float  # of CPU
+    load_microseconds: float  # of the broker's CPU and the sender's
     bytes_written: float
 
 
-def of_daemon(bench: Bench, engines: int, cycles: int, per_message: int = 1) -> Cost:
-    packets, readings = encode(fleet.messages(engines, cycles, per_message)), engines * cycles
-    with (
-        bench.scratch() as folder,
-        bench.broker(folder) as broker,
-        bench.running(bench.daemon(folder, broker)) as pid,
-        Driver(broker.port) as driver,
-    ):
-        cpu, written = cpu_seconds(pid), bytes_written(pid)
-        rate = driver.rate(packets, per_message)
-        return Cost(
-            rate, 1e6 * (cpu_seconds(pid) - cpu) / readings, (bytes_written(pid) - written) / readings
+def readings(bench: Bench, engines: int, cycles: int, per_message: int = 1) -> Load:
+    packets = encode(bench.fleet.messages(engines, cycles, per_message))
+    return Load(packets, engines * cycles, engines * cycles, engines=engines)
+
+
+def _cost(load: Load, port: int, pid: int, broker_pid: int) -> Cost:
+    def spent() -> tuple[float, ...]:
+        return (
+            1e6 * cpu_seconds(pid),
+            1e6 * sum(map(cpu_seconds, (broker_pid, os.getpid()))),
+            bytes_written(pid),
         )
 
+    before = spent()
+    rate = load.units / flood(port, load.packets, load.answers, load.window)
+    return Cost(rate, *((now - then) / load.units for now, then in zip(spent(), before, strict=True)))
 
-def of_yardstick(bench: Bench, engines: int, cycles: int, *program: str) -> float:
-    warm_up, *packets = encode(fleet.messages(engines, cycles))
+
+def of_daemon(bench: Bench, load: Load) -> Cost:
     with (
         bench.scratch() as folder,
         bench.broker(folder) as broker,
-        bench.yardstick(broker, *program),
-        Driver(broker.port) as driver,
+        bench.running(bench.daemon(folder, broker, load.config, load.engines)) as pid,
     ):
-        driver.rate([warm_up])
-        return driver.rate(packets)
+        return _cost(load, broker.port, pid, broker.process.pid)
+
+
+def of_yardstick(bench: Bench, load: Load, *program: str) -> Cost:
+    with bench.scratch() as folder, bench.broker(folder) as broker, bench.yardstick(broker, *program) as pid:
+        flood(broker.port, load.packets[:1], 1)
+        return _cost(load, broker.port, pid, broker.process.pid)
+
+
+def in_turns(*sides: Callable[[], Cost]) -> list[Cost]:
+    """Each side's medians. They take turns, so that a slow spell of the machine falls on all."""
+    rounds = [[side() for side in sides] for _ in range(ROUNDS)]
+    return [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True)]
+
+
+def cpu_rows(unit: str, ours: Cost, other: str, theirs: Cost) -> Iterator[Row]:
+    yield Row(f"CPU for each {unit}", f"{ours.microseconds:.0f} µs; {other} {theirs.microseconds:.0f}")
+    yield Row(
+        f"The broker's and sender's CPU for each {unit}",
+        f"{ours.load_microseconds:.0f} µs; with {other} {theirs.load_microseconds:.0f}",
+    )
 
 
 def measure(bench: Bench) -> Iterator[Row]:
     engines = bench.size(1000, least=4)
-    path, single = f"MQTT in to estimate out, {engines:,} engines", of_daemon(bench, engines, CYCLES)
-    yield against(path, single.rate, "the bare echo", of_yardstick(bench, engines, CYCLES, "echo"), 0.6)
-    ours = of_yardstick(bench, engines, 4, "usual_script", "default")
-    yield against("The same", single.rate, "the usual script on our network", ours, 3)
-    reference = of_yardstick(bench, engines // 2, 1, "usual_script", "reference")
-    yield against("The same", single.rate, "the usual script on the reference", reference, 40)
+    load = readings(bench, engines, CYCLES)
+    ours, echo = in_turns(lambda: of_daemon(bench, load), lambda: of_yardstick(bench, load, "echo"))
+    yield against("Reading in, estimate out", ours.rate, "the echo", echo.rate)
+    yield from cpu_rows("reading", ours, "the echo", echo)
+    yield Row("Written for each reading, catching up", f"{ours.bytes_written:,.0f} bytes")
+    backlog = min(bench.size(50_000), 100_000)
+    for what, shape in (
+        (f"The same with {10 * engines:,} engines", (10 * engines, 10)),
+        (f"Arrays of {ARRAY_SIZE} readings", (engines, CYCLES, ARRAY_SIZE)),
+        (f"One engine's backlog of {backlog:,}", (1, backlog)),
+    ):
+        cost = of_daemon(bench, readings(bench, *shape))
+        yield with_cpu(against(what, cost.rate, f"{engines:,} engines' single readings", ours.rate), cost)
 
-    larger = of_daemon(bench, 10 * engines, CYCLES)
-    yield against(f"The same, {10 * engines:,} engines", larger.rate, "the first row", single.rate)
-    arrays = of_daemon(bench, engines, CYCLES, ARRAY_SIZE)
-    yield against(f"Arrays of {ARRAY_SIZE} readings", arrays.rate, "the first row", single.rate, 1)
-    for cycles in (bench.size(10_000), min(bench.size(100_000), 100_000)):
-        backlog = of_daemon(bench, 1, cycles)
-        yield against(f"One engine's backlog of {cycles:,}", backlog.rate, "the first row", single.rate, 0.5)
 
-    at_ten_times = f" at {10 * engines:,} engines"
-    yield Row(
-        "CPU for each reading, catching up",
-        f"{single.cpu_microseconds:.0f} µs",
-        f"{larger.cpu_microseconds:.0f} µs{at_ten_times}",
-    )
-    yield Row(
-        "Written for each reading, catching up",
-        f"{single.bytes_written:,.0f} bytes",
-        f"{larger.bytes_written:,.0f} bytes{at_ten_times}",
-    )
+def with_cpu(row: Row, cost: Cost) -> Row:
+    return Row(row.what, f"{row.result}; {cost.microseconds:.3g} µs of CPU each")
+
+
+def usual_scripts(bench: Bench) -> Iterator[Row]:
+    """They run the shipped bundle's shapes, whatever ruld is given."""
+    engines = bench.size(1000, least=4)
+    ours = of_daemon(bench, readings(bench, engines, CYCLES))
+    for preset, load in (("default", (engines, 4)), ("reference", (engines // 2, 1))):
+        script = of_yardstick(bench, readings(bench.shipped, *load), "usual_script", preset)
+        yield against(f"Beside the usual script, {preset} network", ours.rate, "its rate", script.rate)

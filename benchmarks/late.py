@@ -1,0 +1,141 @@
+"""Input out of order, and corrections: what each costs, and how long it keeps other engines waiting."""
+
+import json
+import random
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+from benchmarks.bench import IDLE_CPU_SECONDS, Bench, Running, cpu_seconds, wait_until_idle
+from benchmarks.driver import ESTIMATES, Driver, encode, flood
+from benchmarks.report import Row, duration
+from benchmarks.simulation import Message, message
+from ruld.fleet.limits import Limits
+
+Readings = list[dict[str, float]]
+
+PAUSE_SECONDS = 0.1  # between messages that are to be taken one by one
+LONGEST_LIFE = Limits().max_cycles - 1
+
+
+def timed_readings(bench: Bench, cycles: int) -> Readings:
+    """A minute apart, until now."""
+    start = round(time.time()) - 60 * cycles
+    return [each | {"time": start + 60 * each["cycle"]} for each in bench.fleet.readings(1, cycles)]
+
+
+def _answered(gateway: Running, engine: str, readings: Readings) -> tuple[float, float]:
+    """The seconds and CPU seconds until each has had its estimate, and the newest has come last."""
+    packets, waiting = (
+        encode(message(engine, each) for each in readings),
+        {each["cycle"] for each in readings},
+    )
+    with Driver(gateway.port, f"engines/{engine}/rul") as driver:
+        started, cpu = time.time(), cpu_seconds(gateway.pid)
+        driver.send(packets)
+        for answer in driver.answers():
+            waiting.discard(int(answer.payload.partition(b'"cycle":')[2].partition(b",")[0]))
+            if not waiting and b'"late"' not in answer.payload:
+                break
+        return answer.received - started, cpu_seconds(gateway.pid) - cpu
+
+
+def backlogs(bench: Bench, gateway: Running) -> Iterator[Row]:
+    names = map("backlog-{}".format, count())
+
+    def cost(readings: Readings, repeats: int) -> list[float]:
+        taken = []
+        for _ in range(repeats):
+            taken.append(_answered(gateway, next(names), readings))
+            time.sleep(2 * PAUSE_SECONDS)
+        return [statistics.median(each) for each in zip(*taken, strict=True)]
+
+    for cycles, repeats in ((800, 3), (min(bench.size(10_000, least=900), LONGEST_LIFE), 1)):
+        readings = timed_readings(bench, cycles)
+        orders = readings, readings[::-1], random.Random(0).sample(readings, cycles)
+        seconds, cpu = zip(*(cost(each, repeats) for each in orders), strict=True)
+        for what, (ordered, newest_first, shuffled) in (("A backlog", seconds), ("CPU for a backlog", cpu)):
+            ratios = f"{newest_first / ordered:.1f} or {shuffled / ordered:.1f}"
+            result = f"{ratios} times its {duration(ordered)} in order"
+            yield Row(f"{what} of {cycles:,}, newest first or shuffled", result)
+
+
+def late_readings(bench: Bench, gateway: Running, cycles: int) -> Iterator[Row]:
+    """Nine from the last hundred cycles."""
+    engine, readings = f"late-{cycles}", timed_readings(bench, cycles)
+    late = [readings.pop(cycles - back) for back in range(10, 100, 10)]
+    flood(gateway.port, encode(message(engine, each) for each in readings), len(readings))
+    taken = []
+    for reading in late:
+        time.sleep(PAUSE_SECONDS)
+        taken.append(_answered(gateway, engine, [reading]))
+    seconds, cpu = map(statistics.median, zip(*taken, strict=True))
+    yield Row(f"A recent late reading, {cycles:,} cycles", duration(seconds))
+    yield Row("CPU for it", duration(cpu))
+
+
+class Bystander:
+    """Another engine, whose readings show how long the daemon is held."""
+
+    def __init__(self, bench: Bench, gateway: Running) -> None:
+        self._gateway, self._readings = gateway, iter(bench.fleet.readings(2, 20_000))
+
+    def during(self, work: Sequence[Message]) -> tuple[float, float, float]:
+        """Its longest wait until the daemon is idle again, the seconds until then, and the CPU seconds."""
+        pid, longest = self._gateway.pid, 0.0
+        with Driver(self._gateway.port, ESTIMATES.replace("+", "bystander"), "ruld/+/receipt") as driver:
+            started, first_cpu = time.time(), cpu_seconds(pid)
+            driver.send(encode(work))
+            while True:
+                sent, cpu = time.time(), cpu_seconds(pid)
+                driver.send(encode([message("bystander", next(self._readings))]))
+                answered = self._answer(driver)
+                longest = max(longest, answered - sent)
+                time.sleep(PAUSE_SECONDS / 2)
+                if cpu_seconds(pid) - cpu < IDLE_CPU_SECONDS / 4:
+                    return longest, answered - started, cpu_seconds(pid) - first_cpu
+
+    def _answer(self, driver: Driver) -> float:
+        for answer in driver.answers():
+            if answer.topic.endswith("/rul"):
+                break
+            if json.loads(answer.payload)["result"] != "applied":
+                raise RuntimeError(f"a correction was not applied: {answer.payload!r}")
+        return answer.received
+
+
+def corrections(bench: Bench, gateway: Running, cycles: int) -> Iterator[Row]:
+    readings, bystander, longest = timed_readings(bench, cycles), Bystander(bench, gateway), 0.0
+    array_size = min(cycles // 4, Limits().max_payload_bytes // (2 * len(message(0, readings[-1])[1])))
+    early, array = readings[1], readings[3 : 2 * array_size + 3 : 2]
+    rest = [each for at, each in enumerate(readings) if at % 2 == 0 or at > 2 * array_size + 2]
+    flood(gateway.port, encode(message("long", each) for each in rest), len(rest))
+    wait_until_idle(gateway.pid)
+
+    def event(engine: str, kind: str, **fields: object) -> Message:
+        return message(engine, {"event": kind, "id": f"{kind} {fields}", **fields}, "event")
+
+    for what, work in {
+        "A late second reading": message("long", early),
+        f"An array of {len(array):,} late readings": message("long", array[::-1]),
+        "An overhaul in mid-life": event("long", "overhaul", cycle=cycles // 2),
+        "Undoing it": event("long", "undo", of="overhaul", cycle=cycles // 2),
+        "Renaming the engine": event("long", "rename", to="renamed"),
+        "Forgetting it": event("renamed", "forget"),
+        "Undoing that": event("renamed", "undo", of="forget"),
+    }.items():
+        wait, seconds, cpu = bystander.during([work])
+        longest = max(longest, wait)
+        result = f"{duration(seconds)}; {duration(cpu)} of CPU; others wait {duration(wait)}"
+        yield Row(f"{what}, {cycles:,} cycles", result)
+    yield Row("Longest wait behind a correction", duration(longest))
+
+
+def measure(bench: Bench) -> Iterator[Row]:
+    long_life = min(bench.size(20_000, least=300), LONGEST_LIFE)
+    with bench.gateway() as gateway:
+        yield from backlogs(bench, gateway)
+        for cycles in (200, long_life):
+            yield from late_readings(bench, gateway, cycles)
+        yield from corrections(bench, gateway, long_life)

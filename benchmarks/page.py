@@ -1,0 +1,108 @@
+"""The page and the API of a large fleet, and what open pages take from the stream."""
+
+import gzip
+import re
+import threading
+import time
+import urllib.parse
+import urllib.request
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import psutil
+
+from benchmarks.bench import Bench, Running, cpu_seconds, wait_until_idle
+from benchmarks.driver import PATIENCE, encode, flood
+from benchmarks.late import LONGEST_LIFE, timed_readings
+from benchmarks.report import Row, against, duration
+from benchmarks.simulation import message
+
+OPEN_PAGES, BEAT_SECONDS = 10, 3  # as in the page's script
+CYCLES_FIRST, CYCLES_ALONE, CYCLES_WATCHED = 3, 6, 18
+VISITS = 3
+
+
+def get(gateway: Running, path: str) -> str:
+    url = f"http://127.0.0.1:{gateway.daemon.metrics_port}{path}"
+    request = urllib.request.Request(url, headers={"Accept-Encoding": "gzip"})
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, None, PATIENCE) as answer:
+        return gzip.decompress(answer.read()).decode()
+
+
+def visits(gateway: Running, what: str, path: str) -> Iterator[Row]:
+    """A later visit may reuse some of the first one's work."""
+    taken, cpu = [], []
+    for _ in range(VISITS):
+        started, before = time.perf_counter(), cpu_seconds(gateway.pid)
+        get(gateway, path)
+        taken.append(time.perf_counter() - started)
+        cpu.append(cpu_seconds(gateway.pid) - before)
+    for label, (first, *later) in ((what, taken), ("CPU for it", cpu)):
+        yield Row(label, f"{duration(first)} at first, then {duration(max(later))}")
+
+
+@contextmanager
+def open_pages(gateway: Running, paths: list[str]) -> Iterator[None]:
+    """Each asks for what the page's script would, and as often."""
+    closed = threading.Event()
+
+    def stay_on(place: int) -> None:
+        due, pulse = 0.0, ""
+        closed.wait(BEAT_SECONDS * place / len(paths))
+        while not closed.is_set():
+            if time.monotonic() < due:
+                get(gateway, pulse)
+            else:
+                path = paths[place]
+                told = dict(re.findall(r'data-(refresh|pulse)="([^"]*)"', get(gateway, path)))
+                due, pulse = (
+                    time.monotonic() + float(told["refresh"]),
+                    urllib.parse.urljoin(path, told["pulse"]),
+                )
+            closed.wait(BEAT_SECONDS)
+
+    with ThreadPoolExecutor(len(paths)) as pool:
+        visitors = pool.map(stay_on, range(len(paths)))
+        try:
+            yield
+        finally:
+            closed.set()
+        list(visitors)
+
+
+def measure(bench: Bench) -> Iterator[Row]:
+    engines, cycles = bench.size(10_000, least=10), min(bench.size(20_000, least=100), LONGEST_LIFE)
+    shares = CYCLES_FIRST, CYCLES_ALONE, CYCLES_WATCHED, CYCLES_ALONE
+    stream = iter(encode(bench.fleet.messages(engines, sum(shares))))
+    first, before, watched, after = ([next(stream) for _ in range(engines * each)] for each in shares)
+    with bench.gateway(engines=engines) as gateway:
+        flood(gateway.port, first, len(first))
+        flood(gateway.port, encode(message("long", each) for each in timed_readings(bench, cycles)), cycles)
+        wait_until_idle(gateway.pid)
+        for what, path in {
+            f"The fleet's page, {engines:,} engines": "/",
+            "A page of the API": "/api/engines",
+            "The fleet as CSV": "/engines.csv",
+            f"An engine's page, {cycles:,} cycles": "/engines/long",
+            "The same from the API": "/api/engines/long",
+            f"An engine's page, {CYCLES_FIRST} cycles": "/engines/1",
+        }.items():
+            yield from visits(gateway, what, path)
+        for what, arguments in {"`show`, that fleet": (), "`show`, that long life": ("long",)}.items():
+            yield Row(
+                what, duration(bench.seconds("show", *arguments, "--state-dir", gateway.daemon.state_dir))
+            )
+
+        alone = flood(gateway.port, before, len(before))
+        with open_pages(gateway, ["/"] * (OPEN_PAGES - 3) + ["/engines/1", "/engines/2", "/engines/long"]):
+            total, served = cpu_seconds(gateway.pid), _cpu_beside_the_loop(gateway.pid)
+            rate = len(watched) / flood(gateway.port, watched, len(watched))
+            share = (_cpu_beside_the_loop(gateway.pid) - served) / (cpu_seconds(gateway.pid) - total)
+        alone += flood(gateway.port, after, len(after))
+        yield against("Readings with ten pages open", rate, "with none", (len(before) + len(after)) / alone)
+        yield Row("Those pages' share of the daemon's CPU", f"{share:.1%}")
+
+
+def _cpu_beside_the_loop(pid: int) -> float:
+    return sum(each.user_time + each.system_time for each in psutil.Process(pid).threads() if each.id != pid)
