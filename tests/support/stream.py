@@ -1,6 +1,9 @@
 """A processor on a real journal, with a clock that the test sets and no broker."""
 
 import json
+import resource
+import signal
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -65,6 +68,18 @@ def estimate_alone(documents, infer, origin=Origin.FIRST_SEEN, replacements=(), 
     return {"rul": found.rul[0], "rul_low": found.low[0], "flags": list(found.flags[0])}
 
 
+@contextmanager
+def full_disk(room=1):
+    """No file of this process can be written past so many bytes."""
+    limit, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limit[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limit)
+        signal.signal(signal.SIGXFSZ, handler)
+
+
 class Sent:
     """Published messages, by kind."""
 
@@ -116,20 +131,20 @@ class Stream:
         parcels = self.processor.process(batch)
         while self.processor.pending:
             parcels += self.processor.maintain(self.now)
-        return self._deliver(parcels)
+        return self.deliver(parcels)
 
     def maintain(self, wait=0):
         self.now += wait
         parcels = self.processor.maintain(self.now)
         while self.processor.pending:
             parcels += self.processor.maintain(self.now)
-        return self._deliver(parcels)
+        return self.deliver(parcels)
 
     def connect(self):
         self.processor.republish()
         return self.maintain()
 
-    def _deliver(self, parcels):
+    def deliver(self, parcels):
         self.journal.delivered(parcel.id for parcel in parcels)
         sent = Sent(parcels)
         self.all.messages += sent.messages

@@ -20,7 +20,7 @@ ENGINE_BUILD_SECONDS = 1800
 
 
 @dataclass(frozen=True)
-class Model:
+class LoadedModel:
     settings: Settings
     bundle: Bundle
     backend: ChosenBackend
@@ -30,11 +30,11 @@ class Model:
         return Serving.of(self.settings, self.bundle, self.backend.infer)
 
 
-def open_model(settings: Settings, notifier: Notifier) -> Model:
+def open_model(settings: Settings, notifier: Notifier) -> LoadedModel:
     """Checked, verified against its test vectors and, for TensorRT, compiled, which can take minutes."""
     bundle = load_bundle(settings.model)
     notifier.extend_timeout(ENGINE_BUILD_SECONDS)
-    return Model(settings, bundle, open_backend(bundle, settings.backend, settings.engine_cache_dir))
+    return LoadedModel(settings, bundle, open_backend(bundle, settings.backend, settings.engine_cache_dir))
 
 
 class Reloader:
@@ -51,7 +51,7 @@ class Reloader:
         self.error: str | None = None
         self._started_with = model.settings
         self._read_settings, self._notifier, self._wake = read_settings, notifier, wake
-        self._outcomes: queue.SimpleQueue[Model | Exception] = queue.SimpleQueue()
+        self._outcomes: queue.SimpleQueue[LoadedModel | Exception] = queue.SimpleQueue()
         self._requested = self._preparing = False
 
     def request(self) -> None:
@@ -79,7 +79,7 @@ class Reloader:
             self._outcomes.put(error)
         self._wake()
 
-    def _conclude(self, outcome: Model | Exception, processor: Processor) -> None:
+    def _conclude(self, outcome: LoadedModel | Exception, processor: Processor) -> None:
         if isinstance(outcome, Exception):
             return self._refuse(outcome)
         try:

@@ -69,18 +69,25 @@ def _went_unused(log: EngineLog, entry: LoggedEvent) -> bool:
 
 def _undo(source: LogSource, log: EngineLog, entry: LoggedEvent) -> Entries:
     undo, name = entry.event, log.name
-    if undo.of not in HIDING:
-        return Entries([(name, replace(entry, undoes=_meant_by(undo, log)))], [name])
+    if undo.of not in HIDING and (serials := _meant_by(undo, log)):
+        return Entries([(name, replace(entry, undoes=serials))], [name])
+    # What is left is a `rename` or a `forget`, or an event that one of those has hidden.
     standing = [each for each in log.own_events if each.serial not in log.undone and each.source is None]
-    hiding = [each for each in standing if each.event.kind == undo.of and undo.to in (None, each.event.to)]
-    if not hiding:
+    meant = [each for each in standing if _fits(undo, each.event)]
+    if not meant:
         return Entries([(name, entry)])
-    entry, to = replace(entry, undoes=(hiding[-1].serial,)), hiding[-1].event.to
+    entry, to = replace(entry, undoes=(meant[-1].serial,)), meant[-1].event.to
     if to is None:
-        return Entries([(name, entry)], [name])
+        return Entries([(name, entry)], [name, _now_called(source, name, meant[-1].serial)])
     return Entries(
-        [(name, entry), (to, replace(entry, source=name))], [name, _now_called(source, to, hiding[-1].serial)]
+        [(name, entry), (to, replace(entry, source=name))], [name, _now_called(source, to, meant[-1].serial)]
     )
+
+
+def _fits(undo: Event, event: Event) -> bool:
+    named = (undo.time, undo.sensor, undo.to), (event.time, event.sensor, event.to)
+    agrees = all(given in (None, own) for given, own in zip(*named, strict=True))
+    return event.kind == undo.of and undo.cycle in (NO_CYCLE, event.cycle) and agrees
 
 
 def _meant_by(undo: Event, log: EngineLog) -> tuple[int, ...]:
@@ -88,8 +95,7 @@ def _meant_by(undo: Event, log: EngineLog) -> tuple[int, ...]:
     fitting = []
     for each, place in zip(log.events, log.derivation.places, strict=True):
         event = each.event if isinstance(place, str) else place[1].event
-        named = undo.cycle in (NO_CYCLE, event.cycle) and undo.time in (None, event.time)
-        if event.kind == undo.of and named and undo.sensor in (None, event.sensor):
+        if _fits(undo, event):
             fitting.append((each, None if isinstance(place, str) else place[0], event))
     if not fitting:
         return ()

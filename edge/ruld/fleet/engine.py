@@ -60,7 +60,7 @@ def tip_of(log: EngineLog, life: DerivedLife, max_gap: int) -> Tip | None:
         counter,
         int(life.cycles[-1]),
         time if is_timed else None,
-        max(step, 1),
+        step if 0 < step <= max_gap else 1,
         max_gap if derivation.plain else ADJACENT,
     )
     if not is_timed and len(rows := np.flatnonzero(log.keys["counter"] > counter)):

@@ -60,7 +60,7 @@ class EngineLog:
         since = max(hidden, default=-NEVER)
         yield name, since, until, [each for each in events if since < each.serial < until]
         for each in standing:
-            if each.source is not None and each.serial > since:
+            if each.source is not None and each.event.kind == "rename" and each.serial > since:
                 yield from self._shown(each.source, self._source.events(each.source), each.serial)
 
     @cached_property

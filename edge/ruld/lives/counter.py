@@ -4,7 +4,7 @@ It walks readings in order of time, and splits them into counts: stretches betwe
 - A counter that jumps far, or goes back, is believed once three readings agree. Until then they are held.
 - If it returns to where it had left off, what came between was an excursion. Those readings are renumbered
   where they exactly fill the hole, and are strays where they do not, as when another engine borrows the id.
-- A counter that sticks, or slips back by less than half, is wrong, and the life goes on.
+- A counter that sticks, slips back by less than half, or keeps jumping far, is wrong, and the life goes on.
 - A reading with no time is late if its count has a hole for it.
 """
 
@@ -197,6 +197,9 @@ class _Walk:
                 counter[chain[0]] > counter[top]
             ):
                 chain.insert(0, place)
+        if untimed and counter[run[0]] > counter[top]:  # a backlog may come in any order
+            ahead = {counter[p]: p for p in reversed([*self.held, *run]) if counter[p] > counter[top]}
+            chain = [ahead[cycle] for cycle in sorted(ahead)]
         if len(chain) >= CONFIRMING:
             self._confirm(chain)
             return
@@ -229,7 +232,8 @@ class _Walk:
             self.held = []
             self._go_back(len(self.counts) - 1, len(places) - wrong[0], chain)
         elif overlap < CONFIRMING:
-            self._extend(chain[overlap:], fork=False)
+            self.held = sorted({*self.held, *chain[:overlap]} - set(chain[overlap:]))
+            self._go_on(chain[overlap:])
         elif first <= LATEST_START:
             self.went_back = True
             self._extend(chain, restart=True)
@@ -328,4 +332,7 @@ class _Walk:
                 self.advances.get(p, step) for p, step in zip(places[1:], steps[1:].tolist(), strict=True)
             ]
         steps[1:] = steps[1:].clip(1)
+        wide = steps > self.max_gap
+        wide[0] &= len(steps) > 1 and steps[0] <= steps[1]
+        steps[wide & (np.append(wide[1:], False) | np.append(False, wide[:-1]))] = 1
         return Count(np.array(places), np.cumsum(steps))

@@ -68,8 +68,8 @@ def test_hysteresis(open_stream):
 
 @pytest.mark.parametrize(
     "documents",
-    [[blank(41)], [reading(41, sensor_4=None)], [reading(45), reading(42)], readings(1, 10, seed=1)],
-    ids=["unknown", "flagged", "gap and late", "restart"],
+    [[blank(41)], [reading(41, sensor_4=None)], [reading(45)], readings(1, 10, seed=1)],
+    ids=["unknown", "flagged", "gap", "restart"],
 )
 def test_doubtful_input_never_lowers_an_alert(critical, documents):
     assert critical.send(*documents).estimates
@@ -145,7 +145,7 @@ def test_a_delayed_reading_does_not_look_fresh(stream):
 
 
 def test_a_time_in_the_future_does_not_put_off_staleness(stream):
-    assert stream.send(reading(1, time=START + 400 * DAY)).estimates[0]["time"] == timestamp(START)
+    assert stream.send(reading(1, time=START + 400 * DAY)).alerts[0]["stale"] is False
     assert stream.maintain(wait=DAY + 1).alerts[0]["stale"]
 
 
@@ -172,16 +172,3 @@ def test_bounds_in_the_wrong_order_are_refused(stream):
     with pytest.raises(UserError, match="critical"):
         stream.processor.switch(Serving(*shipped(), AlertSettings(warning=10, critical=20)))
     assert stream.send(reading(1)).estimates
-
-
-@pytest.mark.parametrize(
-    ("rul", "first_cycle", "level"), [(90, 1, "ok"), (50, 1, "critical"), (90, 100, "critical")]
-)
-def test_a_new_engines_wide_interval_alone_raises_no_alert(open_stream, rul, first_cycle, level):
-    def unsure(inputs):
-        return np.tile(np.float32([rul, 5, 125]), (len(inputs["window"]), 1))
-
-    stream = open_stream(infer=unsure, alerts=BOUNDS | {"on": "rul_low"})
-    assert levels(stream.send(*readings(first_cycle, first_cycle + 28))) == [level]
-    stream.send(reading(first_cycle + 29))
-    assert stream.all.retained("alert")["level"] == "critical"

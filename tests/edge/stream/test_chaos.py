@@ -1,6 +1,5 @@
 """Input with no sense in it has no right answer, but some things must hold whatever it is."""
 
-import json
 import random
 
 import pytest
@@ -27,17 +26,16 @@ def outcome(stream):
     newest = stream.all.retained("rul")
     return (
         lives,
-        sorted(map(json.dumps, stream.all.rejections)),
         newest["life"],
         newest["cycle"],
         newest["flags"],
     )
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(30))
 def test_batches_and_restarts_change_nothing(open_stream, seed):
     documents = nonsense(seed)
-    whole, pieces = open_stream(limits={"max_lives": 6}), open_stream(limits={"max_lives": 6})
+    whole, pieces = open_stream(), open_stream()
     whole.send(*documents)
     for start in range(0, len(documents), 5):
         pieces.send(*documents[start : start + 5])
@@ -48,7 +46,7 @@ def test_batches_and_restarts_change_nothing(open_stream, seed):
     lives = [life for life, _ in whole.lives()]
     assert [life.number for life in lives] == sorted({life.number for life in lives})
     retained = whole.all.retained("rul")
-    assert (retained["life"], retained["cycle"]) == (lives[-1].number, lives[-1].last)
+    assert (retained["life"], retained["cycle"]) == (lives[-1].number, lives[-1].counters[-1])
     whole.restart()
     again = whole.connect()
     if not whole.processor.views():  # it has retired

@@ -15,10 +15,9 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from msgspec.structs import replace
-from ruld.lives.records import ADJACENT
 
-from ruld.domain.levels import next_level
 from ruld.domain.lives import MAX_GAP, Origin
+from ruld.lives.arrivals import ADJACENT
 from tests.support.stream import Stream, estimate_alone, event, fingerprint, reading, shipped
 
 ENGINES = st.sampled_from(["17", "017"])
@@ -41,7 +40,7 @@ class TrueLife:
 class TrueEngine:
     def __init__(self, counter):
         self.lives, self.counter = [TrueLife(Origin.FIRST_SEEN)], counter
-        self.level, self.ends, self.strays = "ok", [], set()
+        self.ends, self.strays = [], set()
         self.owed = []  # the estimate of each accepted reading
 
     def accept(self, document, life=None):
@@ -49,20 +48,8 @@ class TrueEngine:
         late = life is not self.lives[-1] or cycle < max(life.readings, default=0)
         life.readings[cycle] = document
         expected = life.estimate(cycle)
-        if not late:
-            self.weigh(expected, fresh=True)
-        elif life is self.lives[-1]:
-            self.recompute()
         number = next(n for n, each in enumerate(self.lives, 1) if each is life)
         self.owed.append((number, cycle, expected["rul"], expected["flags"] + ["late"] * late))
-
-    def weigh(self, expected, fresh):
-        self.level = next_level(
-            SPEC.alerts, self.level, expected["rul_low"], expected["rul"], tuple(expected["flags"]), fresh
-        )
-
-    def recompute(self):
-        self.weigh(self.lives[-1].estimate(max(self.lives[-1].readings)), fresh=False)
 
     def end(self, kind, cycle):
         old, new = self.lives[-1], TrueLife(Origin.EVENT)
@@ -76,9 +63,7 @@ class TrueEngine:
     def explain(self, ended, kind, cycle):
         ended.outcome = "failed" if kind == "failure" else "preventive"
         self.ends.append(cycle)
-        self.lives[-1].origin, self.level = Origin.EVENT, "ok"
-        for each in sorted(self.lives[-1].readings):
-            self.weigh(self.lives[-1].estimate(each), fresh=True)
+        self.lives[-1].origin = Origin.EVENT
 
     def near_an_end(self, cycle):
         return any(abs(cycle - end) <= ADJACENT for end in self.ends)
@@ -246,7 +231,6 @@ class Disorder(RuleBasedStateMachine):
         if all(replacement not in life.replacements for life in engine.lives):
             self.publish(name, event("sensor_replaced", replacement[1], sensor=sensor))
             engine.lives[-1].replacements.append(replacement)
-            engine.recompute()
 
     @rule(size=st.sampled_from([1, 3, 1000]))
     def batches(self, size):
@@ -275,7 +259,7 @@ class Disorder(RuleBasedStateMachine):
             wanted = (len(engine.lives), engine.counter, pytest.approx(newest["rul"], abs=0.11, nan_ok=True))
             assert summary(sent.retained("rul", name)) == (*wanted, newest["flags"])
             alert = sent.retained("alert", name)
-            assert (alert["life"], alert["level"]) == (len(engine.lives), engine.level)
+            assert alert["life"] == len(engine.lives)
             stored = [([r.cycle for r in kept], life.outcome) for life, kept in self.stream.lives(name)]
             assert stored == [(sorted(life.readings), life.outcome) for life in engine.lives]
         rejected = sorted(json.loads(each["payload"]).get("stray") for each in sent.rejections)

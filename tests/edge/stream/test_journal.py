@@ -2,40 +2,32 @@
 
 import dataclasses
 import json
-import resource
 import shutil
-import signal
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing
 
+import msgspec
 import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
 
 from ruld.cli import ruld
+from ruld.daemon.processor import Serving
+from ruld.fleet.log import EngineLog
 from ruld.model.backends.base import BackendError
 from ruld.store.database import FILE_NAME
-from ruld.store.journal import (
-    FEWEST_FOLDED,
-    MOST_LAYOUTS,
-    Journal,
-    JournalError,
-    JournalInUse,
-    JournalReader,
+from ruld.store.journal import Journal, JournalError, JournalInUse, JournalReader
+from ruld.store.log import MOST_LAYOUTS
+from tests.support.stream import (
+    Sent,
+    estimate_alone,
+    event,
+    fingerprint,
+    full_disk,
+    reading,
+    readings,
+    shipped,
 )
-from tests.support.stream import Sent, estimate_alone, event, fingerprint, reading, readings, shipped
-
-
-@contextmanager
-def full_disk():
-    """No file of this process can be written past its first byte."""
-    limit, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1, limit[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limit)
-        signal.signal(signal.SIGXFSZ, handler)
 
 
 def test_what_was_not_delivered_is_still_there_after_a_crash(stream, open_stream):
@@ -78,7 +70,7 @@ def test_a_batch_that_fails_changes_nothing_and_can_be_tried_again(open_stream):
         troubled.process(batch)
     troubled.infer = fingerprint
     assert troubled.process(batch).messages == calm.process(batch).messages
-    assert (troubled.lives(), troubled.processor.totals) == (calm.lives(), calm.processor.totals)
+    assert (troubled.spans(), troubled.processor.totals) == (calm.spans(), calm.processor.totals)
 
 
 def test_a_second_daemon_is_refused(stream):
@@ -98,12 +90,12 @@ def run_sql(path, statement):
         (lambda path: path.write_bytes(b"not a database" * 500), "is damaged"),
         (lambda path: path.write_bytes(b""), "is damaged"),
         (
-            lambda path: path.write_bytes(path.read_bytes()[:4096].ljust(path.stat().st_size, b"\xff")),
+            lambda path: path.write_bytes(path.read_bytes()[:1024].ljust(path.stat().st_size, b"\xff")),
             "is damaged",
         ),
         (lambda path: path.rename(f"{path}-wal"), "is damaged"),
         (lambda path: run_sql(path, "PRAGMA application_id = 1"), "not a ruld journal"),
-        (lambda path: run_sql(path, "PRAGMA user_version = 2"), "has format 2"),
+        (lambda path: run_sql(path, "PRAGMA user_version = 3"), "has format 3"),
     ],
 )
 def test_a_journal_that_cannot_be_read_is_left_alone(stream, damage, complaint):
@@ -118,7 +110,9 @@ def test_a_journal_that_cannot_be_read_is_left_alone(stream, damage, complaint):
 
 def test_a_damaged_record_stops_the_stream_and_rejects_nothing(stream):
     stream.send(reading(1))
-    run_sql(stream.folder / FILE_NAME, "UPDATE engines SET record = x'c1'")
+    with stream.journal.transaction():
+        stream.journal.fold()
+    run_sql(stream.folder / FILE_NAME, "UPDATE chunks SET items = x'c1' WHERE name = '7'")
     stream.restart()
     with pytest.raises(JournalError, match="ruld backup"):
         stream.send(reading(2))
@@ -152,11 +146,12 @@ def test_more_layouts_than_the_table_holds(stream):
     last = MOST_LAYOUTS + 5
     stream.send([{"cycle": cycle, f"key {cycle}": 1} for cycle in range(1, last + 1)])
     with JournalReader(stream.folder) as reader:
-        assert reader.names()[-1] == reader.lives("7")[0][1][-1].names[0] == f"key {last}"
+        assert reader.reading_keys()[0][-1] == reader.story("7").lives[0].readings[-1].names[0] == f"key {last}"
 
 
-def test_a_fleet_is_republished_after_folds_and_a_restart(stream):
-    names, cycles = [str(name) for name in range(300)], FEWEST_FOLDED // 300 + 3
+def test_a_fleet_is_republished_after_folds_and_a_restart(stream, monkeypatch):
+    monkeypatch.setattr("ruld.store.streams.LONGEST_TAIL", 200_000)
+    names, cycles = [str(name) for name in range(100)], 13
     for document in readings(1, cycles):
         stream.process([stream.message(document, name) for name in names])
     retained = {message.topic: message.payload for message in stream.all.messages}
@@ -172,13 +167,13 @@ def test_a_fleet_is_republished_after_folds_and_a_restart(stream):
 def test_a_new_model_rebuilds_each_engine_under_its_own_tables(stream):
     old = shipped()[0]
     sensors = ("oil", *old.spec.sensors[1:])
-    new = dataclasses.replace(old, spec=replace(old.spec, sensors=sensors))
+    new = dataclasses.replace(old, spec=replace(old.spec, sensors=sensors), manifest=replace(old.manifest, name="new"))
     documents = [each | {"oil": each["sensor_2"] + 0.3} for each in readings(1, 41)]
     before = stream.send(*documents[:40]).retained("rul")
-    stream.processor.switch(new, fingerprint)
+    stream.processor.switch(Serving(new, fingerprint))
     expected = estimate_alone(documents[:40], fingerprint, spec=new.spec)["rul"]
     assert stream.maintain().retained("rul")["rul"] == expected != before["rul"]
-    stream.processor.switch(old, fingerprint)
+    stream.processor.switch(Serving(old, fingerprint))
     assert stream.send(documents[40]).estimates[0]["rul"] == estimate_alone(documents, fingerprint)["rul"]
 
 
@@ -189,15 +184,55 @@ def test_ended_lives_go_whole_and_their_events_stay_applied(open_stream):
     assert stream.spans() == [(2, 1, 20, "failed"), (3, 1, 12, "running")]
 
 
-def test_a_journal_over_its_size_loses_the_oldest_ended_lives_first(open_stream):
-    stream = open_stream()
-    for name in ("old", "new"):
-        stream.send(readings(1, 600), event("overhaul", 600), readings(1, 200, seed=1), engine=name)
+def test_a_failure_is_never_pruned_in_silence(open_stream):
+    stream = open_stream(limits={"max_lives": 2})
+    stream.send(*readings(1, 9), event("failure", 9), *readings(1, 20, 1), *readings(1, 5, 2))
+    assert (stream.all.reasons, stream.processor.totals.pruned_lives) == (["pruned_failure"], 1)
+
+
+def test_many_short_restarts_cost_no_history(stream):
+    stream.send(*readings(1, 90), event("failure", 90))
+    stream.send(*(reading(cycle, seed=1, row=4 * n + cycle) for n in range(30) for cycle in (1, 2, 3, 4)))
+    assert (stream.spans()[0], len(stream.spans())) == ((1, 1, 90, "failed"), 31)
+
+
+def test_a_journal_over_its_size_loses_what_is_least_worth_keeping_first(open_stream):
+    stream, names = open_stream(), ("failed", "old", "new", "forgotten")
+    for name in names:
+        ending = event("failure" if name == "failed" else "overhaul", 600)
+        stream.send(readings(1, 600), ending, readings(1, 20, seed=1), engine=name)
         stream.now += 10
-    stream.journal.flush()
-    for megabytes, kept in [(stream.journal.used_bytes() / 2**20 - 0.03, [1, 2]), (0.001, [1, 1])]:
+    stream.send(event("forget"), engine="forgotten")
+    with stream.journal.transaction():
+        stream.journal.fold()
+    for kept in ([620, 620, 620, 0], [620, 20, 620, 0], [620, 20, 20, 0], [20, 20, 20, 0]):
+        assert not stream.all.rejections
+        stream.journal.flush()
+        megabytes = (stream.journal.used_bytes() - 8000) / 2**20
         stream.options["limits"] = stream.options["limits"].model_copy(update={"max_journal_mb": megabytes})
         stream.restart()
         stream.maintain()
-        stream.maintain()
-        assert [len(stream.lives(name)) for name in ("old", "new")] == kept
+        assert [len(stream.journal.keys(name)) for name in names] == kept
+    assert stream.all.reasons == ["pruned_failure"]
+    assert stream.spans("old") == [(2, 1, 20, "running")]
+
+
+def test_each_estimate_and_alert_is_kept_as_first_published(stream):
+    first = stream.send(*readings(1, 9), *readings(11, 20))
+    late = stream.send(reading(10)).estimates[0]
+    with JournalReader(stream.folder) as reader:
+        (life,) = reader.story("7").lives
+        kept = json.loads(msgspec.json.encode(life.estimates))
+        assert kept == [*first.estimates[:9], late, *first.estimates[9:]]
+        assert [alert.id for _, alert in life.alerts] == [alert["id"] for alert in stream.all.alerts]
+        assert reader.views() == stream.processor.views()
+
+
+def test_an_engine_that_cannot_be_rebuilt_holds_up_no_other(stream, monkeypatch, caplog):
+    for name in "abc":
+        stream.send(reading(1), engine=name)
+    derive = EngineLog.derivation.func
+    monkeypatch.setattr(EngineLog, "derivation", property(lambda log: derive(log) if log.name != "b" else 1 / 0))
+    stream.processor.switch(Serving(shipped()[0], fingerprint, horizons=(7,)))
+    assert {each["engine"] for each in stream.maintain().estimates} >= {"a", "c"}
+    assert "'b' cannot be rebuilt" in caplog.text

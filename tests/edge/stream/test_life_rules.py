@@ -79,7 +79,9 @@ def test_a_counter_that_slips_back_does_not_end_the_life(timed):
 
 @TIMED
 def test_a_counter_in_wide_steps_is_used(timed):
-    assert cycles(derive(run(100, 3000, 100), timed=timed)) == [run(100, 3000, 100)]
+    assert cycles(derive(run(100, 3000, 100), timed=timed)) == [run(1, 30)]
+    assert cycles(derive(run(1, 20), run(120, 1020, 100), timed=timed)) == [run(1, 30)]
+    assert cycles(derive(run(100, 3000, 100), timed=timed, max_gap=200)) == [run(100, 3000, 100)]
     derived = derive(run(100, 900, 100), Event("overhaul", 900), run(100, 300, 100), timed=timed, max_gap=200)
     assert [life.origin for life in derived.lives] == [Origin.FIRST_SEEN, Origin.EVENT]
 

@@ -43,8 +43,11 @@ def test_a_run_of_late_readings_has_the_newest_recomputed_once(open_stream, cycl
     singly, together = open_stream(), open_stream()
     for each in (singly, together):
         each.send(*readings(1, 3), *readings(30, 33))
-    alone = [singly.send(reading(cycle)).estimates[0] for cycle in cycles]
-    assert together.send(*map(reading, cycles)).estimates == [*alone, singly.all.retained("rul")]
+    for cycle in cycles:
+        singly.send(reading(cycle))
+    sent = together.send(*map(reading, cycles))
+    assert sent.places == [(1, cycle) for cycle in (*sorted(cycles), 33)]
+    assert sent.estimates[-1] == singly.all.retained("rul")
 
 
 def test_a_backlog_from_before_the_first_reading_is_history(stream):

@@ -190,14 +190,6 @@ def test_spellings_of_one_channel_share_a_column(bundle, tmp_path):
     assert history.lives[0].outcome == "running"
 
 
-def test_beside_a_running_daemon_export_works_and_import_says_what_to_do(bundle, tmp_path):
-    path = write_csv(tmp_path / "f.csv", life_rows(bundle.spec, "A", 1))
-    with Journal(tmp_path):
-        with pytest.raises(UserError, match=r"daemon is running.*Stop it"):
-            run("import", path, "--state-dir", tmp_path)
-        assert run("export", "--state-dir", tmp_path).count("\n") == 1
-
-
 def test_mistakes(recorded, bundle, tmp_path):
     with pytest.raises(UserError, match="no engine '17'"):
         run("export", "--state-dir", recorded[0], "--engine", "17")

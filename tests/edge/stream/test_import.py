@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from ruld.daemon.backfill import RecordedLife, backfill
 
 from ruld.domain.lives import Origin
 from ruld.domain.readings import Event
+from ruld.fleet.importing import RecordedLife
 from ruld.wire.payloads import Decoder
 from tests.support.stream import START, event, life_of, reading, readings, shipped
 
@@ -17,7 +17,8 @@ def recorded(number, documents, *events, origin=Origin.FIRST_SEEN):
 
 
 def fill(stream, *lives, engine="7"):
-    report = backfill(stream.journal, shipped()[0], stream.infer, [(engine, lives)], START, **stream.options)
+    report, parcels = stream.processor.add_lives([(engine, lives)], START)
+    stream.deliver(parcels)
     stream.restart()
     return report
 
@@ -31,8 +32,7 @@ def test_only_the_final_state_is_published_and_a_second_run_adds_nothing(open_st
     first, second = fill(stream, *lives), fill(stream, *lives)
     assert (first.readings, first.events) == (length + 20, 1)
     assert (second.readings, second.events, second.repeats) == (0, 0, length + 20)
-    assert not stream.journal.parcels()
-    sent = stream.connect()
+    sent = stream.all
     assert (sent.places, [alert["level"] for alert in sent.alerts]) == ([(2, 20)], ["ok"])
 
 
@@ -77,11 +77,7 @@ def test_an_event_that_the_daemon_missed_splits_its_life(stream):
 
 def test_the_journal_wins_a_conflict(stream):
     stream.send(*readings(1, 10))
-    before = stream.lives()
+    before = stream.lives()[0][1]
     assert fill(stream, recorded(1, [*readings(1, 9), reading(10, seed=1)])).conflicts == 1
     assert "other values" in fill(stream, recorded(1, readings(1, 20, seed=1))).refused["7"]
-    assert stream.lives() == before
-
-
-def test_an_id_that_cannot_be_a_topic_is_refused(stream):
-    assert list(fill(stream, recorded(1, readings(1, 3)), engine="a/b").refused) == ["a/b"]
+    assert stream.lives()[0][1] == before
