@@ -42,7 +42,7 @@ class Reloader:
 
     def __init__(
         self,
-        model: Model,
+        model: LoadedModel,
         read_settings: Callable[[], Settings],
         notifier: Notifier,
         wake: Callable[[], None],
