@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruld.cycles.progress import NEVER, NO_KEY
+from ruld.cycles.carry import NEVER, NO_KEY
+from ruld.cycles.line import Course, Line
 from ruld.cycles.samples import MICROSECONDS, changes, latest
-from ruld.cycles.timeline import Course, Timeline
 from ruld.domain.cycle_rule import CycleRule
 
+LEAST_PATIENCE, FIRST_PATIENCE = 3600 * MICROSECONDS, 30 * 86_400 * MICROSECONDS  # with an open cycle
 ROUNDING = 1e-9  # so that 0.3 on the counter is three times 0.1
 
 
@@ -52,13 +53,14 @@ class _Steps(NamedTuple):
     running: np.ndarray  # 1, 0 or NaN
     counter: np.ndarray
     active: np.ndarray
+    idle: np.ndarray  # known not to run
     ticks: np.ndarray  # how far the clock moves
     clock: np.ndarray
 
 
 def cut(
     rule: CycleRule,
-    line: Timeline,
+    line: Line,
     before: np.ndarray,
     instants: np.ndarray,
     controls: Controls,
@@ -107,7 +109,20 @@ def cut(
     if not (rule.follows_counter or rule.every_seconds):
         number = np.where(np.isnan(state["counter"]), state["made"] + 1, state["counter"]).astype(np.int64)
     spans = Spans(engine, number, state["began"], state["sampled"], is_cycle, first, last)
-    return spans, _windows(steps.at + steps.length, counted, span), state[last]
+    after, lengths = state[last], np.where(is_cycle, np.diff(state["began"], append=0), 0)
+    lengths[last] = 0
+    after["longest"] = np.maximum(before["longest"], np.maximum.reduceat(lengths, first))
+    after["overdue"] = _overdue(rule, steps, stops[last], after)
+    return spans, _windows(steps.at + steps.length, counted, span), after
+
+
+def _overdue(rule: CycleRule, steps: _Steps, newest: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """An idle engine is watched. One whose counter or running tag has stuck, or gone bad, is not."""
+    patience = np.where(
+        after["longest"] > 0, np.maximum(3 * after["longest"], LEAST_PATIENCE), FIRST_PATIENCE
+    )
+    due = np.where(steps.active[newest], -NEVER if rule.every_seconds else after["began"] + patience, NEVER)
+    return np.where(steps.idle[newest], -NEVER, due)
 
 
 def merged(places: list[np.ndarray]) -> np.ndarray:
@@ -117,7 +132,7 @@ def merged(places: list[np.ndarray]) -> np.ndarray:
 
 def _steps(
     rule: CycleRule,
-    line: Timeline,
+    line: Line,
     before: np.ndarray,
     at: np.ndarray,
     controls: Controls,
@@ -125,16 +140,16 @@ def _steps(
     first, engine = np.searchsorted(at, line.carried), line.engine(at)
     length = np.diff(at, append=at[-1])
     length[first] = length[first - 1] = 0
-    running, counter, online = controls
-    is_running = running.value[running.index(at)] if running else np.full(len(at), float(not rule.running))
+    (running, counter, online), unstated = controls, np.nan if rule.running else 1.0
+    is_running = running.value[running.index(at)] if running else np.full(len(at), unstated)
     count = counter.value[counter.index(at)] if counter else np.full(len(at), np.nan)
     active = (is_running == 1) & ~np.isnan(count) if rule.follows_counter else is_running == 1
-    if online:
-        active &= online.value[online.index(at)] != 0
+    is_online = online.value[online.index(at)] != 0 if online else True
+    active, idle = active & is_online, (is_running == 0) & is_online
     ticks = length * active if rule.running else length
     clock = np.cumsum(ticks) - ticks
     clock += (before["clock"] - clock[first])[engine]
-    return _Steps(at, engine, first, length, is_running, count, active, ticks, clock)
+    return _Steps(at, engine, first, length, is_running, count, active, idle, ticks, clock)
 
 
 def _period_ends(steps: _Steps, period: int) -> list[np.ndarray]:

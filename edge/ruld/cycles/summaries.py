@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from ruld.cycles.carry import NOTHING
 from ruld.cycles.cutting import Spans, Windows
-from ruld.cycles.progress import NOTHING
+from ruld.cycles.line import Course
 from ruld.cycles.samples import LARGEST_VALUE, changes
-from ruld.cycles.timeline import Course
 
-Summary = dict[str, np.ndarray]  # the fields of progress.SUMMARY
+Summary = dict[str, np.ndarray]  # the fields of carry.SUMMARY
 FIELDS = NOTHING.dtype.names or ()
 
 

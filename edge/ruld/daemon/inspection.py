@@ -136,9 +136,9 @@ class Inspector:
             elif isinstance(part, Recut):
                 for reading in part.readings:
                     yield from self._reading(part.engine, reading)
-            elif not isinstance(part, Unusable):
+            elif isinstance(part, tuple):
                 yield from self._reading(*part)
-            elif not (self._asks_rebirth and part.reason == "unknown_alias"):
+            elif isinstance(part, Unusable) and not (self._asks_rebirth and part.reason == "unknown_alias"):
                 self._rejected += 1
                 yield f"  REJECTED ({part.reason}): {part}"
 

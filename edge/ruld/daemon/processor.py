@@ -20,7 +20,7 @@ from ruld.alerts.rules import AlertRules
 from ruld.config import Settings
 from ruld.daemon.dispatch import REJECTION_REASONS, Dispatch
 from ruld.daemon.intake import Intake, Part
-from ruld.domain.readings import Recut, Unusable
+from ruld.domain.readings import Recut, SignOfLife, Unusable
 from ruld.fleet.engines import Fleet
 from ruld.fleet.estimating import Appraiser
 from ruld.fleet.importing import Added, RecordedLife
@@ -308,6 +308,8 @@ class Processor:
                     add(*part)
                     if unread:
                         unread.pop(part[0], None)
+                elif isinstance(part, SignOfLife):
+                    self._fleet.hear(part)
                 elif isinstance(part, Recut):
                     self._fleet.recut(part)
                 elif isinstance(part, Outgoing):

@@ -10,7 +10,7 @@ import numpy as np
 import zstandard
 from msgspec import Struct
 
-from ruld.cycles.carrying import ROW, Carried, joined
+from ruld.cycles.jobs import ROW, Carried, joined
 from ruld.cycles.samples import MICROSECONDS
 from ruld.domain.cycle_rule import CycleRule
 from ruld.store.log import LogWriter

@@ -13,13 +13,13 @@ import msgspec
 import numpy as np
 
 from ruld.cycles import Measure
-from ruld.cycles.carrying import ROW, Carried, Carrier, Job, Made, joined, layout
+from ruld.cycles.carry import NEVER
+from ruld.cycles.jobs import ROW, Carried, Carrier, Job, Made, joined, layout
 from ruld.cycles.measures import measures_of
-from ruld.cycles.progress import NEVER
 from ruld.cycles.samples import MICROSECONDS
 from ruld.daemon.sample_log import Checkpoint, Lot, Recipe, SampleLog, pack
 from ruld.domain.cycle_rule import CycleRule
-from ruld.domain.readings import Reading, Recut, Unusable
+from ruld.domain.readings import Reading, Recut, SignOfLife, Unusable
 from ruld.wire.samples import about
 
 MOST_TAGS = 512  # of one engine
@@ -31,7 +31,7 @@ ROWS_A_LAYOUT_TAG = 200  # as costly as each tag of engines that cannot be advan
 PATIENCE_SECONDS, REMINDER_SECONDS = 60, 3600  # for the tag that marks cycles
 NO_ROWS = np.zeros(0, ROW)
 
-Cut = tuple[str, Reading] | Recut | Unusable
+Cut = tuple[str, Reading] | Recut | SignOfLife | Unusable
 
 
 @dataclass(slots=True)
@@ -120,6 +120,8 @@ class Tracks:
             self._gather(made, works, readings, now)
         for work, start, found in zip(works, starts, readings, strict=True):
             parts += self._finish(work, start, found, now)
+            if len(work.new) and (watched := work.job.carried.watched_until) > 0:
+                parts.append(SignOfLife(work.track.engine, watched / MICROSECONDS, now))
         return parts, len(works)
 
     def _finish(self, work: _Work, start: Carried, readings: list[Reading], now: float) -> list[Cut]:

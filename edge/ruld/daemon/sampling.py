@@ -14,8 +14,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from ruld.cycles.carrying import ROW
-from ruld.cycles.progress import NEVER
+from ruld.cycles.carry import NEVER
+from ruld.cycles.jobs import ROW
 from ruld.cycles.samples import MICROSECONDS, text_value
 from ruld.daemon.sample_log import Recipe
 from ruld.daemon.sample_tracks import MOST_TAGS, NO_ROWS, Cut, Track, Tracks

@@ -66,6 +66,14 @@ class Event(Struct, frozen=True, array_like=True):
         return self.kind in ("overhaul", "failure", "retire", "restart")
 
 
+class SignOfLife(Struct, frozen=True, gc=False):
+    """Samples show that an engine is watched, though it is idle or in mid-cycle."""
+
+    engine: str
+    time: float
+    received: float
+
+
 class Recut(NamedTuple):
     """All of an engine's readings from a time on, made again from their samples."""
 

@@ -121,7 +121,7 @@ class CatchUp:
         engine, reporter, before = self.engine, self._reporter, self.engine.estimate
         if last := self._last:
             if last.serial != engine.newest or engine.seen is None:
-                reporter.note_heard(engine, last.reading, last.time)
+                reporter.note_heard(engine, last.reading.received, last.time)
             engine.estimate, engine.young_distance, engine.newest = (
                 last.estimate,
                 last.young_distance,

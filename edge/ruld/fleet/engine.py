@@ -6,7 +6,7 @@ from zlib import crc32
 import numpy as np
 
 from ruld.domain.estimates import Estimate
-from ruld.domain.readings import Reading
+from ruld.domain.readings import Reading, SignOfLife
 from ruld.fleet.cursors import Cursor, thinned
 from ruld.fleet.log import EngineLog
 from ruld.fleet.records import Latest, Record
@@ -88,6 +88,7 @@ class Engine:
     # The rest is gone at a restart, and made again from the log when it is needed.
     head: Cursor | None = None
     tip: Tip | None = None
+    sign: SignOfLife | None = None
     checkpoints: list[Cursor] = field(default_factory=list)
     waiting: list[Reading] = field(default_factory=list)  # for the life rules, at the end of the round
 

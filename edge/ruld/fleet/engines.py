@@ -16,7 +16,7 @@ import numpy as np
 from ruld.alerts.state import AlertState
 from ruld.domain.estimates import RECORDING
 from ruld.domain.lives import Origin
-from ruld.domain.readings import Event, Reading, Recut, Unusable
+from ruld.domain.readings import Event, Reading, Recut, SignOfLife, Unusable
 from ruld.fleet import corrections, pruning
 from ruld.fleet.catching_up import CatchUp
 from ruld.fleet.clock import SteadyClock
@@ -180,6 +180,12 @@ class Fleet:
 
     def _log(self, name: str) -> EngineLog:
         return EngineLog(self._store, name, self._limits.max_gap)
+
+    def hear(self, sign: SignOfLife) -> None:
+        if engine := self._engines.get(sign.engine):
+            engine.sign, step = sign, self.reporter.rules.stale_after / 16  # as each note is written
+            if engine.record.listed and engine.seen is not None and sign.time - engine.seen > step:
+                self.reporter.note_heard(self._engine(engine.id), sign.received, sign.time)
 
     def refuse(self, name: str, count: int) -> None:
         """So many of an engine's readings could not be read."""

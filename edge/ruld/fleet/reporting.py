@@ -106,7 +106,7 @@ class Reporter:
             outputs.append(estimate)
             engine.estimate, engine.estimate_is_out, engine.newest = estimate, True, serial
             engine.young_distance = young_distances[at]
-            stale = self.note_heard(engine, row.reading, row.time)
+            stale = self.note_heard(engine, row.reading.received, row.time)
             state = record.alert
             if cursor.tally is not state.tally or standing is not state.standing or stale or state.stale:
                 self.announce(engine, cursor.tally, standing, drift[at], row.reading.received)
@@ -123,9 +123,10 @@ class Reporter:
             for slot, at in unsent.items()
         }
 
-    def note_heard(self, engine: Engine, reading: Reading, time: float | None) -> bool:
+    def note_heard(self, engine: Engine, received: float, time: float | None) -> bool:
         """True if the reading was too old, even as it arrived, to end a silence."""
-        received = reading.received
+        if (sign := engine.sign) and time is not None and sign.time > time:
+            received, time = sign.received, sign.time
         engine.seen = seen = received if time is None else time
         delay = received - seen if received > seen >= EARLIEST_CREDIBLE else 0.0
         engine.heard = received - delay + self.clock.offset

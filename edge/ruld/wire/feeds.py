@@ -28,7 +28,7 @@ class _Entry(NamedTuple):
     time: Any
 
 
-class _Record(NamedTuple):
+class _EngineRecord(NamedTuple):
     """One engine's part of a record."""
 
     engine: str
@@ -69,7 +69,7 @@ class Feed:
             check_count(len(found))
         return found
 
-    def _reading(self, record: _Record) -> dict[str, Any]:
+    def _reading(self, record: _EngineRecord) -> dict[str, Any]:
         reading: dict[str, Any] = {}
         time = record.time
         for tag, measures, given, stamp in record.entries:
@@ -99,7 +99,7 @@ class Feed:
             raise _lacks(self._settings.time, "time")
         return reading | {"time": time}
 
-    def _records(self, document: Any, topic_engine: str | None) -> Iterator[_Record | Unusable]:
+    def _records(self, document: Any, topic_engine: str | None) -> Iterator[_EngineRecord | Unusable]:
         is_empty = True
         for known, record in self._unwrapped(document, topic_engine):
             is_empty = False
@@ -175,7 +175,9 @@ class Feed:
             else measures
         )
 
-    def _record(self, record: Any, entries: list[_Entry], named: str | None, known: str | None) -> _Record:
+    def _record(
+        self, record: Any, entries: list[_Entry], named: str | None, known: str | None
+    ) -> _EngineRecord:
         settings = self._settings
         roles = {entry.measures[0].channel: entry.value for entry in entries}
         engine: Any = named or (roles.get("engine") if self._engine_is_a_tag else known)
@@ -188,7 +190,7 @@ class Feed:
             entries = [entry for entry in entries if entry.measures[0].channel != "cycle"]
             entries.append(_Entry("cycle", [Measure("cycle", "cycle")], cycle, None))
         time = _find(record, settings.time) if settings.time else roles.get("time")
-        return _Record(engine_id(str(engine)), entries, time)
+        return _EngineRecord(engine_id(str(engine)), entries, time)
 
 
 def _find(node: Any, path: tuple[str, ...]) -> Any:

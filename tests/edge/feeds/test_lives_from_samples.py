@@ -59,6 +59,34 @@ def test_numbering_goes_on_from_the_readings_that_an_engine_has(open_stream, cyc
     assert stream.spans()[0][2] in (99, 100)
 
 
+@pytest.mark.parametrize(
+    ("running", "hours", "stale"),
+    [(0, 100, False), (1, 2, False), (1, 100, True), ("Bad", 2, True), (None, 2, True)],
+)
+def test_samples_keep_an_engine_fresh_unless_its_cycles_have_stopped(open_stream, running, hours, stale):
+    stream = open_stream(alerts={"stale_after_seconds": 5000})
+    stream.now = start = ROWS[-1][0]
+    send(stream, ROWS)
+    send(stream, [(start + 1, "7", "running", running)])
+    for hour in range(1, hours + 1):
+        stream.now = start + 3600 * hour
+        send(stream, [(stream.now, "7", "sensor_2", 642)])
+    stream.maintain(1)
+    assert stream.all.retained("alert")["stale"] == stale
+    stream.maintain(5000)
+    assert stream.all.retained("alert")["stale"]
+
+
+def test_a_cycle_that_ends_long_after_its_last_sample_is_not_silence(open_stream):
+    stream = open_stream(cycles=CycleSettings())
+    for day, reading in enumerate(readings(1, 4)):
+        stream.now = DAWN + 90_000 * day
+        stream.send(reading | {"time": stream.now})
+        for _ in range(2):
+            stream.maintain(1)
+    assert (len(stream.all.estimates), stream.all.retained("alert")["stale"]) == (3, False)
+
+
 def test_a_forgotten_engine_gives_up_its_place(open_stream):
     stream = open_stream(limits={"max_engines": 1})
     send(stream, ROWS)

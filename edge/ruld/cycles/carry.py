@@ -19,6 +19,8 @@ POSITION = np.dtype(
         ("ready", "<i8"),  # when settling ends
         ("clock", "<i8"),  # the time that periods are cut from
         ("made", "<i8"),  # cycles so far
+        ("longest", "<i8"),  # of those
+        ("overdue", "<i8"),  # from when samples no longer show that the engine is being watched
         # Of the open cycle:
         ("key", "<i8"),  # what stays the same throughout it
         ("began", "<i8"),
@@ -29,16 +31,16 @@ POSITION = np.dtype(
 )
 NOTHING = np.array((0.0, 0.0, 0.0, np.nan, np.nan, np.nan, NEVER), SUMMARY)
 _NEW_TAG = np.array((NEVER, np.nan, NOTHING), TAG)
-_NEW_POSITION = np.array((NEVER, 0, NEVER, 0, 0, NO_KEY, NEVER, NEVER, 0, np.nan), POSITION)
+_NEW_POSITION = np.array((NEVER, 0, NEVER, 0, 0, 0, NEVER, NO_KEY, NEVER, NEVER, 0, np.nan), POSITION)
 
 
-class Progress(NamedTuple):
+class Carry(NamedTuple):
     position: np.ndarray  # (engines,) of POSITION
     tags: np.ndarray  # (engines, tags) of TAG
 
     @classmethod
-    def new(cls, engines: int, tags: int) -> "Progress":
+    def new(cls, engines: int, tags: int) -> "Carry":
         return cls(np.full(engines, _NEW_POSITION), np.full((engines, tags), _NEW_TAG))
 
-    def of(self, engines: slice) -> "Progress":
-        return Progress(self.position[engines], self.tags[engines])
+    def of(self, engines: slice) -> "Carry":
+        return Carry(self.position[engines], self.tags[engines])

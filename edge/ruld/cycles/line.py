@@ -23,7 +23,7 @@ class Course(NamedTuple):
         return np.searchsorted(self.at, places, "right") - 1
 
 
-class Timeline:
+class Line:
     def __init__(self, begin: np.ndarray, end: np.ndarray) -> None:
         lengths = end - begin + 2
         self.ends = np.cumsum(lengths) - 1

@@ -9,8 +9,8 @@ import numpy as np
 from msgspec import Struct
 
 from ruld.cycles.assembler import Assembler, Cycles
+from ruld.cycles.carry import NO_KEY, NOTHING, POSITION, TAG, Carry
 from ruld.cycles.measures import Measure
-from ruld.cycles.progress import NO_KEY, NOTHING, POSITION, TAG, Progress
 from ruld.cycles.samples import Samples
 from ruld.domain.cycle_rule import CycleRule
 
@@ -19,10 +19,10 @@ ROWS_AT_ONCE = 2**17  # of one engine, which bounds the memory of a long replay
 
 
 class Carried(Struct, frozen=True, array_like=True, gc=False):
-    """One engine's Progress."""
+    """One engine's Carry."""
 
     tags: tuple[str, ...] = ()  # sorted
-    position: bytes = Progress.new(1, 0).position.tobytes()
+    position: bytes = Carry.new(1, 0).position.tobytes()
     summaries: bytes = b""
 
     @property
@@ -34,6 +34,10 @@ class Carried(Struct, frozen=True, array_like=True, gc=False):
         """When the open cycle did, or the idle time since the last."""
         return self._field("began")
 
+    @property
+    def watched_until(self) -> int:
+        return min(self.until, self._field("overdue"))
+
     def _field(self, name: str) -> int:
         at = _OFFSETS[name]
         return int.from_bytes(self.position[at : at + 8], "little", signed=True)
@@ -41,7 +45,7 @@ class Carried(Struct, frozen=True, array_like=True, gc=False):
     def widened(self, tags: tuple[str, ...]) -> "Carried":
         if tags == self.tags:
             return self
-        wide = Progress.new(1, len(tags)).tags[0]
+        wide = Carry.new(1, len(tags)).tags[0]
         wide[np.isin(tags, self.tags)] = np.frombuffer(self.summaries, TAG)
         return Carried(tags, self.position, wide.tobytes())
 
@@ -96,7 +100,7 @@ class Carrier:
 
     def _advance(self, tags: tuple[str, ...], jobs: list[Job], lots: list[np.ndarray]) -> Cycles:
         carried = [job.carried.widened(tags) for job in jobs]
-        before = Progress(
+        before = Carry(
             np.frombuffer(b"".join(each.position for each in carried), POSITION),
             np.frombuffer(b"".join(each.summaries for each in carried), TAG).reshape(len(jobs), len(tags)),
         )
