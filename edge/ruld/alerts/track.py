@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from ruld.alerts.scoring import LeadLimits, Spread, interval_held, score_alerts
 from ruld.alerts.state import Alert
-from ruld.domain.estimates import Estimate
+from ruld.domain.estimates import RECORDING, Estimate
 from ruld.domain.levels import LEVELS
 from ruld.domain.lives import Outcome
 from ruld.domain.readings import timestamp
@@ -77,7 +77,7 @@ def score_life(engine: str, life: EndedLife, models: Mapping[str, Bounds]) -> Li
     watched = {
         row: each
         for row, each in enumerate(life.estimates)
-        if each and each.model in models and "recording" not in each.flags and remaining[row] >= 0
+        if each and each.model in models and each.flags != RECORDING and remaining[row] >= 0
     }
     about = (engine, life.number, life.outcome, timestamp(life.times[-1]))
     if not watched:

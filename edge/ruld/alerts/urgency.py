@@ -7,7 +7,7 @@ from operator import attrgetter
 from msgspec import Struct
 
 from ruld.alerts.state import Alert
-from ruld.domain.estimates import Estimate
+from ruld.domain.estimates import RECORDING, Estimate
 
 
 class Priority(IntEnum):
@@ -35,36 +35,36 @@ class Assessment(Struct, frozen=True, gc=False):
     priority: Priority
     health: str
     urgency: float  # the priority, plus at most a half that grows as failure nears
-    renewed: bool = False  # overhauled since its estimate, and not heard since
+    renewed: bool  # overhauled since its estimate, and not heard since
+
+    @property
+    def failed(self) -> bool:
+        return self.alert is not None and self.alert.event == "failure"
 
     @property
     def believed(self) -> Estimate | None:
         """The estimate, if its figures may still be shown."""
-        return None if self.health == "unknown" else self.estimate
+        return None if self.health == "unknown" or self.failed else self.estimate
 
 
 def assess(
     engine: str, estimate: Estimate | None, alert: Alert | None, last_seen: float | None, silent: bool = False
 ) -> Assessment:
     """Silence makes good news unknown, and leaves bad news standing."""
-    level, blind = (alert.level, alert.blind) if alert else ("ok", False)
+    level, blind, event = (alert.level, alert.blind, alert.event) if alert else ("ok", False, None)
     silent = silent or (alert is not None and alert.stale)
-    health = estimate.health if estimate else "unknown"
-    if level == "ok" and estimate:
-        if alert and alert.life > estimate.life:
-            waiting = Priority.RECORDING if "recording" in estimate.flags else Priority.SILENT
-            return Assessment(
-                engine, estimate, alert, last_seen, silent, waiting, "unknown", waiting.value, True
-            )
-        if "recording" in estimate.flags and not blind:
-            recording = Priority.RECORDING
-            return Assessment(engine, estimate, alert, last_seen, silent, recording, health, recording.value)
-    priority = _priority(health, level, silent, blind)
-    if health == "normal" and (silent or blind):
-        health = "unknown"
-    return Assessment(
-        engine, estimate, alert, last_seen, silent, priority, health, priority + _nearness(estimate)
-    )
+    health, nearness, renewed = estimate.health if estimate else "unknown", 0.0, False
+    if event == "failure":
+        priority, health, nearness = Priority.CRITICAL, "critical", 0.5
+    elif level == "ok" and estimate and estimate.flags == RECORDING and not blind:
+        priority = Priority.RECORDING
+    elif level == "ok" and estimate and alert and alert.life > estimate.life:
+        priority, health, renewed = Priority.SILENT, "unknown", True
+    else:
+        priority, nearness = _priority(health, level, silent, blind), _nearness(estimate)
+        if health == "normal" and (silent or blind):
+            health = "unknown"
+    return Assessment(engine, estimate, alert, last_seen, silent, priority, health, priority + nearness, renewed)
 
 
 def worst_first(engines: Iterable[Assessment]) -> list[Assessment]:

@@ -88,7 +88,7 @@ class LifeCharts:
             if new != old:
                 plot.mark(cycle, "model", f"The model changed to {new}")
         for entry in entries(life):
-            if entry.kind != "neutral":
+            if entry.is_turn:
                 plot.mark(self._cycles[entry.row], entry.kind, entry.text)
         return plot
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ruld.alerts.track import Bounds, LifeScore, score_life
 from ruld.alerts.urgency import Assessment
+from ruld.domain.estimates import RECORDING
 from ruld.domain.lives import LATEST_START, Origin, Outcome
 from ruld.domain.readings import Event, timestamp
 from ruld.fleet.story import LifeStory, Story
@@ -34,11 +35,12 @@ class Entry(NamedTuple):
     """An alert or an event, as a line in a life's log."""
 
     row: int
-    kind: str  # what changed: a priority's word, `failure`, `event`, or `neutral` for little
+    kind: str  # a priority's word, `failure` or `event`
     word: str
     cycle: int | None
     time: str | None
     text: str
+    is_turn: bool = True  # not when an alert only repeats its level, as when a sensor fails
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class EngineHistory:
         newest = next((each for each in reversed(life.estimates) if each), None)
         named = next((alert.sensors for _, alert in reversed(life.alerts) if alert.sensors), ())
         from_new = life.origin is Origin.EVENT or 0 <= life.counters[0] <= LATEST_START
-        fitting = None if newest and "recording" in newest.flags else spec
+        fitting = None if newest and newest.flags == RECORDING else spec
         return trends(life.readings, fitting, from_new, [driver.sensor for driver in named])
 
     def document(self, spec: ModelSpec | None, number: int | None = None) -> dict[str, Any]:
@@ -96,16 +98,15 @@ def score_lives(story: Story, models: Mapping[str, Bounds]) -> list[LifeScore]:
 
 def entries(life: LifeStory) -> list[Entry]:
     """Oldest first. The alert that only announces an event is left to that event."""
-    found, level = [], "ok"
+    found, level, unseen = [], "ok", None
     for row, alert in life.alerts:
         if alert.event is None:
-            unseen = "unknown" if alert.blind else "silent" if alert.stale else None
-            kind = alert.level if alert.level != level else unseen or "neutral"
-            word = ", ".join([alert.level, *(name for name in ("blind", "stale") if getattr(alert, name))])
-            found.append(
-                Entry(max(row, 0), kind, word.removeprefix("ok, "), alert.cycle, alert.time, alert.reason)
-            )
-            level = alert.level
+            was, unseen = unseen, "unknown" if alert.blind else "silent" if alert.stale else None
+            kind = alert.level if alert.level != level else unseen or level
+            words = ", ".join([alert.level, *(name for name in ("blind", "stale") if getattr(alert, name))])
+            is_turn, level = alert.level != level or unseen not in (was, None), alert.level
+            about = (alert.cycle, alert.time, alert.reason)
+            found.append(Entry(row, kind, words.removeprefix("ok, "), *about, is_turn))
     found += [_of_event(life, event) for event in life.events]
     return sorted(found, key=lambda entry: entry.row)
 

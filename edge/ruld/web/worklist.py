@@ -102,7 +102,7 @@ def earliest_failure(engine: Assessment) -> float | None:
 def _may_fail(engine: Assessment, end: float) -> bool:
     """An engine that is in trouble, or cannot be seen, is not ruled out for want of a date."""
     earliest = earliest_failure(engine)
-    if engine.alert and engine.alert.event == "failure":
+    if engine.failed:
         return True
     return engine.priority >= Priority.SILENT if earliest is None else earliest <= end
 

@@ -138,3 +138,9 @@ def test_a_blind_engine_does_not_look_well_between_its_bad_readings(board, estim
     hear(board, "rul", estimate("a", 120))
     hear(board, "alert", alert("a", "ok", blind=True))
     assert lines(board) == ["engine a: cycle 40, no estimate, unknown"]
+
+
+def test_an_engine_that_failed_without_warning_shows_no_life_left(board, estimate, alert):
+    hear(board, "rul", estimate("a", 120))
+    hear(board, "alert", alert("a", "critical", event="failure", reason="failed at cycle 40"))
+    assert lines(board) == ["engine a: cycle 40, no estimate, critical; failed at cycle 40"]

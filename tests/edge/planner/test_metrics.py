@@ -21,7 +21,7 @@ def scrape(views, most_engines=100, whole=True):
 
 
 def view(estimate, level="ok", stale=False, young_distance=None, life=1):
-    alert = SimpleNamespace(level=level, stale=stale, blind=False, life=life)
+    alert = SimpleNamespace(level=level, stale=stale, blind=False, event=None, life=life)
     return EngineView(estimate.engine, estimate, alert, 1000.5, young_distance)
 
 

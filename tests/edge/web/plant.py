@@ -19,7 +19,9 @@ ODD_ID = '=<img src=x onerror="alert(1)"> é?&%20'
 class Plant:
     def __init__(self, folder, **settings):
         bundle, infer = shipped()
-        self.stream, self.port = Stream(folder, infer, is_default=True), free_port()
+        # Lives are played one after another, so the processor's clock leaps. The page judges silence by age.
+        self.stream = Stream(folder, infer, alerts={"stale_after_seconds": 1e12}, is_default=True)
+        self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.settings = Settings(state_dir=folder, metrics_port=self.port, instance="gateway-01", **settings)
         self.metrics = Metrics(self.settings)
