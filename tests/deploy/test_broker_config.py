@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.mosquitto import Collector, Mosquitto, wait_until
+from tests.support.mosquitto import Mosquitto, kept_for_an_absent_client
 
 CONFIG = Path(__file__).resolve().parents[2] / "deploy/mosquitto/ruld.conf"
 BACKLOG = 3000
@@ -19,18 +19,4 @@ def test_a_backlog_outlasts_a_restart_only_with_the_shipped_config(shipped, kept
     # As Debian and Ubuntu include it, but the default's side is given persistence.
     lines = [f"include_dir {tmp_path / 'conf.d'}", *([] if shipped else ["persistence true"])]
     with Mosquitto(tmp_path, *lines) as broker:
-        absent = Collector(broker, "backlog")
-        absent.close()
-        with Collector(broker) as publisher:
-            for number in range(BACKLOG):
-                publisher.publish("backlog", number)
-            publisher.flush()
-        broker.restart()
-
-        absent.client.reconnect()
-        absent.client.loop_start()
-        with absent:
-            wait_until(lambda: len(absent.messages) >= kept)
-            absent.publish("backlog", -1)
-            wait_until(lambda: absent.messages[-1][1] == b"-1")
-    assert absent.payloads("backlog") == [*range(kept), -1]
+        assert kept_for_an_absent_client(broker, BACKLOG, broker.restart) == [*range(kept)]

@@ -22,7 +22,7 @@ from ruld.config import load_settings
 from tests.deploy.gateway import PYTHON, Gateway, trial_reading
 from tests.support.daemon import RULD
 from tests.support.manual import examples
-from tests.support.mosquitto import Collector, Mosquitto, wait_until
+from tests.support.mosquitto import Collector, Mosquitto, kept_for_an_absent_client
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = (sys.executable, REPOSITORY / "deploy/kit/build.py")
@@ -133,32 +133,16 @@ def slim(kit, folder):
     return altered(kit, folder, "requirements.txt", lambda pins: SLOW_TO_UNPACK.sub(b"", pins))
 
 
-def kept_for_an_absent_client(broker):
-    absent = Collector(broker, "backlog")
-    absent.close()
-    with Collector(broker) as publisher:
-        for number in range(BACKLOG):
-            publisher.publish("backlog", number)
-        publisher.flush()
-    absent.client.reconnect()
-    absent.client.loop_start()
-    with absent:
-        wait_until(lambda: len(absent.messages) >= 1000)
-        absent.publish("backlog", -1)
-        wait_until(lambda: absent.messages[-1][1] == b"-1")
-    return len(absent.messages) - 1
-
-
 def test_install_then_a_failed_upgrade_then_an_upgrade(kit, gateway, tmp_path):
     (tmp_path / "site.toml").write_text('username = "gateway"\n[alerts]\n')
     (tmp_path / "secret").write_text("correct-horse\n")
-    assert kept_for_an_absent_client(gateway.broker) == 1000
+    assert len(kept_for_an_absent_client(gateway.broker, BACKLOG)) == 1000
     result = gateway.install(kit, "--config", tmp_path / "site.toml", "--password-file", tmp_path / "secret")
     assert result.returncode == 0, result.stdout
     assert re.search(r"^ok +broker", result.stdout, re.MULTILINE)
     assert "correct-horse" not in result.stdout
     assert gateway.config.with_name("password").stat().st_mode & 0o777 == 0o640
-    assert kept_for_an_absent_client(gateway.broker) == BACKLOG
+    assert len(kept_for_an_absent_client(gateway.broker, BACKLOG)) == BACKLOG
     assert any("enable ruld.service" in request for request in gateway.requests)
     settings, old = load_settings(gateway.config), gateway.current.resolve()
     assert re.fullmatch("ruld-[0-9a-f]{18}", settings.client_id)

@@ -192,3 +192,21 @@ class Collector:
 
     def __exit__(self, *_):
         self.close()
+
+
+def kept_for_an_absent_client(broker, count, meanwhile=lambda: None):
+    """Which of the numbers up to `count`, over Mosquitto's default of 1,000, a client finds on its return."""
+    absent = Collector(broker, "backlog")
+    absent.close()
+    with Collector(broker) as publisher:
+        for number in range(count):
+            publisher.publish("backlog", number)
+        publisher.flush()
+    meanwhile()
+    absent.client.reconnect()
+    absent.client.loop_start()
+    with absent:
+        wait_until(lambda: len(absent.messages) >= 1000)
+        absent.publish("backlog", -1)
+        wait_until(lambda: absent.messages[-1][1] == b"-1")
+    return absent.payloads("backlog")[:-1]

@@ -14,7 +14,7 @@ from ruld.errors import UserError
 log = logging.getLogger(__name__)
 
 
-class _Record(msgspec.Struct, frozen=True):
+class _StoredSession(msgspec.Struct, frozen=True):
     default_client_id: str
     filters: tuple[str, ...] = ()  # all that the broker may still hold, since MQTT cannot list them
 
@@ -24,8 +24,8 @@ class Session:
         self._path = settings.state_dir / "session.json"
         stored = _read(self._path)
         # Random, because gateways flashed from one image share their host name and machine id.
-        known = stored or _Record(f"ruld-{secrets.token_hex(9)}")
-        self._record = _Record(known.default_client_id, tuple(sorted({*known.filters, *filters})))
+        known = stored or _StoredSession(f"ruld-{secrets.token_hex(9)}")
+        self._record = _StoredSession(known.default_client_id, tuple(sorted({*known.filters, *filters})))
         self.client_id = settings.client_id or known.default_client_id
         self.filters = tuple(filters)
         self.expected_at_broker = stored is not None
@@ -38,7 +38,7 @@ class Session:
 
     def forget(self, stale: Sequence[str]) -> None:
         kept = tuple(topic_filter for topic_filter in self._record.filters if topic_filter not in stale)
-        self._record = _Record(self._record.default_client_id, kept)
+        self._record = _StoredSession(self._record.default_client_id, kept)
         try:
             self._write()
         except UserError as error:  # they will be unsubscribed again, which is harmless
@@ -61,9 +61,9 @@ class Session:
             raise UserError(f"cannot write {self._path}: {error.strerror}") from error
 
 
-def _read(path: Path) -> _Record | None:
+def _read(path: Path) -> _StoredSession | None:
     try:
-        return msgspec.json.decode(path.read_bytes(), type=_Record)
+        return msgspec.json.decode(path.read_bytes(), type=_StoredSession)
     except FileNotFoundError:
         return None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
