@@ -131,6 +131,9 @@ class Processor:
     def views(self) -> list[EngineView]:
         return self._fleet.views()
 
+    def ended(self) -> dict[str, int]:
+        return self._fleet.ended()
+
     def process(self, batch: Sequence[Incoming]) -> list[Parcel]:
         """The parcels are in the journal's outbox too, until it is told that they were delivered."""
         if batch:

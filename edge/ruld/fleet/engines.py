@@ -89,6 +89,11 @@ class Fleet:
         views = (view_of(engine.id, engine.record, engine) for engine in list(self._engines.values()))
         return [view for view in views if view]
 
+    def ended(self) -> dict[str, int]:
+        """As `JournalReader.ended`, from memory. Safe to call from another thread."""
+        records = [(engine.id, engine.record) for engine in list(self._engines.values())]
+        return {name: record.ended for name, record in records if record.listed and record.ended}
+
     def is_recording(self) -> bool:
         return any(each.estimate and each.estimate.flags == RECORDING for each in self._engines.values())
 
