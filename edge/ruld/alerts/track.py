@@ -58,7 +58,7 @@ class TrackRecord(Struct, frozen=True):
     needless: int
     lead: Spread | None
     coverage: float | None
-    pending: int  # engines that are yet to be scored
+    pending: int = 0  # engines that are yet to be scored
 
 
 def levels_by_row(rows: int, alerts: Sequence[tuple[int, Alert]]) -> np.ndarray:
@@ -107,7 +107,7 @@ def _held(estimates: list[Estimate], remaining: np.ndarray, models: Mapping[str,
     return interval_held(low, high, remaining, caps)[~np.isnan(caps)]
 
 
-def sum_up(scores: Sequence[LifeScore], pending: int = 0) -> TrackRecord:
+def sum_up(scores: Sequence[LifeScore]) -> TrackRecord:
     results = Counter(score.result for score in scores)
     of_failures = [results[result] for result in ("in_time", "late", "never_warned")]
     leads = [score.lead for score in scores if score.outcome == "failed" and score.lead is not None]
@@ -119,5 +119,4 @@ def sum_up(scores: Sequence[LifeScore], pending: int = 0) -> TrackRecord:
         needless=sum(score.needless for score in scores),
         lead=Spread.of(np.array(leads)),
         coverage=round(sum(score.held for score in scores) / intervals, 4) if intervals else None,
-        pending=pending,
     )

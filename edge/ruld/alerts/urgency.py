@@ -64,7 +64,9 @@ def assess(
         priority, nearness = _priority(health, level, silent, blind), _nearness(estimate)
         if health == "normal" and (silent or blind):
             health = "unknown"
-    return Assessment(engine, estimate, alert, last_seen, silent, priority, health, priority + nearness, renewed)
+    return Assessment(
+        engine, estimate, alert, last_seen, silent, priority, health, priority + nearness, renewed
+    )
 
 
 def worst_first(engines: Iterable[Assessment]) -> list[Assessment]:

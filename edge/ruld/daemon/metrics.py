@@ -98,6 +98,9 @@ class Metrics:
     def views(self) -> list[EngineView]:
         return self._processor.views() if self._processor else []
 
+    def ended(self) -> dict[str, int]:
+        return self._processor.ended() if self._processor else {}
+
     def gateway(self) -> Gateway:
         daemon, processor = self.daemon, self._processor
         totals = processor.totals if processor else Totals()
@@ -114,7 +117,7 @@ class Metrics:
             backend=daemon.backend,
             fallback_reason=daemon.fallback_reason,
             reload_failed=daemon.reload_failed,
-            restoring=not self._is_restored(),
+            restoring=not self.restored,
             backlog=daemon.backlog,
             set_aside=daemon.set_aside,
             readings=totals.readings,
@@ -125,11 +128,12 @@ class Metrics:
     def render(self) -> Iterator[bytes]:
         yield generate_latest(self._registry)
         if self._processor is not None:
-            whole = self._is_restored()  # first, or the engines might be from before it was
+            whole = self.restored  # first, or the engines might be from before it was
             for piece in render_fleet(self.views(), self._settings.metrics_max_engines, whole):
                 yield piece.encode()
 
-    def _is_restored(self) -> bool:
+    @property
+    def restored(self) -> bool:
         self._restored = self._restored or (self._processor is not None and not self._processor.pending)
         return self._restored
 

@@ -4,7 +4,6 @@ import io
 import threading
 import zlib
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cached_property
 from http import HTTPStatus
 from importlib.metadata import version
@@ -12,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl
 
 from ruld.config import Settings
-from ruld.errors import UserError
 from ruld.web.access import Access
 from ruld.web.responses import TEXT, Response
 from ruld.web.source import Source
@@ -22,6 +20,7 @@ if TYPE_CHECKING:
     from ruld.web.site import Site
 
 METRICS = "text/plain; version=0.0.4; charset=utf-8"
+SCORING_PATIENCE = 0.5  # seconds
 GZIP_WINDOW = 16 + zlib.MAX_WBITS
 HEADERS = (
     ("Cache-Control", "no-store"),
@@ -42,7 +41,7 @@ class App:
 
     def __init__(self, settings: Settings, source: Source, access: Access) -> None:
         self._settings, self._source, self._access = settings, source, access
-        self._track = TrackKeeper(settings.state_dir)
+        self._track = TrackKeeper(settings.state_dir, source.ended)
         self._headers = [*HEADERS, ("Ruld-Version", version("ruld"))]
         self._scraping = threading.Lock()  # scrapes take turns, so that several cannot starve the stream
 
@@ -76,8 +75,8 @@ class App:
     def _scrape(self) -> Iterable[bytes]:
         with self._scraping:
             yield from self._source.render()
-            with suppress(UserError, OSError):  # a failing disk must not take the other metrics with it
-                record, _ = self._track.latest()
+            if self._source.restored:
+                record, _ = self._track.latest(SCORING_PATIENCE)
                 if self._track.whole:
                     yield render_record(record).encode()
 

@@ -23,6 +23,7 @@ from ruld.web.worklist import Selection, Worklist, as_csv, as_document, assessed
 from ruld.wire.topics import Topics
 
 API_PAGE = 100
+SCORING_PATIENCE = 2.0  # seconds, where the track record is what was asked for
 STATIC = {
     "/static/page.css": "text/css; charset=utf-8",
     "/static/page.js": "text/javascript; charset=utf-8",
@@ -68,10 +69,10 @@ class Site:
         if path == "/api/engines":
             worklist = self._worklist.get()
             page, more = _paged(worklist.select(selection), selection)
-            more |= {"counts": worklist.counts, "restoring": self._source.gateway().restoring}
+            more |= {"counts": worklist.counts, "restoring": not self._source.restored}
             return _json({"engines": [as_document(each) for each in page], **more})
         if path == "/api/track-record":
-            record, scores = self._track.latest()
+            record, scores = self._track.latest(SCORING_PATIENCE)
             page, more = _paged(scores, selection)
             return _json({**msgspec.structs.asdict(record), "scores": page, **more})
         raise Problem(HTTPStatus.NOT_FOUND, "The API has engines, engines/<id>, track-record and gateway.")
@@ -85,10 +86,10 @@ class Site:
         selection = msgspec.convert(query, Selection, strict=False)
         if path == "/":
             # Paced already, so no part of this visit's cost.
-            worklist, (record, _) = self._worklist.get(), self._track.latest()
+            worklist, (record, _) = self._worklist.get(), self._track.latest(patience=0.03)
             return Visit(path, gateway).fleet(worklist, selection, record, self._cycle_topic)
         if path == "/track-record":
-            record, scores = self._track.latest()
+            record, scores = self._track.latest(SCORING_PATIENCE)
             return Visit(path, gateway).track(record, scores, selection, spec)
         if path == "/engines.csv":
             saved_as = [("Content-Disposition", 'attachment; filename="engines.csv"')]

@@ -35,6 +35,13 @@ class Source(Protocol):
 
     def views(self) -> Sequence[EngineView]: ...
 
+    def ended(self) -> Mapping[str, int]:
+        """For each engine with a life that has ended, a number that changes when such lives do."""
+
+    @property
+    def restored(self) -> bool:
+        """Whether every engine in the journal is in the two above."""
+
     def gateway(self) -> Gateway: ...
 
     def render(self) -> Iterable[bytes]:

@@ -2,89 +2,97 @@
 
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from ruld.alerts.track import LifeScore, TrackRecord, sum_up
 from ruld.errors import UserError
 from ruld.store.journal import JournalReader
 from ruld.web.engine_metrics import gauge
 from ruld.web.history import score_lives
-from ruld.web.pacing import Paced, give_way
+from ruld.web.pacing import give_way
 
-SLICE_SECONDS = 0.05  # of CPU time
+SLICE_SECONDS = 1.0  # of CPU time: long beside the cost of opening the journal
+CHEAP_SECONDS = 0.05  # needs no rest after it
+
+
+class _Scored(NamedTuple):
+    version: int | None  # None if it must be read again
+    lives: list[LifeScore]
 
 
 class TrackKeeper:
-    """A request does one slice of the scoring. What is left, as after a start, is done in the background."""
+    """Scores on a thread of its own, which a request starts when it finds that lives have changed."""
 
-    def __init__(self, state_dir: Path) -> None:
-        self._state_dir = state_dir
-        self._versions: dict[str, int] = {}
-        self._scores: dict[str, list[LifeScore]] = {}
-        self._pending, self._whole = 0, False
-        self._summed: tuple[TrackRecord, list[LifeScore]] | None = None
-        self._lock, self._closed = threading.Lock(), False
-        self._background: threading.Thread | None = None
-        self._latest = Paced(self._update)
+    def __init__(self, state_dir: Path, ended: Callable[[], Mapping[str, int]]) -> None:
+        self._state_dir, self._ended = state_dir, ended
+        self._scored: dict[str, _Scored] = {}
+        self._latest: tuple[TrackRecord, list[LifeScore]] = sum_up([]), []
+        self._working, self._closed = threading.Lock(), False
+        self.whole = False  # whether it has ever caught up
 
-    def latest(self) -> tuple[TrackRecord, list[LifeScore]]:
-        """The totals, and each life's score, newest first."""
-        return self._latest.get()
-
-    @property
-    def whole(self) -> bool:
-        """Whether it has ever caught up."""
-        return self._whole
+    def latest(self, patience: float) -> tuple[TrackRecord, list[LifeScore]]:
+        """The totals, and each life's score, newest first. What takes longer to score counts as pending."""
+        if (changed := self._changed()) and self._working.acquire(blocking=False):
+            progressed = threading.Event()
+            threading.Thread(target=self._work, args=(progressed,), name="track record", daemon=True).start()
+            if progressed.wait(patience):
+                changed = self._changed()
+        self.whole = self.whole or not changed
+        record, scores = self._latest
+        return replace(record, pending=len(changed)), scores
 
     def close(self) -> None:
         self._closed = True
 
-    def _update(self) -> tuple[TrackRecord, list[LifeScore]]:
-        with self._lock:
-            if self._background is None:
-                self._score_some()
-                if self._pending:
-                    self._background = threading.Thread(target=self._finish, name="track record", daemon=True)
-                    self._background.start()
-            if self._summed is None:
-                scores = [score for lives in self._scores.values() for score in lives]
-                scores.sort(key=lambda score: score.time, reverse=True)
-                self._summed = sum_up(scores, self._pending), scores
-            return self._summed
+    def _changed(self) -> list[str]:
+        ended, scored = self._ended(), self._scored
+        stale = [
+            name for name, version in ended.items() if name not in scored or scored[name].version != version
+        ]
+        return stale + list(scored.keys() - ended.keys())
 
-    def _finish(self) -> None:
+    def _work(self, progressed: threading.Event) -> None:
         try:
-            with suppress(UserError, OSError):  # the next request tries again, and reports it
-                while self._pending and not self._closed:
-                    give_way(SLICE_SECONDS)
-                    with self._lock:
-                        self._score_some()
+            changed = self._changed()
+            while changed and not self._closed:
+                started = time.thread_time()
+                self._score_some(changed, started + SLICE_SECONDS)
+                self.whole = self.whole or not changed
+                if (cost := time.thread_time() - started) > CHEAP_SECONDS or changed:
+                    progressed.set()
+                    give_way(cost)
+        except (UserError, OSError):  # a failing disk is the loop's to report; here, it stays pending
+            pass
         finally:
-            self._background = None
+            self._working.release()
+            progressed.set()
 
-    def _score_some(self) -> None:
+    def _score_some(self, changed: list[str], deadline: float) -> None:
+        """Takes from `changed`, one engine at least. Readers see the old scores or the new."""
+        scored = dict(self._scored)
         with JournalReader(self._state_dir) as journal:
-            ended = journal.ended()
-            if ended != self._versions or self._pending:
-                self._summed = None
-                self._score(journal, ended)
-        self._whole = self._whole or not self._pending
-
-    def _score(self, journal: JournalReader, ended: Mapping[str, int]) -> None:
-        for engine in self._versions.keys() - ended.keys():
-            del self._versions[engine], self._scores[engine]
-        changed = [engine for engine, version in ended.items() if self._versions.get(engine) != version]
-        models, deadline = journal.models(), time.thread_time() + SLICE_SECONDS
-        while changed:
-            engine = changed.pop()
-            story = journal.story(engine)
-            self._scores[engine] = score_lives(story, models) if story else []
-            self._versions[engine] = ended[engine]
-            if time.thread_time() >= deadline:
-                break
-        self._pending = len(changed)
+            models = journal.models()
+            while changed:
+                name = changed.pop()
+                record, story = journal.record(name), journal.story(name)
+                if record and record.listed and record.ended and story:
+                    scored[name] = _Scored(
+                        None if record.unsettled else record.ended, score_lives(story, models)
+                    )
+                else:
+                    scored.pop(name, None)
+                if time.thread_time() >= deadline:
+                    break
+        scores = [score for each in scored.values() for score in each.lives]
+        self._latest = (
+            sum_up(scores),
+            sorted(scores, key=lambda score: (score.time, score.engine), reverse=True),
+        )
+        self._scored = scored
 
 
 def render_record(record: TrackRecord) -> str:

@@ -1,12 +1,15 @@
 import pytest
 
-from ruld.web import pacing
+from ruld.web import pacing, site, track_record
 from tests.edge.web.plant import fill, serving
+from tests.support.mosquitto import PATIENCE, wait_until
 
 
 @pytest.fixture(autouse=True)
 def always_fresh(monkeypatch):
     monkeypatch.setattr(pacing, "OLDEST_SECONDS", 0)
+    monkeypatch.setattr(site, "SCORING_PATIENCE", PATIENCE)
+    monkeypatch.setattr(track_record, "CHEAP_SECONDS", PATIENCE)
 
 
 @pytest.fixture(scope="session")
@@ -14,6 +17,7 @@ def fleet(tmp_path_factory):
     """Shared, so only to be read."""
     with serving(tmp_path_factory.mktemp("fleet")) as plant:
         plant.sent = fill(plant)
+        wait_until(lambda: not plant.json("/api/track-record")["pending"])
         yield plant
 
 
