@@ -23,7 +23,7 @@ _SERIES = re.compile(r"((?:[^\\ \n]|\\.)+) +").match
 _MEASUREMENT = re.compile(r"(?:[^\\,]|\\.)*").match
 _LABEL = re.compile(rf",({_NAME})=((?:[^\\,]|\\.)*)").match
 _FIELD = re.compile(rf'({_NAME})=(?:"((?:[^"\\]|\\.)*)"|([^", \r\n]*))(,?)').match
-_END = re.compile(r"[ \t]*(\S*)[ \t\r]*(?:\n|\Z)").match
+_END = re.compile(r"(?:[ \t]+(\S+))?[ \t\r]*(?:\n|\Z)").match
 _BLANK = re.compile(r"(?:\s+|#[^\n]*)*").match
 _ESCAPED = re.compile(r'\\([\\,= "])')
 _BOOLEANS = {"t": 1.0, "true": 1.0, "f": 0.0, "false": 0.0}
@@ -69,7 +69,7 @@ class InfluxFeed:
                 at = field.end()
                 if not more:
                     if end := _END(lines, at):
-                        return self._series(head[1]), fields, end[1], end.end()
+                        return self._series(head[1]), fields, end[1] or "", end.end()
                     break
         raise Unusable("malformed", "not line protocol")
 

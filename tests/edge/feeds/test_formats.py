@@ -136,6 +136,11 @@ def test_kepware_by_exception_needs_only_a_cycles_table():
     }
 
 
+@pytest.mark.parametrize("filler", [" ", "a", "\\", '"', ",", "9"])
+def test_a_huge_line_of_rubbish_is_refused(filler):
+    assert Plant(**INFLUX).send(("lines", f"m a=1{filler * 10**6} 1 1")).reasons == ["malformed"]
+
+
 def test_too_many_samples_in_a_message_are_refused():
     plant = Plant(**INFLUX).send(
         ("lines", "m,engine=7 " + ",".join(f"{n:x}=1" for n in range(MOST_SAMPLES + 1)))
