@@ -47,7 +47,11 @@ class Inspector:
 
     @property
     def all_usable(self) -> bool:
-        is_complete = self.understands and not any(self._problems()) if self._intake.takes_samples else True
+        assemblers = (self._intake.sampler.assembler(tuple(sorted(tags))) for tags in self._tags.values())
+        is_complete = all(
+            not each.lacks and any(self._channels.position(name) is not None for name in each.channels)
+            for each in assemblers
+        ) and (self.understands or not self._intake.takes_samples)
         return self.messages > 0 and not self._rejected and not self._unknown and is_complete
 
     def describe(self, message: Incoming) -> list[str]:

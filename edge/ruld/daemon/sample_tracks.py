@@ -16,7 +16,7 @@ from ruld.cycles import Measure
 from ruld.cycles.carry import NEVER
 from ruld.cycles.jobs import ROW, Carried, Carrier, Job, Made, joined, layout
 from ruld.cycles.measures import measures_of
-from ruld.cycles.samples import MICROSECONDS
+from ruld.cycles.samples import MICROSECONDS, text_value
 from ruld.daemon.sample_log import Checkpoint, Lot, Recipe, SampleLog, pack
 from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.readings import Reading, Recut, SignOfLife, Unusable
@@ -205,7 +205,7 @@ class Tracks:
             each.channel: text
             for tag, text in texts.items()
             for each in measures_of(tag, self._measures)
-            if each.channel in missing
+            if each.channel in missing or (each.channel in names and text_value(text) <= 1)  # like "yes"
         }
         return msgspec.json.encode(found) if found else None
 

@@ -94,8 +94,6 @@ class SparkplugFeed:
         if kind == "NBIRTH":
             if device.session not in (None, _session(message)):  # the old session is over, seen or not
                 found = self._lose_node(device.node_id, received)
-                for each in self._nodes[device.node_id].values():
-                    each.aliases = {}
             device.session = _session(message)
         return found + self._birth(device, message, received)
 
@@ -165,6 +163,9 @@ class SparkplugFeed:
 
     def _lose_node(self, node_id: NodeId, received: float) -> Found:
         """Its will was written as it connected, so the death is dated by the last that was heard."""
+        for device in self._nodes[node_id].values():
+            device.aliases = {}  # the next session may give them other meanings
+            self._remember(device)
         return [part for each in self._nodes[node_id].values() for part in self._die(each, None, received)]
 
     def _die(self, device: Device, stated: float | None, received: float) -> Found:

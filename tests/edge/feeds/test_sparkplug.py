@@ -117,6 +117,12 @@ def test_aliases_outlive_a_restart_which_asks_for_what_was_missed():
     assert (node.requests, node.data(5, 0, 0).cycles) == (1, {1: {"a": 10}})
 
 
+def test_aliases_die_with_their_session():
+    node = Node().birth(0, 1, 10).die()
+    node.plant.restart()
+    assert (node.data(5, 0, 0).cycles, node.plant.reasons) == ({}, ["unknown_alias"])
+
+
 def test_one_id_under_two_edge_nodes_is_not_merged_unless_configured():
     def both(**feed):
         node = Node(**feed).birth(0, 1, 10)
