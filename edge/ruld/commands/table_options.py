@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
@@ -22,10 +23,40 @@ def _column(flag: str, holding: str) -> dict[str, Any]:
     return {"flag": flag, "metavar": "NAME", "help": f"The column of {holding}."}
 
 
+def _text(flag: str, metavar: str, meaning: str) -> dict[str, Any]:
+    return {"flag": flag, "metavar": metavar, "help": meaning}
+
+
+def _file(flag: str, meaning: str) -> dict[str, Any]:
+    return _text(flag, "FILE", meaning) | {"type": click.Path(path_type=Path)}
+
+
 _READING: dict[str, dict[str, Any]] = {
     "engine_column": _column("--engine-column", "engine ids"),
     "cycle_column": _column("--cycle-column", "cycle numbers"),
     "time_column": _column("--time-column", "measurement times"),
+    "tag_column": _column("--tag-column", "tag names, in a long table"),
+    "value_column": _column("--value-column", "values, in a long table"),
+    "good_quality": {
+        "flag": "--good-quality",
+        "metavar": "A,B",
+        "callback": _names,
+        "help": "What a long table's quality column says of a good sample. [default: Good,OK,true,192]",
+    },
+    "file_per_engine": {
+        "flag": "--file-per-engine",
+        "is_flag": True,
+        "help": "Each file, or each in a folder, is one engine, and its name is the id.",
+    },
+    "running": _text("--running", "TAG", 'A cycle is one run: while this tag is on, or while "rpm > 500".'),
+    "every": _text("--every", "1h|N|row", "A cycle is this long, or so much on the counter, or one row."),
+    "settle": _text("--settle", "10s", "Leave out the start of each cycle."),
+    "feed_config": _file("--feed-config", "The daemon's config file, for its [cycles] and [feed.tags]."),
+    "failures": _file("--failures", "A list of failures: an engine, and a time or cycle."),
+    "overhauls": _file("--overhauls", "A list of overhauls, in the same form."),
+    "component": _text("--component", "NAME", "Take only this component's rows of those lists."),
+    "outcome_column": _column("--outcome-column", "outcomes: failed, preventive or running; or 1 for failed"),
+    "censored_column": _column("--censored-column", "flags that are 1 for a life that did not fail"),
     "renames": {
         "flag": "--rename",
         "metavar": "OLD=NEW",
@@ -60,7 +91,7 @@ _READING: dict[str, dict[str, Any]] = {
     },
 }
 _OUTCOMES: dict[str, dict[str, Any]] = {
-    "outcome_column": _column("--outcome-column", "outcomes: failed, preventive or running; or 1 for failed"),
+    "fails_at": _text("--fails-at", "CONDITION", 'A life fails when this first holds, as "capacity <= 2.8".'),
     "rul_column": _column("--rul-column", "cycles left until failure"),
     "life_column": _column("--life-column", "life lengths: the cycle at which each engine fails"),
     "all_failed": {"flag": "--all-failed", "is_flag": True, "help": "Every life failed at its last cycle."},

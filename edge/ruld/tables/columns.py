@@ -1,91 +1,29 @@
-"""Decides from the names what each column is for."""
+"""Decides what each column is for, from its name and its first cells."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from enum import Enum
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
 
 from ruld.domain.channels import ChannelIndex, canonical, fold, without_unit
+from ruld.domain.cycle_rule import Condition, CycleRule
 from ruld.errors import UserError
 from ruld.tables.layout import Layout
-from ruld.tables.table import listed, quoted
+from ruld.tables.roles import (
+    CLOCK_AS_COUNTER,
+    LABELS,
+    USUAL_NAMES,
+    WHAT,
+    Role,
+    may_tell_outcome,
+    plain_name,
+    why_no_feature,
+)
+from ruld.tables.table import Table, listed, quoted
+from ruld.tables.times import are_clock_times, are_dates, are_moments
 
-
-class Role(Enum):
-    """The value is the role's field in Layout, where it has one."""
-
-    ENGINE = "engine_column"
-    CYCLE = "cycle_column"
-    TIME = "time_column"
-    OUTCOME = "outcome_column"
-    RUL = "rul_column"
-    LIFE_LENGTH = "life_column"
-    LIFE_NUMBER = "life_number"
-    ORIGIN = "origin"
-    TIME_SOURCE = "time_source"
-    EVENT = "event"
-    EVENT_SENSOR = "event_sensor"
-
-    @property
-    def option(self) -> str:
-        return "--" + self.value.replace("_", "-")
-
-
-_ID = "(?:id|no|nr|num|number|name|serial|sn)?"
-# Patterns over folded names. A role takes the first that matches, so the best come first.
-_USUAL_NAMES = {
-    Role.ENGINE: (
-        "engine",
-        f"engine{_ID}|idengine|esn",
-        f"(?:engine)?unit{_ID}|idunit",
-        f"(?:asset|machine|equipment|device|motor|turbine|cell|battery){_ID}",
-        "serial(?:no|nr|number)?",
-        "id",
-    ),
-    Role.CYCLE: (
-        "cycle",
-        "cycles?(?:id|no|nr|num|number|index|count|counter)?|timeincycles?|timecycles?",
-        "(?:flight|engine|op|operation|operational|operating|current)cycles?|csn|cyclessincenew",
-        "(?:n|num|numberof)cycles?",
-        "cycles?(?:in)?time|timesteps?",
-        "time",
-    ),
-    Role.TIME: ("time", "timestamp", "datetime", "date"),
-    Role.OUTCOME: ("outcome",),
-    Role.RUL: (
-        "(?:true|actual)?rul(?:true|actual|cycles)?|remaining(?:useful)?life|remainingcycles",
-        "cycles(?:remaining|left|tofailure)|timetofailure|ttf",
-    ),
-    Role.LIFE_LENGTH: ("cyclelife|lifelength|failurecycle|cycleatfailure|lifetime|lifespan|eol|endoflife",),
-    Role.LIFE_NUMBER: ("life(?:no|nr|number)?",),
-    Role.ORIGIN: ("lifeorigin",),
-    Role.TIME_SOURCE: ("timesource",),
-    Role.EVENT: ("event",),
-    Role.EVENT_SENSOR: ("replacedsensor", "sensor"),
-}
-_NO_FEATURES = {
-    "an index": re.compile(
-        r"#|index|idx|unnamed[\d_]*|level\d|indexlevel\d|row(?:id|no|nr|num|number)?|no|nr"
-    ),
-    "a label": re.compile(
-        r"labels?.*|.*label\d*|target.*|class|y|censored|broken|status|fault(?:type|class|mode)?"
-        r"|(?:is|has|will|near|early|machine)?fail(?:s|soon|(?:ed|ure|ing|in|within)\w*)?"
-        r"|health(?:state|status|class|stage)?|(?:life|degradation)stage"
-        r"|(?:max|last|final|total)(?:cycles?|time|life)|(?:cycles?|time)max"
-        r"|(?:life|cycle)(?:ratio|frac|fraction|pct|percent|percentage)"
-    ),
-    "derived from the cycle": re.compile("cycles?norm(?:ali[sz]ed)?|norm(?:ali[sz]ed)?cycles?"),
-    "a name of the fleet": re.compile("dataset(?:id)?|subset|fleet(?:id)?|split|fold"),
-}
-_RUL_WORD = re.compile(r"(?<![A-Z])RUL(?![A-Z])|(?<![A-Za-z])rul(?![a-z])|Rul(?![a-z])")
-_LABELS = (Role.OUTCOME, Role.RUL, Role.LIFE_LENGTH)
-_WHAT = {
-    Role.ENGINE: "an id",
-    Role.CYCLE: "a counter",
-    Role.TIME: "a time",
-    **dict.fromkeys((*_LABELS, Role.LIFE_NUMBER, Role.EVENT), "a label"),
-    **dict.fromkeys((Role.ORIGIN, Role.TIME_SOURCE, Role.EVENT_SENSOR), "text"),
-}
+_FOUND_FIRST = (Role.TAG, Role.VALUE, Role.QUALITY, Role.TIME, Role.FLEET)
 
 
 @dataclass(frozen=True)
@@ -97,132 +35,228 @@ class Columns:
     required: dict[str, int]  # the channels that the bundle or the user names, where the file has them
     ignored: dict[str, str]
     attributes: dict[str, int]  # those of `required` that may hold text
+    flags: list[int]  # may say which lives failed
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a bundle, or the user, looks for in a table."""
+
+    channels: tuple[str, ...] = ()
+    attributes: tuple[str, ...] = ()
+    engine_column: str | None = None  # as the bundle's training named them
+    cycle_column: str | None = None
+    rule: CycleRule | None = None
 
 
 def count_keys(names: Sequence[str], layout: Layout) -> int:
-    """How many of the engine and cycle columns these names hold: what makes a row a header."""
+    """How many of the engine and the cycle or time columns these names hold: what makes a row a header."""
     renames = {fold(old): new for old, new in layout.renames}
     names = [renames.get(fold(name), name) for name in names]
-    return sum(
-        bool(_called(names, getattr(layout, role.value) or "\0") or _usual(names, role, ()))
-        for role in (Role.ENGINE, Role.CYCLE)
-    )
+
+    def has(role: Role) -> bool:
+        return bool(called(names, getattr(layout, role.value)) or usual(names, USUAL_NAMES[role], ()))
+
+    return has(Role.ENGINE) + (has(Role.CYCLE) or has(Role.TIME))
 
 
 def is_export(names: Sequence[str]) -> bool:
     return {"engine", "life", "life_origin", "cycle", "outcome"} <= set(names)
 
 
-def renamed(source: str, names: Sequence[str], layout: Layout) -> tuple[str, ...]:
-    changes = {_only(source, names, old, "--rename"): new for old, new in layout.renames}
-    return tuple(changes.get(at, name) for at, name in enumerate(names))
+def renamed(table: Table, layout: Layout) -> Table:
+    changes = {
+        _only(table, old, "--rename"): new for old, new in layout.renames if called(table.names, old)
+    }
+    return replace(table, names=tuple(changes.get(at, name) for at, name in enumerate(table.names)))
 
 
-def assign_columns(
-    source: str, names: Sequence[str], layout: Layout, wanted: Sequence[str], remembered: Layout
-) -> Columns:
-    """`wanted` are the channels to look for, and `remembered` the names that a bundle was trained with."""
-    roles: dict[Role, int] = {}
-    for role in Role:
-        if name := getattr(layout, role.value, None):
-            at = _only(source, names, name, role.option)
+def assign_columns(table: Table, layout: Layout, wanted: Wanted) -> Columns:
+    """Names that the options give must be there, unless they may be tags or come of [feed.tags]."""
+    names = table.names
+    left_out = {at for name in layout.ignore for at in called(names, name)}
+    required = _find_channels(table, wanted.channels, left_out)
+    roles = _long_roles(table, layout, [*left_out, *required.values()])
+    is_final = Role.TAG not in roles and not layout.feed_config
+    for role in (Role.ENGINE, Role.CYCLE, Role.TIME, *LABELS):
+        if (name := getattr(layout, role.value)) and (is_final or called(names, name) or role is Role.ENGINE):
+            at = _only(table, name, role.option)
             if at in roles.values():
-                raise UserError(f"{source}: {role.option} names {quoted(name)}, which has another use")
+                raise UserError(f"{table.source}: {role.option} names {quoted(name)}, which has another use")
             roles[role] = at
-    left_out = {at for name in layout.ignore for at in _called(names, name)} - set(roles.values())
-    required = _find_channels(source, [("" if at in left_out else n) for at, n in enumerate(names)], wanted)
-    attributes = {n: required[n] for n in layout.attributes + remembered.attributes if n in required}
-    if missing := [name for name in layout.channels if name in wanted and name not in required]:
-        raise UserError(f"{source} has no column {listed(missing)}. Its columns are {listed(names, 40)}")
-    for role in Role:
-        taken = [*roles.values(), *left_out, *(() if role in (*_LABELS, Role.CYCLE) else required.values())]
-        known = _called(names, getattr(remembered, role.value, None) or "\0")
-        if role not in roles and (
-            found := [at for at in known if at not in taken] or _usual(names, role, taken)
-        ):
-            if len(found) > 1 and role in (Role.ENGINE, Role.CYCLE):
-                raise UserError(
-                    f"{source}: {listed([names[at] for at in found])} could each be the "
-                    f"{role.name.lower()} column. Choose with {role.option}"
-                )
-            roles[role] = found[0]
-    for role in (Role.ENGINE, Role.CYCLE):
-        if role not in roles:
-            raise UserError(
-                f"{source} has no {role.name.lower()} column: name it with {role.option}, or add one. "
-                f"Its columns are {listed(names, 40)}"
-            )
+    if is_final and (missing := [n for n in layout.channels if n in wanted.channels and n not in required]):
+        raise UserError(f"{table.source} has no column {listed(missing)}. Its columns are {listed(names, 40)}")
+    trusted = [at for name in layout.trust for at in called(names, name)]
+    _add_usual_roles(roles, table, layout, wanted, left_out, [*required.values(), *trusted])
+    _add_time_roles(roles, table, [*left_out, *required.values(), *trusted])
 
-    reasons = {at: reason for at, name in enumerate(names) if (reason := _why_no_feature(name))}
-    axes = [at for at in _called(names, "y") if _called(names, "x")]
-    reasons = {at: reason for at, reason in reasons.items() if at not in (*required.values(), *axes)}
-    reasons |= dict.fromkeys(left_out, "ignored") | {at: _WHAT[role] for role, at in roles.items()}
+    reasons = {at: reason for at, name in enumerate(names) if (reason := why_no_feature(name))}
+    axes = called(names, "y") if called(names, "x") else []
+    reasons = {at: why for at, why in reasons.items() if at not in (*required.values(), *trusted, *axes)}
+    reasons |= dict.fromkeys(left_out, "ignored") | {at: WHAT.get(role, "") for role, at in roles.items()}
     for at in required.values():
         if at in reasons:
             harm = ", which gives away the label" if reasons[at] == "a label" else ""
             raise UserError(
-                f"{source}: {quoted(names[at])} is {reasons[at]}{harm}, so it cannot be a feature"
+                f"{table.source}: {quoted(names[at])} is {reasons[at]}{harm}, so it cannot be a feature"
             )
-    keys = (roles[Role.ENGINE], roles[Role.CYCLE])
-    ignored = {names[at] or f"column {at + 1}": reasons[at] for at in sorted(reasons) if at not in keys}
-    channels = [at for at in range(len(names)) if at not in reasons]
-    return Columns(roles, channels, required, ignored, attributes)
+    spoken_for = {*left_out, *required.values(), *trusted, *axes}
+    spoken_for |= {at for role, at in roles.items() if role is not Role.EVENT}
+    flags = [at for at, name in enumerate(names) if may_tell_outcome(name) and at not in spoken_for]
+    keys = (roles.get(Role.ENGINE), roles.get(Role.CYCLE))
+    for at in usual(names, USUAL_NAMES[Role.FLEET], [*left_out, *roles.values()])[:1]:
+        roles[Role.FLEET] = at
+    if wanted.rule and wanted.rule.running:
+        roles |= {Role.RUNNING: at for at in called(names, Condition.parse(wanted.rule.running).tag)[:1]}
+    if (failure := layout.failure_condition) and (is_final or called(names, failure.tag)):
+        roles[Role.CRITERION] = _only(table, failure.tag, "--fails-at")
+        if failure.operator in (None, "==", "!="):
+            reasons[roles[Role.CRITERION]] = "a label"
+    return Columns(
+        roles=roles,
+        channels=[at for at in range(len(names)) if at not in reasons],
+        required=required,
+        ignored={names[at] or f"column {at + 1}": why for at, why in sorted(reasons.items()) if why and at not in keys},
+        attributes={name: required[name] for name in wanted.attributes if name in required},
+        flags=flags,
+    )
 
 
-def _find_channels(source: str, names: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
-    index = ChannelIndex(wanted)
+def _long_roles(table: Table, layout: Layout, taken: Sequence[int]) -> dict[Role, int]:
+    """A table is long if it has both a tag and a value."""
+    roles, names = {}, table.names
+    for role in (Role.VALUE, Role.TAG):
+        if name := getattr(layout, role.value):
+            roles[role] = _only(table, name, role.option)
+        elif not is_export(names):
+            keys = [at for key in (layout.engine_column, layout.cycle_column) for at in called(names, key)]
+            roles |= {role: at for at in usual(names, USUAL_NAMES[role], [*taken, *keys])[:1]}
+    if len(roles) == 2 and (layout.tag_column or _names_tags(table, roles[Role.TAG])):
+        return roles | {Role.QUALITY: at for at in _quality(table, [*taken, *roles.values()])[:1]}
+    if layout.tag_column or layout.value_column:
+        raise UserError(f"{table.source}: a long table needs both --tag-column and --value-column")
+    return {}
+
+
+def _names_tags(table: Table, at: int) -> bool:
+    """A `channel` or a `name` of numbers may as well be a measurement, or name the engines."""
+    is_text = table.first_cells(at).cast(pl.Float64, strict=False).has_nulls()
+    return is_text or plain_name(table.names[at]).startswith(("tag", "sensor", "signal"))
+
+
+def _quality(table: Table, taken: Sequence[int]) -> list[int]:
+    statuses = usual(table.names, ("status",), taken)
+    graded = [at for at in statuses if table.first_cells(at).str.contains("(?i)^(?:good|bad|192$)").any()]
+    return usual(table.names, USUAL_NAMES[Role.QUALITY], taken) or graded
+
+
+def _add_usual_roles(
+    roles: dict[Role, int],
+    table: Table,
+    layout: Layout,
+    wanted: Wanted,
+    left_out: Collection[int],
+    channels: Sequence[int],
+) -> None:
+    names = table.names
+    for role, patterns in USUAL_NAMES.items():
+        if role in roles or role in _FOUND_FIRST or (role is Role.ENGINE and layout.file_per_engine):
+            continue
+        taken = [*roles.values(), *left_out, *(() if role in (*LABELS, Role.CYCLE) else channels)]
+        if role is Role.CYCLE:
+            clocks = [at for pattern in CLOCK_AS_COUNTER for at in usual(names, [pattern], taken)]
+            taken += [at for at in clocks if not _may_count(table.first_cells(at), wanted.rule)]
+        if role is Role.ENGINE and Role.TAG in roles:  # beside a value, `unit` is what it is measured in
+            taken += [at for at in usual(names, ["units?"], taken) if _follows(table, at, roles[Role.TAG])]
+        known = [at for at in called(names, getattr(wanted, role.value, None)) if at not in taken]
+        if found := known or usual(names, patterns, taken):
+            if len(found) > 1 and role in (Role.ENGINE, Role.CYCLE):
+                raise UserError(
+                    f"{table.source}: {listed([names[at] for at in found])} could each be the "
+                    f"{role.name.lower()} column. Choose with {role.option}"
+                )
+            roles[role] = found[0]
+
+
+def _may_count(cells: pl.Series, rule: CycleRule | None) -> bool:
+    """Whether a column called `time` may be the counter."""
+    if are_moments(cells) or are_clock_times(cells) or (rule and not rule.follows_counter):
+        return False
+    return bool(rule and rule.every_count) or not cells.str.contains(r"^\d*[.,]\d*[1-9]\d*$").any()
+
+
+def _follows(table: Table, at: int, tag: int) -> bool:
+    """Whether the column is text with no digit, which is the same for all the rows of a tag."""
+    pairs = table.head.select(str(at), str(tag)).unique()
+    return pairs[str(tag)].is_unique().all() and not table.first_cells(at).str.contains(r"\d$").any()
+
+
+def _add_time_roles(roles: dict[Role, int], table: Table, taken: Sequence[int]) -> None:
+    """By name where that holds times, and else the column that does."""
+    free = [at for at in range(len(table.names)) if at not in (*taken, *roles.values())]
+    others = set(range(len(table.names))) - set(free)
+    named = [at for pattern in USUAL_NAMES[Role.TIME] for at in usual(table.names, [pattern], others)]
+    stamps = [at for at in free if re.search("time|date|stamp|epoch|^ts?$", plain_name(table.names[at]))]
+    dated = [at for at in named if are_moments(table.first_cells(at))]
+    if Role.TIME in roles and are_clock_times(table.first_cells(roles[Role.TIME])):
+        roles[Role.CLOCK] = roles.pop(Role.TIME)
+    if Role.TIME not in roles and not dated:
+        dated = [
+            at
+            for at in free
+            if (are_moments if at in stamps else are_dates)(cells := table.first_cells(at))
+            and (cells.n_unique() > 1 or at in stamps)
+            and not re.search("install|commission|fail|built|manufact|overhaul|service", fold(table.names[at]))
+        ]
+    for at in (dated or named or [roles.get(Role.CLOCK, -1)])[:1]:
+        if at >= 0:
+            roles.setdefault(Role.TIME, at)
+    if Role.TIME in roles and Role.CLOCK not in roles:
+        clocks = [at for at in dict.fromkeys(named + stamps) if are_clock_times(table.first_cells(at))]
+        roles |= {Role.CLOCK: at for at in clocks[:1] if at != roles[Role.TIME]}
+
+
+def _find_channels(table: Table, wanted: Sequence[str], left_out: Collection[int]) -> dict[str, int]:
+    index, names = ChannelIndex(wanted), table.names
     claims: dict[str, list[int]] = {}
     for at, name in enumerate(names):
         position = index.find(name)
         if position is None and without_unit(name) != name:
             position = index.find(without_unit(name))
-        if position is not None:
+        if position is not None and at not in left_out:
             claims.setdefault(wanted[position], []).append(at)
     found = {}
     for channel, columns in claims.items():
         closest = [at for at in columns if names[at] == channel] or columns
         if len(closest) > 1:
             raise UserError(
-                f"{source}: the columns {listed([names[at] for at in closest])} all mean {quoted(channel)}. "
-                "Remove or rename all but one"
+                f"{table.source}: the columns {listed([names[at] for at in closest])} all mean "
+                f"{quoted(channel)}. Remove or rename all but one"
             )
         found[channel] = closest[0]
     return found
 
 
-def _called(names: Sequence[str], name: str) -> list[int]:
-    for spelling in (str, fold, canonical):
-        if found := [at for at, other in enumerate(names) if spelling(other) == spelling(name)]:
+def called(names: Sequence[str], name: str | None) -> list[int]:
+    for spelling in (str, fold, canonical, plain_name) if name else ():
+        if found := [at for at, other in enumerate(names) if spelling(other) == spelling(name or "")]:
             return found
     return []
 
 
-def _only(source: str, names: Sequence[str], name: str, option: str) -> int:
-    found = _called(names, name)
-    if len(found) != 1:
-        raise UserError(
-            f"{source} has {len(found) or 'no'} column{'s' if found else ''} {quoted(name)}, which {option} "
-            f"names. Its columns are {listed(names, 40)}"
-        )
-    return found[0]
-
-
-def _usual(names: Sequence[str], role: Role, taken: Sequence[int]) -> list[int]:
-    folded = {at: fold(without_unit(name)) for at, name in enumerate(names) if at not in taken}
-    for pattern in _USUAL_NAMES[role]:
+def usual(names: Sequence[str], patterns: Sequence[str], taken: Collection[int]) -> list[int]:
+    folded = {at: plain_name(name) for at, name in enumerate(names) if at not in taken}
+    for pattern in patterns:
         if found := [at for at, name in folded.items() if re.fullmatch(pattern, name)]:
             return found
     return []
 
 
-def _why_no_feature(name: str) -> str | None:
-    if not name:
-        return "unnamed"
-    if _RUL_WORD.search(name):
-        return "a label"
-    for reason, pattern in _NO_FEATURES.items():
-        if pattern.fullmatch(fold(name)):
-            return reason
-    # A cycle's duration is a measurement, though some files call their counter so.
-    spare = (role for role in Role if _usual([name], role, ()) and fold(without_unit(name)) != "cycletime")
-    return next((_WHAT[role] for role in spare), None)
+def _only(table: Table, name: str, option: str) -> int:
+    found = called(table.names, name)
+    if len(found) != 1:
+        raise UserError(
+            f"{table.source} has {len(found) or 'no'} column{'s' if found else ''} {quoted(name)}, which "
+            f"{option} names. Its columns are {listed(table.names, 40)}"
+        )
+    return found[0]

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TextIO
 
+import numpy as np
 import polars as pl
 
 from ruld.errors import UserError
 from ruld.tables.numbers import is_number
-from ruld.tables.table import ROW
+from ruld.tables.table import MOST_COLUMNS, ROW
 
 LINE = "line"
 JOINT = "\x1f"  # between the cells of a LINE, so that no later step needs to know about quotes
@@ -19,14 +20,19 @@ BLOCK_CHARACTERS = 4 << 20
 LONGEST_LINE = 1 << 20
 # The comma comes late because it may be a decimal mark, and the space last because text holds it.
 SEPARATORS = ("\t", ";", "|", ",", " ")
+_MOMENT = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[T ][\d:.]+ ?(?:[AP]M|Z|[+-][\d:]+)?)?")
 
 
 def text_lines(source: str, stream: TextIO) -> Iterator[pl.DataFrame]:
-    """Batches of ROW and LINE."""
+    """Batches of ROW and LINE; or, for a later block of regular rows, of ROW and "0", "1", ..."""
     separator = None
     first_row = 1
-    while block := stream.read(BLOCK_CHARACTERS):
+    while block := stream.read(BLOCK_CHARACTERS if separator else min(BLOCK_CHARACTERS, LONGEST_LINE)):
         block += stream.readline(LONGEST_LINE)
+        if separator and (cells := _regular(block, separator)) is not None:
+            yield cells.with_columns(pl.int_range(first_row, first_row + len(cells)).alias(ROW))
+            first_row += len(cells)
+            continue
         block = block.removeprefix("\ufeff").removesuffix("\n")
         lines = block.split("\n")
         _refuse_binary(source, block, lines, first_row)
@@ -40,6 +46,31 @@ def text_lines(source: str, stream: TextIO) -> Iterator[pl.DataFrame]:
         yield batch
 
 
+def _regular(block: str, separator: str) -> pl.DataFrame | None:
+    """Polars splits a block many times faster, but is only right where each line is a row of one width."""
+    width = block.count(separator, 0, block.find("\n")) + 1
+    odd = ("\0", JOINT, "\ufeff", *((' "', '" ') if '"' in block else ()))
+    if separator == " " or not 1 < width <= MOST_COLUMNS or block[-1] != "\n" or any(c in block for c in odd):
+        return None
+    data = block.encode()
+    codes = np.frombuffer(data, np.uint8)
+    lines = np.count_nonzero(codes == ord("\n"))
+    if np.count_nonzero(codes == ord(separator)) != lines * (width - 1) or len(data) > lines * LONGEST_LINE // 64:
+        return None
+    try:
+        schema = dict.fromkeys(map(str, range(width)), pl.String)
+        cells = pl.read_csv(data, has_header=False, separator=separator, schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    return cells.rechunk() if len(cells) == lines else None
+
+
+def as_lines(batch: pl.DataFrame) -> pl.DataFrame:
+    if LINE in batch.columns:
+        return batch
+    return batch.select(ROW, pl.concat_str(pl.exclude(ROW).fill_null(""), separator=JOINT).alias(LINE))
+
+
 def joined(rows: Sequence[int], cells: Iterable[Iterable[str]]) -> pl.DataFrame:
     lines = [JOINT.join(row) for row in cells]
     return pl.DataFrame({ROW: rows, LINE: lines}, schema={ROW: pl.Int64, LINE: pl.String})
@@ -48,13 +79,16 @@ def joined(rows: Sequence[int], cells: Iterable[Iterable[str]]) -> pl.DataFrame:
 def split_again(first: pl.DataFrame, rest: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """For batches whose lines are one cell each."""
     separator = _find_separator(first[LINE].head(SAMPLE_ROWS).to_list())
-    for batch in filter(len, chain([first], rest)):
+    for batch in filter(len, chain([first], map(as_lines, rest))):
         text = batch[LINE].str.replace_many(['"', "\n"], ["", " "]).str.join("\n").item()
         yield _split(text, separator, batch[ROW])
 
 
 def without_blanks(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    return (batch.filter(pl.col(LINE).str.contains(rf"[^\s{JOINT}]")) for batch in batches)
+    for batch in batches:
+        if LINE in batch.columns or batch["0"].has_nulls() or str(batch["0"].min()) < "!":
+            batch = batch.filter(pl.any_horizontal(pl.exclude(ROW).str.contains(rf"[^\s{JOINT}]")))
+        yield batch
 
 
 def _refuse_binary(source: str, block: str, lines: list[str], first_row: int) -> None:
@@ -75,13 +109,18 @@ def _find_separator(lines: list[str]) -> str:
     sample = [line[:2000].replace('"', "") for line in lines[:SAMPLE_ROWS]]
 
     def numbers(separator: str) -> int:
-        counts = (sum(map(is_number, line.split(separator))) for line in sample)
+        counts = (sum(map(_is_datum, line.split(separator))) for line in sample)
         return sum(count for count in counts if count > 1)
 
     scores = {separator: numbers(separator) for separator in SEPARATORS}
     if best := max(scores.values()):
         return next(separator for separator in SEPARATORS if 2 * scores[separator] >= best)
     return next((separator for separator in SEPARATORS if separator in "".join(sample)), ",")
+
+
+def _is_datum(cell: str) -> bool:
+    """A historian's rows, and a list's, may have a time and only one number, or none."""
+    return is_number(cell) or bool(_MOMENT.fullmatch(cell.strip()))
 
 
 def _split(text: str, separator: str, rows: pl.Series) -> pl.DataFrame:

@@ -1,33 +1,40 @@
-"""Opens text, Parquet and spreadsheet files as tables, by their content and not their name."""
+"""Opens text, JSON, Parquet and spreadsheet files as tables, by their content and not their name."""
 
+import codecs
+import gzip
 import io
+import re
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import count, islice
+from itertools import chain, count, islice
 from pathlib import Path
-from typing import BinaryIO
 
+import msgspec
 import polars as pl
 
 from ruld.errors import UserError
 from ruld.tables.columns import count_keys
-from ruld.tables.delimited import JOINT, SAMPLE_ROWS, joined, text_lines, without_blanks
+from ruld.tables.delimited import JOINT, SAMPLE_ROWS, as_lines, joined, text_lines, without_blanks
 from ruld.tables.header import numbered_names, table_from_lines
 from ruld.tables.layout import Layout
-from ruld.tables.sources import Frame
+from ruld.tables.sources import Source
 from ruld.tables.table import MOST_COLUMNS, MOST_ROWS, ROW, WIDTH, Table, listed, quoted
 
 BATCH_ROWS = 50_000
+FRAME_CELLS = 2_000_000  # in a batch
 LARGEST_WORKBOOK = 2 << 30  # bytes, unpacked; a full sheet of 26 columns takes half of this
 
+_JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*[{\[\]]|\{\s*")')
+_Record = dict[str, object]
 Sheets = dict[str, Iterator[pl.DataFrame]]  # each one's batches of lines; a text file is one sheet
 
 
 @contextmanager
-def open_table(path: Path | Frame, layout: Layout) -> Iterator[Table]:
-    if isinstance(path, Frame):
-        yield _from_frame(path.name, path.content)
+def open_table(source: Source, layout: Layout) -> Iterator[Table]:
+    if isinstance(path := source.content, pl.DataFrame):
+        yield _from_frame(source.name, path)
         return
     with _opened(path, layout) as content:
         if isinstance(content, pl.DataFrame):
@@ -42,7 +49,7 @@ def read_cells(path: Path, layout: Layout, most_rows: int) -> list[tuple[int, li
         if isinstance(content, pl.DataFrame):
             return list(enumerate([content.columns, *_first_rows(content, most_rows)]))[:most_rows]
         for batches in content.values():
-            lines = (line for batch in without_blanks(batches) for line in batch.iter_rows())
+            lines = (line for batch in without_blanks(batches) for line in as_lines(batch).iter_rows())
             if rows := [(row, line.split(JOINT)) for row, line in islice(lines, most_rows)]:
                 return rows
         return []
@@ -55,21 +62,53 @@ def _opened(path: Path, layout: Layout) -> Iterator[pl.DataFrame | Sheets]:
         stream = path.open("rb")
     except OSError as error:
         raise UserError(f"cannot read {source}: {error.strerror}") from None
-    with stream:
-        magic = stream.peek(4)[:4]
-        if magic == b"PAR1":
-            yield _parquet(source, stream.read())
-        elif magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            yield _workbook(source, stream.read(), layout.sheet)
-        elif magic.startswith(b"\x1f\x8b"):
-            raise UserError(f"{source} is compressed: unpack it first")
+    with stream, _unpacked(source, stream) as content:
+        start = content.peek(64)
+        if start[:4] == b"PAR1":
+            yield _parquet(source, _whole(source, content))
+        elif start[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+            yield _workbook(source, _whole(source, content), layout.sheet)
+        elif _JSON.match(start):
+            yield _json(source, _whole(source, content).removeprefix(codecs.BOM_UTF8).lstrip())
         else:
-            with _decoded(source, stream, layout.encoding) as text:
+            with _decoded(source, content, layout.encoding) as text:
                 yield {"": text_lines(source, text)}
 
 
 @contextmanager
-def _decoded(source: str, stream: BinaryIO, encoding: str) -> Iterator[io.TextIOWrapper]:
+def _unpacked(source: str, stream: io.BufferedReader) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+    try:
+        yield gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{source} is a damaged gzip file: {quoted(error)}") from None
+
+
+def _whole(source: str, stream: io.BufferedIOBase) -> bytes:
+    data = io.BytesIO()
+    while block := stream.read(1 << 24):
+        if data.tell() + data.write(block) > LARGEST_WORKBOOK:
+            raise UserError(f"{source} is larger than the limit of {LARGEST_WORKBOOK >> 30} GiB")
+    return data.getvalue()
+
+
+def _json(source: str, data: bytes) -> pl.DataFrame:
+    """A list of records, or a record on each line."""
+    try:
+        decoder = msgspec.json.Decoder(list[_Record] if data[:1] == b"[" else _Record)
+        records = decoder.decode(data) if data[:1] == b"[" else decoder.decode_lines(data)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{source} is not JSON with a record for each row: {quoted(error)}") from None
+    names = list(dict.fromkeys(chain.from_iterable(records)))
+    if len(names) > MOST_COLUMNS:
+        raise UserError(f"{source} has more than the limit of {MOST_COLUMNS:,} columns")
+    if len(records) == 1 and any(isinstance(cell, dict | list) for cell in records[0].values()):
+        raise UserError(f'{source} has no record for each row: save it so (in pandas, orient="records")')
+    cells = {name: [_cell_text(record.get(name)) for record in records] for name in names}
+    return pl.DataFrame(cells, schema=dict.fromkeys(names, pl.String))
+
+
+@contextmanager
+def _decoded(source: str, stream: io.BufferedReader | gzip.GzipFile, encoding: str) -> Iterator[io.TextIOWrapper]:
     try:
         text = io.TextIOWrapper(stream, encoding)
     except LookupError:
@@ -118,17 +157,17 @@ def _from_frame(source: str, frame: pl.DataFrame) -> Table:
         pl.int_range(1, len(frame) + 1).alias(ROW), pl.lit(frame.width).alias(WIDTH)
     )
     names = numbered_names(frame.columns, _first_rows(frame, SAMPLE_ROWS)) or tuple(frame.columns)
-    return Table(source, names, cells.iter_slices(BATCH_ROWS))
+    return Table.of(source, names, cells.iter_slices(FRAME_CELLS // frame.width + 1))
 
 
 def _first_rows(frame: pl.DataFrame, most: int) -> list[list[str]]:
     return [
-        ["" if cell is None else _cell_text(cell) for cell in row] for row in frame.head(most).iter_rows()
+        list(map(_cell_text, row)) for row in frame.head(most).iter_rows()
     ]
 
 
 def _plain(column: pl.Series) -> pl.Series:
-    if column.dtype.is_integer() or column.dtype == pl.Float64:
+    if column.dtype.is_integer() or column.dtype in (pl.Float64, pl.Datetime, pl.Date):
         return column
     # Through text, a Float32 518.67 stays 518.67, as it was before it was stored.
     with suppress(pl.exceptions.PolarsError):
@@ -151,7 +190,7 @@ def _workbook(source: str, data: bytes, sheet: str | None) -> Sheets:
             for name in ([sheet] if sheet else book.sheet_names)
         }
     except CalamineError as error:
-        raise UserError(f"{source} is not a readable workbook: {quoted(error)}") from None
+        raise UserError(f"{source} is not a readable workbook ({quoted(error)}). If it is a zip archive, unpack it") from None
 
 
 def _sheet_lines(rows: Iterator[Sequence[object]]) -> Iterator[pl.DataFrame]:
@@ -163,6 +202,6 @@ def _sheet_lines(rows: Iterator[Sequence[object]]) -> Iterator[pl.DataFrame]:
 
 def _cell_text(cell: object) -> str:
     if not isinstance(cell, float):
-        return str(cell).replace(JOINT, " ")
+        return "" if cell is None else str(cell).replace(JOINT, " ")
     text = repr(cell).removesuffix(".0")
     return text + "0" if text[-4:-3] == "." and text[-3:].isdigit() else text  # 1.234 could be thousands

@@ -11,7 +11,7 @@ from ruld.domain.channels import fold
 from ruld.domain.ids import from_spreadsheet
 from ruld.errors import UserError
 from ruld.tables.columns import count_keys
-from ruld.tables.delimited import JOINT, LINE, SAMPLE_ROWS, split_again, without_blanks
+from ruld.tables.delimited import JOINT, LINE, SAMPLE_ROWS, as_lines, split_again, without_blanks
 from ruld.tables.layout import Layout
 from ruld.tables.nasa import NASA_COLUMNS, start_of_nasa_cells
 from ruld.tables.numbers import is_missing, is_number
@@ -25,6 +25,7 @@ def table_from_lines(source: str, batches: Iterator[pl.DataFrame], layout: Layou
     first = next((batch for batch in batches if len(batch)), None)
     if first is None:
         raise UserError(f"{source} is empty")
+    first = as_lines(first)
     if not first[LINE].str.contains(JOINT, literal=True).any():  # a spreadsheet put each line in one cell
         batches = split_again(first, batches)
         first = next(batches)
@@ -36,7 +37,7 @@ def table_from_lines(source: str, batches: Iterator[pl.DataFrame], layout: Layou
             f"Only NASA's {len(NASA_COLUMNS)} columns (engine, cycle, 3 settings, 21 sensors) need none"
         )
     cells = (_columns(source, batch, len(names)) for batch in chain([first[start:]], batches))
-    return Table(source, names, cells)
+    return Table.of(source, names, cells)
 
 
 def _cells(source: str, row: int, line: str) -> list[str]:
@@ -112,6 +113,10 @@ def _with_row_names(header: list[str], data: list[list[str]]) -> tuple[str, ...]
 
 
 def _columns(source: str, batch: pl.DataFrame, count: int) -> pl.DataFrame:
+    if LINE not in batch.columns:
+        if batch.width - 1 == count:
+            return batch.with_columns(pl.lit(count, pl.UInt32).alias(WIDTH))
+        batch = as_lines(batch)
     names = [*map(str, range(count)), "rest"]
     cells = batch.select(
         ROW,

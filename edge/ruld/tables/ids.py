@@ -1,29 +1,35 @@
 """Engine ids are text: `017` is not `17`. Only a number format's `1.0` is `1`."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 
 import numpy as np
-import polars as pl
 
 from ruld.domain.ids import for_spreadsheet, from_spreadsheet, natural_order  # noqa: F401
 
 _FLOAT = re.compile(r"-?(?:0|[1-9]\d{0,18})[.,](\d{1,20})(?:[eE]\+?(\d{1,2}))?", re.ASCII)
+_INVISIBLE = re.compile(r"[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _FORCED_TEXT = re.compile(r"""="([^"]+)"|'([0-9]+)""")
 
 
-def number_engines(cells: pl.Series, verbatim: bool) -> tuple[list[str], np.ndarray]:
-    """The ids in natural order, and each cell's place among them. `verbatim` is for what ruld wrote."""
-    written = cells.unique().to_list()
-    if verbatim:
-        ids = [from_spreadsheet(text) for text in written]
-    else:
-        ids = _without_fractions([_unforced(text.strip()) for text in written])
+def number_engines(written: Sequence[str], places: np.ndarray, verbatim: bool) -> tuple[list[str], np.ndarray]:
+    """The ids in natural order, and each row's among them. `verbatim` is for what ruld wrote."""
+    used = np.flatnonzero(np.bincount(places))
+    cells = [written[at] for at in used]
+    ids = [from_spreadsheet(text) for text in cells] if verbatim else clean_ids(cells)
     engines = sorted(set(ids), key=natural_order)
     place = {engine: at for at, engine in enumerate(engines)}
-    places = cells.replace_strict(written, [place[engine] for engine in ids], return_dtype=pl.Int64)
-    return engines, places.to_numpy()
+    renumbered = np.zeros(len(written), np.int32)
+    renumbered[used] = [place[engine] for engine in ids]
+    return engines, renumbered[places]
+
+
+def clean_ids(cells: Sequence[str]) -> list[str]:
+    """Ids that look alike are alike, whatever invisible characters a copy and paste left in them."""
+    shown = (" ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split()) for text in cells)
+    return _without_fractions([_unforced(text) for text in shown])
 
 
 def _unforced(text: str) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ruld.errors import UserError
-from ruld.tables.columns import Role
+from ruld.tables.roles import Role
 from ruld.tables.rows import Rows
 from ruld.tables.table import quoted
 
@@ -11,21 +11,21 @@ FEWEST_ENGINES = 20  # among fewer, ids may count up by chance
 COUNTING_SHARE = 0.9  # of the steps from row to row
 
 
-def refuse_false_keys(rows: Rows) -> None:
+def refuse_false_keys(rows: Rows, cycles: np.ndarray) -> None:
     """Either mistake would otherwise read as a large fleet of young engines."""
     engines = rows.engines
-    if len(engines) < FEWEST_ENGINES or not all(name.isdecimal() and len(name) < 16 for name in engines):
+    if Role.CYCLE not in rows.roles or len(engines) < FEWEST_ENGINES or not all(name.isdecimal() and len(name) < 16 for name in engines):
         return
     ids = np.array([int(name) for name in engines])[rows.engine]
     if not _counts_up(ids):
         return
-    engine, cycle = (quoted(rows.table.names[rows.roles[role]]) for role in (Role.ENGINE, Role.CYCLE))
-    if len(engines) == len(ids) and _counts_up(rows.cycles):
+    engine, cycle = (quoted(rows.name(role)) for role in (Role.ENGINE, Role.CYCLE))
+    if len(engines) == len(ids) and _counts_up(cycles):
         raise UserError(
             f"{rows.table.source}: {engine} numbers the rows, not the engines. "
             "Name the engine column with --engine-column, or add one"
         )
-    if _are_whole_lives(rows.cycles, ids) and not _are_whole_lives(ids, rows.cycles) and np.ptp(rows.cycles):
+    if _are_whole_lives(cycles, ids) and not _are_whole_lives(ids, cycles) and np.ptp(cycles):
         raise UserError(
             f"{rows.table.source}: {engine} counts like cycles and {cycle} like engines, so they look "
             "swapped. Say which is which with --engine-column and --cycle-column"

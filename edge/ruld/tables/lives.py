@@ -7,7 +7,9 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from itertools import zip_longest
 
 import numpy as np
 
@@ -16,9 +18,11 @@ from ruld.domain.readings import LARGEST_CYCLE, Event
 from ruld.errors import UserError
 from ruld.lives import Arrivals, ArrivedEvent, Derivation, DerivedLife, derive_lives
 from ruld.tables.arrival import UnclearOrder, arrival_order
-from ruld.tables.columns import Role
+from ruld.tables.roles import Role
 from ruld.tables.events import read_events
 from ruld.tables.history import Life
+from ruld.domain.cycle_rule import CycleRule
+from ruld.tables.lists import MaintenanceLists
 from ruld.tables.outcomes import Outcomes
 from ruld.tables.rows import Rows
 from ruld.tables.table import listed, quoted
@@ -38,10 +42,13 @@ class LifeSplitter:
     """Throughout, `at` holds places in `rows`."""
 
     rows: Rows
-    sensors: tuple[str, ...]  # that an event may name
+    counters: np.ndarray
     values: np.ndarray
-    times: np.ndarray | None
+    held: np.ndarray | None
+    sensors: tuple[str, ...]  # that an event may name
     outcomes: Outcomes
+    lists: MaintenanceLists
+    rule: CycleRule | None  # that made the rows from samples
     max_gap: int
 
     def __post_init__(self) -> None:
@@ -49,13 +56,15 @@ class LifeSplitter:
         self._stamped = np.ones(len(self.values), bool)
         if Role.TIME_SOURCE in self.rows.cells:
             self._stamped = (self.rows.cells[Role.TIME_SOURCE] != "arrival").to_numpy()
-        self._stated = np.where(self._stamped, np.nan if self.times is None else self.times, np.nan)
+        self._times = np.full(len(self.values), np.nan) if self.rows.times is None else self.rows.times
+        self._stated = np.where(self._stamped, self._times, np.nan)
+        self._end = np.nanmax(self._times, initial=0)
+        self._listed = self.lists.entries_of(self.rows.engines) if self.lists else {}
         self._credible = ~np.isnan(self._stated)
-        self._events = read_events(self.rows, self.sensors, self._stated)
+        self._events = read_events(self.rows, self.counters, self.sensors, self._stated)
         self._has_event = np.zeros(len(self.values), bool)
         self._has_event[list(self._events)] = True
-        self._is_reading = ~self._has_event
-        self._is_reading[self._has_event] = ~np.isnan(self.values[self._has_event]).all(axis=1)
+        self._is_reading = ~self._has_event | self.rows.has_values
 
     def split(self) -> list[Life]:
         """In natural order of engine. A life that the table gives only events for has no cycles."""
@@ -63,7 +72,7 @@ class LifeSplitter:
         lives = []
         for at in _groups(np.arange(len(rows.engine)), rows.engine):
             engine = rows.engines[rows.engine[at[0]]]
-            found = self._by_rules(at) if numbers is None else self._by_number(at, numbers)
+            found = self._by_rules(at, engine) if numbers is None or self._listed.get(engine) else self._by_number(at, numbers)
             if len(found) > MOST_LIVES:
                 problem = f"{quoted(engine)} has more than the limit of {MOST_LIVES:,} lives"
                 raise rows.fault(at[0], Role.ENGINE, problem)
@@ -81,7 +90,7 @@ class LifeSplitter:
             values=self.values[at],
             number=life.number,
             origin=life.origin,
-            times=None if self.times is None else self.times[at],
+            times=None if self.rows.times is None else self._times[at],
             replacements=tuple(life.replacements),
             events=tuple(dict.fromkeys(life.events)),
             outcome=outcome,
@@ -89,10 +98,14 @@ class LifeSplitter:
             counters=life.counters,
             stamped=None if self._stamped[at].all() else self._stamped[at],
             credible=self._credible[at],
+            held=None if self.held is None else self.held[at],
         )
 
-    def _by_rules(self, at: np.ndarray) -> list[DerivedLife]:
+    def _by_rules(self, at: np.ndarray, engine: str) -> list[DerivedLife]:
         readings, events = self._arrived(at)
+        if entries := self._listed.get(engine):
+            known = self.counters[readings], self._times[readings], self.rule, self._end
+            events += [ArrivedEvent(event, len(readings)) for event in self.lists.events(entries, *known)]
         found = self._derive(readings, events, self._stated, self.max_gap)
         stated = [
             ArrivedEvent(event, int(life.rows[place]) + 1)
@@ -111,7 +124,7 @@ class LifeSplitter:
             # Only an export says which times are the sender's. In other tables the cycles order a life.
             trusted = Role.TIME_SOURCE in self.rows.cells
             if not trusted:
-                group = group[np.lexsort((~self._is_reading[group], self.rows.cycles[group]))]
+                group = group[np.lexsort((~self._is_reading[group], self.counters[group]))]
             readings, events = self._arrivals(group)
             times = self._stated if trusted else None
             found = self._derive(readings, events, times, self.max_gap if trusted else LARGEST_CYCLE)
@@ -128,7 +141,7 @@ class LifeSplitter:
         ends = any(self._events[row].ends_life for row in at[self._has_event[at]])
         try:
             order = arrival_order(
-                self.rows.cycles[at], self._stated[at], self.values[at], self._is_reading[at], ends
+                self.counters[at], self._stated[at], self.values[at], self._is_reading[at], ends
             )
         except UnclearOrder as unclear:
             raise self.rows.fault(
@@ -137,22 +150,30 @@ class LifeSplitter:
                 f"engine {quoted(self.rows.engines[self.rows.engine[at[0]]])} has this cycle and "
                 f"{len(unclear.conflicts) - 1:,} more twice, with other values, and the order of the rows "
                 "does not tell its lives apart. Sort them by time, add a time or life column, or give each "
-                "fleet its own file",
+                "fleet its own file. If they are samples of one cycle, pass --every cycle",
             ) from None
         return self._arrivals(at[order])
 
     def _arrivals(self, at: np.ndarray) -> tuple[np.ndarray, list[ArrivedEvent]]:
         after = np.cumsum(self._is_reading[at])
         places = np.flatnonzero(self._has_event[at]).tolist()
+        # An ending that is written on every row of a life, as an outcome is, happens after the last.
+        places = [p for p, next_ in zip_longest(places, places[1:]) if next_ != p + 1 or not self._goes_on(at[p], at[p + 1])]
         return at[self._is_reading[at]], [ArrivedEvent(self._events[at[p]], int(after[p])) for p in places]
+
+    def _goes_on(self, row: int, following: int) -> bool:
+        event, both_read = self._events[row], self._is_reading[[row, following]].all()
+        same = event.ends_life and event.kind == self._events[following].kind
+        return bool(same and both_read and self.counters[following] > self.counters[row])
 
     def _derive(
         self, readings: np.ndarray, events: list[ArrivedEvent], times: np.ndarray | None, max_gap: int
     ) -> Derivation:
         stated = None if times is None else times[readings]
-        found = derive_lives(
-            Arrivals.of_table(self.rows.cycles[readings], stated, self.values[readings]), events, max_gap
-        )
+        arrivals = Arrivals.of_table(self.counters[readings], stated, self.values[readings])
+        if Role.TIME_SOURCE in self.rows.cells:
+            arrivals = replace(arrivals, received=np.nan_to_num(self._times[readings], nan=-np.inf))
+        found = derive_lives(arrivals, events, max_gap)
         if times is not None:
             self._credible[readings] = ~np.isnan(found.times)
         return found

@@ -4,38 +4,39 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ruld.domain.channels import NASA_CHANNELS, canonical, is_turbofan
+from ruld.domain.channels import NASA_CHANNELS, NASA_SETTINGS, canonical, is_turbofan
 from ruld.errors import UserError
-from ruld.tables.columns import Columns
-from ruld.tables.nasa import FEWEST_NASA_NAMES, NASA_RANGES
+from ruld.tables.layout import Layout
+from ruld.tables.nasa import FEWEST_NASA_NAMES, NASA_RANGES, start_of_nasa_values
 from ruld.tables.plausibility import MEND_HEADER, refuse_misplaced, warn_of_misfits
 from ruld.tables.rows import Rows
-from ruld.tables.table import quoted
+from ruld.tables.table import listed, quoted
 
 SHORTEST_INDEX = 20  # rows; in fewer, a measurement may count up by chance
+AN_INDEX = "an index"
 
 
 def measurements(
-    rows: Rows, columns: Columns, known: Mapping[int, str]
-) -> tuple[tuple[str, ...], np.ndarray, dict[str, str]]:
-    """Their names and values, and why each other column is none. `known` has a bundle's names for some."""
-    names = rows.table.names
-    places, ignored = {}, {}
-    for place, at in enumerate(rows.asked):
-        assert at is not None
-        reason = "text" if at in rows.text_columns else _why_no_measurement(rows, rows.values[:, place])
-        if reason and at not in columns.required.values():
+    rows: Rows, cycles: np.ndarray, known: Mapping[int, str], layout: Layout, keep_text: bool
+) -> tuple[dict[str, int], dict[str, str]]:
+    """Each one's name and column, and why each other column is none. `known` has a bundle's names for some."""
+    names, columns = rows.table.names, rows.columns
+    named, facts, ignored = [], [], {}
+    for at, values in rows.values.items():
+        reason = "text" if at in rows.text_columns else _why_no_measurement(values, cycles, rows.engine)
+        if at in columns.attributes.values() or (keep_text and reason == "text"):
+            facts.append((known.get(at, names[at]), at))
+        elif reason and at not in columns.required.values():
             ignored[names[at]] = reason
         else:
-            places[at] = place
+            named.append((known.get(at, names[at]), at))
 
-    named = [(known.get(at, names[at]), at) for at in places]
-    facts = [(name, at) for name, at in named if at in columns.attributes.values()]
-    named = [each for each in named if each not in facts]
     nasa = {canonical(name): at for name, at in named if canonical(name) in NASA_CHANNELS}
-    if len(nasa) >= FEWEST_NASA_NAMES and not columns.required:
+    if len(nasa) >= FEWEST_NASA_NAMES and not (known or layout.settings or layout.sensors):
         remedy = f"{MEND_HEADER}. To train on them as they are, name the settings with --settings"
         refuse_misplaced(rows, nasa, NASA_RANGES, remedy)
+        if not keep_text:
+            _refuse_unnamed_settings(rows, [at for _, at in named], nasa)
         if is_turbofan(nasa):
             warn_of_misfits(rows, nasa, NASA_RANGES, "C-MAPSS's channels of those names")
     if is_turbofan(nasa):
@@ -43,21 +44,34 @@ def measurements(
         if len(nasa) + len(others) == len(named):
             named = [*((name, nasa[name]) for name in NASA_CHANNELS if name in nasa), *others]
 
-    named += facts
-    channels = tuple(name for name, _ in named)
+    channels = [name for name, _ in named + facts]
     if twice := next((name for name in channels if channels.count(name) > 1), None):
         raise UserError(
             f"{rows.table.source} has several columns {quoted(twice)}. Remove or rename all but one"
         )
-    order = [places[at] for _, at in named]
-    values = rows.values if order == list(range(len(rows.asked))) else rows.values.take(order, axis=1)
-    return channels, values, ignored
+    return dict(named + facts), ignored
 
 
-def _why_no_measurement(rows: Rows, values: np.ndarray) -> str | None:
+def _refuse_unnamed_settings(rows: Rows, columns: list[int], nasa: Mapping[str, int]) -> None:
+    """They would be taken for sensors, and the operating condition would drown the wear."""
+    start = start_of_nasa_values([rows.sample[at] for at in columns])
+    if start is None or not set(nasa).isdisjoint(NASA_SETTINGS):
+        return
+    names = [rows.table.names[at] for at in columns[start : start + len(NASA_SETTINGS)]]
+    renames = " ".join(f"--rename {quoted(f'{a}={b}')}" for a, b in zip(names, NASA_SETTINGS, strict=True))
+    raise UserError(
+        f"{rows.table.source}: {listed(names)} hold C-MAPSS's operating settings, and would be taken for "
+        f"sensors. Pass --settings {quoted(','.join(names))}, or {renames}"
+    )
+
+
+def _why_no_measurement(values: np.ndarray, cycles: np.ndarray, engine: np.ndarray) -> str | None:
     if np.isnan(values).all():
         return "empty"
-    whole = len(values) >= SHORTEST_INDEX and (values == np.floor(values)).all()
-    if whole and ((np.diff(np.sort(values)) == 1).all() or np.ptp(values - rows.cycles) == 0):
-        return "an index"
+    if len(values) < SHORTEST_INDEX or not (values == np.floor(values)).all() or np.ptp(values) < SHORTEST_INDEX / 2:
+        return None
+    within = np.diff(values)[np.diff(engine) == 0]
+    counts_rows = len(within) >= SHORTEST_INDEX and (within == 1).all()
+    if counts_rows or np.ptp(values - cycles) == 0 or (np.diff(np.sort(values)) == 1).all():
+        return AN_INDEX
     return None

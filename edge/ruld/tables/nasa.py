@@ -17,7 +17,6 @@ log = logging.getLogger(__name__)
 NASA_COLUMNS = ("engine", "cycle", *NASA_CHANNELS)
 FEWEST_NASA_NAMES = 9  # fewer may be another machine's
 FITTING_SHARE = 0.8
-SAMPLE_ROWS = 200
 
 # What each column spans in NASA's training files, with a margin.
 _SPANS = (
@@ -54,11 +53,9 @@ def with_nasa_names(table: Table, candidates: Sequence[int], fewest_known: int) 
     known = sum(meaning in NASA_CHANNELS for meaning in meanings)
     if not fewest_known <= known < len(NASA_CHANNELS) <= len(candidates):
         return table
-    first = next(table.batches, None)
-    if first is None or first.is_empty():
+    if table.head.is_empty():
         return table
-    table = replace(table, batches=chain([first], table.batches))
-    start = start_of_nasa_cells([first[str(at)].head(SAMPLE_ROWS) for at in candidates])
+    start = start_of_nasa_cells([table.head[str(at)] for at in candidates])
     if start is None:
         return table
     placed = zip(candidates[start:], meanings[start:], NASA_CHANNELS, strict=False)

@@ -56,9 +56,9 @@ def _votes(column: pl.Series) -> int:
 
 def to_numbers(cells: pl.Series, mark: str | None) -> pl.Series:
     """Floats: NaN where a cell is blank, and null where it cannot be read."""
-    if cells.dtype != pl.String:
+    if cells.dtype.is_numeric():
         return cells.cast(pl.Float64).fill_null(float("nan"))
-    cells = cells.fill_null("")
+    cells = cells.cast(pl.String).fill_null("")
     if mark != ",":
         numbers = cells.cast(pl.Float64, strict=False)
     else:

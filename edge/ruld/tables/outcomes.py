@@ -2,159 +2,197 @@
 
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import PurePath
 
 import numpy as np
-import polars as pl
 
 from ruld.domain.lives import Outcome
 from ruld.domain.readings import Event, EventKind
 from ruld.errors import UserError
 from ruld.lives import DerivedLife
-from ruld.tables.columns import Role
+from ruld.tables.conditions import holds, is_switch
 from ruld.tables.layout import Layout
-from ruld.tables.numbers import MISSING
+from ruld.tables.outcome_words import BLANK, FAILED, PREVENTIVE, RETIRED, RUNNING, find_outcome_column
+from ruld.tables.roles import Role
 from ruld.tables.rows import Rows
 from ruld.tables.table import quoted
 
 log = logging.getLogger(__name__)
 
 Verdict = tuple[Outcome | None, int | None]  # and the failure cycle
+Reader = Callable[[np.ndarray, np.ndarray], Verdict]  # from a life's rows and cycles
 
+FEW_ROWS = 3  # a longer life whose RUL is 0 throughout has no label
 _NASA_TRAINING = re.compile(r"train_FD00[1-4]", re.IGNORECASE)
-_BLANK, _RUNNING, _UNEXPLAINED, _PREVENTIVE, _RETIRED, _FAILED, _UNREADABLE = range(7)
 # A life that ended for no known reason lasted at least so long, which is all that `preventive` claims.
 _OUTCOMES: tuple[Outcome | None, ...] = (None, "running", "preventive", "preventive", "preventive", "failed")
-_ENDINGS: dict[int, EventKind] = {_PREVENTIVE: "overhaul", _RETIRED: "retire", _FAILED: "failure"}
-_WORDS = {
-    **dict.fromkeys(MISSING, _BLANK),
-    "unknown": _UNEXPLAINED,
-    **dict.fromkeys(("running", "censored", "in service"), _RUNNING),
-    **dict.fromkeys(("preventive", "preventative", "overhaul"), _PREVENTIVE),
-    **dict.fromkeys(("retire", "retired"), _RETIRED),
-    **dict.fromkeys(("failed", "failure"), _FAILED),
-}
-# A 1 means failure only where the user says so: in a column `censored`, it means the opposite.
-_FLAGS = dict.fromkeys(("1", "1.0", "true", "yes"), _FAILED) | dict.fromkeys(
-    ("0", "0.0", "false", "no"), _RUNNING
-)
+_ENDINGS: dict[int, EventKind] = {PREVENTIVE: "overhaul", RETIRED: "retire", FAILED: "failure"}
 
 
 class Outcomes:
-    """The sources, strongest first: events, an outcome column, RUL, life length, `all_failed`, the name."""
+    """The sources, strongest first: events, `fails_at`, an outcome column, RUL or life length, options, the name."""
 
     def __init__(self, rows: Rows, layout: Layout, strict: bool) -> None:
         """Unless `strict`, a column that the user did not name and that makes no sense is passed over."""
         self._rows, self._layout, self._strict = rows, layout, strict
-        stem = PurePath(rows.table.source).stem
-        if layout.all_failed and layout.none_failed:
-            raise UserError("--all-failed and --none-failed contradict each other: pass one")
-        by_name = bool(_NASA_TRAINING.fullmatch(stem)) and not layout.none_failed
-        self._all_failed = layout.all_failed or by_name
-        readers: dict[Role, Callable[[np.ndarray, np.ndarray], Verdict]] = {
-            Role.OUTCOME: self._from_words,
-            Role.RUL: self._from_rul,
-            Role.LIFE_LENGTH: self._from_length,
-        }
-        named = [role for role in readers if getattr(layout, role.value)]
-        self._readers = {role: readers[role] for role in named or readers if role in rows.cells}
-        self._columns = {role: self._codes(role) for role in self._readers}
-        self.overruled = 0
+        stem = PurePath(rows.table.source).name.partition(".")[0]
+        is_told = bool(layout.fails_at or layout.failures)
+        self._all_failed = layout.all_failed or bool(_NASA_TRAINING.fullmatch(stem) and not layout.none_failed)
+        self._readers: dict[Role, Reader] = {}
+        self._words = None
+        if failure := layout.failure_condition:
+            self._hits = holds(failure, *rows.mixed[Role.CRITERION])
+            self._is_label = is_switch(failure)
+            self._readers[Role.CRITERION] = self._from_condition
+            if np.isnan(self._hits).all():
+                advice = f"Compare it with a word, like {quoted(f'{failure.tag} == FAILED')}"
+                raise rows.fault(0, Role.CRITERION, f"--fails-at finds no number here. {advice}")
+        if layout.outcome_column or layout.censored_column or not is_told:
+            try:
+                self._words = find_outcome_column(rows, layout)
+            except UserError as fault:
+                self._pass_over(fault, bool(layout.outcome_column or layout.censored_column))
+        if self._words:
+            self._readers[Role.OUTCOME] = self._from_words
+        counts: dict[Role, Reader] = {Role.RUL: self._from_rul, Role.LIFE_LENGTH: self._from_length}
+        named = [role for role in counts if getattr(layout, role.value)]
+        if not (named or is_told or layout.outcome_column or layout.censored_column):
+            named = list(counts)
+        self._readers |= {role: counts[role] for role in named if role in rows.cells}
+        self._counts = {role: rows.cells[role].fill_null(np.inf).to_numpy() for role in counts if role in rows.cells}
+        self._has_rul = Role.RUL in self._counts and not np.isnan(self._counts[Role.RUL]).all()
+        self.overruled, self.are_stated = 0, bool(layout.failures)
+        # For each unused column that may tell outcomes: its last cells, in lives whose outcome nothing states.
+        self.doubts: dict[tuple[str, Outcome | None], set[str]] = defaultdict(set)
 
     def of(self, life: DerivedLife) -> Verdict:
-        at, cycles = life.rows, life.cycles
+        at, cycles, layout = life.rows, life.cycles, self._layout
         if not len(at):
             return life.outcome, life.failure_cycle
-        verdicts: list[Verdict] = []
+        said: dict[Role, Verdict] = {}
         if life.endings:
-            verdicts.append((life.outcome, life.failure_cycle))
+            said[Role.EVENT] = life.outcome, life.failure_cycle
         for role, reader in list(self._readers.items()):
             try:
-                verdicts.append(reader(at, cycles))
+                said[role] = reader(at, cycles)
             except UserError as fault:
-                if self._strict or getattr(self._layout, role.value):
-                    raise
-                log.warning("%s. The column is not used", fault)
+                self._pass_over(fault, bool(getattr(layout, role.value, None)))
                 del self._readers[role]
-        outcome = next((outcome for outcome, _ in verdicts if outcome), None)
-        failure = next((cycle for _, cycle in verdicts if cycle is not None), None)
-        if self._layout.none_failed:
-            outcome = outcome or "running"
-        if self._all_failed:
+        outcome, failure = self._weigh(said)
+        if layout.failures or layout.none_failed:
+            outcome = outcome or ("running" if life.is_open else "preventive")
+        elif self._all_failed:
             self.overruled += outcome not in (None, "failed")
             outcome = outcome or "failed"
+        is_stated = any(said.get(role, (None,))[0] for role in (Role.EVENT, Role.CRITERION, Role.OUTCOME))
+        self.are_stated |= is_stated
+        if outcome in (None, "failed") and not (is_stated or layout.all_failed):
+            for column, cells in self._rows.flags.items():
+                self.doubts[self._rows.table.names[column], outcome].add(cells[int(at[-1])].strip())
         return outcome, int(cycles[-1]) if outcome == "failed" and failure is None else failure
 
     def endings(self, at: np.ndarray) -> list[tuple[int, Event]]:
         """The events that an outcome column stands for, each with its place among a life's rows."""
-        if Role.OUTCOME not in self._readers:
+        if not (self._words and self._words.is_certain and Role.OUTCOME in self._readers):
             return []
-        codes = self._columns[Role.OUTCOME][at]
+        codes = self._codes(at)
         if not codes[1:].any():  # said once, on the first row, of the whole life
             codes = codes[::-1]
-        places = np.flatnonzero((codes != np.append(codes[1:], _BLANK)) & np.isin(codes, list(_ENDINGS)))
+        places = np.flatnonzero((codes != np.append(codes[1:], BLANK)) & (codes >= PREVENTIVE))
         return [(place, Event(_ENDINGS[codes[place]])) for place in places.tolist()]
 
-    def _codes(self, role: Role) -> np.ndarray:
-        cells = self._rows.cells[role]
-        if role is not Role.OUTCOME:
-            return cells.fill_null(np.inf).to_numpy()
-        words = _WORDS | _FLAGS if self._layout.outcome_column else _WORDS
-        text = cells.str.strip_chars().str.to_lowercase()
-        return text.replace_strict(words, default=_UNREADABLE, return_dtype=pl.Int8).to_numpy()
+    def _weigh(self, said: dict[Role, Verdict]) -> Verdict:
+        if said.get(Role.CRITERION, (None,))[0] == "failed":  # though it ran on until an overhaul
+            return said[Role.CRITERION]
+        outcome = next((outcome for outcome, _ in said.values() if outcome), None)
+        # A count down to the end of the record, in a life that did not fail, is no count down to a failure.
+        known = [each for each in said.values() if each[1] is not None and outcome in ("failed", each[0])]
+        known = known or [each for each in said.values() if each[1] is not None and each[0] != "failed"]
+        if outcome == "failed" and known and self._words and not self._words.is_certain:
+            return known[0]  # a flag may mark the last cycles before a failure that is not in the table
+        return outcome, known[0][1] if known else None
+
+    def _pass_over(self, fault: UserError, is_named: bool) -> None:
+        if self._strict or is_named:
+            raise fault
+        log.warning("%s. The column is not used", fault)
+
+    def _codes(self, at: np.ndarray) -> np.ndarray:
+        assert self._words
+        codes = self._words.codes[at]
+        # `censored` may be 0 on every row but the last of a life that has not failed.
+        if self._words.is_inverse and len(at) and codes[-1] == RUNNING and RUNNING not in codes[:-1]:
+            return np.full(len(at), RUNNING)
+        return codes
+
+    def _from_condition(self, at: np.ndarray, cycles: np.ndarray) -> Verdict:
+        hits = self._hits[at] == 1
+        if not hits.any():
+            return "running", None
+        of_the_whole_life = self._is_label and hits.all()
+        return "failed", int(cycles[-1] if of_the_whole_life else cycles[hits.argmax()])
 
     def _from_words(self, at: np.ndarray, cycles: np.ndarray) -> Verdict:
         """The word may be on every row of a life, or on its last alone."""
-        codes = self._columns[Role.OUTCOME][at]
-        worst = codes.max()
-        if worst == _UNREADABLE:
-            bad = int(at[codes.argmax()])
-            raise self._rows.fault(
-                bad,
-                Role.OUTCOME,
-                f"{quoted(self._rows.cells[Role.OUTCOME][bad])} is not failed, preventive or running "
-                "(if 1 means failed, name the column with --outcome-column)",
-            )
-        said = np.flatnonzero(codes)
-        ends = codes[codes > _RUNNING]
-        if len(ends) and (codes[said[-1]] != worst or ends.min() != worst):
-            raise self._rows.fault(
-                at[said[-1]], Role.OUTCOME, "this life's earlier rows give another outcome"
-            )
+        assert self._words
+        codes, table = self._codes(at), self._rows.table
+        worst, said, ends = codes.max(), np.flatnonzero(codes), codes[codes > RUNNING]
+        if len(ends) and (ends.min() != worst or (codes[np.argmax(codes > RUNNING) :] == RUNNING).any()):
+            problem, name = "this life's earlier rows give another outcome", quoted(table.names[self._words.at])
+            if not self._words.is_certain:
+                problem += f". If a new life follows each failure, pass --outcome-column {name}; else --ignore {name}"
+            raise table.fault(self._rows.numbers[at[said[-1]]], self._words.at, problem)
         return _OUTCOMES[worst], None
 
     def _from_rul(self, at: np.ndarray, cycles: np.ndarray) -> Verdict:
         at, cycles, rul = self._given(Role.RUL, at, cycles)
         if not len(at):
-            return None, None
-        # Labels are often capped above and stop at 0. In between, each must point at the same cycle.
-        falling = np.flatnonzero((rul < rul.max()) & (rul != 0))
-        ends = (cycles + rul)[falling]
-        if len(ends) and (wrong := np.abs(ends - ends[0]) > 0.5).any():
-            raise self._rows.fault(
-                at[falling[wrong.argmax()]], Role.RUL, "RUL must fall by one for each cycle"
-            )
+            return "running" if self._has_rul or self._layout.file_per_engine else None, None
+        if not np.ptp(rul) and (rul[0] < 0 or (not rul[0] and len(rul) > FEW_ROWS)):  # stands for "not known"
+            return "running", None
+        rate = self._rate(at, cycles, rul)
         if rul[-1] <= 0:
             first = int(np.argmax(rul <= 0))
-            return "failed", round(cycles[first] + rul[first])
+            return "failed", round(cycles[first] + rul[first] / rate)
         capped = len(rul) > 1 and rul[-1] == rul.max()
-        return ("running", None) if capped else _failing_at(cycles[-1] + rul[-1], cycles[-1])
+        return ("running", None) if capped else _failing_at(cycles[-1] + rul[-1] / rate, cycles[-1])
+
+    def _rate(self, at: np.ndarray, cycles: np.ndarray, rul: np.ndarray) -> float:
+        """By how much the RUL falls in a cycle: it may be in seconds, or a share of the life."""
+        # Labels are often capped above and stop at 0. In between, each must point at the same cycle.
+        falling = np.flatnonzero((rul < rul.max()) & (rul != 0))
+        if len(falling) < 2:
+            return 1
+        falls = -np.diff(rul[falling]) / np.diff(cycles[falling])
+        rate = float(np.median(falls))
+        ends = cycles[falling] + rul[falling] / (rate if rate > 0 else 1)
+        wrong = np.abs(ends - ends[0]) > (0.5 if rate == 1 else 1)
+        # In time, it falls unevenly. Where it comes down to 0, that still marks the failure.
+        steps = -np.diff(rul)
+        runs_out = rul[-1] <= 0 <= steps.min() and steps[np.argmax(rul <= 0) - 1] <= 2 * np.sort(steps)[-2]
+        if rate <= 0 or (wrong.any() and not runs_out):
+            name = quoted(self._rows.name(Role.RUL))
+            problem = f"RUL must fall steadily within a life. If this is no label, pass --ignore {name}"
+            raise self._rows.fault(at[falling[wrong.argmax()]], Role.RUL, problem)
+        return rate
 
     def _from_length(self, at: np.ndarray, cycles: np.ndarray) -> Verdict:
         given, _, lengths = self._given(Role.LIFE_LENGTH, at, cycles)
-        if not len(given):
+        if not len(given) or lengths.max() <= 0:
             return "running", None
         if (other := lengths != lengths[0]).any():
+            problem = "a life has one length, not several. If this is no label, pass --ignore"
             raise self._rows.fault(
-                given[other.argmax()], Role.LIFE_LENGTH, "a life has one length, not several"
+                given[other.argmax()], Role.LIFE_LENGTH, f"{problem} {quoted(self._rows.name(Role.LIFE_LENGTH))}"
             )
         return _failing_at(lengths[0], cycles[-1])
 
     def _given(
         self, role: Role, at: np.ndarray, cycles: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        numbers = self._columns[role][at]
+        numbers = self._counts[role][at]
         if (unreadable := np.abs(numbers) > 1e15).any():
             raise self._rows.fault(at[unreadable.argmax()], role, "not a number of cycles")
         given = ~np.isnan(numbers)
@@ -163,4 +201,4 @@ class Outcomes:
 
 def _failing_at(failure: float, last_cycle: int) -> Verdict:
     """The cycle in which an engine fails is often not logged."""
-    return "failed" if last_cycle + 1 >= failure else "running", round(failure)
+    return "failed" if last_cycle + 1 >= round(failure) else "running", round(failure)

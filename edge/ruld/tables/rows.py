@@ -1,50 +1,89 @@
 """Reads a table's cells into arrays, a batch at a time, so that the text is never all in memory."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from ruld.domain.channels import text_code
-from ruld.domain.readings import LARGEST_CYCLE, NO_CYCLE
+from ruld.domain.readings import LARGEST_CYCLE
 from ruld.errors import UserError
-from ruld.tables.columns import Columns, Role
+from ruld.tables.cells import ChannelCells, Vocabulary
+from ruld.tables.columns import Columns
 from ruld.tables.ids import number_engines
-from ruld.tables.numbers import MISSING, decimal_marks, is_number, to_numbers, why_unreadable
-from ruld.tables.table import MOST_ROWS, ROW, WIDTH, Table, listed, quoted
+from ruld.tables.layout import Layout
+from ruld.tables.numbers import MISSING, decimal_marks, to_numbers
+from ruld.tables.roles import Role
+from ruld.tables.table import MOST_ROWS, ROW, WIDTH, Table, as_text, listed, quoted
+from ruld.tables.times import UnclearDate, quick_times, read_times, with_clock
 
 log = logging.getLogger(__name__)
 
 SAMPLE_ROWS = 200  # of each batch
 _SUMMARY = r"(?i)^\s*(?:(?:grand |sub)?totals?|sum|summe|mean|average|count)\b[\s:]*$"
 _NUMERIC_ROLES = (Role.RUL, Role.LIFE_LENGTH, Role.LIFE_NUMBER)
+_CODED_ROLES = (Role.ENGINE, Role.TAG, Role.QUALITY, Role.FLEET)
+_READ_APART = (*_CODED_ROLES, Role.CYCLE, Role.TIME, Role.CLOCK, Role.VALUE, Role.RUNNING, Role.CRITERION)
+
+
+@dataclass(frozen=True)
+class Words:
+    """A column with few distinct cells."""
+
+    distinct: list[str]
+    places: np.ndarray  # (n,) among them
 
 
 @dataclass(frozen=True)
 class Rows:
-    """A table's data rows, in the file's order."""
+    """A table's data rows, in the file's order. Every array has an item for each."""
 
     table: Table
-    roles: dict[Role, int]
-    numbers: np.ndarray  # (n,) as an editor numbers the rows
+    columns: Columns
+    numbers: np.ndarray  # as an editor numbers the rows
     engines: list[str]
-    engine: np.ndarray  # (n,) index into `engines`
-    cycles: np.ndarray  # (n,)
-    asked: Sequence[int | None]  # the table's column for each column of `values`; None where it has none
-    values: np.ndarray
-    text_columns: set[int]  # of those asked for
-    cells: dict[Role, pl.Series]  # the other roles: floats (null where unreadable) or text
-    sample: dict[int, np.ndarray]  # some values of every column that may be a channel
+    engine: np.ndarray  # index into `engines`
+    counters: np.ndarray | None  # floats; NaN where a row has none
+    times: np.ndarray | None  # seconds since 1970
+    elapsed: np.ndarray | None  # where the time column holds plain numbers instead
+    time_fault: UserError | None  # why it gave no times
+    values: dict[int, np.ndarray]  # by column
+    worded: dict[int, np.ndarray]  # the places where a value is missing because a status stands there
+    text_columns: set[int]  # of `values`
     texts: dict[float, str]  # by `text_code`
+    mixed: dict[Role, tuple[np.ndarray, pl.DataFrame]]  # numbers; and `at` and `text` of the other cells
+    words: dict[Role, Words]
+    cells: dict[Role, pl.Series]  # the other roles: floats (null where unreadable) or text
+    flags: dict[int, pl.Series]  # text, by column
+    sample: dict[int, np.ndarray]  # some values of every column that may be a channel
+
+    @property
+    def roles(self) -> dict[Role, int]:
+        return self.columns.roles
+
+    @cached_property
+    def has_values(self) -> np.ndarray:
+        found = np.zeros(len(self.numbers), bool)
+        for at, values in self.values.items():
+            if at not in self.text_columns and at not in self.columns.attributes.values():
+                found |= ~np.isnan(values)
+        return found
+
+    def name(self, role: Role) -> str | None:
+        return self.table.names[self.roles[role]] if role in self.roles else None
 
     def fault(self, at: int, role: Role, problem: str) -> UserError:
+        if role not in self.roles:
+            return UserError(f"{self.table.source}, row {self.numbers[at]}: {problem}")
         return self.table.fault(self.numbers[at], self.roles[role], problem)
 
 
-def read_rows(table: Table, columns: Columns, asked: Sequence[int | None], decimal: str | None) -> Rows:
-    reader = _BatchReader(table, columns, asked, decimal)
+def read_rows(table: Table, columns: Columns, asked: Sequence[int], layout: Layout, keep_text: bool) -> Rows:
+    """`keep_text` gives columns of text as `text_code`s, and not as NaN."""
+    reader = _BatchReader(table, columns, asked, layout, keep_text)
     for batch in table.batches:
         reader.add(batch)
     return reader.finish()
@@ -52,117 +91,147 @@ def read_rows(table: Table, columns: Columns, asked: Sequence[int | None], decim
 
 class _BatchReader:
     def __init__(
-        self, table: Table, columns: Columns, asked: Sequence[int | None], decimal: str | None
+        self, table: Table, columns: Columns, asked: Sequence[int], layout: Layout, keep_text: bool
     ) -> None:
-        self._table, self._columns, self._asked = table, columns, asked
-        self._read = [at for at in asked if at is not None]
-        self._marks = [decimal] * len(table.names)
-        self._keys: list[pl.DataFrame] = []
-        self._values: list[np.ndarray] = []
+        self._table, self._columns, self._layout, self._roles = table, columns, layout, columns.roles
+        self._channels = {
+            at: ChannelCells(table, at, at in columns.attributes.values(), keep_text) for at in asked
+        }
+        self._marks: list[str | None] = [layout.decimal] * len(table.names)
+        self._vocabularies = {role: Vocabulary() for role in _CODED_ROLES if role in self._roles}
+        self._parts: list[dict[Role | int | str, pl.Series]] = []
+        self._odd_cells: dict[Role, list[pl.DataFrame]] = {role: [] for role in Role}
         self._samples: dict[int, list[np.ndarray]] = {at: [] for at in columns.channels}
         self._skipped: list[int] = []
-        self._count = 0
-        self._numeric_cells = dict.fromkeys(self._read, 0)
-        self._text_cells = dict.fromkeys(self._read, 0)
-        self._first_text: dict[int, tuple[int, str]] = {}
+        self._count = self._kept = 0
         self._first_short: tuple[int, int] | None = None
         self._shortest = len(table.names)
-        self._texts: dict[float, str] = {}
 
     def add(self, batch: pl.DataFrame) -> None:
         self._count += len(batch)
         if self._count > MOST_ROWS:
             raise UserError(f"{self._table.source} has more than the limit of {MOST_ROWS:,} rows")
-        if None in self._marks:
-            shown = decimal_marks([batch[str(at)] for at in range(len(self._marks))])
-            self._marks = [known or mark for known, mark in zip(self._marks, shown, strict=True)]
-        batch, cycles = self._data_rows(batch)
+        self._find_marks(batch)
+        part = self._keys(batch)
+        if (idle := self._idle(batch, part)).any():
+            self._skipped += batch[ROW].filter(idle).to_list()
+            batch = batch.filter(~idle)
+            part = self._keys(batch) if len(batch) else {}
         if not len(batch):
             return
         if (width := int(batch[WIDTH].to_numpy().min())) < self._shortest:
             self._shortest = width
             self._first_short = batch.filter(pl.col(WIDTH) == width)[ROW][0], width
-
-        values = np.full((len(self._asked), len(batch)), np.nan)
-        for into, at in zip(values, self._asked, strict=True):
-            if at is not None:
-                into[:] = self._channel(batch, at)
-        values[np.isinf(values)] = np.nan
-        self._values.append(values.T)
-        some = batch.gather_every(len(batch) // SAMPLE_ROWS + 1)
+        if Role.CYCLE in part:
+            self._check_counters(batch, part[Role.CYCLE])
+        for at, channel in self._channels.items():
+            channel.add(batch, self._marks[at])
+        some = batch.gather_every(len(batch) // SAMPLE_ROWS + 1) if self._samples else batch
         for at, sample in self._samples.items():
             sample.append(self._numbers(some, at).to_numpy())
-        keys = {
-            role.name: self._numbers(batch, at) if role in _NUMERIC_ROLES else _text(batch[str(at)])
-            for role, at in self._columns.roles.items()
-            if role is not Role.CYCLE
-        }
-        self._keys.append(pl.DataFrame({**keys, ROW: batch[ROW], Role.CYCLE.name: cycles}))
+        for role, at in self._roles.items():
+            if role in (Role.VALUE, Role.RUNNING, Role.CRITERION):
+                part[role] = self._numbers(batch, at)
+                self._note_odd(role, batch[str(at)], part[role].is_null())
+            elif role in _NUMERIC_ROLES:
+                part[role] = self._numbers(batch, at)
+            elif role not in _READ_APART:
+                part[role] = as_text(batch[str(at)])
+        if Role.TIME in part and part[Role.TIME].dtype == pl.String:
+            self._note_odd(Role.TIME, part[Role.TIME], part[Role.TIME].is_not_null())
+            part[Role.TIME] = pl.repeat(np.nan, len(batch), eager=True)
+        self._parts.append(part | {at: as_text(batch[str(at)]) for at in self._columns.flags} | {ROW: batch[ROW]})
+        self._kept += len(batch)
 
     def finish(self) -> Rows:
-        table, roles = self._table, self._columns.roles
-        if not self._keys:
-            raise UserError(f"{table.source} has no rows with a cycle number under its header")
+        table, roles = self._table, self._roles
+        if not self._parts:
+            raise UserError(f"{table.source} has no rows of readings under its header")
         text_columns = self._text_columns()
-        used = [at for at in self._read if at not in text_columns and self._numeric_cells[at]]
-        if self._first_short and self._shortest <= max(used, default=0):
+        used = [at for at, each in self._channels.items() if at not in text_columns and each.numbers]
+        if self._first_short and self._shortest <= max([*used, roles.get(Role.VALUE, 0)]):
             row, width = self._first_short
             raise table.fault(row, width, f"the row ends after {width} of its {len(table.names)} cells")
         if self._skipped:
             log.warning("%s: skipped rows that hold no reading: %s", table.source, listed(self._skipped))
-        keys = pl.concat(self._keys)
-        engines, engine = number_engines(keys[Role.ENGINE.name], verbatim=Role.ORIGIN in roles)
-        for blank in ("",) if Role.ORIGIN in roles else ("", "NaN", "nan", "#N/A"):
-            if blank in engines:
-                row = keys[ROW][int(np.argmax(engine == engines.index(blank)))]
-                raise table.fault(row, roles[Role.ENGINE], "the engine id is missing")
-        values = np.concatenate(self._values, out=np.empty((len(keys), len(self._asked))))
-        self._values.clear()
+        whole = {key: pl.concat([part.pop(key) for part in self._parts]) for key in list(self._parts[0])}
+        numbers = whole.pop(ROW).to_numpy()
+        words = {
+            role: Words(list(each.places), whole.pop(role).to_numpy()) for role, each in self._vocabularies.items()
+        }
+        coded = {at for at, each in self._channels.items() if each.is_attribute or (each.keeps_text and at in text_columns)}
+        times, elapsed, time_fault = self._times(whole.pop(Role.TIME, None), numbers)
+        engines, engine = self._engines(words.pop(Role.ENGINE, None), numbers)
         return Rows(
             table=table,
-            roles=roles,
-            numbers=keys[ROW].to_numpy(),
+            columns=self._columns,
+            numbers=numbers,
             engines=engines,
             engine=engine,
-            cycles=keys[Role.CYCLE.name].to_numpy(),
-            asked=self._asked,
-            values=values,
+            counters=whole.pop(Role.CYCLE).to_numpy() if Role.CYCLE in whole else None,
+            times=times,
+            elapsed=elapsed,
+            time_fault=time_fault,
+            values={at: each.values(at in coded) for at, each in self._channels.items()},
+            worded={at: each.worded() for at, each in self._channels.items()},
             text_columns=text_columns,
-            cells={role: keys[role.name] for role in roles if role not in (Role.ENGINE, Role.CYCLE)},
+            texts={code: text for at in coded for code, text in self._channels[at].texts.items()},
+            mixed={
+                role: (whole.pop(role).to_numpy(), self._odd(role))
+                for role in (Role.VALUE, Role.RUNNING, Role.CRITERION)
+                if role in whole
+            },
+            words=words,
+            cells={role: cells for role, cells in whole.items() if isinstance(role, Role)},
+            flags={at: whole[at] for at in self._columns.flags},
             sample={at: np.concatenate(parts) for at, parts in self._samples.items()},
-            texts=self._texts,
         )
+
+    def _find_marks(self, batch: pl.DataFrame) -> None:
+        numeric = [*self._channels, *(at for role, at in self._roles.items() if role in (Role.VALUE, Role.CYCLE))]
+        if not self._parts or any(self._marks[at] is None for at in numeric):
+            shown = decimal_marks([batch[str(at)] for at in range(len(self._marks))])
+            self._marks = [known or mark for known, mark in zip(self._marks, shown, strict=True)]
 
     def _numbers(self, batch: pl.DataFrame, at: int) -> pl.Series:
         return to_numbers(batch[str(at)], self._marks[at])
 
-    def _data_rows(self, batch: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
-        """The batch without its notes, units, totals and repeated headers; and its cycles."""
-        at = self._columns.roles[Role.CYCLE]
-        cycles = self._numbers(batch, at).to_numpy()
-        idle = (
-            _text(batch[str(self._columns.roles[Role.ENGINE])]).str.contains(_SUMMARY).to_numpy(writable=True)
-        )
-        idle &= Role.ORIGIN not in self._columns.roles
-        if (uncounted := np.isnan(cycles)).any():
-            idle[uncounted] |= self._are_notes(batch.filter(uncounted))
-        if idle.any():
-            self._skipped += batch[ROW].filter(idle).to_list()
-            batch, cycles = batch.filter(~idle), cycles[~idle]
-        sound = (cycles >= 0) & (cycles <= LARGEST_CYCLE) & (cycles == np.floor(cycles))
-        if Role.TIME in self._columns.roles and (sound.any() or Role.ORIGIN in self._columns.roles):
-            blank = np.isnan(cycles) & self._numbers(batch, at).is_not_null().to_numpy()
-            cycles, sound = np.where(blank, NO_CYCLE, cycles), sound | blank
-        if not sound.all():
-            bad = batch.row(int(sound.argmin()), named=True)
-            problem = f"{quoted(bad[str(at)] or '')} is not a cycle number (a whole number from 0 up)"
-            if not sound.any():
-                problem += ". Name the cycle column with --cycle-column, or add one"
-            raise self._table.fault(bad[ROW], at, problem)
-        return batch, cycles.astype(np.int64)
+    def _keys(self, batch: pl.DataFrame) -> dict[Role | int | str, pl.Series]:
+        """Times that have no common form stay text, as only the whole column shows how to read them."""
+        roles = self._roles
+        keys: dict[Role | int | str, pl.Series] = {
+            role: pl.Series(each.number(batch[str(roles[role])])) for role, each in self._vocabularies.items()
+        }
+        if Role.CYCLE in roles:
+            keys[Role.CYCLE] = self._numbers(batch, roles[Role.CYCLE])
+        if Role.TIME in roles:
+            cells = batch[str(roles[Role.TIME])]
+            cells = with_clock(cells, batch[str(roles[Role.CLOCK])]) if Role.CLOCK in roles else cells
+            keys[Role.TIME] = as_text(cells) if (times := quick_times(cells)) is None else pl.Series(times)
+        return keys
+
+    def _idle(self, batch: pl.DataFrame, keys: dict[Role | int | str, pl.Series]) -> np.ndarray:
+        """Notes, units, totals and repeated headers."""
+        idle = np.zeros(len(batch), bool)
+        if Role.ENGINE in keys and Role.ORIGIN not in self._roles:
+            firsts = keys[Role.ENGINE].arg_unique()
+            totals = as_text(batch[str(self._roles[Role.ENGINE])].gather(firsts)).str.contains(_SUMMARY)
+            if totals.any():
+                idle = np.isin(keys[Role.ENGINE].to_numpy(), keys[Role.ENGINE].gather(firsts).filter(totals))
+        if Role.CYCLE in keys:
+            suspect = np.isnan(keys[Role.CYCLE].to_numpy())
+        elif Role.TIME in keys and keys[Role.TIME].dtype != pl.String:
+            return idle
+        elif Role.TIME in keys:
+            suspect = ~keys[Role.TIME].str.contains(r"^\s*(?:\d|\w+,? \w* ?\d)").to_numpy()
+        else:  # every row is a cycle, so an empty cell must not shift the count
+            suspect = as_text(batch["0"]).str.contains(r"^[^\d]+$").to_numpy()
+        if suspect.any():
+            idle[suspect] |= self._are_notes(batch.filter(suspect))
+        return idle
 
     def _are_notes(self, rows: pl.DataFrame) -> np.ndarray:
-        """For rows with no cycle number, whether they hold no data either."""
+        """For rows with no cycle or time, whether they hold no data either."""
         names = self._table.names
         for row, *cells in rows.select(ROW, *map(str, range(len(names)))).head(1000).iter_rows():
             header = tuple(str(cell or "").strip().lstrip("\ufeff") for cell in cells)
@@ -172,40 +241,78 @@ class _BatchReader:
                     "Save each part as a file of its own"
                 )
         data = np.zeros(len(rows), bool)
-        for at in self._columns.channels:
+        for at in [*self._columns.channels, *([self._roles[Role.VALUE]] if Role.VALUE in self._roles else [])]:
             data |= ~np.isnan(self._numbers(rows, at).to_numpy())
-        if (event := self._columns.roles.get(Role.EVENT)) is not None:
-            data |= ~_text(rows[str(event)]).str.strip_chars().is_in([*MISSING, names[event]]).to_numpy()
-        first = _text(rows["0"])
+        for at in (self._roles[role] for role in (Role.EVENT, Role.OUTCOME) if role in self._roles):
+            data |= ~as_text(rows[str(at)]).str.strip_chars().is_in([*MISSING, names[at]]).to_numpy()
+        first = as_text(rows["0"])
         return ~data | (first.str.contains(r"^\s*#(?:\s|$)") | first.str.contains(_SUMMARY)).to_numpy()
 
-    def _channel(self, batch: pl.DataFrame, at: int) -> np.ndarray:
-        numbers = self._numbers(batch, at)
-        if numbers.has_nulls() and at in self._columns.attributes.values():
-            words = batch[str(at)].filter(numbers.is_null())
-            codes = {word: text_code(word) for word in words.unique(maintain_order=True)}
-            self._texts = {code: word.strip() for word, code in codes.items()} | self._texts
-            numbers = numbers.scatter(numbers.is_null().arg_true(), words.replace_strict(codes))
-        if numbers.has_nulls():
-            self._text_cells[at] += numbers.null_count()
-            first = numbers.is_null().arg_true()[0]
-            row, cell = self._first_text.setdefault(at, (batch[ROW][first], batch[str(at)][first]))
-            if at in self._columns.required.values():
-                raise self._unreadable(at, row, cell)
-        array = numbers.to_numpy()
-        self._numeric_cells[at] += int(np.isfinite(array).sum())
-        return array
+    def _check_counters(self, batch: pl.DataFrame, counters: pl.Series) -> None:
+        at, numbers = self._roles[Role.CYCLE], counters.to_numpy()
+        sound = (numbers >= 0) & (numbers <= LARGEST_CYCLE)
+        if not (fine := sound | (np.isnan(numbers) & counters.is_not_null().to_numpy())).all():
+            bad = batch.row(int(fine.argmin()), named=True)
+            problem = f"{quoted(bad[str(at)])} is not a cycle number (a whole number from 0 up)"
+            if not sound.any():
+                problem += ". Name the cycle column with --cycle-column, or add one"
+            raise self._table.fault(bad[ROW], at, problem)
+
+    def _note_odd(self, role: Role, cells: pl.Series, odd: pl.Series) -> None:
+        if odd.any():
+            places = odd.arg_true().cast(pl.Int64) + self._kept
+            self._odd_cells[role].append(pl.DataFrame({"at": places, "text": as_text(cells.filter(odd))}))
+
+    def _odd(self, role: Role) -> pl.DataFrame:
+        return pl.concat([pl.DataFrame(schema={"at": pl.Int64, "text": pl.String}), *self._odd_cells[role]])
+
+    def _times(
+        self, quick: pl.Series | None, numbers: np.ndarray
+    ) -> tuple[np.ndarray | None, np.ndarray | None, UserError | None]:
+        if quick is None:
+            return None, None, None
+        times, (places, text) = quick.to_numpy(writable=True), self._odd(Role.TIME)
+        column = self._roles[Role.TIME]
+        try:
+            if len(places):
+                times[places] = read_times(
+                    text,
+                    self._table.names[column],
+                    self._layout.date_order,
+                    lambda at, problem: self._table.fault(numbers[places[at]], column, problem),
+                )
+        except UserError as fault:
+            elapsed = to_numbers(text, self._marks[column]).to_numpy()
+            counts = len(text) == len(times) and np.isfinite(elapsed).all() and not isinstance(fault, UnclearDate)
+            return None, elapsed if counts else None, fault
+        return None if np.isnan(times).all() else times, None, None
+
+    def _engines(self, ids: Words | None, numbers: np.ndarray) -> tuple[list[str], np.ndarray]:
+        if ids is None:
+            return [""], np.zeros(len(numbers), np.int32)
+        verbatim = Role.ORIGIN in self._roles
+        engines, engine = number_engines(ids.distinct, ids.places, verbatim)
+        for blank in ("",) if verbatim else ("", "NaN", "nan", "#N/A"):
+            if blank in engines:
+                row = numbers[np.argmax(engine == engines.index(blank))]
+                raise self._table.fault(row, self._roles[Role.ENGINE], "the engine id is missing")
+        return engines, engine
 
     def _text_columns(self) -> set[int]:
-        """Those that are mostly text. In any other, text is a fault."""
-        for at, (row, cell) in sorted(self._first_text.items(), key=lambda item: item[1]):
-            if self._text_cells[at] <= self._numeric_cells[at] or is_number(cell):
-                raise self._unreadable(at, row, cell)
-        return set(self._first_text)
+        """Raises the first fault of any other column, and reports its statuses."""
+        required = self._columns.required.values()
+        text = {at for at, each in self._channels.items() if each.is_text and at not in required}
+        statuses: Counter[str] = Counter()
+        for at, each in self._channels.items():
+            if at not in text:
+                if fault := each.fault():
+                    raise fault
+                statuses += each.statuses
+        report_statuses(self._table.source, statuses)
+        return text
 
-    def _unreadable(self, at: int, row: int, cell: str) -> UserError:
-        return self._table.fault(row, at, f"{quoted(cell)} {why_unreadable(cell)}")
 
-
-def _text(cells: pl.Series) -> pl.Series:
-    return cells.cast(pl.String).fill_null("")
+def report_statuses(source: str, statuses: Counter[str]) -> None:
+    if statuses:
+        found = ", ".join(f"{quoted(word)} ({count:,})" for word, count in statuses.most_common(8))
+        log.warning("%s: %s cells hold words, and count as missing values: %s", source, f"{statuses.total():,}", found)

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import polars as pl
 
 from ruld.errors import UserError
+from ruld.tables.numbers import MISSING
 
 ROW = "row"  # as an editor or a spreadsheet numbers it
 WIDTH = "width"  # cells in the row
+HEAD_ROWS = 200
 MOST_COLUMNS = 2000
 MOST_ROWS = 20_000_000
 
@@ -20,9 +23,26 @@ class Table:
     source: str
     names: tuple[str, ...]
     batches: Iterator[pl.DataFrame]
+    head: pl.DataFrame  # the first rows, which the batches have too
+
+    @classmethod
+    def of(cls, source: str, names: Sequence[str], batches: Iterator[pl.DataFrame]) -> "Table":
+        first = next(filter(len, batches), None)
+        if first is None:
+            return cls(source, tuple(names), batches, pl.DataFrame(schema=[*map(str, range(len(names)))]))
+        return cls(source, tuple(names), chain([first], batches), first.head(HEAD_ROWS))
+
+    def first_cells(self, column: int) -> pl.Series:
+        """As text, without the empty ones."""
+        cells = as_text(self.head[str(column)]).str.strip_chars()
+        return cells.filter(~cells.str.to_lowercase().is_in(MISSING))
 
     def fault(self, row: int, column: int, problem: str) -> UserError:
         return UserError(f"{self.source}, row {row}, column {quoted(self.names[column])}: {problem}")
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    return cells.cast(pl.String).fill_null("")
 
 
 def quoted(text: object) -> str:
