@@ -60,7 +60,9 @@ def assemble(rows: Rows, rule: CycleRule, request: Request) -> Assembled:
     failure = layout.failure_condition
     criterion = _named(series, failure and failure.tag)
     if failure and not criterion and not request.feed.tags:
-        raise UserError(f"{source} has no {quoted(failure.tag)}, which --fails-at names. It has {listed(names, 40)}")
+        raise UserError(
+            f"{source} has no {quoted(failure.tag)}, which --fails-at names. It has {listed(names, 40)}"
+        )
 
     kept = [running, _named(series, counter)]
     measured, carried, ignored = _sort_out(rows, series, kept, request)
@@ -80,30 +82,47 @@ def assemble(rows: Rows, rule: CycleRule, request: Request) -> Assembled:
         measures += (Measure(FAILED_HERE, FAILED_HERE, "max"),)
     assembler = Assembler(rule, [each.name for each in tags], measures)
     if assembler.lacks:
-        advice = HOW_TO_COUNT if request.given_rule or not request.trained_rule else "If rows are cycles, pass --every row"
+        advice = (
+            HOW_TO_COUNT
+            if request.given_rule or not request.trained_rule
+            else "If rows are cycles, pass --every row"
+        )
         raise UserError(
-            f"{source} has no {listed(assembler.lacks)}, and a cycle is {rule}. {advice}. It has {listed(names, 40)}"
+            f"{source} has no {listed(assembler.lacks)}, and a cycle is {rule}. {advice}. "
+            f"It has {listed(names, 40)}"
         )
     cycles = assembler.whole(_samples(rows, tags, clock))
     if not len(cycles.time):
-        words = f" ({quoted(running.name)} holds {listed(list(running.statuses))})" if running and running.statuses else ""
+        words = (
+            f" ({quoted(running.name)} holds {listed(list(running.statuses))})"
+            if running and running.statuses
+            else ""
+        )
         raise UserError(f"{source} holds no finished cycle, where a cycle is {rule}{words}")
 
     places = CyclePlaces(rows, clock, cycles, rule)
     columns = [("cycle", pl.Series(cycles.number)), *_times(rows, cycles, places, is_real)]
-    columns += [(name, pl.Series(values)) for name, values in zip(assembler.channels, cycles.values.T, strict=True)]
+    columns += [
+        (name, pl.Series(values)) for name, values in zip(assembler.channels, cycles.values.T, strict=True)
+    ]
     if failure and criterion and is_switch(failure):
         hits = criterion.rows[holds(failure, criterion.numbers, criterion.words) == 1]
-        columns.append((FAILED_HERE, pl.Series(np.isin(np.arange(len(cycles.time)), places.ended_by(hits)) * 1.0)))
+        columns.append(
+            (FAILED_HERE, pl.Series(np.isin(np.arange(len(cycles.time)), places.ended_by(hits)) * 1.0))
+        )
     if failure and criterion:
         fails_at = f"{FAILED_HERE} {'==' if is_switch(failure) else '>='} 1"
         layout = replace(layout, fails_at=fails_at, ignore=(*layout.ignore, FAILED_HERE))
     frame, names_after, order = places.table(columns, carried, layout)
     return Assembled(
-        table=Table.of(source, names_after, iter([frame.with_columns(pl.lit(len(names_after)).alias(WIDTH))])),
+        table=Table.of(
+            source, names_after, iter([frame.with_columns(pl.lit(len(names_after)).alias(WIDTH))])
+        ),
         layout=replace(layout.for_cycles(), feed_config=None),
         rule=rule,
-        is_plain=rule.follows_counter and not rule.every_count and not (measures or rule.settle_seconds)
+        is_plain=rule.follows_counter
+        and not rule.every_count
+        and not (measures or rule.settle_seconds)
         and all(len(each.rows) <= len(cycles.time) for each in measured),
         counter=counter,
         held={name: held[order] for name, held in zip(assembler.channels, cycles.held.T, strict=True)},
@@ -118,7 +137,9 @@ def _named(series: Sequence[TagSeries], name: str | None) -> TagSeries | None:
 
 def _counter_tag(names: Sequence[str], request: Request) -> str | None:
     given = request.layout.cycle_column
-    found = called(names, given or request.wanted.cycle_column) or ([] if given else usual(names, USUAL_NAMES[Role.CYCLE][:4], ()))
+    found = called(names, given or request.wanted.cycle_column) or (
+        [] if given else usual(names, USUAL_NAMES[Role.CYCLE][:4], ())
+    )
     return names[found[0]] if found else given
 
 
@@ -129,7 +150,11 @@ def _counted(rows: Rows, rule: CycleRule, layout: Layout) -> np.ndarray | None:
         return None
     order = time_order(rows)
     starts, counters = changes(rows.engine[order]), np.empty(len(order))
-    counted = np.cumsum(starts | changes(rows.times[order])) if by_scan and rows.times is not None else np.arange(len(order))
+    counted = (
+        np.cumsum(starts | changes(rows.times[order]))
+        if by_scan and rows.times is not None
+        else np.arange(len(order))
+    )
     counters[order] = counted - counted[latest(starts)] + by_scan
     return counters
 
@@ -140,7 +165,11 @@ def _sort_out(
     """The series that are measured; the name, rows and cells of those that are carried; and the unused."""
     layout, wanted, every_row = request.layout, request.wanted, np.arange(len(rows.engine))
     carried = [(rows.table.names[rows.roles[role]], every_row, cells) for role, cells in rows.cells.items()]
-    carried += [(rows.table.names[at], every_row, cells) for at, cells in rows.flags.items() if at not in rows.roles.values()]
+    carried += [
+        (rows.table.names[at], every_row, cells)
+        for at, cells in rows.flags.items()
+        if at not in rows.roles.values()
+    ]
     ignored = {rows.table.names[at]: "text" for at in rows.text_columns}
     labels = [getattr(layout, role.value) for role in LABELS]
     measured, statuses = [], Counter[str]()
@@ -150,13 +179,17 @@ def _sort_out(
         def among(names: Sequence[str | None], name: str = name) -> bool:
             return any(called([name], other) for other in names)
 
-        is_text = 2 * np.isnan(sample_values(each.numbers, each.words, False)[each.words["at"]]).sum() > len(each.rows)
+        is_text = 2 * np.isnan(sample_values(each.numbers, each.words, False)[each.words["at"]]).sum() > len(
+            each.rows
+        )
         is_named = among([*wanted.channels, *layout.trust, *request.feed.tags])
         if any(each is other for other in kept):
             measured.append(each)
         elif among(layout.ignore):
             ignored[name] = "ignored"
-        elif among([*wanted.attributes, *labels]) or (not is_named and (why_no_feature(name) or (is_text and may_tell_outcome(name)))):
+        elif among([*wanted.attributes, *labels]) or (
+            not is_named and (why_no_feature(name) or (is_text and may_tell_outcome(name)))
+        ):
             carried.append((name, each.rows, each.cells()))
         elif not is_named and (is_text or _is_clock(each, rows)):
             ignored[name] = "text" if is_text else "a clock"

@@ -39,7 +39,9 @@ def sample_clock(rows: Rows, rule: CycleRule) -> tuple[np.ndarray, bool]:
             return _by_counter(rows, counters, None), False
         return np.arange(len(rows.engine)) * MICROSECONDS, False
     if (untimed := np.isnan(seconds)).any():
-        log.warning("%s: samples with no time are left out: row %s", source, listed(rows.numbers[untimed].tolist()))
+        log.warning(
+            "%s: samples with no time are left out: row %s", source, listed(rows.numbers[untimed].tolist())
+        )
         seconds = np.where(untimed, NO_TIME / MICROSECONDS, seconds)
     clock = np.rint(seconds * MICROSECONDS).astype(np.int64)
     if not _are_tied(rows, clock):
@@ -49,7 +51,9 @@ def sample_clock(rows: Rows, rule: CycleRule) -> tuple[np.ndarray, bool]:
     # A spreadsheet has dropped the seconds, so those that share a time are spread over its minute.
     order = np.lexsort((clock, _series(rows)))
     shares = _shares(changes(_series(rows)[order]) | changes(clock[order]))
-    clock[order] += (shares * (usual_step(rows) or 1) * MICROSECONDS).astype(np.int64) * (clock[order] != NO_TIME)
+    clock[order] += (shares * (usual_step(rows) or 1) * MICROSECONDS).astype(np.int64) * (
+        clock[order] != NO_TIME
+    )
     return clock, rows.times is not None
 
 

@@ -65,9 +65,7 @@ def is_export(names: Sequence[str]) -> bool:
 
 
 def renamed(table: Table, layout: Layout) -> Table:
-    changes = {
-        _only(table, old, "--rename"): new for old, new in layout.renames if called(table.names, old)
-    }
+    changes = {_only(table, old, "--rename"): new for old, new in layout.renames if called(table.names, old)}
     return replace(table, names=tuple(changes.get(at, name) for at, name in enumerate(table.names)))
 
 
@@ -85,7 +83,9 @@ def assign_columns(table: Table, layout: Layout, wanted: Wanted) -> Columns:
                 raise UserError(f"{table.source}: {role.option} names {quoted(name)}, which has another use")
             roles[role] = at
     if is_final and (missing := [n for n in layout.channels if n in wanted.channels and n not in required]):
-        raise UserError(f"{table.source} has no column {listed(missing)}. Its columns are {listed(names, 40)}")
+        raise UserError(
+            f"{table.source} has no column {listed(missing)}. Its columns are {listed(names, 40)}"
+        )
     trusted = [at for name in layout.trust for at in called(names, name)]
     _add_usual_roles(roles, table, layout, wanted, left_out, [*required.values(), *trusted])
     _add_time_roles(roles, table, [*left_out, *required.values(), *trusted])
@@ -104,10 +104,9 @@ def assign_columns(table: Table, layout: Layout, wanted: Wanted) -> Columns:
     spoken_for |= {at for role, at in roles.items() if role is not Role.EVENT}
     flags = [at for at, name in enumerate(names) if may_tell_outcome(name) and at not in spoken_for]
     keys = (roles.get(Role.ENGINE), roles.get(Role.CYCLE))
-    for at in usual(names, USUAL_NAMES[Role.FLEET], [*left_out, *roles.values()])[:1]:
-        roles[Role.FLEET] = at
+    roles |= _first(Role.FLEET, usual(names, USUAL_NAMES[Role.FLEET], [*left_out, *roles.values()]))
     if wanted.rule and wanted.rule.running:
-        roles |= {Role.RUNNING: at for at in called(names, Condition.parse(wanted.rule.running).tag)[:1]}
+        roles |= _first(Role.RUNNING, called(names, Condition.parse(wanted.rule.running).tag))
     if (failure := layout.failure_condition) and (is_final or called(names, failure.tag)):
         roles[Role.CRITERION] = _only(table, failure.tag, "--fails-at")
         if failure.operator in (None, "==", "!="):
@@ -116,10 +115,18 @@ def assign_columns(table: Table, layout: Layout, wanted: Wanted) -> Columns:
         roles=roles,
         channels=[at for at in range(len(names)) if at not in reasons],
         required=required,
-        ignored={names[at] or f"column {at + 1}": why for at, why in sorted(reasons.items()) if why and at not in keys},
+        ignored={
+            names[at] or f"column {at + 1}": why
+            for at, why in sorted(reasons.items())
+            if why and at not in keys
+        },
         attributes={name: required[name] for name in wanted.attributes if name in required},
         flags=flags,
     )
+
+
+def _first(role: Role, found: Sequence[int]) -> dict[Role, int]:
+    return {role: found[0]} if found else {}
 
 
 def _long_roles(table: Table, layout: Layout, taken: Sequence[int]) -> dict[Role, int]:
@@ -130,9 +137,9 @@ def _long_roles(table: Table, layout: Layout, taken: Sequence[int]) -> dict[Role
             roles[role] = _only(table, name, role.option)
         elif not is_export(names):
             keys = [at for key in (layout.engine_column, layout.cycle_column) for at in called(names, key)]
-            roles |= {role: at for at in usual(names, USUAL_NAMES[role], [*taken, *keys])[:1]}
+            roles |= _first(role, usual(names, USUAL_NAMES[role], [*taken, *keys]))
     if len(roles) == 2 and (layout.tag_column or _names_tags(table, roles[Role.TAG])):
-        return roles | {Role.QUALITY: at for at in _quality(table, [*taken, *roles.values()])[:1]}
+        return roles | _first(Role.QUALITY, _quality(table, [*taken, *roles.values()]))
     if layout.tag_column or layout.value_column:
         raise UserError(f"{table.source}: a long table needs both --tag-column and --value-column")
     return {}
@@ -206,14 +213,15 @@ def _add_time_roles(roles: dict[Role, int], table: Table, taken: Sequence[int]) 
             for at in free
             if (are_moments if at in stamps else are_dates)(cells := table.first_cells(at))
             and (cells.n_unique() > 1 or at in stamps)
-            and not re.search("install|commission|fail|built|manufact|overhaul|service", fold(table.names[at]))
+            and not re.search(
+                "install|commission|fail|built|manufact|overhaul|service", fold(table.names[at])
+            )
         ]
-    for at in (dated or named or [roles.get(Role.CLOCK, -1)])[:1]:
-        if at >= 0:
-            roles.setdefault(Role.TIME, at)
+    if Role.TIME not in roles:
+        roles |= _first(Role.TIME, dated or ([roles.pop(Role.CLOCK)] if Role.CLOCK in roles else named))
     if Role.TIME in roles and Role.CLOCK not in roles:
         clocks = [at for at in dict.fromkeys(named + stamps) if are_clock_times(table.first_cells(at))]
-        roles |= {Role.CLOCK: at for at in clocks[:1] if at != roles[Role.TIME]}
+        roles |= _first(Role.CLOCK, [at for at in clocks if at != roles[Role.TIME]])
 
 
 def _find_channels(table: Table, wanted: Sequence[str], left_out: Collection[int]) -> dict[str, int]:

@@ -11,8 +11,13 @@ from ruld.cycles.samples import LARGEST_VALUE
 from ruld.domain.cycle_rule import Condition
 
 _COMPARISONS = {
-    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
-    **{"==": operator.eq, "!=": operator.ne, None: operator.ne},
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    None: operator.ne,
 }
 _NO_VALUE = re.compile(r"\b(?:bad|timeout|no (?:good )?data|comm fail|not connect|scan off|uncertain)", re.I)
 
@@ -39,5 +44,7 @@ def holds(condition: Condition, numbers: np.ndarray, words: pl.DataFrame) -> np.
     """1, 0, or NaN where the value is missing."""
     operand = condition.operand
     values = sample_values(numbers, words, isinstance(operand, str))
-    result = _COMPARISONS[condition.operator](values, text_value(operand) if isinstance(operand, str) else operand)
+    result = _COMPARISONS[condition.operator](
+        values, text_value(operand) if isinstance(operand, str) else operand
+    )
     return np.where(np.isnan(values), np.nan, result)

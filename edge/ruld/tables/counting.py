@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import polars as pl
 
-from ruld.cycles.samples import changes
+from ruld.cycles.samples import changes, latest
 from ruld.domain.cycle_rule import Condition, CycleRule, duration
 from ruld.domain.readings import NO_CYCLE
 from ruld.errors import UserError
@@ -54,25 +54,41 @@ def cycle_numbers(rows: Rows, request: Request, is_reading: np.ndarray) -> np.nd
             at = int(bad.argmax())
             if blank[at]:
                 raise rows.fault(at, Role.CYCLE, "the cycle number is missing")
-            problem = f"{rows.counters[at]:g} is not a whole number. For a meter, say with --every how much is a cycle"
+            problem = f"{rows.counters[at]:g} is not a whole number. For a meter, pass --every N"
             raise rows.fault(at, Role.CYCLE, problem)
+        if spec is None and not request.is_recording:
+            _refuse_long_steps(rows, rows.counters, layout.max_gap)
         return np.where(blank, NO_CYCLE, rows.counters).astype(np.int64)
     if not (layout.file_per_engine or layout.every == EVERY_ROW):
         if rows.times is None or (spec and spec.cycle_column):
-            raise UserError(f"{source} has no cycle column. {HOW_TO_COUNT}. Its columns are {listed(rows.table.names, 40)}")
+            raise UserError(
+                f"{source} has no cycle column. {HOW_TO_COUNT}. "
+                f"Its columns are {listed(rows.table.names, 40)}"
+            )
         if not spec:
             log.warning(
-                "%s has no cycle column, so each row is a cycle%s. For longer cycles, pass --every or --running",
+                "%s has no cycle column, so each row is a cycle%s. If not, pass --every or --running",
                 *(source, f" (of {duration(step)})" if (step := usual_step(rows)) else ""),
             )
     order = time_order(rows)
-    counted = np.cumsum(is_reading[order])
-    starts = changes(rows.engine[order])
-    cycles = np.empty(len(order), np.int64)
+    starts, counts = changes(rows.engine[order]), is_reading[order]
     if rows.times is not None:  # a row that is there twice keeps its number, and so counts once
-        counted = np.cumsum(is_reading[order] & (starts | changes(rows.times[order]) | _differ(rows, order)))
-    cycles[order] = counted - np.maximum.accumulate(np.where(starts, counted - is_reading[order], 0))
+        counts &= changes(rows.times[order]) | changes(_hashes(rows).to_numpy()[order])
+    counted, cycles = np.cumsum(counts), np.empty(len(order), np.int64)
+    cycles[order] = counted - (counted - counts)[latest(starts)]
     return cycles
+
+
+def _refuse_long_steps(rows: Rows, counters: np.ndarray, max_gap: int) -> None:
+    """The rules would count each reading as one cycle, and so change the unit of a new model's RUL."""
+    order = np.lexsort((counters, rows.engine))
+    steps = np.diff(counters[order])[np.diff(rows.engine[order]) == 0]
+    if len(steps := steps[steps > 0]) > 1 and (usual := float(np.median(steps))) > max_gap:
+        raise UserError(
+            f"{rows.table.source}: {quoted(rows.name(Role.CYCLE))} steps by about {usual:.0f}. To count life "
+            f"in its unit, pass --max-gap {5 * usual:.0f}, and give the daemon the same limits.max_gap. "
+            f"To count it in steps, pass --every {usual:.0f}"
+        )
 
 
 def time_order(rows: Rows) -> np.ndarray:
@@ -93,11 +109,6 @@ def usual_step(rows: Rows) -> float | None:
     return float(np.median(steps)) if len(steps) else None
 
 
-def _differ(rows: Rows, order: np.ndarray) -> np.ndarray:
-    """Where a row has other values than the one before it."""
-    return changes(_hashes(rows).to_numpy()[order])
-
-
 def _hashes(rows: Rows) -> pl.Series:
     values = {str(at): column for at, column in rows.values.items()}
     return pl.DataFrame({"engine": rows.engine, **values}).hash_rows()
@@ -107,9 +118,9 @@ def _are_finer(rows: Rows, rule: CycleRule) -> bool:
     """Whether rows that each have a number of their own are still parts of the rule's cycles."""
     if rule.every_count:
         return True
-    if rule.running and Role.RUNNING in rows.mixed:
-        if (holds(Condition.parse(rule.running), *rows.mixed[Role.RUNNING]) == 0).any():
-            return True
+    running = rows.mixed.get(Role.RUNNING)
+    if rule.running and running and (holds(Condition.parse(rule.running), *running) == 0).any():
+        return True
     return bool(rule.every_seconds and (usual_step(rows) or np.inf) < 0.75 * rule.every_seconds)
 
 
@@ -137,9 +148,8 @@ def _are_samples(rows: Rows, counters: np.ndarray) -> bool:
     if 2 * (several["times"] == 1).sum() > len(several) if has_clock else dwindles:
         engine, counter, count = several.select("engine", "counter", "rows").row(0)
         raise UserError(
-            f"{rows.table.source}: engine {quoted(rows.engines[engine])} has {count} different rows for cycle "
-            f"{counter:.0f}, and their order and times do not tell its lives apart from samples. If they are "
-            "samples of one cycle, pass --every cycle. If they are of several lives or engines, add a life "
-            "column, or name the right --engine-column"
+            f"{rows.table.source}: engine {quoted(rows.engines[engine])} has {count} different rows for "
+            f"cycle {counter:.0f}. If they are samples of one cycle, pass --every cycle. If they are of "
+            "several lives or engines, add a life column, or name the right --engine-column"
         )
     return True

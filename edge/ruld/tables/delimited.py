@@ -48,21 +48,29 @@ def text_lines(source: str, stream: TextIO) -> Iterator[pl.DataFrame]:
 
 def _regular(block: str, separator: str) -> pl.DataFrame | None:
     """Polars splits a block many times faster, but is only right where each line is a row of one width."""
+    if separator == " ":  # NASA's lines end in two spaces
+        block = block.replace("  \n", "\n").replace(" \n", "\n")
     width = block.count(separator, 0, block.find("\n")) + 1
-    odd = ("\0", JOINT, "\ufeff", *((' "', '" ') if '"' in block else ()))
-    if separator == " " or not 1 < width <= MOST_COLUMNS or block[-1] != "\n" or any(c in block for c in odd):
+    odd = ["\0", JOINT, "\ufeff", *((' "', '" ') if '"' in block else ())]
+    if not 1 < width <= MOST_COLUMNS or block[-1] != "\n" or any(each in block for each in odd):
+        return None
+    if separator == " " and ("\t" in block or '"' in block):
         return None
     data = block.encode()
     codes = np.frombuffer(data, np.uint8)
     lines = np.count_nonzero(codes == ord("\n"))
-    if np.count_nonzero(codes == ord(separator)) != lines * (width - 1) or len(data) > lines * LONGEST_LINE // 64:
+    if (
+        np.count_nonzero(codes == ord(separator)) != lines * (width - 1)
+        or len(data) > lines * LONGEST_LINE // 64
+    ):
         return None
     try:
         schema = dict.fromkeys(map(str, range(width)), pl.String)
         cells = pl.read_csv(data, has_header=False, separator=separator, schema=schema)
     except pl.exceptions.PolarsError:
         return None
-    return cells.rechunk() if len(cells) == lines else None
+    is_padded = separator == " " and any(column.has_nulls() for column in cells)
+    return cells.rechunk() if len(cells) == lines and not is_padded else None
 
 
 def as_lines(batch: pl.DataFrame) -> pl.DataFrame:

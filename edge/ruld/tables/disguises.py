@@ -13,7 +13,7 @@ TOLERANCE = 1  # cycles, for rounding
 
 
 def is_label(lives: Sequence[Life], channel: int) -> bool:
-    """Whether it only ever steps one way, first at a fixed share of the life or a fixed count from its end."""
+    """Whether it only steps one way, first at a fixed share of the life or a fixed count from its end."""
     levels: set[float] = set()
     steps = []
     lives = [life for life in lives if life.outcome == "failed"] or lives
@@ -25,10 +25,14 @@ def is_label(lives: Sequence[Life], channel: int) -> bool:
         if len(levels) > MOST_LEVELS or ((moves > 0).any() and (moves < 0).any()):
             return False
         if moves.any():
-            steps.append((life.cycles[known][np.argmax(moves != 0) + 1], life.failure_cycle or life.cycles[-1]))
+            steps.append(
+                (life.cycles[known][np.argmax(moves != 0) + 1], life.failure_cycle or life.cycles[-1])
+            )
     if len(steps) < max(FEWEST_LIVES, len(lives) / 2):
         return False
     first, end = np.array(steps, float).T
     expected = (end - np.median(end - first), end * np.median(first / end.clip(1)))
     follows_age = np.ptp(first) <= 4 * TOLERANCE
-    return not follows_age and any((np.abs(first - each) <= TOLERANCE).mean() >= AGREEING_SHARE for each in expected)
+    return not follows_age and any(
+        (np.abs(first - each) <= TOLERANCE).mean() >= AGREEING_SHARE for each in expected
+    )

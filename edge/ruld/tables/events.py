@@ -8,8 +8,8 @@ import polars as pl
 from ruld.domain.channels import ChannelIndex
 from ruld.domain.ids import from_spreadsheet
 from ruld.domain.readings import EVENT_KINDS, NO_CYCLE, Event, EventKind
-from ruld.tables.roles import Role
 from ruld.tables.numbers import MISSING
+from ruld.tables.roles import Role
 from ruld.tables.rows import Rows
 from ruld.tables.table import as_text, listed
 
@@ -30,13 +30,17 @@ def event_words(cells: pl.Series) -> pl.Series:
     return as_text(cells).str.strip_chars().str.to_lowercase().str.replace_all(r"\b[ -]\b", "_")
 
 
-def read_events(rows: Rows, cycles: np.ndarray, sensors: tuple[str, ...], times: np.ndarray) -> dict[int, Event]:
+def read_events(
+    rows: Rows, cycles: np.ndarray, sensors: tuple[str, ...], times: np.ndarray
+) -> dict[int, Event]:
     """By place in `rows`."""
     if Role.EVENT not in rows.cells:
         return {}
     kinds = event_words(rows.cells[Role.EVENT])
     known = kinds.is_in(list(EVENT_WORDS))
-    other = kinds.filter(~known & ~kinds.is_in([*MISSING, "true", "false", "yes", "no"])).unique(maintain_order=True)
+    other = kinds.filter(~known & ~kinds.is_in([*MISSING, "true", "false", "yes", "no"])).unique(
+        maintain_order=True
+    )
     if len(other := other.filter(other.cast(pl.Float64, strict=False).is_null())):
         log.warning(
             "%s: passed over the events %s. The known ones are %s",

@@ -46,4 +46,7 @@ def _are_copies(rows: Rows, keys: pl.DataFrame, place: np.ndarray) -> bool:
     if not rows.values or Role.TAG in rows.roles:
         return False
     values = {str(at): column for at, column in rows.values.items() if at != rows.roles[Role.FLEET]}
-    return pl.DataFrame({"engine": rows.engine, "place": place, **values}).n_unique() <= keys.drop("fleet").n_unique()
+    return (
+        pl.DataFrame({"engine": rows.engine, "place": place, **values}).n_unique()
+        <= keys.drop("fleet").n_unique()
+    )

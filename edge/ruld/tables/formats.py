@@ -108,7 +108,9 @@ def _json(source: str, data: bytes) -> pl.DataFrame:
 
 
 @contextmanager
-def _decoded(source: str, stream: io.BufferedReader | gzip.GzipFile, encoding: str) -> Iterator[io.TextIOWrapper]:
+def _decoded(
+    source: str, stream: io.BufferedReader | gzip.GzipFile, encoding: str
+) -> Iterator[io.TextIOWrapper]:
     try:
         text = io.TextIOWrapper(stream, encoding)
     except LookupError:
@@ -161,9 +163,7 @@ def _from_frame(source: str, frame: pl.DataFrame) -> Table:
 
 
 def _first_rows(frame: pl.DataFrame, most: int) -> list[list[str]]:
-    return [
-        list(map(_cell_text, row)) for row in frame.head(most).iter_rows()
-    ]
+    return [list(map(_cell_text, row)) for row in frame.head(most).iter_rows()]
 
 
 def _plain(column: pl.Series) -> pl.Series:
@@ -190,7 +190,9 @@ def _workbook(source: str, data: bytes, sheet: str | None) -> Sheets:
             for name in ([sheet] if sheet else book.sheet_names)
         }
     except CalamineError as error:
-        raise UserError(f"{source} is not a readable workbook ({quoted(error)}). If it is a zip archive, unpack it") from None
+        raise UserError(
+            f"{source} is not a readable workbook ({quoted(error)}). If it is a zip archive, unpack it"
+        ) from None
 
 
 def _sheet_lines(rows: Iterator[Sequence[object]]) -> Iterator[pl.DataFrame]:

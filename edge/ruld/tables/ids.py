@@ -7,14 +7,16 @@ from decimal import Decimal
 
 import numpy as np
 
-from ruld.domain.ids import for_spreadsheet, from_spreadsheet, natural_order  # noqa: F401
+from ruld.domain.ids import from_spreadsheet, natural_order
 
 _FLOAT = re.compile(r"-?(?:0|[1-9]\d{0,18})[.,](\d{1,20})(?:[eE]\+?(\d{1,2}))?", re.ASCII)
 _INVISIBLE = re.compile(r"[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _FORCED_TEXT = re.compile(r"""="([^"]+)"|'([0-9]+)""")
 
 
-def number_engines(written: Sequence[str], places: np.ndarray, verbatim: bool) -> tuple[list[str], np.ndarray]:
+def number_engines(
+    written: Sequence[str], places: np.ndarray, verbatim: bool
+) -> tuple[list[str], np.ndarray]:
     """The ids in natural order, and each row's among them. `verbatim` is for what ruld wrote."""
     used = np.flatnonzero(np.bincount(places))
     cells = [written[at] for at in used]

@@ -14,7 +14,11 @@ COUNTING_SHARE = 0.9  # of the steps from row to row
 def refuse_false_keys(rows: Rows, cycles: np.ndarray) -> None:
     """Either mistake would otherwise read as a large fleet of young engines."""
     engines = rows.engines
-    if Role.CYCLE not in rows.roles or len(engines) < FEWEST_ENGINES or not all(name.isdecimal() and len(name) < 16 for name in engines):
+    if (
+        Role.CYCLE not in rows.roles
+        or len(engines) < FEWEST_ENGINES
+        or not all(name.isdecimal() and len(name) < 16 for name in engines)
+    ):
         return
     ids = np.array([int(name) for name in engines])[rows.engine]
     if not _counts_up(ids):

@@ -65,7 +65,9 @@ class Layout:
         if self.every == EVERY_ROW or (self.running, self.every, self.settle) == (None, None, None):
             return None
         try:
-            return CycleRule.parse(self.running, None if self.every == EVERY_CYCLE else self.every, self.settle)
+            return CycleRule.parse(
+                self.running, None if self.every == EVERY_CYCLE else self.every, self.settle
+            )
         except ValueError as why:
             raise UserError(f"--running, --every or --settle: {why}") from None
 
@@ -84,7 +86,11 @@ class Layout:
             ("all_failed", "none_failed"),
             ("outcome_column", "censored_column"),
             ("file_per_engine", "engine_column"),
-            *((blanket, source) for blanket in ("all_failed", "none_failed") for source in ("failures", "fails_at")),
+            *(
+                (blanket, source)
+                for blanket in ("all_failed", "none_failed")
+                for source in ("failures", "fails_at")
+            ),
         ):
             if getattr(self, one) and getattr(self, other):
                 raise UserError(f"--{one} and --{other} contradict each other: pass one".replace("_", "-"))

@@ -56,7 +56,10 @@ class MaintenanceLists:
         self._matched: set[ListEntry] = set()
         self._used: set[ListEntry] = set()
         layout = request.layout
-        given: list[tuple[Path | None, EventKind]] = [(layout.failures, "failure"), (layout.overhauls, "overhaul")]
+        given: list[tuple[Path | None, EventKind]] = [
+            (layout.failures, "failure"),
+            (layout.overhauls, "overhaul"),
+        ]
         for path, kind in given:
             for entry in self._read(Path(path), kind, request) if path else ():
                 self._entries[_loosely(entry.engine)].append(entry)
@@ -78,7 +81,12 @@ class MaintenanceLists:
         return found
 
     def events(
-        self, entries: list[ListEntry], counters: np.ndarray, times: np.ndarray, rule: CycleRule | None, end: float
+        self,
+        entries: list[ListEntry],
+        counters: np.ndarray,
+        times: np.ndarray,
+        rule: CycleRule | None,
+        end: float,
     ) -> list[Event]:
         """For one engine's readings. `end` is the last time in its table."""
         order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
@@ -95,10 +103,12 @@ class MaintenanceLists:
             elif not np.isnan(entry.cycle):
                 events.append(Event(entry.kind, int(cycle_of(np.float64(entry.cycle), rule, entry.source))))
             elif np.isnan(entry.time):
-                raise UserError(f"{entry.source}, row {entry.row}: engine {quoted(entry.engine)} has no time or cycle")
+                raise UserError(
+                    f"{entry.source}, row {entry.row}: engine {quoted(entry.engine)} has no time or cycle"
+                )
             else:
                 raise UserError(
-                    f"{entry.source} gives times, but the readings of engine {quoted(entry.engine)} have none. "
+                    f"{entry.source} gives times, but the readings of {quoted(entry.engine)} have none. "
                     "Name their column with --time-column, or give the list a cycle column"
                 )
             self._used.add(entry)
@@ -114,11 +124,20 @@ class MaintenanceLists:
             failures = [each for each in entries if each.kind == "failure"]
             if self._matched.isdisjoint(entries):
                 ids = list(dict.fromkeys(each.engine for each in entries))
-                raise UserError(f"{source} has the engines {listed(ids)}, and the table has none of them, only {listed(engines)}")
+                raise UserError(
+                    f"{source} has the engines {listed(ids)}, and the table has none of them, "
+                    f"only {listed(engines)}"
+                )
             if unknown := list(dict.fromkeys(each.engine for each in entries if each not in self._matched)):
                 log.warning("%s: the table has no engine %s", source, listed(unknown))
-            if outside := sorted(each.row for each in failures if each in self._matched and each not in self._used):
-                log.warning("%s: failures from before or long after an engine's readings are left out: row %s", source, listed(outside))
+            if outside := sorted(
+                each.row for each in failures if each in self._matched and each not in self._used
+            ):
+                log.warning(
+                    "%s: failures from before or long after an engine's readings are left out: row %s",
+                    source,
+                    listed(outside),
+                )
 
     def _read(self, path: Path, kind: EventKind, request: Request) -> list[ListEntry]:
         layout = request.layout
@@ -141,7 +160,9 @@ class MaintenanceLists:
             at = roles[Role.TIME]
             text = with_clock(cells[at], cells[roles[Role.CLOCK]]) if Role.CLOCK in roles else cells[at]
             text = text.zip_with(text.str.contains(r"\d"), pl.Series([""]))  # a total, or the header again
-            times = read_times(text, table.names[at], layout.date_order, lambda n, why: table.fault(rows[n], at, why))
+            times = read_times(
+                text, table.names[at], layout.date_order, lambda n, why: table.fault(rows[n], at, why)
+            )
         if Role.CYCLE in roles:
             text = cells[roles[Role.CYCLE]]
             cycles = to_numbers(text, layout.decimal or decimal_marks([text])[0]).to_numpy()
@@ -214,7 +235,9 @@ def _of_component(
     if kind == "overhaul":
         return None
     words = sorted({cell for at in named or others for cell in others[at].unique()} - {""})
-    raise UserError(f"{table.source} has no component {quoted(layout.component)}. It has {listed(words, 20) or 'none'}")
+    raise UserError(
+        f"{table.source} has no component {quoted(layout.component)}. It has {listed(words, 20) or 'none'}"
+    )
 
 
 def _within_day(midnight: float, times: np.ndarray, counters: np.ndarray) -> float:

@@ -8,22 +8,21 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-
 from itertools import zip_longest
 
 import numpy as np
 
+from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.lives import LATEST_START, Origin
-from ruld.domain.readings import LARGEST_CYCLE, Event
+from ruld.domain.readings import LARGEST_CYCLE, Event, EventKind
 from ruld.errors import UserError
 from ruld.lives import Arrivals, ArrivedEvent, Derivation, DerivedLife, derive_lives
 from ruld.tables.arrival import UnclearOrder, arrival_order
-from ruld.tables.roles import Role
 from ruld.tables.events import read_events
 from ruld.tables.history import Life
-from ruld.domain.cycle_rule import CycleRule
 from ruld.tables.lists import MaintenanceLists
 from ruld.tables.outcomes import Outcomes
+from ruld.tables.roles import Role
 from ruld.tables.rows import Rows
 from ruld.tables.table import listed, quoted
 
@@ -72,7 +71,11 @@ class LifeSplitter:
         lives = []
         for at in _groups(np.arange(len(rows.engine)), rows.engine):
             engine = rows.engines[rows.engine[at[0]]]
-            found = self._by_rules(at, engine) if numbers is None or self._listed.get(engine) else self._by_number(at, numbers)
+            found = (
+                self._by_rules(at, engine)
+                if numbers is None or self._listed.get(engine)
+                else self._by_number(at, numbers)
+            )
             if len(found) > MOST_LIVES:
                 problem = f"{quoted(engine)} has more than the limit of {MOST_LIVES:,} lives"
                 raise rows.fault(at[0], Role.ENGINE, problem)
@@ -106,17 +109,33 @@ class LifeSplitter:
         if entries := self._listed.get(engine):
             known = self.counters[readings], self._times[readings], self.rule, self._end
             events += [ArrivedEvent(event, len(readings)) for event in self.lists.events(entries, *known)]
+        if not events and self._is_plain(readings):
+            counters = self.counters[readings]
+            life = DerivedLife(1, Origin.FIRST_SEEN, readings, counters, counters, is_open=True)
+            if not self.outcomes.endings(readings):
+                return [life]
         found = self._derive(readings, events, self._stated, self.max_gap)
         stated = [
-            ArrivedEvent(event, int(life.rows[place]) + 1)
+            ArrivedEvent(self._ending(kind, life, place, found), int(life.rows[place]) + 1)
             for life in found.lives
             if not life.endings
-            for place, event in self.outcomes.endings(readings[life.rows])
+            for place, kind in self.outcomes.endings(readings[life.rows])
         ]
         if stated:
             events = sorted(events + stated, key=lambda each: each.after)
             found = self._derive(readings, events, self._stated, self.max_gap)
         return self._taken(found, readings, events, at[0])
+
+    def _is_plain(self, readings: np.ndarray) -> bool:
+        """Whether the rules could find nothing but one life, which saves a fifth of the time to read."""
+        counters, times = self.counters[readings], self._stated[readings]
+        in_time = self.rows.times is None or (times[1:] > times[:-1]).all()
+        return bool(in_time and counters[0] >= 0 and (counters[1:] - counters[:-1] == 1).all())
+
+    @staticmethod
+    def _ending(kind: EventKind, life: DerivedLife, place: int, found: Derivation) -> Event:
+        time = float(found.times[life.rows[place]])
+        return Event(kind, int(life.counters[place]), time=None if np.isnan(time) else time)
 
     def _by_number(self, at: np.ndarray, numbers: np.ndarray) -> list[DerivedLife]:
         lives: list[DerivedLife] = []
@@ -130,8 +149,9 @@ class LifeSplitter:
             found = self._derive(readings, events, times, self.max_gap if trusted else LARGEST_CYCLE)
             life = _as_one(self._taken(found, readings, events, group[0]))
             if not life.endings:
-                for _, event in self.outcomes.endings(life.rows)[-1:]:
-                    life.events.append(Event(event.kind, int(life.counters[-1])))
+                for _, kind in self.outcomes.endings(life.rows)[-1:]:
+                    life.events.append(Event(kind, int(life.counters[-1])))
+                    life.failure_cycle = int(life.cycles[-1]) if kind == "failure" else None
             life.number = int(numbers[group[0]])
             life.origin = self._stated_origin(group[0]) or _origin(life, lives[-1:], self.max_gap)
             lives.append(life)
@@ -158,7 +178,11 @@ class LifeSplitter:
         after = np.cumsum(self._is_reading[at])
         places = np.flatnonzero(self._has_event[at]).tolist()
         # An ending that is written on every row of a life, as an outcome is, happens after the last.
-        places = [p for p, next_ in zip_longest(places, places[1:]) if next_ != p + 1 or not self._goes_on(at[p], at[p + 1])]
+        places = [
+            p
+            for p, next_ in zip_longest(places, places[1:])
+            if next_ != p + 1 or not self._goes_on(at[p], at[p + 1])
+        ]
         return at[self._is_reading[at]], [ArrivedEvent(self._events[at[p]], int(after[p])) for p in places]
 
     def _goes_on(self, row: int, following: int) -> bool:

@@ -19,7 +19,7 @@ AN_INDEX = "an index"
 def measurements(
     rows: Rows, cycles: np.ndarray, known: Mapping[int, str], layout: Layout, keep_text: bool
 ) -> tuple[dict[str, int], dict[str, str]]:
-    """Each one's name and column, and why each other column is none. `known` has a bundle's names for some."""
+    """Each one's name and column, and why each other column is none. `known` has a bundle's names."""
     names, columns = rows.table.names, rows.columns
     named, facts, ignored = [], [], {}
     for at, values in rows.values.items():
@@ -68,7 +68,11 @@ def _refuse_unnamed_settings(rows: Rows, columns: list[int], nasa: Mapping[str, 
 def _why_no_measurement(values: np.ndarray, cycles: np.ndarray, engine: np.ndarray) -> str | None:
     if np.isnan(values).all():
         return "empty"
-    if len(values) < SHORTEST_INDEX or not (values == np.floor(values)).all() or np.ptp(values) < SHORTEST_INDEX / 2:
+    if (
+        len(values) < SHORTEST_INDEX
+        or not (values == np.floor(values)).all()
+        or np.ptp(values) < SHORTEST_INDEX / 2
+    ):
         return None
     within = np.diff(values)[np.diff(engine) == 0]
     counts_rows = len(within) >= SHORTEST_INDEX and (within == 1).all()

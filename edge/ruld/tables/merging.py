@@ -36,7 +36,11 @@ def merged(files: list[History]) -> History:
         absent = [name for at, name in enumerate(channels) if at not in own and name not in history.ignored]
         lacking += [(life.source, absent) for life in history.lives[:1] if absent]
         sources = [own.index(at) if at in own else -1 for at in range(len(channels))]
-        lives += history.lives if sources == list(range(len(own))) else [_with(life, sources) for life in history.lives]
+        lives += (
+            history.lives
+            if sources == list(range(len(own)))
+            else [_with(life, sources) for life in history.lives]
+        )
     for source, absent in lacking[:3]:
         log.warning("%s lacks %s, which another file has", source, listed(absent))
     return replace(
@@ -55,7 +59,10 @@ def without(history: History, reasons: dict[str, str]) -> History:
     kept = [at for at, name in enumerate(history.channels) if name not in reasons]
     if len(kept) == len(history.channels):
         return history
-    channels, lives = tuple(history.channels[at] for at in kept), [_with(life, kept) for life in history.lives]
+    channels, lives = (
+        tuple(history.channels[at] for at in kept),
+        [_with(life, kept) for life in history.lives],
+    )
     return replace(history, channels=channels, lives=lives, ignored=history.ignored | reasons)
 
 

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -50,6 +49,8 @@ def start_of_nasa_cells(columns: Sequence[pl.Series]) -> int | None:
 def with_nasa_names(table: Table, candidates: Sequence[int], fewest_known: int) -> Table:
     """Names the channels that have unknown names. A known name in another's place leaves all as it is."""
     meanings = [canonical(table.names[at]) for at in candidates]
+    if not fewest_known:  # `p2` beside `s5` is not NASA's P2, which `s5` is
+        meanings = [each if each not in meanings[at + 1 :] else "" for at, each in enumerate(meanings)]
     known = sum(meaning in NASA_CHANNELS for meaning in meanings)
     if not fewest_known <= known < len(NASA_CHANNELS) <= len(candidates):
         return table
@@ -63,7 +64,7 @@ def with_nasa_names(table: Table, candidates: Sequence[int], fewest_known: int) 
     if known + len(changes) != len(NASA_CHANNELS):
         return table
     log.warning(
-        "%s has C-MAPSS's values in NASA's order, so %s are read as %s",
+        "%s has C-MAPSS's values in NASA's order, so %s are read as %s. If not, pass --rename",
         table.source,
         listed([table.names[at] for at in changes], 4),
         listed(list(changes.values()), 4),

@@ -10,7 +10,7 @@ from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.lives import Outcome
 from ruld.errors import UserError
 from ruld.model.spec import ModelSpec
-from ruld.tables.assembling import FAILED_HERE, assemble
+from ruld.tables.assembling import assemble
 from ruld.tables.columns import assign_columns, called, is_export, renamed
 from ruld.tables.counting import cycle_numbers, rule_for
 from ruld.tables.events import event_rows
@@ -50,8 +50,15 @@ def read_table(source: Source, request: Request, lists: MaintenanceLists, stands
             request = replace(request, layout=request.layout.for_export(names))
         rows = _read_rows(renamed(table, request.layout), request)
     is_long = Role.TAG in rows.roles
-    if stands_alone and not is_long and (absent := [o for o, _ in request.layout.renames if not called(names, o)]):
-        raise UserError(f"{source.name} has no column {listed(absent)}, which --rename names. Its columns are {listed(names, 40)}")
+    if (
+        stands_alone
+        and not is_long
+        and (absent := [o for o, _ in request.layout.renames if not called(names, o)])
+    ):
+        raise UserError(
+            f"{source.name} has no column {listed(absent)}, which --rename names. "
+            f"Its columns are {listed(names, 40)}"
+        )
     if source.engine and not is_export(names):
         rows = replace(rows, engines=[source.engine])
     elif Role.ENGINE not in rows.roles and not is_long:
@@ -76,7 +83,11 @@ def read_table(source: Source, request: Request, lists: MaintenanceLists, stands
     found = _history(_read_rows(made.table, request), request, lists, made.rule, made.held)
     history = replace(
         found.history,
-        ignored={name: why for name, why in (ignored | found.history.ignored).items() if name != FAILED_HERE},
+        ignored={
+            name: why
+            for name, why in (ignored | found.history.ignored).items()
+            if name in (*names, *made.tags)
+        },
         engine_column=engine_column,
         cycle_column=made.counter,
         texts=texts | found.history.texts,
@@ -134,7 +145,9 @@ def _history(
         if not request.is_recording:
             raise UserError(f"{source} has events and no readings")
     elif not set(places.values()) - rows.text_columns - set(columns.attributes.values()):
-        raise UserError(f"{source} has no column of measurements. Its columns are {listed(rows.table.names, 40)}")
+        raise UserError(
+            f"{source} has no column of measurements. Its columns are {listed(rows.table.names, 40)}"
+        )
 
     values = np.full((len(cycles), len(places)), np.nan)
     carried = np.zeros(values.shape, bool) if any(each.any() for each in held.values()) else None
@@ -145,7 +158,9 @@ def _history(
                 carried[:, place] = held.get(rows.table.names[at], False)
     outcomes = Outcomes(rows, layout, strict=request.needs_labels)
     sensors = spec.sensors if spec else tuple(places)
-    lives = LifeSplitter(rows, cycles, values, carried, sensors, outcomes, lists, rule, layout.max_gap).split()
+    lives = LifeSplitter(
+        rows, cycles, values, carried, sensors, outcomes, lists, rule, layout.max_gap
+    ).split()
     if outcomes.overruled:
         log.warning("%s says that %d lives did not fail, and that stands", source, outcomes.overruled)
     facts = {*columns.attributes.values(), *rows.text_columns}
@@ -172,10 +187,15 @@ def _check_against(spec: ModelSpec, rows: Rows, is_recording: bool) -> None:
         example = f", like --rename {quoted(f'{spare[0]}={spec.sensors[0]}')}" if spare else ""
         raise UserError(
             f"{source} has none of the sensors that the model reads ({listed(spec.sensors)}), only "
-            f"{listed(rows.table.names, 40)}. Name the right bundle with --model, or give the columns its names{example}"
+            f"{listed(rows.table.names, 12)}. Name the right bundle with --model, "
+            f"or give the columns its names{example}"
         )
     if absent := [name for name in spec.channels if name not in required]:
-        log.warning("%s has no column for %s, which the model reads", source, listed(absent, 30))
+        log.warning(
+            "%s has no column for %s, which the model reads. If it has, pass --rename OLD=NEW",
+            source,
+            listed(absent, 30),
+        )
     warn_of_misfits(rows, measured, ranges, "the training data")
 
 

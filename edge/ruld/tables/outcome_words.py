@@ -19,12 +19,17 @@ _WORDS = {
     **dict.fromkeys(MISSING, BLANK),
     "unknown": UNEXPLAINED,
     **dict.fromkeys(("running", "censored", "in service", "suspended", "suspension", "survived"), RUNNING),
-    **dict.fromkeys(("ok", "normal", "healthy", "active", "alive", "working", "not failed", "no failure"), RUNNING),
+    **dict.fromkeys(
+        ("ok", "normal", "healthy", "active", "alive", "working", "not failed", "no failure"), RUNNING
+    ),
     **dict.fromkeys(("preventive", "preventative", "overhaul", "overhauled", "planned"), PREVENTIVE),
     **dict.fromkeys(("retire", "retired"), RETIRED),
     **dict.fromkeys(("failed", "failure", "fail", "broken", "breakdown", "dead"), FAILED),
 }
-_ONES, _ZEROS = ("1", "1.0", "1,0", "1.00", "true", "yes", "y"), ("0", "0.0", "0,0", "0.00", "false", "no", "n")
+_ONES, _ZEROS = (
+    ("1", "1.0", "1,0", "1.00", "true", "yes", "y"),
+    ("0", "0.0", "0,0", "0.00", "false", "no", "n"),
+)
 _IN_ORDER = re.compile("(?:is|still)?(?:running|ok|healthy|normal|active|inservice|working)")
 
 
@@ -40,7 +45,11 @@ class OutcomeColumn:
 def is_inverse(name: str, layout: Layout) -> bool:
     """Whether a 1 in it means that the engine did not fail."""
     plain = plain_name(name)
-    return bool(called([name], layout.censored_column) or ONE_IS_CENSORED.fullmatch(plain) or _IN_ORDER.fullmatch(plain))
+    return bool(
+        called([name], layout.censored_column)
+        or ONE_IS_CENSORED.fullmatch(plain)
+        or _IN_ORDER.fullmatch(plain)
+    )
 
 
 def codes_of(cells: pl.Series, flags: bool, inverse: bool = False) -> np.ndarray:
@@ -60,7 +69,9 @@ def find_outcome_column(rows: Rows, layout: Layout) -> OutcomeColumn | None:
             if codes.max() == UNREADABLE:
                 bad = int(codes.argmax())
                 problem = f"{quoted(cells[bad])} is not failed, preventive or running"
-                raise rows.fault(bad, role, f"{problem}. {advice(names[at], cells.unique().sort().to_list())}")
+                raise rows.fault(
+                    bad, role, f"{problem}. {advice(names[at], cells.unique().sort().to_list())}"
+                )
             return OutcomeColumn(at, cells, codes, inverse, is_certain=True)
     found = []
     for at, cells in rows.flags.items():
@@ -72,14 +83,16 @@ def find_outcome_column(rows: Rows, layout: Layout) -> OutcomeColumn | None:
         if codes.max() != UNREADABLE and (is_flag or (FAILED in codes and at != rows.roles.get(Role.EVENT))):
             found.append(OutcomeColumn(at, cells, codes, inverse and is_flag, is_certain=False))
     # `failure` is often a model's target, such as "fails within 30 cycles", where the others never are.
-    return min(found, key=lambda each: (not each.is_inverse, plain_name(names[each.at]) != "event"), default=None)
+    return min(
+        found, key=lambda each: (not each.is_inverse, plain_name(names[each.at]) != "event"), default=None
+    )
 
 
 def advice(name: str, values: list[str]) -> str:
     """The options that settle what a column with these values means."""
     shown, said = quoted(name), [value.strip() for value in values if value.strip().lower() not in MISSING]
     if all(value.lower() in _ONES + _ZEROS for value in said):
-        choice = f"Pass --outcome-column {shown} if 1 means failed, --censored-column {shown} if 1 means not failed"
+        choice = f"Pass --outcome-column {shown} if 1 means failed, --censored-column {shown} if it does not"
     else:
         choice = f"Pass --fails-at {quoted(f'{name} == VALUE')} with the value that means failed"
     return f"{choice}, or --ignore {shown}"
@@ -88,5 +101,6 @@ def advice(name: str, values: list[str]) -> str:
 def doubt(source: str, name: str, values: list[str]) -> UserError:
     shown = " and ".join(map(quoted, sorted(values)))
     return UserError(
-        f"{source}: {quoted(name)} is {shown} at the ends of lives, and may say which failed. {advice(name, values)}"
+        f"{source}: {quoted(name)} is {shown} at the ends of lives, and may say which failed. "
+        + advice(name, values)
     )

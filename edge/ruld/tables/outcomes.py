@@ -9,7 +9,7 @@ from pathlib import PurePath
 import numpy as np
 
 from ruld.domain.lives import Outcome
-from ruld.domain.readings import Event, EventKind
+from ruld.domain.readings import EventKind
 from ruld.errors import UserError
 from ruld.lives import DerivedLife
 from ruld.tables.conditions import holds, is_switch
@@ -32,14 +32,16 @@ _ENDINGS: dict[int, EventKind] = {PREVENTIVE: "overhaul", RETIRED: "retire", FAI
 
 
 class Outcomes:
-    """The sources, strongest first: events, `fails_at`, an outcome column, RUL or life length, options, the name."""
+    """Strongest first: `fails_at`, events, an outcome column, RUL or life length, options, the name."""
 
     def __init__(self, rows: Rows, layout: Layout, strict: bool) -> None:
         """Unless `strict`, a column that the user did not name and that makes no sense is passed over."""
         self._rows, self._layout, self._strict = rows, layout, strict
         stem = PurePath(rows.table.source).name.partition(".")[0]
         is_told = bool(layout.fails_at or layout.failures)
-        self._all_failed = layout.all_failed or bool(_NASA_TRAINING.fullmatch(stem) and not layout.none_failed)
+        self._all_failed = layout.all_failed or bool(
+            _NASA_TRAINING.fullmatch(stem) and not layout.none_failed
+        )
         self._readers: dict[Role, Reader] = {}
         self._words = None
         if failure := layout.failure_condition:
@@ -61,10 +63,12 @@ class Outcomes:
         if not (named or is_told or layout.outcome_column or layout.censored_column):
             named = list(counts)
         self._readers |= {role: counts[role] for role in named if role in rows.cells}
-        self._counts = {role: rows.cells[role].fill_null(np.inf).to_numpy() for role in counts if role in rows.cells}
+        self._counts = {
+            role: rows.cells[role].fill_null(np.inf).to_numpy() for role in counts if role in rows.cells
+        }
         self._has_rul = Role.RUL in self._counts and not np.isnan(self._counts[Role.RUL]).all()
         self.overruled, self.are_stated = 0, bool(layout.failures)
-        # For each unused column that may tell outcomes: its last cells, in lives whose outcome nothing states.
+        # The last cells of each unused column that may tell outcomes, in lives where nothing states one.
         self.doubts: dict[tuple[str, Outcome | None], set[str]] = defaultdict(set)
 
     def of(self, life: DerivedLife) -> Verdict:
@@ -93,7 +97,7 @@ class Outcomes:
                 self.doubts[self._rows.table.names[column], outcome].add(cells[int(at[-1])].strip())
         return outcome, int(cycles[-1]) if outcome == "failed" and failure is None else failure
 
-    def endings(self, at: np.ndarray) -> list[tuple[int, Event]]:
+    def endings(self, at: np.ndarray) -> list[tuple[int, EventKind]]:
         """The events that an outcome column stands for, each with its place among a life's rows."""
         if not (self._words and self._words.is_certain and Role.OUTCOME in self._readers):
             return []
@@ -101,7 +105,7 @@ class Outcomes:
         if not codes[1:].any():  # said once, on the first row, of the whole life
             codes = codes[::-1]
         places = np.flatnonzero((codes != np.append(codes[1:], BLANK)) & (codes >= PREVENTIVE))
-        return [(place, Event(_ENDINGS[codes[place]])) for place in places.tolist()]
+        return [(place, _ENDINGS[codes[place]]) for place in places.tolist()]
 
     def _weigh(self, said: dict[Role, Verdict]) -> Verdict:
         if said.get(Role.CRITERION, (None,))[0] == "failed":  # though it ran on until an overhaul
@@ -140,9 +144,13 @@ class Outcomes:
         codes, table = self._codes(at), self._rows.table
         worst, said, ends = codes.max(), np.flatnonzero(codes), codes[codes > RUNNING]
         if len(ends) and (ends.min() != worst or (codes[np.argmax(codes > RUNNING) :] == RUNNING).any()):
-            problem, name = "this life's earlier rows give another outcome", quoted(table.names[self._words.at])
+            problem, name = (
+                "this life's earlier rows give another outcome",
+                quoted(table.names[self._words.at]),
+            )
             if not self._words.is_certain:
-                problem += f". If a new life follows each failure, pass --outcome-column {name}; else --ignore {name}"
+                problem += f". If a new life follows each failure, pass --outcome-column {name}. "
+                problem += f"If not, pass --ignore {name}"
             raise table.fault(self._rows.numbers[at[said[-1]]], self._words.at, problem)
         return _OUTCOMES[worst], None
 
@@ -185,7 +193,9 @@ class Outcomes:
         if (other := lengths != lengths[0]).any():
             problem = "a life has one length, not several. If this is no label, pass --ignore"
             raise self._rows.fault(
-                given[other.argmax()], Role.LIFE_LENGTH, f"{problem} {quoted(self._rows.name(Role.LIFE_LENGTH))}"
+                given[other.argmax()],
+                Role.LIFE_LENGTH,
+                f"{problem} {quoted(self._rows.name(Role.LIFE_LENGTH))}",
             )
         return _failing_at(lengths[0], cycles[-1])
 

@@ -42,7 +42,9 @@ class CyclePlaces:
     def last_rows(self) -> np.ndarray:
         """A row of each cycle."""
         rows, tags = self._rows, self._rows.words.get(Role.TAG)
-        found = self._last(np.flatnonzero(tags.places == tags.places[0]) if tags else np.arange(len(rows.engine)))
+        found = self._last(
+            np.flatnonzero(tags.places == tags.places[0]) if tags else np.arange(len(rows.engine))
+        )
         return found[latest(found >= 0)].clip(0)
 
     def table(
@@ -90,7 +92,9 @@ class CyclePlaces:
             cycles = self.ended_by(at[ends])
             found[cycles[cycles >= 0]] = ends[cycles >= 0]
         cells = cells.gather(pl.Series(found).replace(-1, None)) if len(at) else cells.clear(len(found))
-        if called([name], layout.life_column) or (not layout.life_column and _has_role(name, Role.LIFE_LENGTH)):
+        if called([name], layout.life_column) or (
+            not layout.life_column and _has_role(name, Role.LIFE_LENGTH)
+        ):
             lengths = cells.cast(pl.Float64, strict=False).to_numpy()
             return pl.Series(cycle_of(lengths, self._rule, f"{self._rows.table.source}: {quoted(name)}"))
         return cells
@@ -105,7 +109,9 @@ class CyclePlaces:
     def _find(self, at: np.ndarray, before: bool) -> np.ndarray:
         """-1 for the rows of an engine that has no cycle."""
         engine, engines = self._rows.engine[at], self._cycles.engine
-        found = np.searchsorted(self._ends, engine + 1j * self._clock[at], "right" if before else "left") - before
+        found = (
+            np.searchsorted(self._ends, engine + 1j * self._clock[at], "right" if before else "left") - before
+        )
         bounds = np.searchsorted(engines, np.arange(len(self._rows.engines) + 1))
         first, last = bounds[engine], bounds[engine + 1] - 1
         return np.where(last >= first, found.clip(first, np.maximum(first, last)), -1)

@@ -64,7 +64,13 @@ USUAL_NAMES: dict[Role, tuple[str, ...]] = {
         "(?:n|num|numberof)cycles?",
         *CLOCK_AS_COUNTER,
     ),
-    Role.TIME: ("time", "timestamp|tstamp", "datetime", "date", "(?:time|timestamp|datetime)utc|zeit(?:stempel)?"),
+    Role.TIME: (
+        "time",
+        "timestamp|tstamp",
+        "datetime",
+        "date",
+        "(?:time|timestamp|datetime)utc|zeit(?:stempel)?",
+    ),
     Role.TAG: (
         f"tag(?:path)?{_ID}",
         f"(?:sensor|signal|variable|parameter|metric|channel|point|item|field){_ID}",
@@ -95,7 +101,9 @@ ONE_IS_CENSORED = re.compile(
     r"(?:is|right|still)?(?:cens(?:or|ored|oring)?|suspended|suspension|survived|alive)(?:flag|indicator)?"
     r"|notfailed|nofailure"
 )
-MAY_TELL_FAILURE = re.compile(r"outcome|(?:machine|life|end|final)?(?:status|state)|result|label|target|class|y")
+MAY_TELL_FAILURE = re.compile(
+    r"outcome|(?:machine|life|end|final)?(?:status|state)|result|label|target|class|y"
+)
 
 _NO_FEATURES = {
     "an index": re.compile(
@@ -121,7 +129,9 @@ def plain_name(name: str) -> str:
 
 
 def may_tell_outcome(name: str) -> bool:
-    return any(each.fullmatch(plain_name(name)) for each in (ONE_IS_FAILED, ONE_IS_CENSORED, MAY_TELL_FAILURE))
+    return any(
+        each.fullmatch(plain_name(name)) for each in (ONE_IS_FAILED, ONE_IS_CENSORED, MAY_TELL_FAILURE)
+    )
 
 
 def why_no_feature(name: str) -> str | None:

@@ -140,7 +140,9 @@ class _BatchReader:
         if Role.TIME in part and part[Role.TIME].dtype == pl.String:
             self._note_odd(Role.TIME, part[Role.TIME], part[Role.TIME].is_not_null())
             part[Role.TIME] = pl.repeat(np.nan, len(batch), eager=True)
-        self._parts.append(part | {at: as_text(batch[str(at)]) for at in self._columns.flags} | {ROW: batch[ROW]})
+        self._parts.append(
+            part | {at: as_text(batch[str(at)]) for at in self._columns.flags} | {ROW: batch[ROW]}
+        )
         self._kept += len(batch)
 
     def finish(self) -> Rows:
@@ -157,9 +159,14 @@ class _BatchReader:
         whole = {key: pl.concat([part.pop(key) for part in self._parts]) for key in list(self._parts[0])}
         numbers = whole.pop(ROW).to_numpy()
         words = {
-            role: Words(list(each.places), whole.pop(role).to_numpy()) for role, each in self._vocabularies.items()
+            role: Words(list(each.places), whole.pop(role).to_numpy())
+            for role, each in self._vocabularies.items()
         }
-        coded = {at for at, each in self._channels.items() if each.is_attribute or (each.keeps_text and at in text_columns)}
+        coded = {
+            at
+            for at, each in self._channels.items()
+            if each.is_attribute or (each.keeps_text and at in text_columns)
+        }
         times, elapsed, time_fault = self._times(whole.pop(Role.TIME, None), numbers)
         engines, engine = self._engines(words.pop(Role.ENGINE, None), numbers)
         return Rows(
@@ -188,7 +195,10 @@ class _BatchReader:
         )
 
     def _find_marks(self, batch: pl.DataFrame) -> None:
-        numeric = [*self._channels, *(at for role, at in self._roles.items() if role in (Role.VALUE, Role.CYCLE))]
+        numeric = [
+            *self._channels,
+            *(at for role, at in self._roles.items() if role in (Role.VALUE, Role.CYCLE)),
+        ]
         if not self._parts or any(self._marks[at] is None for at in numeric):
             shown = decimal_marks([batch[str(at)] for at in range(len(self._marks))])
             self._marks = [known or mark for known, mark in zip(self._marks, shown, strict=True)]
@@ -241,7 +251,10 @@ class _BatchReader:
                     "Save each part as a file of its own"
                 )
         data = np.zeros(len(rows), bool)
-        for at in [*self._columns.channels, *([self._roles[Role.VALUE]] if Role.VALUE in self._roles else [])]:
+        for at in [
+            *self._columns.channels,
+            *([self._roles[Role.VALUE]] if Role.VALUE in self._roles else []),
+        ]:
             data |= ~np.isnan(self._numbers(rows, at).to_numpy())
         for at in (self._roles[role] for role in (Role.EVENT, Role.OUTCOME) if role in self._roles):
             data |= ~as_text(rows[str(at)]).str.strip_chars().is_in([*MISSING, names[at]]).to_numpy()
@@ -283,7 +296,9 @@ class _BatchReader:
                 )
         except UserError as fault:
             elapsed = to_numbers(text, self._marks[column]).to_numpy()
-            counts = len(text) == len(times) and np.isfinite(elapsed).all() and not isinstance(fault, UnclearDate)
+            counts = (
+                len(text) == len(times) and np.isfinite(elapsed).all() and not isinstance(fault, UnclearDate)
+            )
             return None, elapsed if counts else None, fault
         return None if np.isnan(times).all() else times, None, None
 
@@ -315,4 +330,6 @@ class _BatchReader:
 def report_statuses(source: str, statuses: Counter[str]) -> None:
     if statuses:
         found = ", ".join(f"{quoted(word)} ({count:,})" for word, count in statuses.most_common(8))
-        log.warning("%s: %s cells hold words, and count as missing values: %s", source, f"{statuses.total():,}", found)
+        log.warning(
+            "%s: %s cells hold words, and count as missing values: %s", source, f"{statuses.total():,}", found
+        )

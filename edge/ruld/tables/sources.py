@@ -14,7 +14,9 @@ from ruld.errors import UserError
 from ruld.tables.layout import Layout
 
 MOST_FILES = 100_000
-_TABLE = re.compile(r"(?!readme|licen[cs]e|[.~])(.+?)(?:\.(?:csv|tsv|txt|dat|json|jsonl|parquet|xlsx?))(?:\.gz)?", re.I)
+_TABLE = re.compile(
+    r"(?!readme|licen[cs]e|[.~])(.+?)(?:\.(?:csv|tsv|txt|dat|json|jsonl|parquet|xlsx?))(?:\.gz)?", re.I
+)
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,9 @@ def with_plain_tags(rows: Rows, request: Request) -> Rows:
         names = {at: tag for at, (_, tag) in zip(used, parts, strict=True)}
         if not has_engines:
             owners = dict(zip(used, (engine for engine, _ in parts), strict=True))
-            engines, engine = number_engines([owners.get(at, "") for at in range(used[-1] + 1)], tags.places, False)
+            engines, engine = number_engines(
+                [owners.get(at, "") for at in range(used[-1] + 1)], tags.places, False
+            )
             rows = replace(rows, engines=engines, engine=engine)
     spellings: dict[str, str] = {}
     for name in names.values():
@@ -65,7 +67,9 @@ def with_plain_tags(rows: Rows, request: Request) -> Rows:
     place = {folded: at for at, folded in enumerate(spellings)}
     renumbered = np.zeros(len(tags.distinct), np.int16)
     renumbered[used] = [place[fold(name)] for name in names.values()]
-    return replace(rows, words=rows.words | {Role.TAG: Words(list(spellings.values()), renumbered[tags.places])})
+    return replace(
+        rows, words=rows.words | {Role.TAG: Words(list(spellings.values()), renumbered[tags.places])}
+    )
 
 
 def _parts(source: str, tags: list[str], pattern: str | None) -> list[tuple[str, str]]:
@@ -81,10 +85,12 @@ def _parts(source: str, tags: list[str], pattern: str | None) -> list[tuple[str,
             levels = [each[1:] if end == 0 else each[:-1] for each in levels]
     if any(len(each) != 2 for each in levels):
         raise UserError(
-            f"{source} has no engine column, and its tags ({listed(tags, 3)}) are not like ENGINE.TAG. Name the "
-            "column with --engine-column, pass --file-per-engine, or give tag_pattern in --feed-config"
+            f"{source} has no engine column, and its tags ({listed(tags, 3)}) are not like ENGINE.TAG. "
+            "Name it with --engine-column, pass --file-per-engine, or give tag_pattern in --feed-config"
         )
-    log.warning("%s has no engine column, so %s is read as engine %s", source, quoted(tags[0]), quoted(levels[0][0]))
+    log.warning(
+        "%s has no engine column, so %s is read as engine %s", source, quoted(tags[0]), quoted(levels[0][0])
+    )
     return [(engine, tag) for engine, tag in levels]
 
 
@@ -92,7 +98,11 @@ def long_series(rows: Rows, request: Request) -> list[TagSeries]:
     tags, (numbers, words) = rows.words[Role.TAG], rows.mixed[Role.VALUE]
     if (bad := _bad_quality(rows, request)) is not None:
         numbers, words = np.where(bad, np.nan, numbers), words.filter(~bad[words["at"]])
-        log.warning("%s: %s samples are not of good quality, and count as missing", rows.table.source, f"{bad.sum():,}")
+        log.warning(
+            "%s: %s samples are not of good quality, and count as missing",
+            rows.table.source,
+            f"{bad.sum():,}",
+        )
     renames = {at: new for old, new in request.layout.renames for at in called(tags.distinct, old)}
     order = np.argsort(tags.places, kind="stable")
     worded = words.with_columns(tag=pl.Series(tags.places[words["at"]])).partition_by("tag", as_dict=True)

@@ -41,14 +41,18 @@ def are_clock_times(cells: pl.Series) -> bool:
 def are_moments(cells: pl.Series) -> bool:
     """Dates, or Unix time."""
     seconds = _unix(cells.cast(pl.Float64, strict=False).to_numpy())
-    return are_dates(cells) or 2 * ((seconds > SURELY_UNIX[0]) & (seconds < SURELY_UNIX[1])).sum() > len(cells)
+    return are_dates(cells) or 2 * ((seconds > SURELY_UNIX[0]) & (seconds < SURELY_UNIX[1])).sum() > len(
+        cells
+    )
 
 
 def with_clock(dates: pl.Series, clocks: pl.Series) -> pl.Series:
     """A spreadsheet gives a date a midnight of its own."""
     days = as_text(dates).str.strip_chars().str.replace(r"[T ]00:00(?::00(?:\.0+)?)?$", "")
     clocks = as_text(clocks).str.strip_chars()
-    return (days + " " + clocks).zip_with(~days.str.contains(":") & clocks.str.contains(":") & (days != ""), days)
+    return (days + " " + clocks).zip_with(
+        ~days.str.contains(":") & clocks.str.contains(":") & (days != ""), days
+    )
 
 
 def quick_times(cells: pl.Series) -> np.ndarray | None:
@@ -76,7 +80,9 @@ def read_times(cells: pl.Series, name: str, order: str | None, fault: Fault) -> 
     written = cells.gather(firsts)
     text = written.str.strip_chars()
     parts = text.str.extract_groups(_DATE).struct.unnest()
-    seconds = _midnights(parts["date"], order, lambda at, why: fault(firsts[at], why)) + _since_midnight(parts)
+    seconds = _midnights(parts["date"], order, lambda at, why: fault(firsts[at], why)) + _since_midnight(
+        parts
+    )
     numbers = text.str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
     unix = _unix(numbers)
     if "date" in name.lower():  # a `time` of 46087 may be hours run
@@ -90,7 +96,9 @@ def read_times(cells: pl.Series, name: str, order: str | None, fault: Fault) -> 
         problem = fault(firsts[at], f"{quoted(text[at])} is not a time such as 2027-01-05T09:30:00Z")
         if parts["date"].count():
             short = parts["date"].str.contains(r"^\d\d?\D.*\D\d\d$")[at] and not order
-            raise UnclearDate(f"{problem}{': a year of two digits needs --date-order dmy or mdy' * bool(short)}")
+            raise UnclearDate(
+                f"{problem}{': a year of two digits needs --date-order dmy or mdy' * bool(short)}"
+            )
         raise problem
     return seconds[cells.cast(pl.Enum(written)).to_physical().to_numpy()]
 

@@ -93,8 +93,8 @@ def test_key_columns_are_found_named_or_remembered(read, bundle):
     history = read(content, engine_column="Pump", cycle_column="starts")
     assert (history.engine_column, history.cycle_column) == ("pump", "starts")
     spec = replace(bundle.spec, engine_column="pump", cycle_column="starts")
-    assert read(content, spec).lives[0].engine == "A"
-    assert read(table(), spec).lives[0].engine == "0"
+    assert read(content.replace("flow", "T24"), spec).lives[0].engine == "A"
+    assert read(table().replace("flow", "T24"), spec).lives[0].engine == "0"
 
 
 def test_rival_columns_are_not_chosen_between(read, bundle):

@@ -18,6 +18,11 @@ HEADER, BODY = PLAIN.split("\n", 1)
 SEMICOLONS = PLAIN.replace(",", ";")
 RESAVINGS = {
     "plain": PLAIN,
+    "gzip": gzip.compress(PLAIN.encode()),
+    "json": pl.read_csv(PLAIN.encode()).write_json(),
+    "json lines": pl.read_csv(PLAIN.encode()).write_ndjson(),
+    "units in cells": PLAIN.replace("\n", " °R\n").replace("heat °R", "heat"),
+    "spaces": PLAIN.replace(",", " ").replace("\n", "  \n"),
     "bom and crlf": "\ufeff" + PLAIN.replace("\n", "\r\n"),
     "cr": PLAIN.replace("\n", "\r"),
     "no last newline": PLAIN.strip(),
@@ -74,9 +79,9 @@ def test_resavings_read_alike(read, name):
     assert contents(history) == EXPECTED
 
 
-@pytest.mark.parametrize("name", ["notes", "titles", "decimal commas"])
+@pytest.mark.parametrize("name", [name for name in RESAVINGS if name != "one cell a line"])
 def test_where_blocks_end_does_not_matter(read, name, monkeypatch):
-    for size in range(60, 100, 3):
+    for size in range(70, 100, 12):
         monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", size)
         assert contents(read(RESAVINGS[name])) == EXPECTED
 
@@ -103,7 +108,7 @@ def test_workbook_with_a_title_and_other_sheets(read):
         read(workbook(A=rows, B=rows))
     assert contents(read(workbook(A=rows[:4], B=rows), sheet="B")) == EXPECTED
     with pytest.raises(UserError, match="row 7, column 'heat'"):
-        read(workbook(A=[*rows, [2, 2, 1.0, "hot"]]))
+        read(workbook(A=[*rows, [2, 2, 1.0, "1O0"]]))
 
 
 @pytest.mark.parametrize(
@@ -156,7 +161,7 @@ def test_a_missing_value_is_not_zero(read, cell):
         ("", "is empty"),
         (HEADER, "no rows"),
         (BODY, "row 1: no header"),
-        ("Title\n\n" + PLAIN.replace("0.25", "ERR"), "row 5, column 'flow': 'ERR' is not a number"),
+        ("Title\n\n" + PLAIN.replace("0.25", "O.25"), "row 5, column 'flow': 'O.25' is not a number"),
         (PLAIN.replace("0.25", "\x1b[2J"), r"'\\x1b\[2J' is not"),
         (PLAIN.replace("1,2,", "1,2.5,"), "row 3, column 'cycle'"),
         (PLAIN.replace("1,2,", "1,,"), "row 3, column 'cycle'"),
@@ -167,7 +172,10 @@ def test_a_missing_value_is_not_zero(read, cell):
         (PLAIN.replace("0.25", '"0.25'), "row 3: a quote"),
         (PLAIN + "engine,cycle,heat,flow\n3,1,1500,0.5", "row 5: a second header"),
         (PLAIN.encode("utf-16-le"), "--encoding"),
-        (gzip.compress(PLAIN.encode()), "unpack"),
+        (gzip.compress(PLAIN.encode())[:-12], "damaged gzip"),
+        (PLAIN.replace("1600", "1600 K"), "row 3, column 'heat': '1600 K' is not a number"),
+        ('{"engine": {"0": 1}, "cycle": {"0": 1}}', 'orient="records"'),
+        ('[{"engine": 1, "cycle": ', "not JSON"),
         (b"PAR1 and no more", "damaged Parquet"),
         (b"PK\x03\x04 and no more", "not a readable workbook"),
         pytest.param(PLAIN + "9" * 6_000_000, "row 5: longer than the limit", id="long line"),

@@ -86,8 +86,15 @@ def test_a_confirmed_jump_is_a_gap(read):
     assert spans(read(table([1, 2, 3, 500, 501, 502]))) == [(1, Origin.FIRST_SEEN, 1, 502)]
 
 
-def test_a_counter_that_steps_by_100_or_sticks_is_used(read, caplog):
-    assert read(table(range(100, 2000, 100))).rows == 19
+def test_training_asks_what_a_step_of_100_counts(read):
+    content = table(range(100, 2000, 100))
+    with pytest.raises(UserError, match=r"--max-gap 500.*--every 100"):
+        read(content)
+    assert read(content, max_gap=500).lives[0].cycles.tolist() == list(range(100, 2000, 100))
+    assert read(content, every="100").lives[0].cycles.tolist() == list(range(2, 21))
+
+
+def test_a_counter_that_sticks_is_counted_on(read, caplog):
     (life,) = read(table([*range(1, 11), *[10] * 5], date=[f"2027-01-{n:02}" for n in range(1, 16)])).lives
     assert (life.cycles.tolist(), life.counters[-1]) == (list(range(1, 16)), 10)
     assert "sticks or slips" in caplog.text
@@ -124,7 +131,28 @@ def test_an_overhaul_resets_a_counter_to_cycles_not_yet_seen(read):
         ({"outcome": {4: "preventive"}}, {}, ("preventive", None)),
         ({"outcome": ["unknown"] * 5}, {}, ("preventive", None)),
         ({"outcome": ["running"] * 5}, {"all_failed": True}, ("running", None)),
-        ({"event": [0, 0, 0, 0, 1]}, {}, (None, None)),
+        ({"event": [0, 0, 0, 0, 1]}, {}, ("failed", 5)),
+        ({"event": [0] * 5, "RUL": [4, 3, 2, 1, 0]}, {"rul_column": "RUL"}, ("running", None)),
+        ({"event": [0] * 5, "lifetime": [5] * 5}, {}, ("running", None)),
+        ({"event": ["failure"] * 5}, {}, ("failed", 5)),
+        ({"failure": [0, 0, 1, 1, 1], "RUL": [14, 13, 12, 11, 10]}, {}, ("running", 15)),
+        ({"is_censored": [0, 0, 0, 0, 1]}, {}, ("running", None)),
+        ({"censored": [1, 1, 1, 1, 0]}, {}, ("failed", 5)),
+        ({"healthy": ["yes"] * 5}, {"outcome_column": "healthy"}, ("running", None)),
+        ({"c": [0] * 5}, {"censored_column": "c"}, ("failed", 5)),
+        ({"status": ["OK"] * 4 + ["Broken"]}, {}, ("failed", 5)),
+        ({"status": ["running"] * 5}, {"all_failed": True}, ("failed", 5)),
+        ({"code": [2] * 5}, {"fails_at": "code == 2"}, ("failed", 5)),
+        ({"mode": ["run", "run", "TRIP", "trip", "run"]}, {"fails_at": "mode == trip"}, ("failed", 3)),
+        ({"RUL": [9] * 5}, {"fails_at": "flow > 2"}, ("failed", 3)),
+        ({"RUL": [4, 3, 2, 1, 0]}, {"fails_at": "flow > 9"}, ("running", None)),
+        ({"RUL": [0.4, 0.3, 0.2, 0.1, 0]}, {}, ("failed", 5)),
+        ({"RUL": [90, 80, 70, 60, 50]}, {}, ("running", 10)),
+        ({"RUL": [31, 22, 17, 6, 0]}, {}, ("failed", 5)),
+        ({"RUL": [-1] * 5}, {}, ("running", None)),
+        ({"RUL": [0] * 5}, {}, ("running", None)),
+        ({"cycle_life": [-1] * 5}, {}, ("running", None)),
+        ({}, {"none_failed": True, "name": "train_FD002.csv"}, ("running", None)),
         ({"event": [0, 0, 0, 0, 1]}, {"outcome_column": "event"}, ("failed", 5)),
         ({"RUL": [3, 3, 2, 1, 0]}, {}, ("failed", 5)),
         ({"RUL": [2, 1, 0, 0, 0]}, {}, ("failed", 3)),
@@ -157,7 +185,7 @@ def test_an_outcome_ends_a_life_whether_or_not_the_counter_resets(read, cycles, 
     ("columns", "message"),
     [
         ({"outcome": {4: "faild"}}, "row 6, column 'outcome': 'faild'"),
-        ({"RUL": [1.0, 0.75, 0.5, 0.25, 0]}, "row 4, column 'RUL'"),
+        ({"RUL": [9, 4, 3, 8, 1]}, "column 'RUL'.*--ignore"),
         ({"RUL": [4, 3, "two", 1, 0]}, "row 4, column 'RUL'"),
         ({"lifetime": [1, 2, 3, 4, 5]}, "row 3, column 'lifetime'"),
     ],
@@ -165,7 +193,10 @@ def test_an_outcome_ends_a_life_whether_or_not_the_counter_resets(read, cycles, 
 def test_senseless_labels_stop_training_and_not_prediction(read, bundle, columns, message):
     with pytest.raises(UserError, match=message):
         read(table(range(1, 6), **columns))
-    assert verdicts(read(table(range(1, 6), **columns), bundle.spec)) == [(None, None)]
+    content = table(range(1, 6), **columns).replace("flow", "T24")
+    with pytest.raises(UserError, match=message):
+        read(content, bundle.spec, labels=True)
+    assert verdicts(read(content, bundle.spec)) == [(None, None)]
 
 
 @pytest.mark.parametrize(
@@ -178,7 +209,8 @@ def test_senseless_labels_stop_training_and_not_prediction(read, bundle, columns
             "2027-01-04T22:00-1130",
         ),
         *("2027/01/05 9:30", "05.01.2027 09:30:00", "5 Jan 2027 9:30 AM", '"January 5, 2027 09:30"'),
-        *(1799141400, 1799141400000, 46392.3958333333),
+        *(1799141400, 1799141400000, 1799141400 * 10**6, 1799141400 * 10**9, 46392.3958333333),
+        *("05-Jan-27 09:30:00", "2027-01-05T09:30:00.000000000Z", '"Tue, 05 Jan 2027 09:30:00 GMT"'),
     ],
 )
 def test_times(read, time):

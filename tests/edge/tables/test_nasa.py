@@ -59,7 +59,8 @@ def test_unknown_names_are_mapped_for_the_shipped_model_and_kept_for_a_new_one(r
 
 def test_unknown_names_in_another_order_are_not_mapped(read, bundle):
     content = text([*KEYS, *numbered("tag", 24)], *(row[:2] + row[:1:-1] for row in ROWS))
-    assert np.isnan(read(content, bundle.spec).lives[0].values).all()
+    with pytest.raises(UserError, match="none of the sensors"):
+        read(content, bundle.spec)
 
 
 def test_settings_counted_from_zero_are_refused(read, bundle):
