@@ -42,7 +42,10 @@ def same_estimates(predicted, published):
     """Holds rows of `ruld predict` against the daemon's payloads, in the same order."""
     assert len(predicted) == len(published) > 0
     for row, payload in zip(predicted, published, strict=True):
-        assert row.keys() == payload.keys()
+        risks = {f"risk_{horizon}": risk for horizon, risk in (payload["risk"] or {}).items()}
+        assert row.keys() - risks.keys() == payload.keys() - {"risk"} or payload["risk"] is None
+        for name, risk in risks.items():
+            assert (float(row[name]) if row[name] else None) == pytest.approx(risk, abs=0.011)
         for name in ("engine", "life", "cycle", "health", "model"):
             assert row[name] == str(payload[name])
         assert row["flags"] == "|".join(payload["flags"])

@@ -27,7 +27,6 @@ FRAME_CELLS = 2_000_000  # in a batch
 LARGEST_WORKBOOK = 2 << 30  # bytes, unpacked; a full sheet of 26 columns takes half of this
 
 _JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*[{\[\]]|\{\s*")')
-_Record = dict[str, object]
 Sheets = dict[str, Iterator[pl.DataFrame]]  # each one's batches of lines; a text file is one sheet
 
 
@@ -94,8 +93,10 @@ def _whole(source: str, stream: io.BufferedIOBase) -> bytes:
 def _json(source: str, data: bytes) -> pl.DataFrame:
     """A list of records, or a record on each line."""
     try:
-        decoder = msgspec.json.Decoder(list[_Record] if data[:1] == b"[" else _Record)
-        records = decoder.decode(data) if data[:1] == b"[" else decoder.decode_lines(data)
+        if data[:1] == b"[":
+            records = msgspec.json.decode(data, type=list[dict[str, object]])
+        else:
+            records = msgspec.json.Decoder(dict[str, object]).decode_lines(data)
     except (ValueError, RecursionError) as error:
         raise UserError(f"{source} is not JSON with a record for each row: {quoted(error)}") from None
     names = list(dict.fromkeys(chain.from_iterable(records)))

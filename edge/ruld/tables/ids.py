@@ -19,7 +19,7 @@ def number_engines(
 ) -> tuple[list[str], np.ndarray]:
     """The ids in natural order, and each row's among them. `verbatim` is for what ruld wrote."""
     used = np.flatnonzero(np.bincount(places))
-    cells = [written[at] for at in used]
+    cells = [written[at] for at in used.tolist()]
     ids = [from_spreadsheet(text) for text in cells] if verbatim else clean_ids(cells)
     engines = sorted(set(ids), key=natural_order)
     place = {engine: at for at, engine in enumerate(engines)}

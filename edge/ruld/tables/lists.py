@@ -101,7 +101,7 @@ class MaintenanceLists:
                     continue
                 events.append(Event(entry.kind, NO_CYCLE, time=float(time)))
             elif not np.isnan(entry.cycle):
-                events.append(Event(entry.kind, int(cycle_of(np.float64(entry.cycle), rule, entry.source))))
+                events.append(Event(entry.kind, int(cycle_of(np.array(entry.cycle), rule, entry.source))))
             elif np.isnan(entry.time):
                 raise UserError(
                     f"{entry.source}, row {entry.row}: engine {quoted(entry.engine)} has no time or cycle"

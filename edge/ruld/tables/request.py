@@ -41,7 +41,7 @@ class Request:
     @property
     def wanted(self) -> Wanted:
         spec, layout, rule = self.spec, self.layout, self.given_rule or self.trained_rule
-        counter = self._configured[1] and self._configured[1].counter
+        counter = self._configured[1].counter if self._configured[1] else None
         if spec is None:
             return Wanted(layout.channels, layout.attributes, None, counter, rule)
         return Wanted(spec.channels, spec.attributes, spec.engine_column, counter or spec.cycle_column, rule)
