@@ -19,7 +19,8 @@ from ruld_trainer.calibration.held_out import HeldOut
 from ruld_trainer.evaluation.costs import LifeSpans
 from ruld_trainer.normalisation.defaults import WARNING, default_policy
 
-RARE = 0.5  # of the lives; where fewer fail, and mostly unforeseen, alerts rest on a risk
+RARE = 0.5  # of the lives; where fewer fail, alerts rest on a risk
+SUDDEN = 0.25  # if the RUL of this share of the failures never became critical
 CANDIDATES = 60
 BLUR = 0.25  # of the timely lead
 QUIET = 0.0009  # where failures are rare: the share of survivors that may be critical, for each unit of cost
@@ -35,7 +36,7 @@ class AlertChoice:
 def choose_alerts(spec: ModelSpec, sample: HeldOut, spans: LifeSpans) -> AlertChoice:
     rul, low, high = bounds(spec, sample.outputs, sample.evidence)
     unforeseen = np.isnan(sample.first(rul <= spec.critical_below)[spans.failed])
-    if spec.risk and spans.failed.mean() < RARE and 2 * unforeseen.sum() > len(unforeseen):
+    if spec.risk and spans.failed.mean() < RARE and unforeseen.sum() > SUDDEN * len(unforeseen):
         risks = risk_within(spec.risk.knots, sample.outputs, low, high, np.array(spec.risk.horizons))
         choices = [
             _on_risk(spec, sample, spans, *each) for each in zip(spec.risk.horizons, risks.T, strict=True)

@@ -28,11 +28,12 @@ def calibrate(cap: float, sample: HeldOut, failures: int, unproven: float = 0) -
     So does `unproven`, the share of the fleet that lives on into ages at which no failure was ever seen.
     """
     table, miss = uncalibrated(cap), MISS * failures / (failures + CAUTION) * (1 - unproven / 2)
+    narrowing = max(0, 1 - 2 * unproven) * failures / (failures + BORROWED)
     for evidence in Evidence:
         own = sample.evidence == evidence
         rows = sample.where(own) if (own & sample.failed).sum() >= FEWEST_ROWS else sample
         margins = _margins(cap, rows, failures, miss)
-        table.below[evidence], table.above[evidence] = np.maximum(margins, margins * max(0, 1 - 2 * unproven))
+        table.below[evidence], table.above[evidence] = np.maximum(margins, margins * narrowing)
     return table
 
 

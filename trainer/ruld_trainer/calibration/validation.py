@@ -19,7 +19,7 @@ from ruld_trainer.fitting.learning import Learnt
 from ruld_trainer.networks.presets import Preset
 
 STRUCK_ROWS = 100_000
-STRUCK_COPIES = 20  # of each life, at most
+STRUCK_COPIES = 10  # of each life, at most
 STRUCK_SHARE = 0.3  # of the recorded rows' weight
 
 

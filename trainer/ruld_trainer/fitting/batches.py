@@ -1,5 +1,6 @@
 """An endless stream of training batches, made by the daemon's own feature step."""
 
+from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
@@ -10,31 +11,38 @@ from ruld.model.features import FeatureStep
 from ruld.model.spec import ModelSpec
 from ruld_trainer.data.runs import Run, groups, prepare
 from ruld_trainer.networks.heads import Minibatch
+from ruld_trainer.networks.presets import Lesson
 
 FAR_FROM_FAILURE = 1.4  # caps; beyond this, labels are much alike and a few rows teach as much as all
 FAR_ROWS_KEPT = 0.4
 FEWEST_LIVES, POOL_LIVES = 20, 400
 POOL_ROWS = 50_000
-POOL_VALUES = 60_000_000  # bounds memory with many channels
+POOL_VALUES = 30_000_000  # bounds memory with many channels
 MOST_PREPARED = 400_000  # rows for one pool; bounds time with long lives
-PASSES = 4  # over each pool
+POOLS, POOLS_WITH_WINDOWS = 8, 3
+PASSES = 3  # rows shown for each row made
 
 
 def batches(
-    spec: ModelSpec, lives: Iterator[Run], size: int, random: np.random.Generator, windows: bool = True
+    spec: ModelSpec, lives: Iterator[Run], lesson: Lesson, random: np.random.Generator, windows: bool = True
 ) -> Iterator[Minibatch]:
-    """Without `windows`, each batch's window is empty."""
+    """Without `windows`, each batch's window is empty.
+
+    Batches come from several pools in turn, since the few hundred lives of one are soon learnt by heart.
+    """
+    pools = deque[Minibatch](maxlen=POOLS_WITH_WINDOWS if windows else POOLS)
     while True:
-        pool = _pool(spec, _next_lives(lives), random, windows)
-        rows = np.concatenate([random.permutation(len(pool.fold)) for _ in range(PASSES)])
-        for chosen in np.array_split(rows, max(1, len(rows) // size)):
+        pools.append(_pool(spec, _next_lives(lives, lesson.steps * lesson.batch), random, windows))
+        for step in range(PASSES * len(pools[-1].fold) // lesson.batch + 1):
+            pool = pools[step % len(pools)]
+            chosen = torch.from_numpy(random.integers(len(pool.fold), size=lesson.batch))
             yield Minibatch(*(part[chosen] for part in pool))
 
 
-def _next_lives(lives: Iterator[Run]) -> list[Run]:
+def _next_lives(lives: Iterator[Run], wanted_rows: int) -> list[Run]:
     taken = list(islice(lives, FEWEST_LIVES))
-    rows = sum(len(life.cycles) for life in taken)
-    while rows < MOST_PREPARED and len(taken) < (POOL_LIVES if rows > POOL_ROWS else 4 * POOL_LIVES):
+    rows, most = sum(len(life.cycles) for life in taken), min(wanted_rows, MOST_PREPARED)
+    while rows < most and len(taken) < (POOL_LIVES if rows > POOL_ROWS else 4 * POOL_LIVES):
         taken.append(next(lives))
         rows += len(taken[-1].cycles)
     return taken

@@ -62,27 +62,29 @@ class Tutor:
         rows = sum(len(run.cycles) for run in runs if run.failed)
         self._runs = thinned(runs, np.clip((1 + CENSORED_ROWS) * rows, FEWEST_ROWS, MOST_ROWS), self._random)
         self._all_runs = runs
-        self._effort = effort * min(1, (self._failures / LARGE_FLEET) ** 0.5, (rows / FULL_HISTORY) ** 0.5)
+        self._effort = effort
+        self._fleet_size = min(1, (self._failures / LARGE_FLEET) ** 0.5, (rows / FULL_HISTORY) ** 0.5)
 
     def alone(self, preset: Preset) -> Learnt:
         """The network learns from the recorded lives, but for one fold that is left to judge it."""
         network = Network(self._spec, preset)
         head = network.head
         assert isinstance(head, PointHead)
-        lives = as_recorded([run for run in self._runs if run.fold], self._random)
-        stream = batches(self._spec, lives, preset.lesson.batch, self._random)
-        first = next(stream)
 
         def loss(batch: Minibatch) -> Tensor:
             return head.loss(network.encode(batch.window, batch.context), batch)
 
-        steps = self._teach(network, loss, chain([first], stream), preset.lesson, "network")
-        return Learnt(network, {0: infer_with(network)}, first, steps)
+        lives, lesson = (
+            as_recorded([run for run in self._runs if run.fold], self._random),
+            self._cut(preset.lesson),
+        )
+        batch = self._teach(network, loss, lives, lesson, "network")
+        return Learnt(network, {0: infer_with(network)}, batch, lesson.steps)
 
     def in_contest(self, preset: Preset, entrants: Collection[str]) -> Learnt:
         assert preset.committee
         spec, runs, random = self._spec, self._runs, self._random
-        sample, survival = Sample.of(spec, runs, random), Survival(self._all_runs)
+        sample, survival = Sample.of(spec, runs, self._effort, random), Survival(self._all_runs)
         trends, importances = telling_trends(spec, sample, survival, self._seed)
         pace = pace_for(survival)
         ends = outlooks(spec, runs, sample, trends, survival, pace)
@@ -103,40 +105,42 @@ class Tutor:
                 committees[name] = committee = Committee(
                     encoder, head, preset.dense, FOLDS, NOISE / self._failures**0.5
                 )
-                stream = batches(spec, curricula[name], preset.committee.batch, random, windows=False)
-                self._teach(committee, committee.loss, stream, preset.committee, f"{name}s", effort)
+                lesson = self._cut(preset.committee, effort)
+                self._teach(committee, committee.loss, curricula[name], lesson, f"{name}s")
         folds = self._track(range(FOLDS), "other learners", FOLDS)
         contest = Contest(spec, self._all_runs, sample, trends, committees, entrants, self._seed, folds)
 
         contest.best_committee.hand_over(network)
         lives = chain.from_iterable(zip(*(curricula[name] for name in committees), strict=True))
-        stream = batches(spec, lives, preset.lesson.batch, random)
-        first, teachers = next(stream), nn.ModuleList(committees.values()).to(training_device())
+        teachers, lesson = nn.ModuleList(committees.values()).to(training_device()), self._cut(preset.lesson)
         loss = partial(_imitation, network, contest.panel(None))
-        steps = self._teach(network, loss, chain([first], stream), preset.lesson, "exported network")
+        batch = self._teach(network, loss, lives, lesson, "exported network")
         teachers.cpu()
         judges = {fold: infer_with(contest.blend(contest.panel(fold), fold)) for fold in range(FOLDS)}
-        return Learnt(
-            contest.blend(network, None),
-            judges,
-            first,
-            steps,
-            (sample, contest.standings),
-            survival.unseen if ends else 0,
-        )
+        graph, unproven = contest.blend(network, None), survival.unseen if ends else 0
+        return Learnt(graph, judges, batch, lesson.steps, (sample, contest.standings), unproven)
+
+    def _cut(self, lesson: Lesson, effort: float = 1) -> Lesson:
+        return replace(lesson, steps=max(1, round(lesson.steps * effort * self._effort * self._fleet_size)))
 
     def _teach(
         self,
         model: nn.Module,
         loss: Callable[[Minibatch], Tensor],
-        stream: Iterator[Minibatch],
+        lives: Iterator[Run],
         lesson: Lesson,
         stage: str,
-        effort: float = 1,
-    ) -> int:
-        steps = max(1, round(lesson.steps * effort * self._effort))
-        fit(model, loss, self._track(islice(stream, steps), stage, steps), replace(lesson, steps=steps))
-        return steps
+    ) -> Minibatch:
+        """Returns one of the batches."""
+        stream = batches(self._spec, lives, lesson, self._random, windows=isinstance(model, Network))
+        first = next(stream)
+        fit(
+            model,
+            loss,
+            self._track(islice(chain([first], stream), lesson.steps), stage, lesson.steps),
+            lesson,
+        )
+        return first
 
 
 def _imitation(network: Network, panel: Panel, batch: Minibatch) -> Tensor:

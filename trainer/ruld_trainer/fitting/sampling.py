@@ -12,7 +12,8 @@ from ruld.model.spec import ModelSpec
 from ruld_trainer.data.runs import Run, groups, prepare
 
 ROWS_A_FAILURE = 200
-FEWEST_ROWS, MOST_ROWS = 5000, 30_000
+LEAST_EFFORT = 0.1
+FEWEST_ROWS, MOST_ROWS = 5000, 20_000
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,10 @@ class Sample:
     outlooks: Sequence[np.ndarray | None] = ()  # by life: a curve from its last reading, where one is known
 
     @classmethod
-    def of(cls, spec: ModelSpec, runs: Sequence[Run], random: np.random.Generator) -> "Sample":
+    def of(cls, spec: ModelSpec, runs: Sequence[Run], effort: float, random: np.random.Generator) -> "Sample":
         """Failures get at least half of the rows, however rare they are."""
         wanted = np.clip(ROWS_A_FAILURE * sum(run.failed for run in runs), FEWEST_ROWS, MOST_ROWS)
+        wanted *= np.clip(effort, LEAST_EFFORT, 1)
         sizes = np.bincount([run.failed for run in runs], [len(run.cycles) for run in runs], 2)
         chances = np.minimum(1, np.maximum(wanted / 2, wanted - sizes[::-1]) / np.maximum(sizes, 1))
         step, parts, first = FeatureStep(spec), [], 0

@@ -16,7 +16,7 @@ from ruld_trainer.networks.encoding import Bins, Squash
 BINNED, PLAIN = 16, 64  # figures
 MEMBERS, WIDTH = 3, 64
 STEPS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 400, 128, 5e-3, 0.1
-PASSES = 50  # over the rows, at most
+PASSES = 30  # over the rows, at most
 NOISE = 0.15
 BEND = 8  # how sharply the estimate levels off at the cap
 

@@ -12,7 +12,7 @@ NEAR = (0, 0.01, 0.02, 0.04, 0.06, *np.linspace(0.08, 0.96, 23))  # of the cap
 FAR = (1.06, 1.14, 1.25, 1.4, 1.6, 1.85, 2.2, 2.7, 3.3, 4.0)
 TAIL = 0.05
 LABEL_BLUR = 0.5  # of a band
-SQUARED_ERROR_SHARE = 0.5
+SQUARED_ERROR_SHARE = 1.0
 SMALLEST_ERROR = 0.005  # squared, in caps; below it the loss stops caring more for the mean
 
 

@@ -12,7 +12,7 @@ ROUNDING = 1e-5  # deviations; a smaller difference is float32's
 BULK = 0.9  # of the values, which stay nearly linear
 EVEN_SHARE = 0.15  # of each bin's edge; keeps bins open where most values are the same
 BINS = 8
-BINNED_FIGURES = 16
+BINNED_FIGURES = 8
 MOST_SENSORS = 24
 
 

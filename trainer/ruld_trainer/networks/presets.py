@@ -35,8 +35,8 @@ PRESETS = {
         heads=2,
         dense=(128, 96, 64),
         calibration_rows=40_000,
-        lesson=Lesson(2000, 3e-3, 0.01, 256),
-        committee=Lesson(6000, 5e-3, 0.05, 256),
+        lesson=Lesson(2000, 2e-3, 0.01, 256),
+        committee=Lesson(6000, 3.5e-3, 0.05, 256),
     ),
     "reference": Preset(
         convolutions=(64, 128, 64),
