@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
+from operator import attrgetter
 
 import numpy as np
 
@@ -113,7 +114,8 @@ class LifeCharts:
         return "%b %Y" if days > 365 else "%-d %b" if days > 3 else "%H:%M"
 
     def _column(self, name: str) -> np.ndarray:
-        return np.array([getattr(each, name, None) for each in self._life.estimates], float)
+        figure = attrgetter(name)
+        return np.array([each and figure(each) for each in self._life.estimates], float)
 
 
 def _readout(counter: int, time: float, estimate: Estimate | None) -> str:

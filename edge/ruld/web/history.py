@@ -8,8 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from ruld.alerts.track import Bounds, LifeScore, score_life
-from ruld.alerts.urgency import Assessment
-from ruld.domain.estimates import RECORDING
+from ruld.alerts.urgency import Assessment, Priority
 from ruld.domain.lives import LATEST_START, Origin, Outcome
 from ruld.domain.readings import Event, timestamp
 from ruld.fleet.story import LifeStory, Story
@@ -58,11 +57,12 @@ class EngineHistory:
         return [_summary(life, scores.get(life.number)) for life in self.story.lives]
 
     def trends(self, life: LifeStory, spec: ModelSpec | None) -> Trends:
-        newest = next((each for each in reversed(life.estimates) if each), None)
         named = next((alert.sensors for _, alert in reversed(life.alerts) if alert.sensors), ())
         from_new = life.origin is Origin.EVENT or 0 <= life.counters[0] <= LATEST_START
-        fitting = None if newest and newest.flags == RECORDING else spec
-        return trends(life.readings, fitting, from_new, [driver.sensor for driver in named])
+        fitting = None if self.now and self.now.priority == Priority.RECORDING else spec
+        found = trends(life.readings, fitting, from_new, [driver.sensor for driver in named])
+        del life.readings  # cached; the estimates can now have their memory
+        return found
 
     def document(self, spec: ModelSpec | None, number: int | None = None) -> dict[str, Any]:
         life, lives = self.life(number), self.story.lives

@@ -1,9 +1,11 @@
 """Keeps what is served from slowing the stream: every thread here shares one interpreter with the loop."""
 
+import ctypes
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 Value = TypeVar("Value")
@@ -11,6 +13,7 @@ Value = TypeVar("Value")
 SHARE = 0.01  # of a core, for each paced value
 CHEAP_SECONDS = 0.002  # what costs less is always fresh
 OLDEST_SECONDS = 15
+LARGE_SECONDS = 0.05  # work that takes this long has used megabytes
 
 
 class Paced(Generic[Value]):
@@ -36,3 +39,16 @@ def give_way(cost: float) -> None:
     time.sleep(cost)
     busy = min(time.process_time() - before, cost)
     time.sleep(busy / SHARE)
+
+
+_large_work = threading.Lock()
+
+
+@contextmanager
+def sparing_memory() -> Iterator[None]:
+    """One at a time, and what it freed goes back to the system. glibc would keep it, for each thread."""
+    with _large_work:
+        started = time.thread_time()
+        yield
+        if time.thread_time() - started > LARGE_SECONDS and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+            libc.malloc_trim(0)

@@ -47,6 +47,12 @@ class Visit:
 
     def __init__(self, path: str, gateway: Gateway) -> None:
         self._root, self._gateway = "../" * (path.count("/") - 1) or "./", gateway
+        for name in (
+            ("frame", "parts", "engine")
+            if path.startswith("/engines/")
+            else ("frame", "parts", "fleet", "record")
+        ):
+            _templates.get_template(f"{name}.html")  # compiled once, and so no part of this visit's cost
         self._started = time.thread_time()
 
     def fleet(
@@ -77,14 +83,16 @@ class Visit:
         life = history.life(number or newest)
         charts = LifeCharts(life) if life and len(life.cycles) else None
         trends = history.trends(life, spec) if life and charts else None
+        lives = history.summaries()
+        # Only small things go in: a template's values are part of a cycle, and outlive the request.
         return self._render(
             "engine",
             name=history.story.engine,
             engine=history.now,
             earliest=history.now and earliest_failure(history.now),
-            life=life,
+            life=next((each for each in lives if life and each.number == life.number), None),
             newest_life=newest,
-            lives=history.summaries(),
+            lives=lives,
             entries=entries(life)[::-1][:MOST_ENTRIES] if life else [],
             remaining=charts and charts.remaining(),
             anomaly=charts and charts.anomaly(),
@@ -110,11 +118,7 @@ class Visit:
         )
 
     def _render(self, page: str, **values: Any) -> Response:
-        loading = time.thread_time()
-        template, *_ = [
-            _templates.get_template(f"{name}.html") for name in (page, "frame", "parts", "record")
-        ]
-        self._started += time.thread_time() - loading  # paid only once
+        template = _templates.get_template(f"{page}.html")
         html = template.render(page=page, root=self._root, gateway=self._gateway, now=time.time(), **values)
         wait = (time.thread_time() - self._started) / PAGE_SHARE
         return Response([html.replace("<body", f'<body data-refresh="{wait:.1f}"', 1).encode()], HTML)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from http import HTTPStatus
 from importlib.resources import files
 from typing import Any
@@ -14,7 +14,7 @@ from ruld.config import Settings
 from ruld.errors import UserError
 from ruld.store.journal import JournalReader
 from ruld.web.history import EngineHistory
-from ruld.web.pacing import Paced
+from ruld.web.pacing import Paced, sparing_memory
 from ruld.web.pages import Visit
 from ruld.web.responses import JSON, Problem, Response
 from ruld.web.source import Source
@@ -47,7 +47,8 @@ class Site:
             return Response([files("ruld.web").joinpath(path[1:]).read_bytes()], STATIC[path])
         is_api = path.startswith("/api/")
         try:
-            return self._api(path, query) if is_api else self._page(path, query)
+            with sparing_memory() if "/engines/" in path or path.endswith(".csv") else nullcontext():
+                return self._api(path, query) if is_api else self._page(path, query)
         except Problem as problem:
             status, message = problem.status, str(problem)
         except msgspec.ValidationError as error:

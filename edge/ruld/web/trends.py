@@ -91,7 +91,7 @@ def _against_their_start(names: Sequence[str], values: np.ndarray, among: Sequen
             middle, half = start.mean(), 1.1 * BAND * start.std()  # 1.1 makes up for the clipping
             level = float(np.median(known[-recent:]))
             found.append(
-                Trend(name, label(name, among or names), column, middle - half, middle + half, level)
+                Trend(name, label(name, among or names), column.copy(), middle - half, middle + half, level)
             )
     return found
 
