@@ -6,6 +6,7 @@ grow rare, and once it has hung up on several topics of one kind in a row, the o
 """
 
 import logging
+import random
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
@@ -38,12 +39,13 @@ class Refusals:
         self._largest_taken = 0
         self._too_large: str | None = None
         self._closed: dict[str, _Closure] = {}
-        # Each closed topic is in one of these, in the order in which they are to be tried.
+        # Each closed topic is in one of these.
         self._answered: dict[str, None] = {}
         self._hung_up: dict[str, None] = {}
         self._untried: dict[str, None] = {}
         self._hang_ups_in_a_row: Counter[str] = Counter()  # by kind
         self._proven: set[str] = set()
+        self._chance = random.Random(0)  # bad topics tend to come together, ahead of good ones
         self._retry_at = self._trial_at = self._untried_at = 0.0
         self._trial_seconds = RETRY_SECONDS
         self._has_reopened = False
@@ -134,8 +136,9 @@ class Refusals:
             self._max_payload = NO_LIMIT  # the size was not the cause
         if topic in self._hung_up:
             self._trial_seconds = min(2 * self._trial_seconds, LONGEST_RETRY_SECONDS)
+        else:
+            self._hang_ups_in_a_row[self._kind_of(topic)] += 1
         self._trial_at = now + self._trial_seconds
-        self._hang_ups_in_a_row[self._kind_of(topic)] += 1
         self._proven.discard(topic)
         self._close(message, f"it hangs up: {why}", self._hung_up)
         return False
@@ -144,7 +147,7 @@ class Refusals:
         """A message that may cost the connection, and so must go alone."""
         if self._untried and now >= self._untried_at:
             self._untried_at = now + UNTRIED_SECONDS
-            return self._rotate(self._untried, 1)[0]
+            return self._closed[self._chance.choice(list(self._untried))].newest
         if self._hung_up and now >= self._trial_at:
             self._trial_at = now + self._trial_seconds
             return self._rotate(self._hung_up, 1)[0]
@@ -159,6 +162,7 @@ class Refusals:
             return self._rotate(self._answered, TOPICS_RETRIED_AT_ONCE), False
         # What opened one topic has probably opened these too.
         hopeful = [*self._answered, *(topic for topic in self._untried if not self._is_doubted(topic))]
+        self._chance.shuffle(hopeful)
         self._answered = {}
         for topic in hopeful:
             self._untried.pop(topic, None)

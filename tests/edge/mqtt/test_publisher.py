@@ -227,12 +227,24 @@ def test_a_thousand_topics_that_end_the_connection_do_not_each_hold_up_the_rest(
     world.assert_all_is_delivered()
 
 
-def test_a_good_topic_among_bad_ones_of_its_kind_is_soon_tried(new_world):
+@pytest.mark.parametrize(("bad", "good", "seconds"), [(5, 1, 6), (40, 400, 40)])
+def test_good_topics_behind_bad_ones_of_their_kind_soon_get_through(new_world, bad, good, seconds):
     world = new_world()
     world.verdict = lambda message: HANG_UP if " " in message.topic else 0
-    world.make(*[f"pump {engine}/alert" for engine in range(5)], "fan/alert")
-    world.run(6)
-    assert {message.topic for message in world.taken} == {"fan/alert"}
+    world.make(*[f"pump {engine}/alert" for engine in range(bad)], *[f"{fan}/alert" for fan in range(good)])
+    world.run(seconds)
+    assert len({message.topic for message in world.taken}) == good
+
+
+def test_trying_one_bad_topic_again_and_again_casts_no_doubt_on_others(new_world):
+    world = new_world()
+    world.verdict = lambda message: HANG_UP if " " in message.topic else 0
+    world.make("pump 1/alert")
+    world.run(120)
+    assert world.connections < 12
+    world.make("fan/alert", "vent/alert")
+    world.run(0.5)
+    assert world.taken == world.made[1:]
 
 
 @pytest.mark.parametrize("announced", [True, False])
