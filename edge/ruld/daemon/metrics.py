@@ -113,6 +113,7 @@ class Metrics:
             warnings=daemon.warnings,
             heard_nothing_since=daemon.heard_nothing_since,
             broker=str(self._settings.address),
+            state_dir=str(self._settings.state_dir),
             model=daemon.model,
             backend=daemon.backend,
             fallback_reason=daemon.fallback_reason,

@@ -52,7 +52,7 @@ def show_engine(settings: Settings, engine: str, life: int | None, as_json: bool
             raise UserError(f"{journal.path} has no engine {engine!r}. {advice}")
         view = next((view for view in journal.views() if view.engine == engine), None)
         now = None if view is None else assessed(view, _heard_since(settings))
-        history = EngineHistory(story, now, journal.models())
+        history = EngineHistory(story, now, score_lives(story, journal.models()))
         if life is not None and history.life(life) is None:
             raise UserError(f"{journal.path} has no life {life} of engine {engine!r}")
         if as_json:

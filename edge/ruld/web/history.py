@@ -1,6 +1,6 @@
 """One engine's past: its lives, what happened in each, and how they were scored."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -46,14 +46,14 @@ class Entry(NamedTuple):
 class EngineHistory:
     story: Story
     now: Assessment | None  # None for an engine that is not in service
-    models: Mapping[str, Bounds]
+    scores: Sequence[LifeScore]
 
     def life(self, number: int | None) -> LifeStory | None:
         """By default the open one."""
         return next((life for life in reversed(self.story.lives) if number in (None, life.number)), None)
 
     def summaries(self) -> list[LifeSummary]:
-        scores = {score.life: score for score in score_lives(self.story, self.models)}
+        scores = {score.life: score for score in self.scores}
         return [_summary(life, scores.get(life.number)) for life in self.story.lives]
 
     def trends(self, life: LifeStory, spec: ModelSpec | None) -> Trends:
@@ -92,8 +92,12 @@ class EngineHistory:
 
 def score_lives(story: Story, models: Mapping[str, Bounds]) -> list[LifeScore]:
     """Of those that have ended."""
-    ended = (life for life in story.lives if life.outcome != "running" and len(life.cycles))
-    return [score_life(story.engine, life, models) for life in ended]
+    scores = []
+    for life in story.lives:
+        if life.outcome != "running" and len(life.cycles):
+            scores.append(score_life(story.engine, life, models))
+            del life.estimates  # cached; one life's are enough to hold at a time
+    return scores
 
 
 def entries(life: LifeStory) -> list[Entry]:

@@ -106,7 +106,7 @@ class Site:
                 raise Problem(HTTPStatus.NOT_FOUND, f"This gateway has no engine {engine!r}.")
             if life is not None and all(each.number != life for each in story.lives):
                 raise Problem(HTTPStatus.NOT_FOUND, f"The journal has no life {life} of engine {engine!r}.")
-            yield EngineHistory(story, self._assessment(engine), journal.models())
+            yield EngineHistory(story, self._assessment(engine), self._track.scores_of(story, journal))
 
     def _assessment(self, engine: str) -> Assessment | None:
         """Not from the worklist, which may be older than the journal."""

@@ -17,6 +17,7 @@ class Gateway(Struct, frozen=True):
     warnings: Sequence[str]
     heard_nothing_since: str | None
     broker: str
+    state_dir: str
     model: str
     backend: str
     fallback_reason: str | None

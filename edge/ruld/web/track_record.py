@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ruld.alerts.track import LifeScore, TrackRecord, sum_up
 from ruld.errors import UserError
+from ruld.fleet.story import Story
 from ruld.store.journal import JournalReader
 from ruld.web.engine_metrics import gauge
 from ruld.web.history import score_lives
@@ -44,6 +45,14 @@ class TrackKeeper:
         self.whole = self.whole or not changed
         record, scores = self._latest
         return replace(record, pending=len(changed)), scores
+
+    def scores_of(self, story: Story, journal: JournalReader) -> list[LifeScore]:
+        known, record = self._scored.get(story.engine), journal.record(story.engine)
+        if not (record and record.ended):
+            return []
+        return (
+            known.lives if known and known.version == record.ended else score_lives(story, journal.models())
+        )
 
     def close(self) -> None:
         self._closed = True
