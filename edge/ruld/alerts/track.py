@@ -109,13 +109,15 @@ def _held(estimates: list[Estimate], remaining: np.ndarray, models: Mapping[str,
 
 def sum_up(scores: Sequence[LifeScore]) -> TrackRecord:
     results = Counter(score.result for score in scores)
-    of_failures = [results[result] for result in ("in_time", "late", "never_warned")]
+    in_time, late, never_warned = results["in_time"], results["late"], results["never_warned"]
     leads = [score.lead for score in scores if score.outcome == "failed" and score.lead is not None]
     intervals = sum(score.intervals for score in scores)
     return TrackRecord(
-        len(scores) - results["unwatched"],
-        sum(of_failures),
-        *of_failures,
+        lives=len(scores) - results["unwatched"],
+        failures=in_time + late + never_warned,
+        in_time=in_time,
+        late=late,
+        never_warned=never_warned,
         needless=sum(score.needless for score in scores),
         lead=Spread.of(np.array(leads)),
         coverage=round(sum(score.held for score in scores) / intervals, 4) if intervals else None,

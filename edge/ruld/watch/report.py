@@ -17,7 +17,7 @@ from ruld.store.journal import JournalReader
 from ruld.terminal import printable
 from ruld.watch.table import LINES_AROUND_ROWS, fleet_table, plain_line
 from ruld.web import wording
-from ruld.web.history import EngineHistory, entries, score_lives
+from ruld.web.history import EngineHistory, entries, listed_story, score_lives
 from ruld.web.worklist import Worklist, as_document, assessed
 
 TABLE_ROWS = 100
@@ -45,7 +45,7 @@ def show_fleet(settings: Settings, as_json: bool) -> None:
 
 def show_engine(settings: Settings, engine: str, life: int | None, as_json: bool) -> None:
     with JournalReader(settings.state_dir) as journal:
-        story = journal.story(engine)
+        story = listed_story(journal, engine)
         if story is None:
             alike = " or ".join(map(repr, get_close_matches(engine, journal.engine_ids())))
             advice = f"Did you mean {alike}?" if alike else "`ruld show` lists those that it has."

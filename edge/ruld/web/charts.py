@@ -10,8 +10,9 @@ import numpy as np
 from ruld.alerts.track import levels_by_row
 from ruld.domain.estimates import Estimate
 from ruld.domain.levels import LEVELS
+from ruld.fleet.story import LifeStory
 from ruld.web import wording
-from ruld.web.history import LifeStory, entries
+from ruld.web.history import entries
 from ruld.web.plots import Axis, Buckets, Plot, Tick
 from ruld.web.trends import Trend
 

@@ -13,6 +13,7 @@ from ruld.domain.lives import LATEST_START, Origin, Outcome
 from ruld.domain.readings import Event, timestamp
 from ruld.fleet.story import LifeStory, Story
 from ruld.model.spec import ModelSpec
+from ruld.store.journal import JournalReader
 from ruld.web.trends import Trends, trends
 from ruld.web.worklist import as_document
 
@@ -90,6 +91,12 @@ class EngineHistory:
         }
 
 
+def listed_story(journal: JournalReader, engine: str) -> Story | None:
+    """None for an id that was forgotten or renamed, as for one that was never heard."""
+    record = journal.record(engine)
+    return journal.story(engine) if record and record.listed else None
+
+
 def score_lives(story: Story, models: Mapping[str, Bounds]) -> list[LifeScore]:
     """Of those that have ended."""
     scores = []
@@ -102,13 +109,13 @@ def score_lives(story: Story, models: Mapping[str, Bounds]) -> list[LifeScore]:
 
 def entries(life: LifeStory) -> list[Entry]:
     """Oldest first. The alert that only announces an event is left to that event."""
-    found, level, unseen = [], "ok", None
+    found, level, unseen = [], "ok", ""
     for row, alert in life.alerts:
         if alert.event is None:
-            was, unseen = unseen, "unknown" if alert.blind else "silent" if alert.stale else None
+            was, unseen = unseen, "unknown" if alert.blind else "silent" if alert.stale else ""
             kind = alert.level if alert.level != level else unseen or level
             words = ", ".join([alert.level, *(name for name in ("blind", "stale") if getattr(alert, name))])
-            is_turn, level = alert.level != level or unseen not in (was, None), alert.level
+            is_turn, level = alert.level != level or unseen not in (was, ""), alert.level
             about = (alert.cycle, alert.time, alert.reason)
             found.append(Entry(row, kind, words.removeprefix("ok, "), *about, is_turn))
     found += [_of_event(life, event) for event in life.events]

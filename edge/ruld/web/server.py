@@ -13,8 +13,9 @@ from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any
 
-from waitress import create_server, wasyncore
+from waitress import wasyncore
 from waitress.channel import HTTPChannel
+from waitress.server import create_server
 
 from ruld.errors import UserError
 

@@ -13,7 +13,7 @@ from ruld.alerts.urgency import Assessment
 from ruld.config import Settings
 from ruld.errors import UserError
 from ruld.store.journal import JournalReader
-from ruld.web.history import EngineHistory
+from ruld.web.history import EngineHistory, listed_story
 from ruld.web.pacing import Paced, sparing_memory
 from ruld.web.pages import Visit
 from ruld.web.responses import JSON, Problem, Response
@@ -101,7 +101,7 @@ class Site:
     @contextmanager
     def _history(self, engine: str, life: int | None) -> Iterator[EngineHistory]:
         with JournalReader(self._settings.state_dir) as journal:
-            story = journal.story(engine)
+            story = listed_story(journal, engine)
             if story is None:
                 raise Problem(HTTPStatus.NOT_FOUND, f"This gateway has no engine {engine!r}.")
             if life is not None and all(each.number != life for each in story.lives):

@@ -119,7 +119,7 @@ def render_record(record: TrackRecord) -> str:
         (
             "median_lead_cycles",
             "From the first critical alert to the failure.",
-            record.lead and record.lead.median,
+            record.lead.median if record.lead else None,
         ),
         (
             "coverage_ratio",

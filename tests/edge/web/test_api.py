@@ -182,3 +182,14 @@ def test_an_open_metrics_port_serves_the_page_only_when_asked(tmp_path):
                 status,
                 status,
             ]
+
+
+def test_an_engine_that_is_forgotten_or_renamed_is_gone_until_that_is_undone(plant):
+    published = plant.end("a", 0, "failure").estimates
+    plant.stream.send(event("rename", to="b"), engine="a")
+    assert (plant.get("/api/engines/a").status, plant.engine("b", "?life=1")["estimates"]) == (404, published)
+    assert [each["engine"] for each in plant.json("/api/track-record")["scores"]] == ["b"]
+    plant.stream.send(event("forget"), engine="b")
+    assert (plant.get("/engines/b").status, plant.json("/api/track-record")["lives"]) == (404, 0)
+    plant.stream.send(event("undo", of="forget"), engine="b")
+    assert (plant.get("/engines/b").status, plant.json("/api/track-record")["in_time"]) == (200, 1)
