@@ -50,25 +50,3 @@ def level_at(policy: AlertPolicy, level: Level, value: float, may_fall: bool) ->
     if to_warning <= 0 or (level != "ok" and not (may_fall and to_warning > policy.hysteresis)):
         return "warning"
     return "ok"
-
-
-def next_level(
-    policy: AlertPolicy, level: Level, value: float, rul: float, flags: tuple[str, ...], fresh: bool = True
-) -> Level:
-    """The level after an estimate whose `policy.on` figure is `value` (NaN when unknown).
-
-    Any estimate can raise it. Only a fresh one with no flags, clear by the hysteresis, lowers it.
-    """
-    # A new engine's interval is wide, in case its counter hides its age. That alone is no cause for alarm.
-    if flags == ("warming_up",) and rul > policy.warning:
-        return level
-    if value <= policy.critical:
-        return "critical"
-    may_fall = fresh and not flags and value == value
-    if level == "critical" and not (may_fall and value > policy.critical + policy.hysteresis):
-        return "critical"
-    if value <= policy.warning:
-        return "warning"
-    if level != "ok" and not (may_fall and value > policy.warning + policy.hysteresis):
-        return "warning"
-    return "ok"
