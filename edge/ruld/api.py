@@ -64,7 +64,7 @@ class Model:
         return frame.assign(time=frame["time"].dt.tz_localize("UTC"))
 
     def predict_in_parts(
-        self, table: Table, *, horizons: Sequence[int] = (), layout: Layout = AS_USUAL
+        self, table: "Table | Sequence[Table]", *, horizons: Sequence[int] = (), layout: Layout = AS_USUAL
     ) -> Generator[pl.DataFrame, None, None]:
         """As `predict`, some lives at a time, so that the whole result need not fit in memory."""
         horizons = checked_horizons(horizons)
@@ -119,7 +119,7 @@ def train(
 
 
 def evaluate(
-    table: Table,
+    table: "Table | Sequence[Table]",
     model: Model,
     *,
     against: Model | None = None,

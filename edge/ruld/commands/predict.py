@@ -29,7 +29,7 @@ horizons_option = click.option(
 
 
 @click.command("predict")
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE...")
 @click.option(
     "--model",
     type=click.Path(path_type=Path),
@@ -39,12 +39,12 @@ horizons_option = click.option(
 )
 @horizons_option
 @reading_options
-def command(file: Path, model: Path | None, horizons: tuple[int, ...], layout: "Layout") -> None:
-    """Write the daemon's estimate for every row of FILE, as CSV on stdout."""
+def command(files: tuple[Path, ...], model: Path | None, horizons: tuple[int, ...], layout: "Layout") -> None:
+    """Write the daemon's estimate for every row of each FILE, as CSV on stdout."""
     from ruld.api import load_model
     from ruld.tables.output import print_csv
     from ruld.tables.results import for_csv
 
-    parts = load_model(model).predict_in_parts(file, horizons=horizons, layout=layout)
+    parts = load_model(model).predict_in_parts(files, horizons=horizons, layout=layout)
     with closing(parts):
         print_csv(for_csv(part) for part in parts)

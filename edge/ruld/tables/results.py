@@ -43,6 +43,7 @@ def estimate_tables(
         estimator = Estimator(bundle.spec, infer, horizons)
         return _table(group, estimate_lives(group, estimator), bundle.name, estimator.horizons)
 
+    _refuse_shared_ids(lives)
     known, flags = False, Counter[str]()
     with ThreadPoolExecutor(min(pl.thread_pool_size(), MOST_THREADS)) as threads:
         for part in threads.map(table, in_groups(lives)):
@@ -65,6 +66,16 @@ def for_csv(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(table["time"].dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ"))
 
 
+def _refuse_shared_ids(lives: Sequence[Life]) -> None:
+    sources: dict[str, str] = {}
+    for life in lives:
+        if (first := sources.setdefault(life.engine, life.source)) != life.source:
+            raise UserError(
+                f"engine {life.engine!r} is in both {first} and {life.source}. If it is one engine, join the "
+                "files; if not, give one file at a time"
+            )
+
+
 def _table(lives: Sequence[Life], estimates: Estimates, model: str, horizons: Sequence[int]) -> pl.DataFrame:
     life = np.repeat(np.arange(len(lives)), [len(each.cycles) for each in lives])
     times = joined(lives, [each.times for each in lives], NO_TIME)
@@ -82,7 +93,9 @@ def _table(lives: Sequence[Life], estimates: Estimates, model: str, horizons: Se
             "regime": pl.Series(np.where(estimates.regime < 0, np.nan, estimates.regime)).cast(
                 int, strict=False
             ),
-            "flags": pl.Series(["|".join(each) if each else None for each in estimates.flags], dtype=pl.String),
+            "flags": pl.Series(
+                ["|".join(each) if each else None for each in estimates.flags], dtype=pl.String
+            ),
             "model": pl.repeat(model, len(life), eager=True),
             "time": milliseconds.cast(pl.Datetime("ms", "UTC")),
             **{f"risk_{horizon}": risk for horizon, risk in zip(horizons, estimates.risk.T, strict=True)},

@@ -85,6 +85,16 @@ def test_one_engine_with_no_estimate_is_no_error(bundle, tmp_path, monkeypatch):
     assert (estimates[0]["health"], estimates[-1]["health"]) == ("unknown", "normal")
 
 
+def test_several_files_give_one_table_unless_they_share_an_id(bundle, tmp_path):
+    a, b, c = (
+        write_csv(tmp_path / f"{n}.csv", life_rows(bundle.spec, name, n, 2)) for n, name in enumerate("ABA")
+    )
+
+    assert [row["engine"] for row in parse(run("predict", a, b))] == list("AABB")
+    with pytest.raises(UserError, match="'A' is in both"):
+        run("predict", a, c)
+
+
 def test_days_left_follow_the_rate_of_use(bundle, tmp_path):
     rows = life_rows(bundle.spec, "7", seed=3, count=None)[:-20]
     for row in rows:
@@ -140,7 +150,7 @@ def test_an_id_is_never_a_formula(bundle, tmp_path):
 def test_a_pipe_in_and_a_mistake_out(bundle, tmp_path):
     content = write_csv(tmp_path / "f.csv", life_rows(bundle.spec, 1, 1, 3)).read_text()
     command = [*RULD, "predict", "/dev/stdin"]
-    done = subprocess.run(command, input=content + "1,4,x\n", capture_output=True, text=True)
+    done = subprocess.run(command, input=content + "1,4,1O0\n", capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr.startswith("Error: /dev/stdin, row 5, column 'setting_1'")
     assert done.stderr.count("\n") == 1

@@ -44,7 +44,7 @@ def limit_options(command: Command) -> Command:
 
 
 @click.command("evaluate")
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE...")
 @click.option(
     "--truth",
     type=click.Path(path_type=Path),
@@ -103,7 +103,7 @@ def limit_options(command: Command) -> Command:
 @limit_options
 @table_options
 def command(
-    file: Path,
+    files: tuple[Path, ...],
     truth: Path | None,
     model: str | None,
     against: Path | None,
@@ -115,14 +115,14 @@ def command(
     layout: Layout,
     **numbers: float | None,
 ) -> None:
-    """Score a bundle on the lives in FILE, and say whether it beats age alone.
+    """Score a bundle on the lives in each FILE, and say whether it beats age alone.
 
     The model and the alert bounds are the daemon's: those of --config and of RULD_* variables apply.
     """
     if fail_if_worse and not against:
         raise click.UsageError(f"{FAIL_IF_WORSE} needs --against.")
     if report:
-        _refuse_bad_place(report, inputs=(file, truth, config_path))
+        _refuse_bad_place(report, inputs=(*files, truth, config_path, layout.failures, layout.overhauls))
         with needs_extra("train"):
             import_module("ruld_trainer.evaluation.report")  # before the work, not after
 
@@ -132,7 +132,7 @@ def command(
         limits[FAIL_IF_WORSE] = 0
     ours = load_model(load_settings(config_path, model=model).model)
     other = load_model(against) if against else None
-    evaluation = api.evaluate(file, ours, other, truth, layout, horizons, config_path, numbers, limits)
+    evaluation = api.evaluate(files, ours, other, truth, layout, horizons, config_path, numbers, limits)
     summary = evaluation.summary
     if report:  # first, so that a pipe closing early cannot lose it
         evaluation.write_report(report)

@@ -106,14 +106,14 @@ def _policy(settings: AlertSettings, spec: ModelSpec, rules: Rules, leading: Mod
 
 
 def _read_lives(request: EvaluationRequest, spec: ModelSpec) -> list[Life]:
-    lives = read_history(request.table, request.layout, spec).lives
+    lives = read_history(request.table, request.layout, spec, labels=not request.truth).lives
     if request.truth:
         return with_truth(lives, request.truth, request.layout)
     if all(life.outcome is None and life.failure_cycle is None for life in lives):
         raise UserError(
             f"{lives[0].source} does not say when its engines failed. Give their remaining lives with "
             "--truth FILE (such as NASA's RUL_FD001.txt); or add a column `outcome` (failed, preventive, "
-            "running); or name one with --outcome-column, --rul-column or --life-column; or pass "
+            "running); or pass --failures, --fails-at, --outcome-column, --rul-column or --life-column; or "
             "--all-failed if every engine failed at its last cycle, or --none-failed if none did"
         )
     return lives

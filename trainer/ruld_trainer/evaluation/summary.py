@@ -81,11 +81,12 @@ def summarise(
 ) -> Summary:
     timeline, age_only, checks = scorer.timeline, scorer.age_only(), check(model.card, limits)
     fleet, less_age_only = FleetCounts.of(timeline), _rmse_less(model, age_only)
+    first, *others = dict.fromkeys(life.source for life in timeline.lives)
     rivalry = head_to_head(scorer, model, against, common_cap) if against else None
     if FAIL_IF_WORSE in limits:
         checks.append(not_worse(rivalry.worse if rivalry else None))
     return Summary(
-        file=timeline.lives[0].source,
+        file=first + f" and {len(others):,} more" * bool(others),
         truth=truth,
         fleet=fleet,
         rules=scorer.rules,
