@@ -1,5 +1,6 @@
 """What each kind of estimate does to the level."""
 
+import msgspec
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from ruld.domain.estimates import Estimate
 from ruld.domain.levels import LEVELS, ON_ANOMALY, AlertPolicy
 from ruld.errors import UserError
 from ruld.model.estimator import Estimator
+from tests.support.manual import examples
 from tests.support.stream import life_of, shipped
 
 CYCLES = AlertPolicy("rul_low", warning=52, critical=26, hysteresis=25)
@@ -116,6 +118,12 @@ def test_alerts_on_days_use_cycles_where_days_are_unknown_or_only_a_floor():
 def test_settings_that_cannot_work_are_refused(settings, of_bundle, cause):
     with pytest.raises(UserError, match=cause):
         AlertSettings(**settings).policy(of_bundle, (10, 30))
+
+
+def test_the_manuals_estimate_has_every_key_and_is_a_warning():
+    [example] = examples("docs/estimates.md", "json")
+    assert tuple(msgspec.json.decode(example)) == Estimate.__struct_fields__
+    assert level_after(CYCLES, "ok", msgspec.json.decode(example, type=Estimate)) == "warning"
 
 
 def test_each_life_of_a_table_starts_at_ok(bundle):
