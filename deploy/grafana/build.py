@@ -5,7 +5,7 @@ from pathlib import Path
 from grafana_foundation_sdk.builders.common import TableSortByFieldState
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.common import LineInterpolation
-from grafana_foundation_sdk.models.dashboard import VariableOption
+from grafana_foundation_sdk.models.dashboard import VariableOption, VariableSort
 
 from deploy.grafana.panels import (
     PRIORITY_COLOURS,
@@ -40,9 +40,9 @@ def gateway_variable():
 def fleet():
     urgency = f"engine:ruld_urgency{GATEWAYS}"
     counts = [
-        figure(priority.name.capitalize(), f"sum(floor({urgency}) == bool {priority.value})", 3).thresholds(
-            thresholds((1, PRIORITY_COLOURS[priority]))
-        )
+        figure(priority.name.capitalize(), f"sum(floor({urgency}) == bool {priority.value})", 3)
+        .span(2 if priority <= Priority.DEGRADING else 3)
+        .thresholds(thresholds((1, PRIORITY_COLOURS[priority])))
         for priority in reversed(Priority)
     ]
     offline = f"sum(1 - (max by (instance) (ruld_online{GATEWAYS}) or 0 * group by (instance) (up{TARGETS})))"
@@ -60,13 +60,17 @@ def fleet():
     columns = {
         "Priority": urgency,
         **estimates,
+        "Days left": f"engine:ruld_time_left_seconds{GATEWAYS} / 86400",
+        "Risk": 'engine:ruld_risk{instance=~"$gateway", horizon="$horizon"}',
+        "Anomaly": f"engine:ruld_anomaly{GATEWAYS}",
         "Faulty sensors": f"ruld_faulty_sensors{GATEWAYS}",
         "Data age": f"time() - engine:ruld_last_seen_timestamp_seconds{GATEWAYS}",
     }
     worklist = listing("Worklist", {"engine": "Engine", "instance": "Gateway"}, columns, height=22)
     worklist.description(
         "Most urgent first. Low and High bound the 90% interval; near the model's cap, read them as "
-        "'at least'. The engines of a gateway that is down stay, as silent or worse."
+        "'at least'. Risk is the chance of failure within the horizon chosen above, in cycles. "
+        "The engines of a gateway that is down stay, as silent or worse."
     )
     worklist.sort_by([TableSortByFieldState().display_name("Priority").desc(True)])
     colour_cells(worklist, "Priority", priorities())
@@ -74,10 +78,30 @@ def fleet():
     link_cells(worklist, "Gateway", "ruld-gateways", "gateway")
     style(worklist, "Data age", unit="s", decimals=0)
     for heading in estimates:
-        style(worklist, heading, decimals=0, mappings=[not_a_number("unknown")])
-    return page(
-        "ruld-fleet", "Fleet worklist", gateway_variable(), "now-6h", [*counts, *blind_spots, worklist]
-    )
+        style(worklist, heading, decimals=0, mappings=[not_a_number("no figure")])
+    style(worklist, "Days left", decimals=0)
+    style(worklist, "Risk", unit="percentunit", decimals=0)
+    style(worklist, "Anomaly", decimals=1)
+    horizon = label_variable("horizon", "engine:ruld_risk", "horizon").sort(VariableSort.NUMERICAL_ASC)
+    panels = [*counts, *blind_spots, worklist, *track_record()]
+    return page("ruld-fleet", "Fleet worklist", [gateway_variable(), horizon], "now-6h", panels)
+
+
+def track_record():
+    results = {"in_time": "Failures warned in time", "late": "Warned late", "never_warned": "Never warned"}
+    return [
+        *(
+            figure(title, f'sum(ruld_track_failures{{instance=~"$gateway", result="{result}"}})')
+            for result, title in results.items()
+        ),
+        figure("Warned needlessly", f"sum(ruld_track_needless_alerts{GATEWAYS})"),
+        figure("Median lead, cycles", f"min(ruld_track_median_lead_cycles{GATEWAYS})").description(
+            "Of the gateway where it is shortest."
+        ),
+        figure("The interval held", f"min(ruld_track_coverage_ratio{GATEWAYS})")
+        .unit("percentunit")
+        .description("Of the gateway where it held least. It promises 90%."),
+    ]
 
 
 def engine():
@@ -97,13 +121,27 @@ def engine():
     steps = [
         chart("Priority", {"priority": f"floor({urgency})"})
         .mappings(priorities())
+        .min(Priority.RECORDING.value)
         .max(Priority.CRITICAL.value),
         chart("Operating regime", {"regime": f"max(ruld_regime{ENGINE})"}),
         chart("Faulty sensors", {"missing, stuck or wild": f"max(ruld_faulty_sensors{ENGINE})"}),
     ]
+    bounds = {"high": "_high", "estimate": "", "low": "_low"}
+    outlook = [
+        chart(
+            "Risk of failure",
+            {"within {{horizon}} cycles": f"max by (horizon) (ruld_risk{ENGINE})"},
+            "percentunit",
+        ).max(1),
+        chart(
+            "Days left",
+            {name: f"min(ruld_time_left{bound}_seconds{ENGINE}) / 86400" for name, bound in bounds.items()},
+        ),
+        chart("Anomaly", {"anomaly": f"max(ruld_anomaly{ENGINE})"}).description("A warning begins at 1."),
+    ]
     panels = [
         figure("Priority", urgency).mappings(priorities()),
-        figure("Cycles left", as_in_worklist).decimals(0).mappings([not_a_number("unknown")]),
+        figure("Cycles left", as_in_worklist).decimals(0).mappings([not_a_number("no figure")]),
         figure("Alert", f"max(ruld_alert_level{ENGINE})").mappings(levels),
         figure("Cycle", f"max(ruld_cycle{ENGINE})").unit("none"),
         figure("Data age", f"time() - max(engine:ruld_last_seen_timestamp_seconds{ENGINE})").unit("s"),
@@ -111,10 +149,11 @@ def engine():
             thresholds((2, "red"))
         ),
         band,
+        *outlook,
         *(panel.decimals(0).line_interpolation(LineInterpolation.STEP_AFTER) for panel in steps),
     ]
     return page(
-        "ruld-engine", "Engine", label_variable("engine", "engine:ruld_urgency", "engine"), "now-7d", panels
+        "ruld-engine", "Engine", [label_variable("engine", "engine:ruld_urgency", "engine")], "now-7d", panels
     )
 
 
@@ -173,7 +212,7 @@ def gateways():
         ),
         software,
     ]
-    return page("ruld-gateways", "Gateway health", gateway_variable(), "now-6h", panels)
+    return page("ruld-gateways", "Gateway health", [gateway_variable()], "now-6h", panels)
 
 
 def render():

@@ -11,6 +11,7 @@ from ruld.alerts.urgency import Priority
 
 DATASOURCE = schema.DataSourceRef(type_val="prometheus", uid="${datasource}")
 PRIORITY_COLOURS = {
+    Priority.RECORDING: "blue",
     Priority.OK: "green",
     Priority.DEGRADING: "yellow",
     Priority.SILENT: "purple",
@@ -53,7 +54,7 @@ def priorities():
         schema.DashboardRangeMapOptions(
             from_val=priority.value,
             to=priority.value + 0.9,
-            result=schema.ValueMappingResult(text=priority.name.lower(), color=colour),
+            result=schema.ValueMappingResult(text=priority.word, color=colour),
         )
         for priority, colour in PRIORITY_COLOURS.items()
     ]
@@ -135,13 +136,14 @@ def label_variable(name, selector, label):
     )
 
 
-def page(uid, title, variable, since, panels):
+def page(uid, title, variables, since, panels):
     others = dashboard.DashboardLink("ruld").type(schema.DashboardLinkType.DASHBOARDS).tags(["ruld"])
     others.placement(None)  # above the panels, where the SDK's default would hide the links in a menu
     source = dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
     board = dashboard.Dashboard(title).uid(uid).tags(["ruld"]).link(others).time(since, "now").refresh("1m")
     board.with_variable(source.current(schema.VariableOption(text="ruld", value="ruld-prometheus")))
-    board.with_variable(variable)
+    for variable in variables:
+        board.with_variable(variable)
     for number, panel in enumerate(panels, start=1):
         board.with_panel(panel.id(number))
     return board.build()

@@ -2,28 +2,22 @@
 
 import json
 import re
-import shutil
-import subprocess
 import time
-import urllib.error
-import urllib.parse
-import urllib.request
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 import yaml
 
 from deploy.grafana.build import render
 from ruld.demo.simulation import simulate_life
+from tests.deploy.monitoring import DEPLOY, prometheus
 from tests.support.daemon import Daemon, reading
-from tests.support.mosquitto import PATIENCE, Collector, Mosquitto, free_port, wait_until
+from tests.support.mosquitto import Collector, Mosquitto, wait_until
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
 DASHBOARDS = {path.name: path.read_text() for path in (DEPLOY / "grafana" / "dashboards").iterdir()}
 ODD_ID = "017 \"} or up{a='.*`$&"
 VARIABLES = {
     "$gateway": ".+",
+    "$horizon": "7",
     "$__rate_interval": "1m",
     "${engine:doublequote}": '"' + ODD_ID.replace('"', '\\"') + '"',
 }
@@ -35,43 +29,6 @@ def panels():
 
 def query_of(title, column=0):
     return next(panel for panel in panels() if panel["title"] == title)["targets"][column]["expr"]
-
-
-@contextmanager
-def prometheus(folder, daemons):
-    """With the shipped config, but faster and for these targets. Yields a function that runs a query."""
-    folder = shutil.copytree(DEPLOY / "prometheus", folder / "prometheus")
-    config = folder / "prometheus.yml"
-    config.write_text(config.read_text().replace("15s", "500ms"))
-    targets = [
-        {"targets": [f"127.0.0.1:{daemon.metrics_port}"], "labels": {"instance": name}}
-        for name, daemon in daemons.items()
-    ]
-    (folder / "gateways.yml").write_text(yaml.safe_dump(targets))
-    address = f"127.0.0.1:{free_port()}"
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def query(expression):
-        for variable, value in VARIABLES.items():
-            expression = expression.replace(variable, value)
-        url = f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
-        try:
-            result = json.load(direct.open(url, timeout=PATIENCE))["data"]["result"]
-        except urllib.error.URLError as error:
-            assert getattr(error, "code", 503) == 503, f"{expression}: {error.read()}"
-            return []  # still starting
-        return [(each["metric"], float(each["value"][1])) for each in result]
-
-    flags = [
-        f"--config.file={config}",
-        f"--storage.tsdb.path={folder}/data",
-        f"--web.listen-address={address}",
-    ]
-    with subprocess.Popen(["prometheus", "--log.level=warn", *flags]) as process:
-        try:
-            yield query
-        finally:
-            process.kill()
 
 
 def test_the_shipped_dashboards_are_what_the_builder_writes():
@@ -90,12 +47,22 @@ def test_provisioning_and_links_point_at_what_is_shipped():
 def test_every_panel_has_data_and_no_engine_drops_off_the_worklist(tmp_path, bundle):
     spec, life = bundle.spec, simulate_life(bundle.spec, 1)
 
-    def send(engine, cycles, **changes):
-        client.publish(f"engines/{engine}/cycle", [reading(spec, life, cycle) | changes for cycle in cycles])
+    def send(engine, cycles, ago=0, **changes):
+        times = {cycle: time.time() - ago - 3600 * (cycles[-1] - cycle) for cycle in cycles}
+        documents = [reading(spec, life, cycle) | {"time": times[cycle]} | changes for cycle in cycles]
+        client.publish(f"engines/{engine}/cycle", documents)
+
+    def query(expression):
+        for variable, value in VARIABLES.items():
+            expression = expression.replace(variable, value)
+        return ask(expression)
 
     def worklist():
         rows = sorted(query(query_of("Worklist")), key=lambda row: -row[1])
         return [(labels["engine"], labels["instance"], int(urgency)) for labels, urgency in rows]
+
+    def can_be_answered(expression):
+        return spec.risk is not None or "ruld_risk" not in expression
 
     def has_data(expression):
         return any(value == value for _, value in query(expression))
@@ -103,13 +70,15 @@ def test_every_panel_has_data_and_no_engine_drops_off_the_worklist(tmp_path, bun
     with (
         Mosquitto(tmp_path) as broker,
         Collector(broker) as client,
-        Daemon(tmp_path, broker, instance="a") as first,
+        Daemon(tmp_path, broker, instance="a", config="horizons = [7, 30]") as first,
         Daemon(tmp_path, broker, instance="b", config='[topics]\nfilters = ["engines/twice/+"]') as second,
-        prometheus(tmp_path, {"a": first, "b": second}) as query,
+        prometheus(tmp_path, {"a": first, "b": second}) as ask,
     ):
+        send("worn", range(1, len(life) + 1), ago=10**6)
+        client.publish("engines/worn/event", {"event": "failure", "cycle": len(life)})
         send("worn", range(1, len(life) - 2))
         send("blind", [1], setting_1=500)
-        send("quiet", range(1, 36), time=time.time() - 10**6)
+        send("quiet", range(1, 36), ago=10**6)
         send(ODD_ID, range(1, 26))
         wait_until(lambda: len(worklist()) == 4, worklist)
         assert worklist() == [("worn", "a", 5), ("blind", "a", 4), ("quiet", "a", 2), (ODD_ID, "a", 0)]
@@ -117,12 +86,14 @@ def test_every_panel_has_data_and_no_engine_drops_off_the_worklist(tmp_path, bun
 
         expressions = [target["expr"] for panel in panels() for target in panel["targets"]]
         assert len(expressions) > 40
-        for expression in expressions:
+        for expression in filter(can_be_answered, expressions):
             wait_until(lambda expression=expression: has_data(expression), expression)
         for board in DASHBOARDS.values():
-            variable = json.loads(board)["templating"]["list"][1]["query"]
-            selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable).groups()
-            assert all(label in labels for labels, _ in query(selector) or pytest.fail(selector))
+            for variable in json.loads(board)["templating"]["list"][1:]:
+                selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+                assert not can_be_answered(selector) or all(
+                    label in labels for labels, _ in query(selector) or pytest.fail(selector)
+                )
         assert query(query_of("Cycle")) == [({}, 25)]
         [(claimed, _)] = wait_until(lambda: query('ALERTS{alertname="EngineClaimedTwice"}'))
         assert claimed["engine"] == "twice"
