@@ -2,11 +2,16 @@
 
 import csv
 import io
+import re
+import shlex
+from dataclasses import replace
 
+import click
 import pytest
 from click.testing import CliRunner
 
 from ruld.cli import ruld
+from ruld.commands.table_options import table_options
 from ruld.demo.simulation import simulate_life
 
 
@@ -51,3 +56,16 @@ def same_estimates(predicted, published):
         assert row["flags"] == "|".join(payload["flags"])
         for name in ("rul", "rul_low", "rul_high", "regime"):
             assert (float(row[name]) if row[name] else None) == pytest.approx(payload[name], abs=0.101)
+
+
+def layout_of(*options, **more):
+    """What the reading options of a command line come to."""
+    found = []
+    command = click.command()(table_options(lambda layout: found.append(layout)))
+    command.main([str(option) for option in options], standalone_mode=False)
+    return replace(found[0], **more)
+
+
+def advised(refusal):
+    """Each option with a quoted value that a refusal's message gives, as a user would paste it."""
+    return [shlex.split(option) for option in re.findall(r"--[a-z-]+ '[^']+'", str(refusal.value))]

@@ -17,6 +17,7 @@ from ruld.tables.table import listed, quoted
 log = logging.getLogger(__name__)
 
 NO_TIME = -1
+STEP = 232_792_560  # of a made-up clock: each number up to 22 divides it
 TIED_SHARE = 0.1  # of the samples; fewer are repeats, of which the first stands
 PROBED_ROWS = 50_000
 
@@ -85,7 +86,7 @@ def _are_tied(rows: Rows, clock: np.ndarray) -> bool:
 
 
 def _by_counter(rows: Rows, counters: np.ndarray, clock: np.ndarray | None) -> np.ndarray:
-    """A second for each value of the counter, which its samples share equally."""
+    """A STEP for each value of the counter, which its samples share equally."""
     series = _series(rows)
     order = np.argsort(series, kind="stable")
     counters = np.nan_to_num(counters[order][latest(~np.isnan(counters[order]))])[np.argsort(order)]
@@ -95,9 +96,9 @@ def _by_counter(rows: Rows, counters: np.ndarray, clock: np.ndarray | None) -> n
     starts, counters = changes(series[order]), counters[order]
     restarts = np.cumsum(np.diff(counters, prepend=0) < 0)
     distinct, rank = np.unique(counters, return_inverse=True)
-    second = (restarts - restarts[latest(starts)]) * len(distinct) + rank
+    _, step = np.unique((restarts - restarts[latest(starts)]) * len(distinct) + rank, return_inverse=True)
     made = np.empty(len(order), np.int64)
-    made[order] = second * MICROSECONDS + (_shares(starts | changes(second)) * MICROSECONDS).astype(np.int64)
+    made[order] = step * STEP + np.rint(_shares(starts | changes(step)) * STEP).astype(np.int64)
     return made
 
 

@@ -133,7 +133,8 @@ def _are_samples(rows: Rows, counters: np.ndarray) -> bool:
         return False
     has_clock = rows.times is not None and bool(np.nansum(rows.times % DAY))
     table = keys.with_columns(time=pl.Series(rows.times) if has_clock else 0, values=_hashes(rows))
-    table = table[time_order(rows)].filter(pl.Series(rows.has_values)[time_order(rows)])
+    order = time_order(rows) if has_clock else np.argsort(rows.engine, kind="stable")
+    table = table[order[rows.has_values[order]]]
     cycles = (
         table.unique(maintain_order=True)
         .group_by(pl.struct(keys.columns).rle_id().alias("run"), maintain_order=True)

@@ -17,7 +17,8 @@ from ruld.domain.lives import LATEST_START, Origin
 from ruld.domain.readings import LARGEST_CYCLE, Event, EventKind
 from ruld.errors import UserError
 from ruld.lives import Arrivals, ArrivedEvent, Derivation, DerivedLife, derive_lives
-from ruld.tables.arrival import UnclearOrder, arrival_order
+from ruld.lives.arrivals import fingerprints
+from ruld.tables.arrival import FEW_CONFLICTS, UnclearOrder, arrival_order
 from ruld.tables.events import read_events
 from ruld.tables.history import Life
 from ruld.tables.lists import MaintenanceLists
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 MOST_LIVES = 2000  # of one engine
 _ORIGINS = {origin.value: origin for origin in Origin}
 _REPEATED = "rows that repeat another count once"
+_RIVALS = "of rows with one engine, cycle and time, but other values, the first stands. Left out"
 _LEFT_OUT = "rows whose cycle fits no life are left out, as the daemon would leave them"
 _RENUMBERED = "where the counter sticks or slips, the cycles are counted on from the row before"
 _UNDECIDED = "these rows may begin a new life or be older history. A time or life column would settle it"
@@ -206,7 +208,11 @@ class LifeSplitter:
         self, found: Derivation, readings: np.ndarray, events: list[ArrivedEvent], first: int
     ) -> list[DerivedLife]:
         """The lives, with their rows as places in `rows`. Notes all that did not go plainly."""
-        self._notes[_REPEATED] += readings[found.repeats].tolist()
+        if len(again := readings[found.repeats]):
+            kept = fingerprints(self.values[np.delete(readings, found.repeats)])
+            alike = np.isin(fingerprints(self.values[again]), kept)
+            self._notes[_REPEATED] += again[alike].tolist()
+            self._notes[_RIVALS] += again[~alike].tolist()
         self._notes[_LEFT_OUT] += readings[found.strays].tolist() + readings[found.held].tolist()
         for life in found.lives:
             life.rows = readings[life.rows]
@@ -234,6 +240,13 @@ class LifeSplitter:
                 f"{rows.fault(min(left_out), Role.CYCLE, 'this cycle fits no life')}, and so it is with most "
                 "rows. Are the engine and cycle columns the right ones? If readings are more than "
                 f"{self.max_gap} cycles apart, pass --max-gap"
+            )
+        if len(rivals := self._notes[_RIVALS]) > max(FEW_CONFLICTS, len(self.values) / 10):
+            raise rows.fault(
+                min(rivals),
+                Role.CYCLE,
+                f"this row and {len(rivals) - 1:,} more have another's engine, cycle and time. Name the "
+                "right --engine-column, or give each fleet its own file. For samples, pass --every cycle",
             )
         for note, places in self._notes.items():
             if places:

@@ -14,7 +14,7 @@ from ruld.tables.columns import called, usual
 from ruld.tables.events import EVENT_WORDS, event_words
 from ruld.tables.layout import Layout
 from ruld.tables.numbers import MISSING
-from ruld.tables.outcome_words import RUNNING, codes_of, is_inverse
+from ruld.tables.outcome_words import RUNNING, UNREADABLE, codes_of, is_inverse
 from ruld.tables.roles import USUAL_NAMES, Role, may_tell_outcome
 from ruld.tables.rows import Rows
 from ruld.tables.table import ROW, as_text, quoted
@@ -80,17 +80,12 @@ class CyclePlaces:
     def _carry(self, name: str, at: np.ndarray, cells: pl.Series, layout: Layout) -> pl.Series:
         said = ~as_text(cells).str.strip_chars().str.to_lowercase().is_in(MISSING).to_numpy()
         at, cells = at[said], cells.filter(said)
-        found = self._last(at)
-        found[found >= 0] = np.searchsorted(at, found[found >= 0])
         is_outcome = may_tell_outcome(name) or called([name], layout.outcome_column)
         if is_outcome and not is_inverse(name, layout) and len(at):
-            # The word that ends a life must outlast the rows that follow it in its cycle.
-            codes = codes_of(as_text(cells), flags=True)
-            order = np.lexsort((self._clock[at], self._rows.engine[at]))
-            ends = order[(codes[order] > RUNNING) & (np.diff(codes[order], append=RUNNING) != 0)]
-            ends = ends[np.argsort(codes[ends], kind="stable")]
-            cycles = self.ended_by(at[ends])
-            found[cycles[cycles >= 0]] = ends[cycles >= 0]
+            found = self._outcomes(at, codes_of(as_text(cells), flags=True))
+        else:
+            found = self._last(at)
+        found[found >= 0] = np.searchsorted(at, found[found >= 0])
         cells = cells.gather(pl.Series(found).replace(-1, None)) if len(at) else cells.clear(len(found))
         if called([name], layout.life_column) or (
             not layout.life_column and _has_role(name, Role.LIFE_LENGTH)
@@ -98,6 +93,19 @@ class CyclePlaces:
             lengths = cells.cast(pl.Float64, strict=False).to_numpy()
             return pl.Series(cycle_of(lengths, self._rule, f"{self._rows.table.source}: {quoted(name)}"))
         return cells
+
+    def _outcomes(self, at: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """As `_last`; but a word that ends a life outlasts later rows, and never begins the next run."""
+        order = np.lexsort((self._clock[at], self._rows.engine[at]))
+        at, codes = at[order], codes[order]
+        within, after = self._find(at, before=False), self.ended_by(at)
+        is_ending = (codes > RUNNING) & (codes != UNREADABLE) & (after >= 0)
+        found = self._last(at[~is_ending | (within == after)])
+        goes_on = (np.diff(codes) == 0) & (np.diff(self._rows.engine[at]) == 0) & (np.diff(within) <= 1)
+        ends = np.flatnonzero(is_ending & ~np.append(goes_on, False))
+        ends = ends[np.argsort(codes[ends], kind="stable")]
+        found[after[ends]] = at[ends]
+        return found
 
     def _last(self, at: np.ndarray) -> np.ndarray:
         """For each cycle, the last of these rows that belongs to it, or -1."""

@@ -149,11 +149,13 @@ class _BatchReader:
         table, roles = self._table, self._roles
         if not self._parts:
             raise UserError(f"{table.source} has no rows of readings under its header")
-        text_columns = self._text_columns()
+        required = self._columns.required.values()
+        text_columns = {at for at, each in self._channels.items() if each.is_text and at not in required}
         used = [at for at, each in self._channels.items() if at not in text_columns and each.numbers]
         if self._first_short and self._shortest <= max([*used, roles.get(Role.VALUE, 0)]):
             row, width = self._first_short
             raise table.fault(row, width, f"the row ends after {width} of its {len(table.names)} cells")
+        _check_cells(table.source, [each for at, each in self._channels.items() if at not in text_columns])
         if self._skipped:
             log.warning("%s: skipped rows that hold no reading: %s", table.source, listed(self._skipped))
         whole = {key: pl.concat([part.pop(key) for part in self._parts]) for key in list(self._parts[0])}
@@ -313,18 +315,12 @@ class _BatchReader:
                 raise self._table.fault(row, self._roles[Role.ENGINE], "the engine id is missing")
         return engines, engine
 
-    def _text_columns(self) -> set[int]:
-        """Raises the first fault of any other column, and reports its statuses."""
-        required = self._columns.required.values()
-        text = {at for at, each in self._channels.items() if each.is_text and at not in required}
-        statuses: Counter[str] = Counter()
-        for at, each in self._channels.items():
-            if at not in text:
-                if fault := each.fault():
-                    raise fault
-                statuses += each.statuses
-        report_statuses(self._table.source, statuses)
-        return text
+
+def _check_cells(source: str, channels: Sequence[ChannelCells]) -> None:
+    for channel in channels:
+        if fault := channel.fault():
+            raise fault
+    report_statuses(source, sum((channel.statuses for channel in channels), Counter()))
 
 
 def report_statuses(source: str, statuses: Counter[str]) -> None:

@@ -1,0 +1,141 @@
+"""Lists of failures and overhauls, and folders with a file for each engine."""
+
+import gzip
+
+import numpy as np
+import polars as pl
+import pytest
+
+from ruld.errors import UserError
+from ruld.tables import read_history
+from tests.support.tables import advised, layout_of
+
+JANUARY_1 = 1798761600
+# Two engines, with a reading every 6 hours from 1 to 10 January 2027.
+FLEET = pl.DataFrame(
+    {
+        "engine": np.repeat(["017", "B"], 40),
+        "cycle": np.tile(np.arange(1, 41), 2),
+        "time": np.tile(JANUARY_1 + 6 * 3600 * np.arange(40), 2),
+        "flow": np.random.default_rng(0).normal(size=80),
+    }
+)
+UNTOUCHED = ("B", 40, "running")
+FAILED_AT_18 = [("017", 18, "failed"), ("017", 40, "running"), UNTOUCHED]
+
+
+@pytest.fixture
+def lives(tmp_path):
+    def lives(failures, *options, overhauls=None, fleet=FLEET):
+        for name, content in (("failures", failures), ("overhauls", overhauls)):
+            if content is not None:
+                (tmp_path / f"{name}.csv").write_text(content)
+                options += (f"--{name}", tmp_path / f"{name}.csv")
+        history = read_history(fleet, layout_of(*options))
+        return [(life.engine, life.counters[-1], life.outcome) for life in history.lives]
+
+    return lives
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "engine,time\n017,2027-01-05T08:00:00Z\n",
+        "engine,cycle\n017,18\n",
+        "pump;failure_cycle\n17;18\n",
+        "Asset ID\tFailed on\tCost\n017\t05.01.2027 08:00\t1.200,50\nTotal\t\t1.200,50\n",
+        "Failures in 2027\n\nUnit,Date,Time,Cause\n017,2027-01-05,08:00,seal\n017,2027-01-05,08:00,bearing\n",
+        "engine,installed,failure_date\n017,2020-01-01,2027-01-05 08:00\n",
+        f"engine,ts\n017,{(JANUARY_1 + 104 * 3600) * 10**9}\n",
+        "engine,date,failed\n017,2027-01-05 08:00,1\nB,2027-01-10 18:00,0\n",
+        "engine,date,type\n017,2027-01-05 08:00,Breakdown\nB,2027-01-07 18:00,Inspection\n",
+        '[{"engine": "017", "time": "2027-01-05T09:00+01:00"}]',
+    ],
+)
+def test_a_failure_splits_its_engines_rows(lives, content):
+    assert lives(content) == FAILED_AT_18
+
+
+def test_an_overhaul_for_a_failure_is_one_ending(lives):
+    overhauls = "engine,time\n017,2026-06-01 08:00\n017,2027-01-05 11:00\nB,2027-01-03 01:00\n"
+    found = lives("engine,time\n017,2027-01-05 08:00\n", overhauls=overhauls)
+    assert found == [*FAILED_AT_18[:2], ("B", 9, "preventive"), UNTOUCHED]
+    assert [outcome for *_, outcome in lives(None, overhauls=overhauls)] == ["preventive", None] * 2
+
+
+def test_a_date_means_the_days_stop_or_else_its_end(lives):
+    content = "engine,date\n017,2027-01-05\n"
+    assert lives(content)[0] == ("017", 20, "failed")
+    assert lives(content, fleet=FLEET.filter(~pl.col("cycle").is_between(19, 19)))[0] == FAILED_AT_18[0]
+    restarted = FLEET.with_columns((pl.col("cycle") - 1) % 18 + 1).head(30)
+    assert lives(content, fleet=restarted) == [FAILED_AT_18[0], ("017", 12, "running")]
+    assert lives("engine,date\n017,2027-01-10\n") == [("017", 40, "failed"), UNTOUCHED]
+
+
+def test_failures_that_end_no_life_are_named(lives, caplog):
+    content = "engine,date\n017,2026-01-05\n017,2027-06-01\nC,2027-01-05\nB,2027-01-11\n"
+    assert lives(content) == [("017", 40, "running"), ("B", 40, "failed")]
+    assert "no engine 'C'" in caplog.text
+    assert "left out: row 2, 3" in caplog.text
+
+
+def test_an_empty_list_says_that_none_failed(lives):
+    assert lives("engine,date\n") == [("017", 40, "running"), UNTOUCHED]
+
+
+def test_one_components_entries(lives):
+    failures = "engine,cycle,mode\n017,18,Seal\nB,30,bearing\n"
+    assert (
+        lives(failures, "--component", "seal", overhauls="engine,cycle,part\nB,9,bearing\n") == FAILED_AT_18
+    )
+    assert lives(failures, "--component", "seal", overhauls="engine,cycle\nB,9\n")[2] == (
+        "B",
+        9,
+        "preventive",
+    )
+    with pytest.raises(UserError, match=r"no component 'shaft'. It has 'Seal', 'bearing'"):
+        lives(failures, "--component", "shaft")
+
+
+def test_of_two_dates_the_user_chooses(lives):
+    content = "engine,opened,closed\n017,2027-01-05 08:00,2027-01-09 08:00\n"
+    with pytest.raises(UserError, match="could each be the time") as refusal:
+        lives(content)
+    assert lives(content, *advised(refusal)[0]) == FAILED_AT_18
+
+
+@pytest.mark.parametrize(
+    ("content", "fleet", "message"),
+    [
+        ("engine,date\nP-17,2027-01-05\n", FLEET, "the table has none of them"),
+        ("engine,date\n017,05/01/2027\n", FLEET, "--date-order"),
+        ("engine,date\nB,2027-01-05\n017,\n", FLEET, "row 3: engine '017' has no time or cycle"),
+        ("engine,cause\n017,seal\n", FLEET, "a time or cycle column"),
+        ("engine,date\n017,2027-01-05\n", FLEET.drop("time"), "have none"),
+    ],
+)
+def test_a_failure_never_vanishes(lives, content, fleet, message):
+    with pytest.raises(UserError, match=message):
+        lives(content, fleet=fleet)
+
+
+def test_a_folder_with_a_file_for_each_engine(tmp_path):
+    files = {
+        "north/p1.csv": "n,flow,RUL\n" + "".join(f"{n + 7},{n * 0.3},{24 - n}\n" for n in range(25)),
+        "south/p1.csv": "n,flow,RUL\n1,0.5,\n2,,\n3,0.7,\n",
+        "south/p2.csv.gz": "cycle,flow,RUL\n5,0.5,\n7,0.6,\n",
+        "README.txt": "Three pumps",
+        ".old/p3.csv": "",
+    }
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(gzip.compress(content.encode()) if "gz" in name else content.encode())
+    with pytest.raises(UserError, match="--file-per-engine"):
+        read_history(tmp_path, layout_of())
+    history = read_history(tmp_path, layout_of("--file-per-engine"))
+    assert history.channels == ("flow",)
+    assert [(life.engine, life.cycles[-1], life.outcome) for life in history.lives] == [
+        ("north-p1", 25, "failed"),
+        ("south-p1", 3, "running"),
+        ("p2", 7, "running"),
+    ]
