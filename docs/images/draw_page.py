@@ -37,4 +37,4 @@ with TemporaryDirectory() as folder, serving(Path(folder)) as plant, sync_playwr
         if width == PHONE:
             page.evaluate("document.querySelector('#remaining').scrollIntoView(); scrollBy(0, -64)")
         picture.paste(Image.open(BytesIO(page.screenshot())), (left, 0))
-picture.save(Path(__file__).with_name("page.png"), optimize=True)
+picture.quantize(256, kmeans=1).save(Path(__file__).with_name("page.png"), optimize=True)

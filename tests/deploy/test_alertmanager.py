@@ -110,7 +110,8 @@ def test_each_rise_is_one_notice_with_the_cycles_left_and_a_link_that_works(tmp_
         wait_until(lambda: [value for _, value in query("ruld_cycle > 30")] == [later["cycle"]])
         critical = send(len(life) - 41, len(life) - 5)
         wait_until(lambda: len(mailbox.received) >= 2 and len(webhook.received) >= 2)
-        assert not query('ALERTS{engine="pump"}')
+        assert [value for _, value in query('ruld_urgency{engine="pump"}')] == [-1]
+        assert not query('ALERTS{engine="pump"} or ruld_unknown_regime_readings_total > 0')
 
         post(alertname="EngineWarning", instance="a", engine="eased", after="critical")
         wait_until(lambda: query('count_over_time(ALERTS{alertname="EngineCritical"}[1h]) > 4'))

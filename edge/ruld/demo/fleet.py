@@ -36,11 +36,14 @@ class Playback:
 
 def simulated_lanes(spec: ModelSpec) -> list[Iterator[Playback]]:
     """Each engine runs to failure, and starts again."""
+    attributes = [coding.texts[0] if coding.texts else coding.centre for coding in spec.features.attributes]
 
     def lives(lane: int) -> Iterator[Playback]:
         for life in count(1):
-            values = simulate_life(spec, seed=life * LANES + lane).round(4)
-            yield Playback(f"sim-{lane + 1:02}", life, np.arange(1, len(values) + 1), values, len(values))
+            measured = simulate_life(spec, seed=life * LANES + lane).round(4)
+            values = np.hstack((measured, np.tile(attributes, (len(measured), 1))))
+            failure = len(values) if spec.gives_rul else None  # or the bundle has never seen one to imitate
+            yield Playback(f"sim-{lane + 1:02}", life, np.arange(1, len(values) + 1), values, failure)
 
     return [lives(lane) for lane in range(LANES)]
 

@@ -3,6 +3,7 @@
 import time
 from functools import partial
 from http import HTTPStatus
+from inspect import getmodule
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -37,7 +38,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters |= {name: each for name, each in vars(wording).items() if callable(each)}
+_templates.filters |= {name: each for name, each in vars(wording).items() if getmodule(each) is wording}
 _templates.filters["engine_path"] = engine_path
 _templates.globals |= {"OUTCOMES": wording.OUTCOMES, "RESULTS": wording.RESULTS}
 

@@ -37,7 +37,7 @@ def why(engine: Assessment) -> str:
     if engine.priority == Priority.SILENT:
         return "No reading" if engine.last_seen is None else f"No reading since {date(engine.last_seen)} UTC"
     if alert and (alert.level != "ok" or alert.blind or alert.failed_sensors):
-        return f"At cycle {alert.cycle:,}: {alert.reason}"
+        return f"Alert at cycle {alert.cycle:,}: {alert.reason}"
     return ""
 
 

@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import gzip
 import io
 import json
@@ -7,8 +8,10 @@ import time
 from datetime import date, timedelta
 from urllib.parse import quote
 
+import msgspec
 import pytest
 
+from ruld.domain.levels import ON_ANOMALY
 from tests.edge.web.plant import DAY, ODD_ID, serving
 from tests.support.manual import examples
 from tests.support.stream import event, life_of, reading, shipped
@@ -193,3 +196,24 @@ def test_an_engine_that_is_forgotten_or_renamed_is_gone_until_that_is_undone(pla
     assert (plant.get("/engines/b").status, plant.json("/api/track-record")["lives"]) == (404, 0)
     plant.stream.send(event("undo", of="forget"), engine="b")
     assert (plant.get("/engines/b").status, plant.json("/api/track-record")["in_time"]) == (200, 1)
+
+
+def test_a_bundle_trained_without_failures_is_shown_by_its_anomaly(plant):
+    usual = plant.stream.serving
+    spec = msgspec.structs.replace(usual.bundle.spec, gives_rul=False, alerts=ON_ANOMALY)
+    plant.stream.processor.switch(
+        dataclasses.replace(usual, bundle=dataclasses.replace(usual.bundle, spec=spec))
+    )
+    plant.end("worn", 1, "failure")
+    plant.run("worn", 0, left=1)
+    plant.run("new", 2, left=150)
+    worn, new = plant.json("/api/engines")["engines"]
+    assert (worn["rul"], new["rul"], new["priority"]) == (None, None, "ok")
+    assert worn["priority"] in ("warning", "critical")
+    for path in ("/", "/engines/worn"):
+        page = plant.get(path).body.decode()
+        assert f">{worn['anomaly']:.1f}<" in page
+        assert "Cycles left</" not in page.replace("Cycles left</option>", "")
+        assert "loud unknown" not in page
+    record = plant.json("/api/track-record")
+    assert (record["failures"], record["coverage"]) == (1, None)

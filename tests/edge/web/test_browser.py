@@ -84,6 +84,8 @@ def test_search_filter_sort_date_and_csv(page, fleet):
     expect(ids(page)).to_have_text(["worn", "blind", "quiet"])
     page.get_by_role("link", name="Engine", exact=True).click()
     expect(ids(page)).to_have_text(["blind", "quiet", "worn"])
+    page.get_by_role("link", name="Engine", exact=True).click()
+    expect(ids(page)).to_have_text(["worn", "quiet", "blind"])
     page.locator(".tile.critical").click()
     expect(ids(page)).to_have_text(["worn"])
     with page.expect_download() as download:

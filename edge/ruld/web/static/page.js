@@ -28,7 +28,11 @@ function swap(region, fresh) {
   const focused = region.contains(document.activeElement) && name(document.activeElement);
   const open = new Set([...region.querySelectorAll("details[open]")].map((each) => each.dataset.name));
   const scrolled = [...region.querySelectorAll(".scroll")].map((each) => [each.scrollLeft, each.scrollTop]);
+  const read = new Map([...region.querySelectorAll(".plot")].map((each) => [each.dataset.name, each.place]));
   region.replaceChildren(...fresh.childNodes);
+  for (const plot of region.querySelectorAll(".plot")) {
+    if (read.get(plot.dataset.name) !== undefined) readOut(plot, () => read.get(plot.dataset.name));
+  }
   for (const each of region.querySelectorAll("details")) each.open = open.has(each.dataset.name);
   region.querySelectorAll(".scroll").forEach((each, place) => each.scrollTo(...(scrolled[place] ?? [0, 0])));
   focusable().find((each) => name(each) === focused)?.focus({ preventScroll: true });
@@ -92,6 +96,7 @@ function readOut(plot, choose) {
   const [x, y, text] = plot.points[plot.place];
   plot.style.setProperty("--x", `${x}%`);
   plot.style.setProperty("--y", `${Math.max(0, Math.min(y, 100))}%`);
+  plot.classList.toggle("high", y !== null && y < 50);
   plot.dataset.reading = y === null ? "blank" : "point";
   $(".readout", plot).textContent = text;
 }
