@@ -82,11 +82,9 @@ def assemble(rows: Rows, rule: CycleRule, request: Request) -> Assembled:
         measures += (Measure(FAILED_HERE, FAILED_HERE, "max"),)
     assembler = Assembler(rule, [each.name for each in tags], measures)
     if assembler.lacks:
-        advice = (
-            HOW_TO_COUNT
-            if request.given_rule or not request.trained_rule
-            else "If rows are cycles, pass --every row"
-        )
+        advice = HOW_TO_COUNT if assembler.lacks == [rule.counter] else "Check --running"
+        if request.trained_rule and not request.given_rule:
+            advice = "Give it that name with --rename, or if the rows are cycles already, pass --every row"
         raise UserError(
             f"{source} has no {listed(assembler.lacks)}, and a cycle is {rule}. {advice}. "
             f"It has {listed(names, 40)}"
@@ -184,6 +182,8 @@ def _sort_out(
         )
         is_named = among([*wanted.channels, *layout.trust, *request.feed.tags])
         if any(each is other for other in kept):
+            if not is_text:
+                _refuse_unreadable(each, rows)
             measured.append(each)
         elif among(layout.ignore):
             ignored[name] = "ignored"
@@ -204,7 +204,8 @@ def _sort_out(
 
 def _refuse_unreadable(series: TagSeries, rows: Rows) -> None:
     for at, text in series.words.filter(~pl.col("text").str.contains(STATUS)).head(1).iter_rows():
-        raise rows.fault(series.rows[at], Role.VALUE, f"{quoted(text)} {why_unreadable(text)}")
+        problem = f"{quoted(text)}, of {quoted(series.name)}, {why_unreadable(text)}"
+        raise rows.fault(series.rows[at], Role.VALUE, problem)
 
 
 def _is_clock(series: TagSeries, rows: Rows) -> bool:

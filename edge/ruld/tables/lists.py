@@ -25,7 +25,7 @@ from ruld.tables.request import Request
 from ruld.tables.roles import ONE_IS_CENSORED, ONE_IS_FAILED, USUAL_NAMES, Role, plain_name
 from ruld.tables.sources import Source
 from ruld.tables.table import ROW, Table, as_text, listed, quoted
-from ruld.tables.times import DAY, are_clock_times, are_moments, read_times, with_clock
+from ruld.tables.times import DAY, are_clock_times, are_moments, are_serial_dates, read_times, with_clock
 
 log = logging.getLogger(__name__)
 
@@ -179,6 +179,7 @@ class MaintenanceLists:
 def _find_keys(table: Table, request: Request) -> dict[Role, int]:
     layout, wanted, names = request.layout, request.wanted, table.names
     dated = [at for at in range(len(names)) if are_moments(table.first_cells(at))]
+    dated += [at for at, name in enumerate(names) if _is_serial(name, table.first_cells(at))]
     clocks = [at for at in range(len(names)) if are_clock_times(table.first_cells(at))]
     undated = set(range(len(names))) - set(dated)
     times = [at for at in called(names, layout.time_column) if at in dated]
@@ -201,6 +202,11 @@ def _find_keys(table: Table, request: Request) -> dict[Role, int]:
         )
     found = {Role.ENGINE: engines, Role.TIME: times, Role.CLOCK: clocks * bool(times), Role.CYCLE: cycles}
     return {role: columns[0] for role, columns in found.items() if columns}
+
+
+def _is_serial(name: str, cells: pl.Series) -> bool:
+    numbers = to_numbers(cells, None).to_numpy()
+    return bool(re.search("date|time", name, re.IGNORECASE)) and are_serial_dates(numbers)
 
 
 def _kinds(table: Table, others: dict[int, pl.Series], kind: EventKind) -> list[EventKind | None] | None:

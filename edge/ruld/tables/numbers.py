@@ -24,6 +24,8 @@ _POINT_GROUPS = rf"{_LEAD}(?:\.\d{{3}})+(?:,\d*)?$"
 _AMBIGUOUS = rf"{_LEAD}[.,]\d{{3}}$"
 _PLAIN = r"^[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?$"
 _NUMBER = re.compile("|".join((_PLAIN, _GAP_GROUPS, _COMMA_GROUPS, _POINT_GROUPS)))
+_NEGATIVE = r"^(?:\((\d[^()]*)\)|(\d[^-]*)-)$"  # as accounts and SAP write it
+_FULL_WIDTH = {chr(ord(each) + 0xFEE0): each for each in "0123456789.,+-"}
 _WRAPPED = r"^(?:'|=\"?)([^\"]*)\"?$"  # how spreadsheets force a cell to stay text
 
 
@@ -73,6 +75,7 @@ def to_numbers(cells: pl.Series, mark: str | None) -> pl.Series:
 def _spelled_otherwise(cells: pl.Series, mark: str | None) -> pl.Series:
     cell = pl.col("cell")
     tidy = cell.str.strip_chars().str.replace(_WRAPPED, "${1}").str.replace(_MINUS, "-", literal=True)
+    tidy = tidy.str.replace_many(_FULL_WIDTH).str.replace(_NEGATIVE, "-${1}${2}")
     ambiguous = cell.str.contains(_AMBIGUOUS)
     text = (
         pl.when(cell.str.to_lowercase().is_in(MISSING))

@@ -98,7 +98,7 @@ ONE_IS_FAILED = re.compile(
     r"|uncensored|notcensored"
 )
 ONE_IS_CENSORED = re.compile(
-    r"(?:is|right|still)?(?:cens(?:or|ored|oring)?|suspended|suspension|survived|alive)(?:flag|indicator)?"
+    r"(?:is|right|still)?(?:cens(?:or|ored|oring)?|suspended|survived|alive)(?:flag|indicator)?"
     r"|notfailed|nofailure"
 )
 MAY_TELL_FAILURE = re.compile(

@@ -131,7 +131,8 @@ class _BatchReader:
             sample.append(self._numbers(some, at).to_numpy())
         for role, at in self._roles.items():
             if role in (Role.VALUE, Role.RUNNING, Role.CRITERION):
-                part[role] = self._numbers(batch, at)
+                numbers = self._numbers(batch, at)
+                part[role] = numbers.set(numbers.is_infinite(), np.nan)
                 self._note_odd(role, batch[str(at)], part[role].is_null())
             elif role in _NUMERIC_ROLES:
                 part[role] = self._numbers(batch, at)

@@ -56,6 +56,8 @@ def with_plain_tags(rows: Rows, request: Request) -> Rows:
                 [owners.get(at, "") for at in range(used[-1] + 1)], tags.places, False
             )
             rows = replace(rows, engines=engines, engine=engine)
+    if has_engines and len(used) > 1 and not (request.layout.tag_column or request.feed.tag_pattern):
+        _refuse_engines_names(rows, tags)
     spellings: dict[str, str] = {}
     for name in names.values():
         spellings.setdefault(fold(name), name)
@@ -70,6 +72,17 @@ def with_plain_tags(rows: Rows, request: Request) -> Rows:
     return replace(
         rows, words=rows.words | {Role.TAG: Words(list(spellings.values()), renumbered[tags.places])}
     )
+
+
+def _refuse_engines_names(rows: Rows, tags: Words) -> None:
+    own = np.zeros(len(rows.engines), tags.places.dtype)
+    own[rows.engine] = tags.places
+    if (own[rows.engine] == tags.places).all():
+        name = quoted(rows.name(Role.TAG))
+        raise UserError(
+            f"{rows.table.source}: each engine has only one {name}. If that names a tag, pass --tag-column "
+            f"{name}; if it names the engine, --ignore {name}"
+        )
 
 
 def _parts(source: str, tags: list[str], pattern: str | None) -> list[tuple[str, str]]:

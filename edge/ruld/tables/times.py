@@ -1,5 +1,6 @@
 """Measurement times, as MQTT's are read. Only forms that have one meaning are: `01/02/2024` has two."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +12,7 @@ from ruld.tables.table import as_text, quoted
 from ruld.wire.fields import EARLIEST_TIME, LATEST_TIME
 
 SPREADSHEET_1970, DAY = 25_569, 86_400  # spreadsheets count days from 1900
+SERIAL_DATES = (36_526, 54_789)  # the years 2000 to 2049
 SURELY_UNIX = (9e8, 4e9)  # 1998 to 2096; other large numbers are likelier to be measurements
 _CLOCK = r"(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))? ?(?<half>[AP]M)?"
 _DATE = (
@@ -44,6 +46,11 @@ def are_moments(cells: pl.Series) -> bool:
     return are_dates(cells) or 2 * ((seconds > SURELY_UNIX[0]) & (seconds < SURELY_UNIX[1])).sum() > len(
         cells
     )
+
+
+def are_serial_dates(numbers: np.ndarray) -> bool:
+    numbers = numbers[~np.isnan(numbers)]
+    return len(numbers) > 0 and bool(((numbers > SERIAL_DATES[0]) & (numbers < SERIAL_DATES[1])).all())
 
 
 def with_clock(dates: pl.Series, clocks: pl.Series) -> pl.Series:
@@ -85,8 +92,11 @@ def read_times(cells: pl.Series, name: str, order: str | None, fault: Fault) -> 
     )
     numbers = text.str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
     unix = _unix(numbers)
-    if "date" in name.lower():  # a `time` of 46087 may be hours run
+    if re.search("date|stamp", name, re.IGNORECASE):
         unix = np.where(numbers < EARLIEST_TIME, np.rint((numbers - SPREADSHEET_1970) * DAY), unix)
+    elif are_serial_dates(numbers):  # or hours run
+        advice = f"If it is, pass --rename {quoted(f'{name}=date')}; if not, --ignore {quoted(name)}"
+        raise UnclearDate(fault(0, f"{quoted(text[0])} may be a spreadsheet's number for a date. {advice}"))
     seconds = np.where(unix >= EARLIEST_TIME, unix, seconds)
     unread = np.isnan(seconds) & ~text.str.to_lowercase().is_in(MISSING).to_numpy()
     if not np.isnan(seconds).all():

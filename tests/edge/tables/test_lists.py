@@ -42,6 +42,7 @@ def lives(tmp_path):
     [
         "engine,time\n017,2027-01-05T08:00:00Z\n",
         "engine,cycle\n017,18\n",
+        "engine,date\n017,46392.34\n",
         "pump;failure_cycle\n17;18\n",
         "Asset ID\tFailed on\tCost\n017\t05.01.2027 08:00\t1.200,50\nTotal\t\t1.200,50\n",
         "Failures in 2027\n\nUnit,Date,Time,Cause\n017,2027-01-05,08:00,seal\n017,2027-01-05,08:00,bearing\n",
@@ -110,6 +111,7 @@ def test_of_two_dates_the_user_chooses(lives):
         ("engine,date\nP-17,2027-01-05\n", FLEET, "the table has none of them"),
         ("engine,date\n017,05/01/2027\n", FLEET, "--date-order"),
         ("engine,date\nB,2027-01-05\n017,\n", FLEET, "row 3: engine '017' has no time or cycle"),
+        ("engine,time\n017,46392.34\n", FLEET, "--rename 'time=date'"),
         ("engine,cause\n017,seal\n", FLEET, "a time or cycle column"),
         ("engine,date\n017,2027-01-05\n", FLEET.drop("time"), "have none"),
     ],

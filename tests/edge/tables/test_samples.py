@@ -10,7 +10,7 @@ from ruld.domain.cycle_rule import CycleRule
 from ruld.errors import UserError
 from ruld.tables import Layout, read_history
 from tests.support.manual import examples
-from tests.support.tables import layout_of, life_rows, parse, run, write_csv
+from tests.support.tables import advised, layout_of, life_rows, parse, run, write_csv
 
 START, HOUR = 1799107200, 3600
 
@@ -247,6 +247,20 @@ def test_rows_with_times_and_no_counter(bundle):
         read(as_long(table))
     for each in (table, as_long(table)):
         assert read(each, "--every", "row", spec=bundle.spec).lives[0].cycles.tolist() == list(range(1, 9))
+
+
+def test_a_spreadsheets_dates_are_not_taken_for_seconds():
+    table = pump().with_columns(pl.col("time") / 86_400 + 25_569)
+    with pytest.raises(UserError, match="number for a date") as refusal:
+        read(table, *RUNNING)
+    assert read(table, *RUNNING, *advised(refusal)[0]).lives[0].times[0] == START + 2 * HOUR
+
+
+def test_a_name_beside_a_value_may_be_the_engines():
+    table = pl.concat([pump(), pump(engine="B")]).select("engine", "cycle", name="engine", value="flow")
+    with pytest.raises(UserError, match="only one 'name'") as refusal:
+        read(table)
+    assert [read(table, *options).channels for options in advised(refusal)] == [("A", "B"), ("value",)]
 
 
 def test_a_meter_with_fractions():
