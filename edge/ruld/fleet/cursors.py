@@ -153,7 +153,6 @@ def standing_of(log: EngineLog) -> Standing:
 def _shows(pending: Event, heard_since: bool, life: DerivedLife) -> bool:
     """An engine that is still sending readings, well short of its retirement, keeps its alerts."""
     if pending.kind == "retire":
-        return not heard_since or (
-            pending.time is None and pending.cycle - int(life.counters[-1]) <= ADJACENT
-        )
+        is_near = pending.time is None and (pending.cycle - life.counters[-1:] <= ADJACENT).all()
+        return not heard_since or bool(is_near)
     return pending.kind == "failure"

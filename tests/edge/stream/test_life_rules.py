@@ -1,5 +1,7 @@
 """The life rules alone: counters, times and events in, lives out."""
 
+import random
+
 import numpy as np
 import pytest
 
@@ -29,7 +31,7 @@ def derive(*input_, timed=True, times=None, order=None, max_gap=50, **marks):
     times = np.array(times, float) if times is not None else real if timed else real * np.nan
     values = order[:, None] * 1.0
     arrivals = Arrivals(
-        np.array(counters)[order], times[order], real, lambda rows: fingerprints(values[rows])
+        np.array(counters, np.int64)[order], times[order], real, lambda rows: fingerprints(values[rows])
     )
     return derive_lives(arrivals, events, max_gap)
 
@@ -200,3 +202,23 @@ def test_a_date_finds_the_restart_of_that_day():
     date = (START + 60 * HOUR) // DAY * DAY
     derived = derive(run(1, 65), run(1, 30), Event("overhaul", time=date))
     assert outcomes(derived) == [(65, "preventive"), (30, "running")]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_nonsense_gives_each_reading_one_place(seed):
+    chance = random.Random(seed)
+    for _ in range(50):
+        parts = []
+        for _ in range(chance.randint(1, 14)):
+            start = chance.choice([-1, 0, 1, 1, 2, 5, 9, 12, 20, 60, 61, 200, 5000])
+            length, step = chance.choice([1, 1, 2, 3, 4, 12]), chance.choice([1, 1, 1, 0, -1, 2, 100])
+            kind = chance.choice(["overhaul", "failure", "retire", "restart"])
+            place = chance.choice([{"cycle": max(start, 0)}, {"time": START + start * HOUR}])
+            readings = [max(-1, start + row * step) for row in range(length)]
+            parts.append(Event(kind, **place) if chance.random() < 0.2 else readings)
+        count, odds = sum(len(part) for part in parts if isinstance(part, list)), chance.choice([0, 0.1, 1])
+        times = [START + HOUR * chance.choice([row] * 9 + [0, 999]) for row in range(count)]
+        derived = derive(*parts, times=[np.nan if chance.random() < odds else each for each in times])
+        rows = [life.rows for life in derived.lives] + [derived.strays, derived.held, derived.repeats]
+        assert sorted(np.concatenate(rows).tolist()) == list(range(count))
+        assert all((np.diff(life.cycles) > 0).all() and (life.cycles >= 0).all() for life in derived.lives)
