@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from msgspec import Raw
 
 from ruld.alerts.state import Alert
 from ruld.domain.estimates import Estimate
@@ -14,7 +15,9 @@ from ruld.lives import DerivedLife
 
 
 class PublishedSource(Protocol):
-    def estimates(self, name: str) -> list[tuple[int, Estimate]]: ...
+    def packed_estimates(self, name: str) -> list[tuple[int, Raw]]: ...
+
+    def unpack_estimate(self, packed: Raw) -> Estimate: ...
 
     def alerts(self, name: str) -> list[tuple[int, Alert]]: ...
 
@@ -23,21 +26,23 @@ class _Published:
     """Read once for all lives, and only if it is asked for."""
 
     def __init__(self, log: EngineLog, source: PublishedSource) -> None:
-        self.log, self._source = log, source
+        self.log, self.source = log, source
 
     @cached_property
-    def estimates(self) -> tuple[dict[int, Estimate], dict[tuple[int, int], Estimate]]:
-        """By serial; and by life and cycle, where a later sample has since replaced the reading."""
-        found = [each for name in dict.fromkeys(self.log.names) for each in self._source.estimates(name)][
-            ::-1
-        ]
-        known, oldest = set(self.log.serials.tolist()), self.log.serials[0]
-        replaced = {(e.life, e.cycle): e for serial, e in found if serial > oldest and serial not in known}
-        return dict(found), replaced
+    def known(self) -> set[int]:
+        return set(self.log.serials.tolist())
+
+    @cached_property
+    def estimates(self) -> tuple[dict[int, Raw], dict[tuple[int, int], Estimate]]:
+        """By serial, still packed; and by life and cycle, where a later sample has replaced the reading."""
+        names, oldest = dict.fromkeys(self.log.names), int(self.log.serials[0])
+        found = [each for name in names for each in self.source.packed_estimates(name)][::-1]
+        gone = (packed for serial, packed in found if serial > oldest and serial not in self.known)
+        return dict(found), {(e.life, e.cycle): e for e in map(self.source.unpack_estimate, gone)}
 
     @cached_property
     def alerts(self) -> list[tuple[int, Alert]]:
-        found = [each for name in dict.fromkeys(self.log.names) for each in self._source.alerts(name)]
+        found = [each for name in dict.fromkeys(self.log.names) for each in self.source.alerts(name)]
         return [each for each in found if each[0] >= self.log.serials[0]]
 
 
@@ -66,19 +71,23 @@ class LifeStory(DerivedLife):
         assert self.published
         by_serial, replaced = self.published.estimates
         rows = zip(self._log.serials[self.rows].tolist(), self.counters.tolist(), strict=True)
-        return [replaced.get((self.number, counter)) or by_serial.get(serial) for serial, counter in rows]
+        unpack = self.published.source.unpack_estimate
+        return [
+            replaced.get((self.number, counter))
+            or (unpack(by_serial[serial]) if serial in by_serial else None)
+            for serial, counter in rows
+        ]
 
     @cached_property
     def alerts(self) -> list[tuple[int, Alert]]:
         """As published, each with the row that was the newest. One that an ending caused is at the last."""
         assert self.published
         rows = {serial: row for row, serial in enumerate(self._log.serials[self.rows].tolist())}
-        known = set(self._log.serials.tolist())
         found = []
         for serial, alert in self.published.alerts:
             if serial in rows:
                 found.append((rows[serial], alert))
-            elif serial not in known and alert.life == self.number and rows:
+            elif serial not in self.published.known and alert.life == self.number and rows:
                 found.append((min(int(np.searchsorted(self.counters, alert.cycle)), len(rows) - 1), alert))
         return found
 

@@ -10,7 +10,7 @@ from math import nan
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Raw, Struct, msgpack
 from msgspec.structs import astuple
 
 from ruld.alerts.state import Alert
@@ -97,10 +97,12 @@ class LogReader(StreamReader):
     def events(self, name: str) -> list[LoggedEvent]:
         return self.read(name, "events", LoggedEvent)
 
-    def estimates(self, name: str) -> list[tuple[int, Estimate]]:
-        """Each with its reading's serial."""
-        stored = self.read(name, "estimates", tuple[int, list[Any]])
-        return [(serial, _estimate(fields)) for serial, fields in stored]
+    def packed_estimates(self, name: str) -> list[tuple[int, Raw]]:
+        """Each with its reading's serial. Unpacked, one takes ten times the memory."""
+        return self.read(name, "estimates", tuple[int, Raw])
+
+    def unpack_estimate(self, packed: Raw) -> Estimate:
+        return _estimate(msgpack.decode(packed))
 
     def alerts(self, name: str) -> list[tuple[int, Alert]]:
         """Each with the serial of the newest reading at the time."""
