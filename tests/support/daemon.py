@@ -15,7 +15,8 @@ import urllib.request
 from itertools import islice
 from pathlib import Path
 
-from ruld.daemon.processor import Processor, Serving
+from ruld.daemon.processor import Processor
+from ruld.daemon.serving import Serving
 from ruld.model.backends.cpu import CpuBackend
 from ruld.store.journal import Journal
 from ruld.wire.messages import Incoming

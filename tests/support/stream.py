@@ -9,7 +9,8 @@ from functools import cache
 import numpy as np
 
 from ruld.alerts.policy import AlertSettings
-from ruld.daemon.processor import Processor, Serving
+from ruld.daemon.processor import Processor
+from ruld.daemon.serving import Serving
 from ruld.demo.simulation import simulate_life
 from ruld.domain.lives import Origin
 from ruld.fleet.limits import Limits

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ruld.commands.daemon_options import config_option, model_option, state_dir_option
-from ruld.commands.table_options import reading_options
+from ruld.commands.table_options import table_options
 from ruld.errors import UserError
 
 if TYPE_CHECKING:
@@ -19,20 +19,20 @@ log = logging.getLogger(__name__)
 
 
 @click.command("import")
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @config_option
 @state_dir_option
 @model_option
-@reading_options
-def command(file: Path, layout: "Layout", **options: Any) -> None:
-    """Add FILE's readings and events to the journal. The daemon may be running.
+@table_options
+def command(files: tuple[Path, ...], layout: "Layout", **options: Any) -> None:
+    """Add each FILE's readings and events to the journal. The daemon may be running.
 
-    It publishes each engine's final state, and no old alert. What the journal
-    already holds is kept, so a second run changes nothing.
+    It publishes each engine's final state, and no old alert. What the journal already holds is kept,
+    so a second run changes nothing.
     """
     from ruld.config import load_settings
     from ruld.daemon.importing import import_history
-    from ruld.daemon.processor import Serving
+    from ruld.daemon.serving import Serving
     from ruld.model.backends.base import verify
     from ruld.model.backends.cpu import CpuBackend
     from ruld.model.bundle import load_bundle
@@ -42,7 +42,7 @@ def command(file: Path, layout: "Layout", **options: Any) -> None:
     settings = load_settings(**options)
     bundle = load_bundle(settings.model)
     layout = replace(layout, max_gap=max(layout.max_gap, settings.limits.max_gap))
-    history = read_recording(file, layout, bundle.spec)
+    history = read_recording(list(files), layout, bundle.spec)
     require_topic_ids(history)
 
     def serving() -> Serving:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ruld.commands.daemon_options import broker_option, config_option, model_option
-from ruld.commands.table_options import reading_options
+from ruld.commands.table_options import table_options
 from ruld.errors import UserError
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ NO_SUBSCRIBERS = 0x10
 
 
 @click.command("replay")
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @broker_option
 @click.option(
     "--rate",
@@ -42,8 +42,8 @@ NO_SUBSCRIBERS = 0x10
 )
 @config_option
 @model_option
-@reading_options
-def command(file: Path, rate: float, layout: "Layout", **options: Any) -> None:
+@table_options
+def command(files: tuple[Path, ...], rate: float, layout: "Layout", **options: Any) -> None:
     """Publish FILE's readings and events as a live fleet would, the engines taking turns."""
     from ruld.config import load_settings
     from ruld.model.bundle import load_bundle
@@ -62,7 +62,7 @@ def command(file: Path, rate: float, layout: "Layout", **options: Any) -> None:
     # With no model named, the daemon's may be any: the columns then go out under their own names.
     spec = load_bundle(settings.model).spec if settings.model else None
     history = read_recording(
-        file, replace(layout, max_gap=max(layout.max_gap, settings.limits.max_gap)), spec
+        list(files), replace(layout, max_gap=max(layout.max_gap, settings.limits.max_gap)), spec
     )
     require_topic_ids(history)
 

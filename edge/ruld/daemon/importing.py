@@ -9,7 +9,8 @@ import msgspec
 import numpy as np
 
 from ruld.config import Settings
-from ruld.daemon.processor import Processor, Serving
+from ruld.daemon.processor import Processor
+from ruld.daemon.serving import Serving
 from ruld.domain.readings import readings_from_rows
 from ruld.errors import UserError
 from ruld.fleet.importing import Added, RecordedLife

@@ -10,27 +10,21 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
-from math import inf
 
-import numpy as np
-
-from ruld.alerts.policy import AlertSettings
-from ruld.alerts.rules import AlertRules
-from ruld.config import Settings
 from ruld.daemon.dispatch import REJECTION_REASONS, Dispatch
 from ruld.daemon.intake import Intake, Part
+from ruld.daemon.serving import Serving
+from ruld.daemon.upkeep import Upkeep
 from ruld.domain.readings import Recut, SignOfLife, Unusable
+from ruld.fleet.editing import apply_event, apply_recut, import_lives
 from ruld.fleet.engines import Fleet
-from ruld.fleet.estimating import Appraiser
 from ruld.fleet.importing import Added, RecordedLife
 from ruld.fleet.limits import Limits
 from ruld.fleet.outputs import Receipt
 from ruld.fleet.records import EngineView
-from ruld.fleet.reporting import Reporter
+from ruld.fleet.roster import Roster
 from ruld.model.backends.base import BackendError
 from ruld.model.bundle import Bundle
-from ruld.model.estimator import Estimator, Infer
 from ruld.store.journal import Journal, JournalError
 from ruld.store.log import GATEWAY
 from ruld.wire.events import event_id, read_event
@@ -44,9 +38,6 @@ log = logging.getLogger(__name__)
 MOST_REJECTIONS_SENT = 20  # for one message; the rest are only counted
 MOST_UNUSABLE = 5000  # parts of one message, after which the rest of it is not read
 PARCEL_MESSAGES = 1024
-SLICE_ENGINES = 1024  # of background work, so that readings never wait long
-SLICE_PRUNED = 32
-SILENCE_CHECK_SECONDS, SIZE_CHECK_SECONDS = 1.0, 60.0
 NOT_THE_MESSAGES_FAULT = (JournalError, BackendError, MemoryError)
 
 
@@ -62,37 +53,6 @@ class Totals:
     rejections: Mapping[str, int] = field(default_factory=lambda: dict.fromkeys(REJECTION_REASONS, 0))
 
 
-@dataclass(frozen=True)
-class Serving:
-    """A model, and the settings that a reload may change with it."""
-
-    bundle: Bundle
-    infer: Infer
-    alerts: AlertSettings = field(default_factory=AlertSettings)
-    horizons: tuple[int, ...] = ()
-    is_default: bool = False  # nobody chose it, so it may not be for the equipment at all
-
-    @classmethod
-    def of(cls, settings: Settings, bundle: Bundle, infer: Infer) -> "Serving":
-        return cls(bundle, infer, settings.alerts, settings.horizons, settings.model is None)
-
-    def checked_infer(self, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
-        """A back end that is failing must not get every reading rejected."""
-        try:
-            return self.infer(inputs)
-        except BackendError:
-            raise
-        except Exception as error:
-            raise BackendError(f"inference failed: {error}") from error
-
-    def reporter(self, journal: Journal) -> Reporter:
-        spec, alerts = self.bundle.spec, self.alerts
-        estimator = Estimator(spec, self.checked_infer, self.horizons)
-        policy = alerts.policy(spec.alerts, estimator.horizons)
-        rules = AlertRules(spec, policy, alerts.stale_after_seconds, alerts.sensor_failed_after)
-        return Reporter(journal, Appraiser(estimator, self.bundle.name, self.is_default), rules)
-
-
 class Processor:
     """One thread calls all of it, but for `views`, `totals`, `recording` and `recent_rejections`."""
 
@@ -106,33 +66,33 @@ class Processor:
         cycles: CycleSettings | None = None,
     ) -> None:
         self._journal, self._topics, self._limits = journal, topics or Topics(), limits or Limits()
-        self._fleet = Fleet(
-            journal, self._limits, serving.reporter(journal), journal.records(), journal.all_latest()
-        )
+        self._roster = Roster(journal, self._limits.max_engines, journal.records(), journal.all_latest())
+        self._fleet = Fleet(journal, self._limits, self._roster, serving.reporter(journal))
+        self._upkeep = Upkeep(self._fleet, journal.used_bytes)
         self._intake = Intake(journal, serving.bundle.spec, self._topics, self._limits, feed, cycles)
         self._dispatch = Dispatch(self._topics)
         self._unrecorded: Bundle | None = serving.bundle
-        self._to_republish: dict[str, None] = {}
-        self._to_prune: list[str] = []
-        self._slice = SLICE_ENGINES  # one at a time after a fault, to find whose it is
-        self._silence_checked = self._size_checked = -inf
         self._parcels: list[Parcel] = []
         self._counts: Counter[str] = Counter()
-        self.totals, self.recording = Totals(), False
+        self.totals = Totals()
 
     @property
     def takes_samples(self) -> bool:
         return self._intake.takes_samples
 
     @property
+    def recording(self) -> bool:
+        return self._upkeep.recording
+
+    @property
     def recent_rejections(self) -> list[bytes]:
         return self._dispatch.recent_rejections
 
     def views(self) -> list[EngineView]:
-        return self._fleet.views()
+        return self._roster.views()
 
     def ended(self) -> dict[str, int]:
-        return self._fleet.ended()
+        return self._roster.ended()
 
     def process(self, batch: Sequence[Incoming]) -> list[Parcel]:
         """The parcels are in the journal's outbox too, until it is told that they were delivered."""
@@ -155,7 +115,7 @@ class Processor:
         def work() -> None:
             for name, lives in engines:
                 try:
-                    self._fleet.add_lives(name, lives, added)
+                    import_lives(self._fleet, name, lives, added)
                     added.engines += 1
                 except Unusable as why:
                     added.refused[name] = str(why)
@@ -165,8 +125,7 @@ class Processor:
 
     def republish(self) -> None:
         """Have `maintain` send every engine's retained estimate and alert. Call it on each connect."""
-        self._fleet.forget_what_is_out()
-        self._to_republish = dict.fromkeys(self._fleet.ids())
+        self._upkeep.republish()
 
     def switch(self, serving: Serving) -> None:
         """Serve another model from now on. If this raises UserError, nothing has changed."""
@@ -178,41 +137,30 @@ class Processor:
     @property
     def pending(self) -> int:
         """How many engines await `maintain`. While there are any, call it without a pause."""
-        return self._fleet.unsettled + len(self._to_republish) + len(self._to_prune)
+        return self._upkeep.pending
 
     def maintain(self, now: float) -> list[Parcel]:
         """A short slice of catching up, republishing, marking silence and pruning.
 
         Call it about once a second. It raises as `process` does.
         """
-        if self.pending or abs(now - self._silence_checked) >= SILENCE_CHECK_SECONDS:
+        if self.pending or self._upkeep.is_due(now):
             try:
                 self._round(lambda: self._maintain(now), now)
-            except NOT_THE_MESSAGES_FAULT:
-                raise
-            except Exception:
-                if self._slice == 1:
-                    log.exception("engine %r cannot be rebuilt from the journal", self._fleet.give_up())
-                self._slice = 1
-            else:
-                self._slice = min(2 * self._slice, SLICE_ENGINES)
+            except Exception as error:
+                self._upkeep.failed(by_an_engine=not isinstance(error, NOT_THE_MESSAGES_FAULT))
+                if isinstance(error, NOT_THE_MESSAGES_FAULT):
+                    raise
         return self._hand_over()
 
     def _maintain(self, now: float) -> None:
-        fleet = self._fleet
-        fleet.catch_up(self._slice)
-        if abs(now - self._silence_checked) >= SILENCE_CHECK_SECONDS:
-            self._place(self._intake.settle(now), Incoming("", b"", now))
-            self._silence_checked = -inf if fleet.review_silence(SLICE_ENGINES) else now
-            self.recording = fleet.is_recording()
-        if self._to_republish:
-            names = list(islice(self._to_republish, SLICE_ENGINES))
-            later = fleet.republish(names)
-            for name in names:
-                del self._to_republish[name]
-            self._to_republish |= dict.fromkeys(later)
-        elif self._to_prune or (abs(now - self._size_checked) >= SIZE_CHECK_SECONDS and not fleet.unsettled):
-            self._prune(now)
+        if self._upkeep.is_due(now):
+            self._settle_intake(now)
+        for name in self._upkeep.step(now):
+            self._intake.forget(name)
+
+    def _settle_intake(self, now: float) -> None:
+        self._place(self._intake.settle(now), Incoming("", b"", now))
 
     def _hand_over(self) -> list[Parcel]:
         parcels, self._parcels = self._parcels, []
@@ -224,23 +172,21 @@ class Processor:
         try:
             with journal.transaction():
                 journal.clock = journal.clock.at(now)
-                fleet.begin(journal.clock)
+                fleet.begin_round(journal.clock)
                 self._record_settings()
                 work()
-                messages = dispatch.messages(fleet.settle())
+                messages = dispatch.messages(fleet.finish_round())
                 starts = range(0, len(messages), PARCEL_MESSAGES)
                 parcels = [journal.post(messages[start : start + PARCEL_MESSAGES]) for start in starts]
         except BaseException:
-            fleet.abandon()
+            fleet.end_round(committed=False)
             self._intake.abandon()
-            if self._to_republish:
-                self.republish()
             raise
         self._parcels += parcels
         self._unrecorded = None
         self._counts.update(fleet.reporter.counts)
         self.totals = Totals(**self._counts, rejections=dispatch.committed())
-        fleet.committed()
+        fleet.end_round(committed=True)
 
     def _record_settings(self) -> None:
         """For those who read the journal without the daemon's settings."""
@@ -262,8 +208,7 @@ class Processor:
                     self._place(parts, message)
             except Unusable as why:
                 self._dispatch.reject(why, message)
-        now = batch[-1].received
-        self._place(self._intake.settle(now), Incoming("", b"", now))
+        self._settle_intake(batch[-1].received)
 
     def _take_alone(self, message: Incoming) -> None:
         try:
@@ -281,9 +226,9 @@ class Processor:
         check_size(message.payload, self._limits.max_payload_bytes)
         try:
             event = read_event(message.payload, name, message.retained, self._sensor_named)
-            self._place(self._intake.settle(message.received), Incoming("", b"", message.received))
+            self._settle_intake(message.received)
             again = message.retained or message.redelivered
-            receipt = self._fleet.apply(name, event, message.received, message.retained, again)
+            receipt = apply_event(self._fleet, name, event, message.received, message.retained, again)
         except Unusable as why:
             self._dispatch.reject(why, message)
             receipt = Receipt(event_id(message.payload), name, "rejected", str(why))
@@ -314,7 +259,7 @@ class Processor:
                 elif isinstance(part, SignOfLife):
                     self._fleet.hear(part)
                 elif isinstance(part, Recut):
-                    self._fleet.recut(part)
+                    apply_recut(self._fleet, part)
                 elif isinstance(part, Outgoing):
                     self._dispatch.send(part)
                 elif isinstance(part, Unusable):
@@ -330,16 +275,3 @@ class Processor:
                 self._dispatch.reject(why, message, send=unusable <= MOST_REJECTIONS_SENT)
         for name, count in unread.items():
             self._fleet.refuse(name, count)
-
-    def _prune(self, now: float) -> None:
-        """While the journal is over its limit, drop what is least worth keeping."""
-        limit = self._limits.max_journal_mb * 2**20
-        if not self._to_prune and self._journal.used_bytes() > limit:
-            self._to_prune = self._fleet.prunable()
-        self._size_checked = now
-        for _ in range(SLICE_PRUNED):
-            if not self._to_prune or self._journal.used_bytes() <= limit:
-                self._to_prune = []
-                return
-            if self._fleet.prune(name := self._to_prune.pop()):
-                self._intake.forget(name)

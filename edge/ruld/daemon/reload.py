@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from ruld.config import Settings
 from ruld.daemon.notify import Notifier
-from ruld.daemon.processor import Processor, Serving
+from ruld.daemon.processor import Processor
+from ruld.daemon.serving import Serving
 from ruld.errors import UserError
 from ruld.model.backends.choice import ChosenBackend, open_backend
 from ruld.model.bundle import Bundle, load_bundle

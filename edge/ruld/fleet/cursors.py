@@ -7,6 +7,7 @@ it stays good for exactly as long as that is still how the life begins.
 import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,6 +23,7 @@ DIGEST_MODULUS = 2**64
 CHECKPOINTS_FROM = 512  # readings; a shorter life is quick enough to read again from its start
 CHECKPOINTS_APART = 96
 _GRAVITY = ("overhaul", "failure", "retire")
+_Whole = TypeVar("_Whole", int, np.ndarray)
 
 
 @dataclass(slots=True)
@@ -32,8 +34,12 @@ class Cursor:
     tally: Tally | None  # None while it passes over readings that were weighed before a restart
 
 
-def digest_term(serial: int, cycle: int) -> int:
+def _digest_term(serial: _Whole, cycle: _Whole) -> _Whole:
     return (serial // SERIAL_STRIDE + serial) * (cycle + 7)
+
+
+def digest_after(digest: int, serial: int, cycle: int) -> int:
+    return (digest + _digest_term(serial, cycle)) % DIGEST_MODULUS
 
 
 def digest_seed(origin: Origin, replacements: Sequence[tuple[str, int]] = (), carried: int = 0) -> int:
@@ -57,12 +63,12 @@ class Leg:
     weighed: int = 0  # so many readings are already in the engine's stored tally
 
     def fits(self, fed: int, digest: int) -> bool:
-        return 0 < fed < len(self.digests) and int(self.digests[fed]) == digest % DIGEST_MODULUS
+        return 0 < fed < len(self.digests) and int(self.digests[fed]) == digest
 
 
 def leg_of(log: EngineLog, life: DerivedLife, standing: Standing, before: Leg | None = None) -> Leg:
     serials = log.serials[life.rows]
-    terms = (serials // SERIAL_STRIDE + serials).astype(np.uint64) * (life.cycles + 7).astype(np.uint64)
+    terms = _digest_term(serials, life.cycles).astype(np.uint64)
     seed = digest_seed(life.origin, life.replacements, int(before.digests[-1]) if before else 0)
     digests = np.cumsum(np.concatenate((np.array([seed], np.uint64), terms)))
     return Leg(life, serials, digests, standing, carries=before is not None)
@@ -99,7 +105,7 @@ def plan(
     left: list[Leg] = []
     needs_tally = True
     for leg in reversed(legs):
-        unanswered = np.flatnonzero(np.isin(leg.serials, list(owed))) if owed and not leg.is_rival else []
+        unanswered = np.flatnonzero(np.isin(leg.serials, [] if leg.is_rival else list(owed)))
         reach = int(unanswered[0]) if len(unanswered) else len(leg.serials)
         if not (needs_tally or leg.is_rival or len(unanswered)):
             continue

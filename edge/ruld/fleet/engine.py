@@ -40,6 +40,12 @@ class Tip:
         at = self.earlier.searchsorted(checksum := _checksum(reading))
         return at == len(self.earlier) or self.earlier[at] != checksum
 
+    def move_to(self, reading: Reading) -> int:
+        """Returns its cycle, as the life rules count it."""
+        self.step, self.counter, self.time = reading.cycle - self.counter, reading.cycle, reading.stated_time
+        self.cycle += self.step
+        return self.cycle
+
 
 def tip_of(log: EngineLog, life: DerivedLife, max_gap: int) -> Tip | None:
     derivation = log.derivation
@@ -85,6 +91,7 @@ class Engine:
     newest: int = 0  # the serial of the reading that `estimate` is of
     estimate_is_out: bool = False  # sent since the last connect
     alert_is_out: bool = False
+    is_edited: bool = False  # its record has changed in this round
     # The rest is gone at a restart, and made again from the log when it is needed.
     head: Cursor | None = None
     tip: Tip | None = None
@@ -111,6 +118,10 @@ class Engine:
         if head := self.head:
             self.checkpoints.append(Cursor(estimator.fork(head.slot), head.fed, head.digest, head.tally))
             self.keep(thinned(self.checkpoints, head.fed), estimator)
+
+    def release(self, estimator: Estimator) -> None:
+        self.checkpoints, self.head, self.tip = self.cursors, None, None
+        self.keep([], estimator)
 
     def keep(self, checkpoints: list[Cursor], estimator: Estimator) -> None:
         for slot in {cursor.slot for cursor in self.checkpoints} - {cursor.slot for cursor in checkpoints}:

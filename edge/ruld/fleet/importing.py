@@ -18,7 +18,6 @@ from ruld.lives import DerivedLife, FirstLife
 from ruld.lives.arrivals import ADJACENT
 
 COMPARED_READINGS = 5  # to recognise a life that has no times
-ROUNDING = {"rtol": 1e-5, "atol": 1e-4}  # a table may have fewer digits than the live readings had
 
 
 class RecordedLife(Struct):
@@ -108,7 +107,9 @@ def _events(
             and following == at + 1
         ):
             yield at, Event("overhaul", last.cycle, time=last.stated_time), before
-        elif restarts or (following is not None and not has_ending):
+        elif restarts or (
+            following is not None and all(e.kind == "retire" for e in life.events if e.ends_life)
+        ):
             yield at, Event("restart", last.cycle, time=last.stated_time), before
         for event in life.events:
             if restarts and following is not None and event.ends_life and event.cycle < last.cycle - ADJACENT:
@@ -130,7 +131,9 @@ def _alike(one: Reading, other: Reading) -> bool:
         return True
     ours = dict(zip(one.names, one.unpack(), strict=True))
     shared = [(ours[n], v) for n, v in zip(other.names, other.unpack(), strict=True) if n in ours]
-    return bool(shared) and bool(np.isclose(*zip(*shared, strict=True), equal_nan=True, **ROUNDING).all())
+    these, those = np.reshape(shared, (-1, 2)).T
+    # A table may have fewer digits than the live readings had.
+    return bool(shared) and np.allclose(these, those, rtol=1e-5, atol=1e-4, equal_nan=True)
 
 
 def _recognise(log: EngineLog, recorded: RecordedLife) -> DerivedLife | None:

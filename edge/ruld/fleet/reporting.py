@@ -58,7 +58,6 @@ class Reporter:
     def clear(self) -> None:
         self.outputs: list[Output] = []
         self.counts: Counter[str] = Counter()
-        self.changed: dict[str, Engine] = {}  # whose record must be saved
         self.rows: list[Row] = []
         self._labels: list[Label] = []
         self._steps: list[Step] = []
@@ -85,7 +84,7 @@ class Reporter:
             if not record.estimated:
                 estimates[at] = estimate = self.appraiser.as_recorded(estimate, row.reading)
                 if estimate.health != "unknown":
-                    record.estimated, self.changed[engine.id] = True, engine
+                    record.estimated = engine.is_edited = True
             if role is Role.RECALLED:
                 cursor.tally = self.rules.reweigh(record.alert.tally, estimate)
             elif estimate.flags is not RECORDING:
@@ -144,11 +143,11 @@ class Reporter:
         drift: np.ndarray | None = None,
         now: float | None = None,
     ) -> None:
-        """Send the engine's alert, if it has changed."""
+        """Send the engine's alert, if it has changed. The round must have touched the engine."""
         state = engine.record.alert
         state.tally, state.standing = tally or state.tally, standing or state.standing
         state.stale = self.is_silent(engine)
-        self.changed[engine.id] = engine
+        engine.is_edited = True
         if engine.estimate and engine.estimate.flags == RECORDING:
             if state.sent:
                 state.sent = None

@@ -166,6 +166,7 @@ def _cut(
             waiting = [entry for entry in waiting if entry not in same]
             if not is_last and any(entry[0] == len(stretch.rows) for entry in same):
                 length = len(stretch.rows)
+            length = max(length, start)
             add(stretch, start, length, events + [entry[3:] for entry in same])
             start, events = length, []
         if is_last or start < len(stretch.rows):

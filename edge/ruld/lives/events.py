@@ -19,6 +19,7 @@ DAY = 86_400  # a maintenance system may know only the date
 FROM_ANOTHER_LIFE = "the broker had kept it, and it may be from an earlier life. If it is not, send it again"
 UNCLEAR_LIFE = "its cycle fits an earlier life, which has its ending. If it is of this life, give its time"
 NEVER_REACHED = "the counter restarted long before that cycle"
+RAN_ON = "the engine has run on since"
 REPEATED = "it repeats an earlier event"
 
 
@@ -117,7 +118,24 @@ def place_events(
             heard_since = bool(stretches[-1].rows[-1] >= arrived.after)
             found = Placed(found.event, found.stretch, found.length, found.pending, heard_since)
         placed.append(found)
-    return placed
+    endings = [each for each in placed if isinstance(each, Placed) and each.event.ends_life]
+    return [_unless_ran_on(each, endings, stretches) if isinstance(each, Placed) else each for each in placed]
+
+
+def _unless_ran_on(placed: Placed, endings: list[Placed], stretches: list[Stretch]) -> Placed | str:
+    """Retirement renews nothing, so an engine that comes back under the same count is in the same life."""
+    if placed.event.kind != "retire" or not stretches:
+        return placed
+    length = len(stretches[placed.stretch].rows)
+    if placed.length in (0, length) or any(
+        each.event.kind != "retire"
+        and each.stretch == placed.stretch
+        and abs(each.length - placed.length) <= ADJACENT
+        for each in endings
+    ):
+        return placed
+    is_last = placed.stretch == len(stretches) - 1
+    return Placed(placed.event, placed.stretch, length) if is_last and not placed.heard_since else RAN_ON
 
 
 def _by_time(arrived: ArrivedEvent, time: float, stretches: list[Stretch]) -> Placed:

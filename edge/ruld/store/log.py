@@ -14,6 +14,7 @@ from msgspec import Raw, Struct, msgpack
 from msgspec.structs import astuple
 
 from ruld.alerts.state import Alert
+from ruld.alerts.track import Bounds
 from ruld.domain.estimates import Estimate
 from ruld.domain.readings import Reading, texts_in
 from ruld.fleet.clock import SteadyClock
@@ -21,6 +22,7 @@ from ruld.fleet.records import SERIAL_STRIDE, Latest, LoggedEvent, Record
 from ruld.store.streams import StreamReader, StreamWriter
 
 GATEWAY = "/"  # the name of what belongs to no engine; no id has a slash
+EVERY_COMMIT = "//"  # apart from that, so that a reader can skip most of the tail
 MOST_LAYOUTS = 1024  # past this, a reading carries its own names
 MOST_TEXT_KEYS = 256  # that an export has columns for
 
@@ -29,10 +31,14 @@ _KEY = np.dtype(
     [("msgpack", "V2"), ("serial", "<i8"), ("counter", "<i8"), ("time", "<f8"), ("received", "<f8")]
 )
 _Names = tuple[str, ...]
-_Values = tuple[int | _Names, bytes, bytes | None, _Names]  # layout, numbers, extra, held
 _FLAGS = Estimate.__struct_fields__.index("flags")
 
-Bounds = tuple[float, float, float, int | None]
+
+class _Values(Struct, array_like=True, gc=False):
+    layout: int | _Names
+    numbers: bytes
+    extra: bytes | None
+    held: _Names
 
 
 class Progress(Struct, array_like=True):
@@ -63,7 +69,9 @@ class LogReader(StreamReader):
         layouts = self.layouts()
         if len(layouts) >= MOST_LAYOUTS:
             stored = (each for name in self.names("values") for each in self.read(name, "values", _Values))
-            layouts = layouts + list(dict.fromkeys(each[0] for each in stored if isinstance(each[0], tuple)))
+            layouts = layouts + list(
+                dict.fromkeys(each.layout for each in stored if isinstance(each.layout, tuple))
+            )
         return list(dict.fromkeys(name for names in layouts for name in names)), self.read(
             GATEWAY, "texts", str
         )
@@ -84,14 +92,14 @@ class LogReader(StreamReader):
         return [
             Reading(
                 counter,
-                layouts[layout] if isinstance(layout, int) else layout,
-                numbers,
+                layouts[each.layout] if isinstance(each.layout, int) else each.layout,
+                each.numbers,
                 received,
                 time if time == time else None,
-                extra,
-                held,
+                each.extra,
+                each.held,
             )
-            for (layout, numbers, extra, held), counter, time, received in rows
+            for each, counter, time, received in rows
         ]
 
     def events(self, name: str) -> list[LoggedEvent]:
@@ -122,7 +130,7 @@ class LogReader(StreamReader):
         return {name: _latest(fields) for name, fields in self.notes("latest", list[Any]).items()}
 
     def progress(self) -> Progress:
-        return self.note(GATEWAY, "progress", Progress) or Progress()
+        return self.note(EVERY_COMMIT, "progress", Progress) or Progress()
 
     def models(self) -> dict[str, Bounds]:
         """The cap, the two health bounds and the alerts' horizon of each model that has served."""
@@ -142,7 +150,7 @@ class LogWriter(LogReader, StreamWriter):
 
     def write_tail(self) -> None:
         if self._staged:
-            self.put_note(GATEWAY, "progress", Progress(self._serial, self.clock))
+            self.put_note(EVERY_COMMIT, "progress", Progress(self._serial, self.clock))
         super().write_tail()
 
     def next_serial(self) -> int:
@@ -170,7 +178,7 @@ class LogWriter(LogReader, StreamWriter):
                 if key not in self._text_keys and len(self._text_keys) < MOST_TEXT_KEYS:
                     self._text_keys.add(key)
                     self.append(GATEWAY, "texts", key)
-        return layout, reading.numbers, reading.extra, reading.held
+        return _Values(layout, reading.numbers, reading.extra, reading.held)
 
     def _layout(self, names: _Names) -> int | _Names:
         if names not in self._layout_ids and len(self._layout_ids) < MOST_LAYOUTS:

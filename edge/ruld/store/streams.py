@@ -9,7 +9,7 @@
 import sqlite3
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import compress
 from typing import Any, TypeVar
@@ -40,9 +40,7 @@ encode = msgspec.msgpack.Encoder().encode
 _decode_entries = msgspec.msgpack.Decoder(list[Entry]).decode
 
 
-@cache
-def _decoder(kind: Any) -> Any:
-    return msgspec.msgpack.Decoder(kind).decode
+_decoder: Callable[[Any], Any] = cache(lambda kind: msgspec.msgpack.Decoder(kind).decode)
 
 
 def _decode_items(items: bytes | bytearray, count: int, kind: type[T]) -> list[T]:
@@ -226,7 +224,7 @@ class StreamWriter(StreamReader):
                 self._db.execute("DELETE FROM chunks WHERE id = ?", (chunk,))
             elif not all(own):
                 items = _decode_items(self._items(name, stream, [part]), count, msgspec.Raw)
-                stored = self._squeezer.squeeze(b"".join(compress(items, own)))  # type: ignore[arg-type]
+                stored = self._squeezer.squeeze(b"".join(compress(items, own)))
                 self._db.execute(
                     "UPDATE chunks SET count = ?, items = ? WHERE id = ?", (sum(own), stored, chunk)
                 )

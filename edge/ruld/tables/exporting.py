@@ -93,7 +93,8 @@ class _Batch:
         for reading, counter in zip(readings, life.counters.tolist(), strict=True):
             reading.cycle = counter
         free = {reading.cycle: row for row, reading in enumerate(readings)} if life.events else {}
-        start, apart = len(self._readings), []
+        start = len(self._readings)
+        apart: list[Reading] = []
         for event in life.events:
             is_ahead = event.time is not None and life.is_open and event.ends_life
             row = None if is_ahead else free.pop(event.cycle, None)
@@ -122,7 +123,7 @@ class _Batch:
         texts = [
             {fold(key): text for key, text in texts_in(r.extra).items()} if r.extra else {} for r in readings
         ]
-        words = {
+        words: dict[str, list[str | None]] = {
             "event": [events[row].kind if row in events else None for row in range(len(readings))],
             "replaced_sensor": [
                 events[row].sensor if row in events else None for row in range(len(readings))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ruld.alerts.policy import AlertSettings
-from ruld.daemon.processor import Serving
+from ruld.daemon.serving import Serving
 from ruld.domain.readings import timestamp
 from ruld.errors import UserError
 from tests.support.stream import START, event, life_of, reading, readings, shipped

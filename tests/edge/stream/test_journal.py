@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from msgspec.structs import replace
 
 from ruld.cli import ruld
-from ruld.daemon.processor import Serving
+from ruld.daemon.serving import Serving
 from ruld.fleet.log import EngineLog
 from ruld.model.backends.base import BackendError
 from ruld.store.database import FILE_NAME
@@ -147,7 +147,9 @@ def test_more_layouts_than_the_table_holds(stream):
     last = MOST_LAYOUTS + 5
     stream.send([{"cycle": cycle, f"key {cycle}": 1} for cycle in range(1, last + 1)])
     with JournalReader(stream.folder) as reader:
-        assert reader.reading_keys()[0][-1] == reader.story("7").lives[0].readings[-1].names[0] == f"key {last}"
+        assert (
+            reader.reading_keys()[0][-1] == reader.story("7").lives[0].readings[-1].names[0] == f"key {last}"
+        )
 
 
 def test_a_fleet_is_republished_after_folds_and_a_restart(stream, monkeypatch):
@@ -168,7 +170,9 @@ def test_a_fleet_is_republished_after_folds_and_a_restart(stream, monkeypatch):
 def test_a_new_model_rebuilds_each_engine_under_its_own_tables(stream):
     old = shipped()[0]
     sensors = ("oil", *old.spec.sensors[1:])
-    new = dataclasses.replace(old, spec=replace(old.spec, sensors=sensors), manifest=replace(old.manifest, name="new"))
+    new = dataclasses.replace(
+        old, spec=replace(old.spec, sensors=sensors), manifest=replace(old.manifest, name="new")
+    )
     documents = [each | {"oil": each["sensor_2"] + 0.3} for each in readings(1, 41)]
     before = stream.send(*documents[:40]).retained("rul")
     stream.processor.switch(Serving(new, fingerprint))
@@ -233,7 +237,9 @@ def test_an_engine_that_cannot_be_rebuilt_holds_up_no_other(stream, monkeypatch,
     for name in "abc":
         stream.send(reading(1), engine=name)
     derive = EngineLog.derivation.func
-    monkeypatch.setattr(EngineLog, "derivation", property(lambda log: derive(log) if log.name != "b" else 1 / 0))
+    monkeypatch.setattr(
+        EngineLog, "derivation", property(lambda log: derive(log) if log.name != "b" else 1 / 0)
+    )
     stream.processor.switch(Serving(shipped()[0], fingerprint, horizons=(7,)))
     assert {each["engine"] for each in stream.maintain().estimates} >= {"a", "c"}
     assert "'b' cannot be rebuilt" in caplog.text

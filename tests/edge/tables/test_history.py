@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from ruld.daemon.processor import Processor, Serving
+from ruld.daemon.processor import Processor
+from ruld.daemon.serving import Serving
 from ruld.errors import UserError
 from ruld.model.backends.cpu import CpuBackend
 from ruld.store.journal import Journal
@@ -201,3 +202,45 @@ def test_mistakes(recorded, bundle, tmp_path):
     run("import", write_csv(tmp_path / "f.csv", life_rows(bundle.spec, "A", 1)), *state)
     with pytest.raises(UserError, match="not imported: engine 'A'"):
         run("import", write_csv(tmp_path / "f.csv", life_rows(bundle.spec, "A", 2)), *state)
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_an_engine_that_moves_away_and_back_is_unchanged(bundle, tmp_path, timed):
+    messages = readings(bundle.spec, "A", 1, 150)
+    if timed:
+        stamps = (b'{"time": %d, ' % (1_700_000_000 + 60 * row) for row in range(150))
+        messages = [(topic, stamp + body[1:]) for (topic, body), stamp in zip(messages, stamps, strict=True)]
+    here, there = tmp_path / "here", tmp_path / "there"
+    for gateway, other, part in ((here, there, messages[:50]), (there, here, messages[50:100])):
+        list(undisturbed(bundle, gateway, part))
+        moved = export(gateway, tmp_path / "moved.csv")
+        list(undisturbed(bundle, gateway, event("A", "retire", None)))
+        run("import", moved, "--state-dir", other)
+    back, stayed = (
+        dict(undisturbed(bundle, here, messages[100:])),
+        dict(undisturbed(bundle, tmp_path, messages)),
+    )
+    assert back["engines/A/rul"] | {"time": 0} == stayed["engines/A/rul"] | {"time": 0}
+    assert {(row["life"], row["outcome"]) for row in parse(run("export", "--state-dir", here))} == {
+        ("1", "running")
+    }
+
+
+def test_export_then_import_keeps_alerts_that_the_last_readings_do_not_show(bundle, tmp_path):
+    worn = len(life_rows(bundle.spec, "A", 1, None))
+    blanks = [("engines/blind/cycle", b'{"cycle": %d, "setting_1": 0}' % (worn + n)) for n in range(1, 40)]
+    messages = [*readings(bundle.spec, "blind", 1, None), *blanks]
+    messages += readings(bundle.spec, "carried", 1, None) + readings(bundle.spec, "carried", 2, 20)
+    before = dict(undisturbed(bundle, tmp_path, messages))
+    run("import", export(tmp_path, tmp_path / "f.csv"), "--state-dir", tmp_path / "new")
+    after = dict(retained(bundle, tmp_path / "new"))
+    for name, blind in (("blind", True), ("carried", False)):
+        for alerts in (before, after):
+            assert [alerts[f"engines/{name}/alert"][key] for key in ("level", "blind")] == ["critical", blind]
+
+
+def test_a_life_whose_rul_reaches_zero_is_imported_as_failed(bundle, tmp_path):
+    rows = [row | {"RUL": 40 - row["cycle"], "kind": "steel"} for row in life_rows(bundle.spec, "A", 1)]
+    run("import", write_csv(tmp_path / "f.csv", rows), "--state-dir", tmp_path)
+    exported = parse(run("export", "--state-dir", tmp_path))
+    assert {(row["outcome"], row["kind"], row.get("RUL")) for row in exported} == {("failed", "steel", None)}
