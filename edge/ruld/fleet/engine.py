@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from zlib import crc32
 
 import numpy as np
+from msgspec.structs import astuple
 
 from ruld.domain.estimates import Estimate
 from ruld.domain.readings import Reading, SignOfLife
@@ -101,7 +102,7 @@ class Engine:
 
     @classmethod
     def restored(cls, name: str, record: Record, latest: Latest | None) -> "Engine":
-        return cls(name, record, *latest or ())
+        return cls(name, record, *(astuple(latest) if latest else ()))
 
     @property
     def latest(self) -> Latest:

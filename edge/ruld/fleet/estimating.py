@@ -1,11 +1,13 @@
 """Readings of many lives in, estimates as they are published out, in one pass of the model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import repeat
 from math import nan
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ruld.domain.estimates import RECORDING, Estimate
@@ -14,14 +16,14 @@ from ruld.model.estimates import HEALTH
 from ruld.model.estimator import Estimator
 
 
-class Row(NamedTuple):
+class Row(Struct, gc=False):
     slot: int
     cycle: int  # as the life rules count it
     time: float | None  # None where the reading has no credible one
     reading: Reading
 
 
-class Label(NamedTuple):
+class Label(Struct, gc=False):
     """Says whose estimate a row's is."""
 
     engine: str
@@ -46,41 +48,40 @@ class Appraiser:
 
     def appraise(self, rows: Sequence[Row], labels: Sequence[Label]) -> Estimated:
         """Feed every row, and estimate the labelled ones."""
-        slots, cycles, times, readings = zip(*rows, strict=True)
+        readings, at = [row.reading for row in rows], [label.row for label in labels]
         wanted = np.zeros(len(rows), bool)
-        wanted[[label[3] for label in labels]] = True
+        wanted[at] = True
         found = self.estimator.advance(
-            np.array(slots),
-            np.array(cycles, np.int64),
+            np.array([row.slot for row in rows]),
+            np.array([row.cycle for row in rows], np.int64),
             self.channels.matrix(readings),
             wanted,
-            np.array([nan if time is None else time for time in times]),
+            np.array([nan if row.time is None else row.time for row in rows]),
             self.channels.held(readings),
         )
-        engines, lives, counters, at = zip(*labels, strict=True) if labels else ((), (), (), ())
+        times = [readings[row].time for row in at]
+        stamps = {time: timestamp(time) for time in set(times)}  # many arrive together
         estimates = map(
             Estimate,
-            engines,
-            lives,
-            counters,
+            [label.engine for label in labels],
+            [label.life for label in labels],
+            [label.counter for label in labels],
             *map(_nullable, (found.rul, found.low, found.high)),
             found.capped.tolist(),
             map(HEALTH.__getitem__, found.health.tolist()),
             [None if regime < 0 else regime for regime in found.regime.tolist()],
             found.flags,
             [self.model] * len(labels),
-            [timestamp(readings[row].time) for row in at],
+            map(stamps.__getitem__, times),
             self._risks(found.risk),
             *map(_nullable, (*found.days.T, found.anomaly)),
         )
         return Estimated(list(estimates), _nullable(found.young_distance), found.drift)
 
-    def _risks(self, risk: np.ndarray) -> Iterator[dict[str, float] | None]:
-        horizons = self._horizons
-        return (
-            dict(zip(horizons, row, strict=False)) if row and row[0] == row[0] else None
-            for row in risk.tolist()
-        )
+    def _risks(self, risk: np.ndarray) -> list[dict[str, float] | None]:
+        rows = risk.tolist()
+        risks = map(dict, map(zip, repeat(self._horizons), rows))
+        return [each if row and row[0] == row[0] else None for each, row in zip(risks, rows, strict=True)]
 
     def as_recorded(self, estimate: Estimate, reading: Reading) -> Estimate:
         """An unknown estimate says only that, where the reading is of equipment that has no model yet."""

@@ -48,7 +48,7 @@ class Record(Struct):
     )
 
 
-class Latest(NamedTuple):
+class Latest(Struct, gc=False):
     estimate: Estimate | None
     seen: float | None  # when the newest reading was measured
     heard: float  # the same on the steady clock

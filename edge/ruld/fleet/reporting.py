@@ -9,7 +9,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from ruld.alerts.rules import AlertRules
 from ruld.alerts.state import Standing, Tally
@@ -30,7 +31,7 @@ class Role(Enum):
     RECALLED = auto()  # the last that the stored tally has weighed
 
 
-class Step(NamedTuple):
+class Step(Struct, gc=False):
     role: Role
     engine: Engine
     cursor: Cursor
@@ -79,25 +80,27 @@ class Reporter:
         weigh, add_estimate, outputs = self.rules.weigh, self._store.add_estimate, self.outputs
         unsent: dict[int, int] = {}
         accepted = unknown_regimes = 0
-        for at, (role, engine, cursor, serial, standing) in enumerate(steps):
-            estimate, record, row = estimates[at], engine.record, rows[labels[at][3]]
+        new, late, recalled = Role.NEW, Role.LATE, Role.RECALLED  # an enum's members are slow to look up
+        for at, step in enumerate(steps):
+            role, engine, cursor, serial, standing = astuple(step)
+            estimate, record, row = estimates[at], engine.record, rows[labels[at].row]
             if not record.estimated:
                 estimates[at] = estimate = self.appraiser.as_recorded(estimate, row.reading)
                 if estimate.health != "unknown":
                     record.estimated = engine.is_edited = True
-            if role is Role.RECALLED:
+            if role is recalled:
                 cursor.tally = self.rules.reweigh(record.alert.tally, estimate)
             elif estimate.flags is not RECORDING:
                 cursor.tally = weigh(cursor.tally or Tally(), estimate)
-            if role is not Role.NEW:
+            if role is not new:
                 unsent[cursor.slot] = at
-                if role is not Role.LATE:
+                if role is not late:
                     continue
                 estimate = replace(estimate, flags=(*estimate.flags, "late"))
             accepted += 1
             unknown_regimes += estimate.regime is None and RECORDING[0] not in estimate.flags
             add_estimate(engine.id, serial, estimate)
-            if role is Role.LATE:
+            if role is late:
                 outputs.append(Late(estimate))
                 continue
             if unsent:

@@ -211,7 +211,8 @@ class LogWriter(LogReader, StreamWriter):
         self.put_note(name, "record", record)
 
     def save_latest(self, name: str, latest: Latest | None) -> None:
-        self.put_note(name, "latest", latest and (latest.estimate and astuple(latest.estimate), *latest[1:]))
+        estimate = latest and latest.estimate
+        self.put_note(name, "latest", latest and (estimate and astuple(estimate), *astuple(latest)[1:]))
 
     def save_model(self, name: str, bounds: Bounds) -> None:
         if name not in (models := self.models()):
