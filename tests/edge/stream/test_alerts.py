@@ -1,12 +1,16 @@
 """Promise 6, and what an alert tells a planner."""
 
+import json
+
 import numpy as np
 import pytest
+import tomli
 
 from ruld.alerts.policy import AlertSettings
 from ruld.daemon.serving import Serving
 from ruld.domain.readings import timestamp
 from ruld.errors import UserError
+from tests.support.manual import examples
 from tests.support.stream import START, event, life_of, reading, readings, shipped
 
 DAY = 24 * 3600
@@ -172,3 +176,12 @@ def test_bounds_in_the_wrong_order_are_refused(stream):
     with pytest.raises(UserError, match="critical"):
         stream.processor.switch(Serving(*shipped(), AlertSettings(warning=10, critical=20)))
     assert stream.send(reading(1)).estimates
+
+
+def test_the_manuals_examples(open_stream):
+    (settings,), (shown,) = examples("docs/alerts.md", "toml"), examples("docs/alerts.md", "json")
+    stream = open_stream(infer=shipped()[1], alerts=tomli.loads(settings)["alerts"])
+    twice_a_day = [each | {"time": START + each["cycle"] * DAY / 2} for each in readings(1, len(life_of(0)))]
+    alert = stream.send(*twice_a_day).retained("alert")
+    assert (alert["level"], "days_left_low is 7 or less" in alert["reason"]) == ("critical", True)
+    assert alert.keys() == json.loads(shown).keys()
