@@ -11,9 +11,10 @@ import numpy as np
 from ruld.config import Settings
 from ruld.daemon.processor import Processor
 from ruld.daemon.serving import Serving
-from ruld.domain.readings import readings_from_rows
+from ruld.domain.readings import Event, readings_from_rows
 from ruld.errors import UserError
 from ruld.fleet.importing import Added, RecordedLife
+from ruld.lives.arrivals import ADJACENT
 from ruld.store.inbox import Consignment, Inbox
 from ruld.store.journal import Journal, JournalInUse
 from ruld.tables.history import History, Life
@@ -110,4 +111,9 @@ def _recorded(life: Life, history: History, now: float) -> RecordedLife:
     if life.held is not None:
         for reading, held in zip(readings, life.held, strict=True):
             reading.held = tuple(names[held].tolist())
-    return RecordedLife(life.number, life.origin, readings, life.events)
+    events = list(life.events)
+    if life.failure_cycle is not None and not life.ending and readings:
+        # A column of remaining life tells of a failure. One that is still far off is no record yet.
+        left = life.failure_cycle - int(life.cycles[-1])
+        events += [Event("failure", readings[-1].cycle + left)] if left <= ADJACENT else []
+    return RecordedLife(life.number, life.origin, readings, events)

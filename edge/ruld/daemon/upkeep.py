@@ -26,7 +26,7 @@ class Upkeep:
         self._to_prune: list[str] = []
         self._slice = SLICE_ENGINES
         self._silence_checked = self._size_checked = -inf
-        self.recording = False
+        self.recording = self._was_republishing = False
 
     @property
     def pending(self) -> int:
@@ -42,6 +42,7 @@ class Upkeep:
 
     def step(self, now: float) -> list[str]:
         """Inside a round. Returns the ids of which nothing is left."""
+        self._was_republishing = bool(self._to_republish)
         self._fleet.settle(list(islice(self._roster.unsettled.values(), self._slice)))
         self._slice = min(2 * self._slice, SLICE_ENGINES)
         if self.is_due(now):
@@ -61,7 +62,8 @@ class Upkeep:
             if self._slice == 1:
                 log.exception("engine %r cannot be rebuilt from the journal", self._roster.give_up())
             self._slice = 1
-        self.republish()
+        if self._was_republishing:
+            self.republish()
 
     def _mark_silence(self, now: float) -> None:
         """Engines also turn fresh again here, once a clock is put right."""

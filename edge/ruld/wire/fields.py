@@ -45,11 +45,13 @@ def number(value: Any) -> float | None:
 
 
 def seconds_since_1970(value: Any) -> float | None:
-    """From RFC 3339 (UTC unless it says), or from seconds, ms, us or ns. None if it is no credible time."""
+    """From a date, RFC 3339 (UTC unless it says), or seconds, ms, us or ns. None if it is not credible."""
     amount = value if type(value) in (float, int) else number(value)
     if amount is None and type(value) is str:
         try:
-            moment = msgspec.convert(value, datetime)
+            moment = msgspec.convert(
+                value + "T00:00:00" if len(value) == len("2027-01-05") else value, datetime
+            )
             amount = (moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)).timestamp()
         except (ValueError, OverflowError):
             return None

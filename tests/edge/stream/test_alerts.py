@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 import pytest
-import tomli
 
 from ruld.alerts.policy import AlertSettings
+from ruld.config import load_settings
 from ruld.daemon.serving import Serving
 from ruld.domain.readings import timestamp
 from ruld.errors import UserError
@@ -178,9 +178,10 @@ def test_bounds_in_the_wrong_order_are_refused(stream):
     assert stream.send(reading(1)).estimates
 
 
-def test_the_manuals_examples(open_stream):
+def test_the_manuals_examples(open_stream, tmp_path):
     (settings,), (shown,) = examples("docs/alerts.md", "toml"), examples("docs/alerts.md", "json")
-    stream = open_stream(infer=shipped()[1], alerts=tomli.loads(settings)["alerts"])
+    (config := tmp_path / "ruld.toml").write_text(settings)
+    stream = open_stream(infer=shipped()[1], alerts=load_settings(config).alerts.model_dump())
     twice_a_day = [each | {"time": START + each["cycle"] * DAY / 2} for each in readings(1, len(life_of(0)))]
     alert = stream.send(*twice_a_day).retained("alert")
     assert (alert["level"], "days_left_low is 7 or less" in alert["reason"]) == ("critical", True)
