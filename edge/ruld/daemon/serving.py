@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 
 from ruld.alerts.policy import AlertSettings
@@ -12,7 +13,7 @@ from ruld.fleet.estimating import Appraiser
 from ruld.fleet.records import LogStore
 from ruld.fleet.reporting import Reporter
 from ruld.model.backends.base import BackendError
-from ruld.model.bundle import Bundle
+from ruld.model.bundle import MANIFEST, SHIPPED, Bundle
 from ruld.model.estimator import Estimator, Infer
 
 
@@ -22,11 +23,12 @@ class Serving:
     infer: Infer
     alerts: AlertSettings = field(default_factory=AlertSettings)
     horizons: tuple[int, ...] = ()
-    is_default: bool = False  # nobody chose it, so it may not be for the equipment at all
+    is_default: bool = False  # it is the shipped model, so it may not be for the equipment at all
 
     @classmethod
     def of(cls, settings: Settings, bundle: Bundle, infer: Infer) -> "Serving":
-        return cls(bundle, infer, settings.alerts, settings.horizons, settings.model is None)
+        shipped = msgspec.json.decode((SHIPPED / MANIFEST).read_bytes())["name"]
+        return cls(bundle, infer, settings.alerts, settings.horizons, bundle.name == shipped)
 
     def _checked_infer(self, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
         """A back end that is failing must not get every reading rejected."""

@@ -40,7 +40,7 @@ class Estimated(NamedTuple):
 
 class Appraiser:
     def __init__(self, estimator: Estimator, model: str, is_default: bool = False) -> None:
-        """`is_default` says that nobody chose this model, so it may not be for the equipment at all."""
+        """`is_default` says that this is the shipped model, which may not be for the equipment at all."""
         self.estimator, self.model, self.is_default = estimator, model, is_default
         self.channels = ChannelMap(estimator.spec.channels, estimator.spec.attributes)
         self._horizons = tuple(map(str, estimator.horizons))
