@@ -140,7 +140,7 @@ class Loop:
         if not batch.messages:
             return
         started, left = time.thread_time(), batch.connection.backlog
-        parcels = self._processor.process(batch.messages)
+        parcels = self._processor.process(batch.messages, time.time())
         self._batching.committed(len(batch.messages), time.thread_time() - started, left, time.monotonic())
         batch.connection.acknowledge(batch)
         self._offer(parcels)

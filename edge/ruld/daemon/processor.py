@@ -94,16 +94,20 @@ class Processor:
     def ended(self) -> dict[str, int]:
         return self._roster.ended()
 
-    def process(self, batch: Sequence[Incoming]) -> list[Parcel]:
-        """The parcels are in the journal's outbox too, until it is told that they were delivered."""
+    def process(self, batch: Sequence[Incoming], now: float | None = None) -> list[Parcel]:
+        """The parcels are in the journal's outbox too, until it is told that they were delivered.
+
+        Give `now` if the batch may have waited, or its age would pass for the clock going back.
+        """
         if batch:
+            now = batch[-1].received if now is None else now
             try:
-                self._round(lambda: self._take(batch), batch[-1].received)
+                self._round(lambda: self._take(batch), now)
             except NOT_THE_MESSAGES_FAULT:
                 raise
             except Exception:
                 for message in batch:
-                    self._take_alone(message)
+                    self._take_alone(message, now)
         return self._hand_over()
 
     def add_lives(
@@ -210,15 +214,15 @@ class Processor:
                 self._dispatch.reject(why, message)
         self._settle_intake(batch[-1].received)
 
-    def _take_alone(self, message: Incoming) -> None:
+    def _take_alone(self, message: Incoming, now: float) -> None:
         try:
-            self._round(lambda: self._take([message]), message.received)
+            self._round(lambda: self._take([message]), now)
         except NOT_THE_MESSAGES_FAULT:
             raise
         except Exception as error:
             log.exception("a message on %r met a fault in ruld, and is rejected", message.topic[:200])
             why = Unusable("internal_error", f"{type(error).__name__}: {error}")
-            self._round(lambda: self._dispatch.reject(why, message), message.received)
+            self._round(lambda: self._dispatch.reject(why, message), now)
 
     def _take_event(self, name: str, message: Incoming) -> None:
         if not message.payload:  # someone has cleared a retained event

@@ -4,7 +4,7 @@ It walks readings in order of time, and splits them into counts: stretches betwe
 - A counter that jumps far, or goes back, is believed once three readings agree. Until then they are held.
 - If it returns to where it had left off, what came between was an excursion. Those readings are renumbered
   where they exactly fill the hole, and are strays where they do not, as when another engine borrows the id.
-- A counter that sticks, slips back by less than half, or keeps jumping far, is wrong, and the life goes on.
+- A counter that sticks, rolls over, slips back by less than half or keeps jumping far does not end a count.
 - A reading with no time is late if its count has a hole for it.
 """
 
@@ -22,6 +22,7 @@ MOST_HELD = 8
 MOST_FORKS = 64  # places that a counter may return to
 SHORT_EXCURSION = 10  # readings; a return from one so short needs no confirming
 ANOTHER_COUNTER = 1000  # cycles; readings so far apart are no backlog of one another
+ROLLOVERS = (2**8, 2**15, 2**16, 2**31, 2**32, *(10**digits for digits in range(3, 10)))
 
 # How many cycles from a restart between these two places an event says that a life ended, if one does.
 Explain = Callable[[int, int], float]
@@ -225,6 +226,8 @@ class _Walk:
             self.forks = [fork for fork in self.forks if fork.place != places[0]]
         elif first > top:
             self._extend(chain)
+        elif not explained and top + step - first in ROLLOVERS and first < step:
+            self._slip(chain)
         elif explained or first <= max(LATEST_START, step) < top or 2 * first < top:
             self.went_back |= not explained
             self._extend(chain, restart=True)

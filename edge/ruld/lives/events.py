@@ -150,7 +150,9 @@ def _by_time(arrived: ArrivedEvent, time: float, stretches: list[Stretch]) -> Pl
         elif at and just_after and event.cycle == NO_CYCLE:
             at, length = at - 1, len(stretches[at - 1].rows)
     stretch = stretches[at]
-    pending = at == last and length == len(stretch.rows) and time > arrived.received + CLOCK_SKEW
+    # Our clock can say that it is still to come only if the engine's own times agree with that clock.
+    is_ahead = time > arrived.received + CLOCK_SKEW >= stretch.times[-1]
+    pending = at == last and length == len(stretch.rows) and is_ahead
     if event.cycle != NO_CYCLE and not pending:
         return _at_cycle(event, event.cycle, stretches, at, length)
     # A new sensor counts from its own cycle. An ending names the life's last.

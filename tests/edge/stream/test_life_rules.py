@@ -77,6 +77,8 @@ def test_a_counter_that_sticks_goes_on_counting(timed):
 @TIMED
 def test_a_counter_that_slips_back_does_not_end_the_life(timed):
     assert cycles(derive(run(1, 170), run(120, 139), timed=timed)) == [run(1, 190)]
+    assert cycles(derive(run(1, 255), run(0, 20), timed=timed)) == [run(1, 276)]
+    assert cycles(derive(run(65_500, 65_535), run(0, 20), timed=timed)) == [run(65_500, 65_556)]
 
 
 @TIMED

@@ -21,7 +21,11 @@ def fleet(cmapss):
     lives = [table[table[:, 0] == number, 2:][:-10] for number in range(1, ENGINES + 1)]
     return [
         [
-            {"cycle": row + 1, "time": START - (len(life) - row) * 60, **dict(zip(NASA_CHANNELS, values, strict=True))}
+            {
+                "cycle": row + 1,
+                "time": START - (len(life) - row) * 60,
+                **dict(zip(NASA_CHANNELS, values, strict=True)),
+            }
             for row, values in enumerate(life.tolist())
         ]
         for life in lives
@@ -37,9 +41,15 @@ def play(open_stream, fleet):
         inputs = [spoil(life, fleet[number - 1]) for number, life in enumerate(fleet)]
         for start in range(0, max(map(len, inputs)), batch):
             stream.process(
-                [stream.message(each, str(n)) for n, own in enumerate(inputs) for each in own[start : start + batch]]
+                [
+                    stream.message(each, str(n))
+                    for n, own in enumerate(inputs)
+                    for each in own[start : start + batch]
+                ]
             )
-        return [(stream.all.retained("rul", str(n)), stream.all.retained("alert", str(n))) for n in range(ENGINES)]
+        return [
+            (stream.all.retained("rul", str(n)), stream.all.retained("alert", str(n))) for n in range(ENGINES)
+        ]
 
     return played
 
@@ -48,7 +58,9 @@ def changed(life, at, **changes):
     """Each change is a value, or a function of the reading."""
     rows = range(len(life))[at]
     return [
-        each | {key: new(each) if callable(new) else new for key, new in changes.items()} if row in rows else each
+        each | {key: new(each) if callable(new) else new for key, new in changes.items()}
+        if row in rows
+        else each
         for row, each in enumerate(life)
     ]
 
@@ -73,7 +85,9 @@ NO_TRACE = {
     "sent again as float32": lambda life, _: life + [in_float32(each) for each in life[:60]],
     "newest first": lambda life, _: life[:-120] + life[:-121:-1],
     "a stuck counter": lambda life, _: changed(life, slice(60, None), cycle=60),
-    "a counter that slips back": lambda life, _: changed(life, slice(-30, None), cycle=lambda r: r["cycle"] - 40),
+    "a counter that slips back": lambda life, _: changed(
+        life, slice(-30, None), cycle=lambda r: r["cycle"] - 40
+    ),
     "steps of 100": lambda life, _: changed(life, slice(None), cycle=lambda r: 100 * r["cycle"]),
     "a quoted number": lambda life, _: changed(life, slice(50, None), sensor_4=lambda r: str(r["sensor_4"])),
     "NaN in an unused key": lambda life, _: changed(life, slice(50, None), spare=float("nan")),
@@ -103,7 +117,9 @@ STILL_CRITICAL = {
     "reset near the end": lambda life, _: reset_in_mid_life(life, 100, len(life) - 15),
     "text in a sensor": lambda life, _: changed(life, slice(50, None), sensor_4="n/a"),
     "a logger with no clock": lambda life, _: changed(life, slice(50, None), time=641),
-    "a clock that falls to 2000": lambda life, _: changed(life, slice(50, None), time=lambda r: r["time"] - 27 * 365 * DAY),
+    "a clock that falls to 2000": lambda life, _: changed(
+        life, slice(50, None), time=lambda r: r["time"] - 27 * 365 * DAY
+    ),
     "no counter": lambda life, _: changed(life, slice(50, None), cycle="n/a"),
     "every second cycle": lambda life, _: life[::-2][::-1],
 }
@@ -168,6 +184,15 @@ def test_a_wrong_gateway_clock_neither_overwrites_times_nor_hides_silence(stream
     assert not stream.maintain(wait=DAY - HOUR).alerts
     stream.restart()
     assert stream.maintain(wait=2 * HOUR).retained("alert")["stale"]
+    assert stream.send(event("overhaul", time=START + HOUR)).retained("alert")["event"] == "overhaul"
+
+
+def test_a_queue_that_lags_does_not_hurry_the_clock(stream, fleet):
+    stream.send(*fleet[0][:5])
+    for reading in fleet[1][:30]:
+        stream.processor.process([stream.message(reading, "8")], now=START + HOUR)
+        stream.processor.maintain(START + HOUR + reading["cycle"] % 2)
+    assert not any(view.stale for view in stream.processor.views() if view.engine == "7")
 
 
 def test_setting_the_clock_makes_no_engine_stale(stream, fleet):
@@ -181,7 +206,9 @@ def test_setting_the_clock_makes_no_engine_stale(stream, fleet):
 def test_other_equipment_is_recorded_whole_and_raises_no_alert(open_stream):
     stream, random = open_stream(infer=shipped()[1], is_default=True), np.random.default_rng(0)
     for length in (100, 80, 90):
-        stream.send(*({"cycle": cycle, "flow": random.normal(), "kind": "A"} for cycle in range(1, length + 1)))
+        stream.send(
+            *({"cycle": cycle, "flow": random.normal(), "kind": "A"} for cycle in range(1, length + 1))
+        )
     stream.send(event("failure", 90))
     stream.maintain(wait=2 * DAY)
     assert [len(readings) for _, readings in stream.lives()] == [100, 80, 90]
@@ -200,7 +227,10 @@ def test_no_round_puts_more_than_its_share_through_the_model(open_stream, fleet,
     """The cost in rows, which is what the time follows."""
     monkeypatch.setattr("ruld.fleet.engines.ROWS_A_ROUND", 3000)
     rows = []
-    stream = open_stream(limits={"max_payload_bytes": 2**21}, infer=lambda inputs: rows.append(len(inputs["window"])) or shipped()[1](inputs))
+    stream = open_stream(
+        limits={"max_payload_bytes": 2**21},
+        infer=lambda inputs: rows.append(len(inputs["window"])) or shipped()[1](inputs),
+    )
     young = np.array([[each[name] for name in NASA_CHANNELS] for life in fleet for each in life[:30]])
     drawn = young[np.random.default_rng(0).integers(len(young), size=9000)].tolist()
     long_life = [
