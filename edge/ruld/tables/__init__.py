@@ -1,9 +1,9 @@
 """The one reader of users' tables: files in, lives out.
 
 A file crosses the package in one direction:
-    sources, formats, delimited, header -> roles, columns -> cells, times, rows -> counting -> lives, outcomes
+    sources, formats, header -> roles, columns -> batches, rows -> counting -> lists, lives, outcomes
 A table of samples is first made into one of cycles, which then takes the same way from `columns` on:
-    rows -> tags, clocks -> assembling, placing
+    rows -> tags, tag_uses, clocks -> assembling, placing
 """
 
 from ruld.tables.estimating import estimate_lives

@@ -1,5 +1,6 @@
 """One column's cells as the values of a channel, a batch at a time."""
 
+import logging
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -10,6 +11,8 @@ from ruld.domain.channels import text_code
 from ruld.errors import UserError
 from ruld.tables.numbers import is_number, to_numbers, why_unreadable
 from ruld.tables.table import ROW, Table, as_text, quoted
+
+log = logging.getLogger(__name__)
 
 # What a historian writes in place of a value: `Bad`, `I/O Timeout`, `[-11059] No Good Data`.
 STATUS = r"(?i)^\s*(?:\D*$|\[-?\d+\]|bad|err|uncertain)"
@@ -114,3 +117,11 @@ class ChannelCells:
         self._units.update(dict(found["unit"].value_counts().iter_rows()))
         self._unreadable += self._units.pop("", 0)
         return numbers
+
+
+def report_statuses(source: str, statuses: Counter[str]) -> None:
+    if statuses:
+        found = ", ".join(f"{quoted(word)} ({count:,})" for word, count in statuses.most_common(8))
+        log.warning(
+            "%s: %s cells hold words, and count as missing values: %s", source, f"{statuses.total():,}", found
+        )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from ruld.domain.channels import ChannelIndex, canonical, fold, without_unit
+from ruld.domain.channels import ChannelIndex, fold, without_unit
 from ruld.domain.cycle_rule import Condition, CycleRule
 from ruld.errors import UserError
 from ruld.tables.layout import Layout
@@ -16,8 +16,10 @@ from ruld.tables.roles import (
     USUAL_NAMES,
     WHAT,
     Role,
+    called,
     may_tell_outcome,
     plain_name,
+    usual,
     why_no_feature,
 )
 from ruld.tables.table import Table, listed, quoted
@@ -243,21 +245,6 @@ def _find_channels(table: Table, wanted: Sequence[str], left_out: Collection[int
             )
         found[channel] = closest[0]
     return found
-
-
-def called(names: Sequence[str], name: str | None) -> list[int]:
-    for spelling in (str, fold, canonical, plain_name) if name else ():
-        if found := [at for at, other in enumerate(names) if spelling(other) == spelling(name or "")]:
-            return found
-    return []
-
-
-def usual(names: Sequence[str], patterns: Sequence[str], taken: Collection[int]) -> list[int]:
-    folded = {at: plain_name(name) for at, name in enumerate(names) if at not in taken}
-    for pattern in patterns:
-        if found := [at for at, name in folded.items() if re.fullmatch(pattern, name)]:
-            return found
-    return []
 
 
 def _only(table: Table, name: str, option: str) -> int:

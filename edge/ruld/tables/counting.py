@@ -12,7 +12,7 @@ from ruld.errors import UserError
 from ruld.tables.arrival import direction
 from ruld.tables.columns import is_export
 from ruld.tables.conditions import holds
-from ruld.tables.layout import EVERY_ROW
+from ruld.tables.layout import EVERY_ROW, Layout
 from ruld.tables.request import Request
 from ruld.tables.roles import Role
 from ruld.tables.rows import Rows
@@ -56,7 +56,7 @@ def cycle_numbers(rows: Rows, request: Request, is_reading: np.ndarray) -> np.nd
                 raise rows.fault(at, Role.CYCLE, "the cycle number is missing")
             problem = f"{rows.counters[at]:g} is not a whole number. For a meter, pass --every N"
             raise rows.fault(at, Role.CYCLE, problem)
-        if spec is None and not request.is_recording:
+        if spec is None and not (request.is_recording or is_export(rows.table.names)):
             _refuse_long_steps(rows, rows.counters, layout.max_gap)
         return np.where(blank, NO_CYCLE, rows.counters).astype(np.int64)
     if not (layout.file_per_engine or layout.every == EVERY_ROW):
@@ -77,6 +77,19 @@ def cycle_numbers(rows: Rows, request: Request, is_reading: np.ndarray) -> np.nd
     counted, cycles = np.cumsum(counts), np.empty(len(order), np.int64)
     cycles[order] = counted - (counted - counts)[latest(starts)]
     return cycles
+
+
+def counted_samples(rows: Rows, rule: CycleRule, layout: Layout) -> np.ndarray | None:
+    """A counter for samples that have none: a long table's scans from 1, or an engine's own rows from 0."""
+    by_scan = layout.every == EVERY_ROW and rows.times is not None
+    if not (by_scan or (layout.file_per_engine and Role.TAG not in rows.roles and rule.every_count)):
+        return None
+    order = time_order(rows)
+    starts, counted, counters = changes(rows.engine[order]), np.arange(len(order)), np.empty(len(order))
+    if by_scan and rows.times is not None:
+        counted = np.cumsum(starts | changes(rows.times[order]))
+    counters[order] = counted - counted[latest(starts)] + by_scan
+    return counters
 
 
 def _refuse_long_steps(rows: Rows, counters: np.ndarray, max_gap: int) -> None:

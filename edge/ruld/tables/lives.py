@@ -6,14 +6,14 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 import numpy as np
 
 from ruld.domain.cycle_rule import CycleRule
-from ruld.domain.lives import LATEST_START, Origin
+from ruld.domain.lives import Origin
 from ruld.domain.readings import LARGEST_CYCLE, Event, EventKind
 from ruld.errors import UserError
 from ruld.lives import Arrivals, ArrivedEvent, Derivation, DerivedLife, derive_lives
@@ -22,6 +22,7 @@ from ruld.tables.arrival import FEW_CONFLICTS, UnclearOrder, arrival_order
 from ruld.tables.events import read_events
 from ruld.tables.history import Life
 from ruld.tables.lists import MaintenanceLists
+from ruld.tables.numbered import as_one, life_numbers, origin_of
 from ruld.tables.outcomes import Outcomes
 from ruld.tables.roles import Role
 from ruld.tables.rows import Rows
@@ -30,7 +31,6 @@ from ruld.tables.table import listed, quoted
 log = logging.getLogger(__name__)
 
 MOST_LIVES = 2000  # of one engine
-_ORIGINS = {origin.value: origin for origin in Origin}
 _REPEATED = "rows that repeat another count once"
 _RIVALS = "of rows with one engine, cycle and time, but other values, the first stands. Left out"
 _LEFT_OUT = "rows whose cycle fits no life are left out, as the daemon would leave them"
@@ -69,7 +69,7 @@ class LifeSplitter:
 
     def split(self) -> list[Life]:
         """In natural order of engine. A life that the table gives only events for has no cycles."""
-        rows, numbers = self.rows, _life_numbers(self.rows)
+        rows, numbers = self.rows, life_numbers(self.rows)
         lives = []
         for at in _groups(np.arange(len(rows.engine)), rows.engine):
             engine = rows.engines[rows.engine[at[0]]]
@@ -149,13 +149,13 @@ class LifeSplitter:
             readings, events = self._arrivals(group)
             times = self._stated if trusted else None
             found = self._derive(readings, events, times, self.max_gap if trusted else LARGEST_CYCLE)
-            life = _as_one(self._taken(found, readings, events, group[0]))
+            life = as_one(self._taken(found, readings, events, group[0]))
             if not life.endings:
                 for _, kind in self.outcomes.endings(life.rows)[-1:]:
                     life.events.append(Event(kind, int(life.counters[-1])))
                     life.failure_cycle = int(life.cycles[-1]) if kind == "failure" else None
             life.number = int(numbers[group[0]])
-            life.origin = self._stated_origin(group[0]) or _origin(life, lives[-1:], self.max_gap)
+            life.origin = origin_of(life, lives, self.rows, int(group[0]), self.max_gap)
             lives.append(life)
         return lives
 
@@ -227,12 +227,6 @@ class LifeSplitter:
                 log.warning("%s: %s is not used: %s", self.rows.table.source, what, place)
         return found.lives
 
-    def _stated_origin(self, row: int) -> Origin | None:
-        word = self.rows.cells[Role.ORIGIN][int(row)].strip() if Role.ORIGIN in self.rows.cells else ""
-        if word and word not in _ORIGINS:
-            raise self.rows.fault(row, Role.ORIGIN, f"{quoted(word)} is not one of {', '.join(_ORIGINS)}")
-        return _ORIGINS.get(word)
-
     def _report(self) -> None:
         rows, left_out = self.rows, self._notes[_LEFT_OUT]
         if 2 * len(left_out) > len(self.values):
@@ -254,45 +248,6 @@ class LifeSplitter:
                 log.warning("%s: %s: row %s", rows.table.source, note, numbers)
 
 
-def _as_one(parts: Sequence[DerivedLife]) -> DerivedLife:
-    life = parts[0]
-    for part in parts[1:]:
-        both = len(life.rows) and len(part.rows)
-        shift = max(0, int(life.cycles[-1] - part.cycles[0]) + 1) if both else 0
-        life.rows = np.append(life.rows, part.rows)
-        life.counters = np.append(life.counters, part.counters)
-        life.cycles = np.append(life.cycles, part.cycles + shift)
-        life.events += part.events
-        life.replacements += [(sensor, cycle + shift) for sensor, cycle in part.replacements]
-        if life.failure_cycle is None and part.failure_cycle is not None:
-            life.failure_cycle = part.failure_cycle + shift
-    return life
-
-
-def _origin(life: DerivedLife, before: Sequence[DerivedLife], max_gap: int) -> Origin:
-    """Of a numbered life: renewed, if it is seen from its start."""
-    if not before:
-        return Origin.FIRST_SEEN
-    start, end = int(life.counters[:1].sum()), int(before[0].counters[-1:].sum())
-    return Origin.EVENT if start <= LATEST_START or 0 <= start - end <= max_gap else Origin.FIRST_SEEN
-
-
 def _groups(at: np.ndarray, keys: np.ndarray) -> Iterator[np.ndarray]:
     at = at[np.argsort(keys[at], kind="stable")]
     return iter(np.split(at, np.flatnonzero(np.diff(keys[at])) + 1))
-
-
-def _life_numbers(rows: Rows) -> np.ndarray | None:
-    """Only where the column does count lives: `life` may as well be a length, or what is left of it."""
-    if Role.LIFE_NUMBER not in rows.cells:
-        return None
-    numbers = rows.cells[Role.LIFE_NUMBER].to_numpy()
-    counts = (numbers >= 0) & (numbers < 2**24) & (numbers == np.floor(numbers))
-    if Role.ORIGIN in rows.cells:
-        if not counts.all():
-            raise rows.fault(int(counts.argmin()), Role.LIFE_NUMBER, "not the number of a life")
-        return numbers.astype(np.int64)
-    if not counts.all() or numbers.min() > 1:
-        return None
-    lives = len(np.unique(rows.engine * 2**24 + numbers.astype(np.int64)))
-    return numbers.astype(np.int64) if 2 * lives <= len(numbers) else None

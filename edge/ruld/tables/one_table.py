@@ -11,7 +11,8 @@ from ruld.domain.lives import Outcome
 from ruld.errors import UserError
 from ruld.model.spec import ModelSpec
 from ruld.tables.assembling import assemble
-from ruld.tables.columns import assign_columns, called, is_export, renamed
+from ruld.tables.batches import read_rows
+from ruld.tables.columns import assign_columns, is_export, renamed
 from ruld.tables.counting import cycle_numbers, rule_for
 from ruld.tables.events import event_rows
 from ruld.tables.fleets import with_fleets_apart
@@ -25,8 +26,8 @@ from ruld.tables.nasa import FEWEST_NASA_NAMES, with_nasa_names
 from ruld.tables.outcomes import Outcomes
 from ruld.tables.plausibility import MEND_HEADER, refuse_misplaced, trained_ranges, warn_of_misfits
 from ruld.tables.request import Request
-from ruld.tables.roles import Role
-from ruld.tables.rows import Rows, read_rows
+from ruld.tables.roles import Role, called
+from ruld.tables.rows import Rows
 from ruld.tables.sources import Source
 from ruld.tables.table import Table, listed, quoted
 from ruld.tables.tags import with_plain_tags

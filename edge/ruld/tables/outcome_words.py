@@ -7,10 +7,9 @@ import numpy as np
 import polars as pl
 
 from ruld.errors import UserError
-from ruld.tables.columns import called
 from ruld.tables.layout import Layout
 from ruld.tables.numbers import MISSING
-from ruld.tables.roles import ONE_IS_CENSORED, ONE_IS_FAILED, Role, plain_name
+from ruld.tables.roles import ONE_IS_CENSORED, ONE_IS_FAILED, Role, called, plain_name
 from ruld.tables.rows import Rows
 from ruld.tables.table import quoted
 

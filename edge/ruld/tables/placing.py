@@ -7,17 +7,19 @@ import numpy as np
 import polars as pl
 
 from ruld.cycles import Cycles
-from ruld.cycles.samples import latest
-from ruld.domain.cycle_rule import CycleRule
+from ruld.cycles.samples import MICROSECONDS, changes, latest
+from ruld.domain.cycle_rule import Condition, CycleRule
 from ruld.errors import UserError
-from ruld.tables.columns import called, usual
+from ruld.tables.clocks import NO_TIME
+from ruld.tables.conditions import holds, is_switch
 from ruld.tables.events import EVENT_WORDS, event_words
 from ruld.tables.layout import Layout
 from ruld.tables.numbers import MISSING
 from ruld.tables.outcome_words import RUNNING, UNREADABLE, codes_of, is_inverse
-from ruld.tables.roles import USUAL_NAMES, Role, may_tell_outcome
+from ruld.tables.roles import USUAL_NAMES, Role, called, may_tell_outcome, usual
 from ruld.tables.rows import Rows
-from ruld.tables.table import ROW, as_text, quoted
+from ruld.tables.table import ROW, WIDTH, Table, as_text, quoted
+from ruld.tables.tags import TagSeries
 
 
 def cycle_of(counter: np.ndarray, rule: CycleRule | None, what: str) -> np.ndarray:
@@ -52,8 +54,8 @@ class CyclePlaces:
         columns: Sequence[tuple[str, pl.Series]],
         carried: Sequence[tuple[str, np.ndarray, pl.Series]],
         layout: Layout,
-    ) -> tuple[pl.DataFrame, list[str], np.ndarray]:
-        """The cells, their names, and each row's cycle. An event gets a row of its own."""
+    ) -> tuple[Table, np.ndarray]:
+        """The table of cycles, and each row's place among them. An event gets a row of its own."""
         count, events = len(self._ends), np.zeros(0, np.int64)
         added: dict[str, pl.Series] = {}
         named = {"engine": pl.Series(self._rows.engines).gather(self._cycles.engine), **dict(columns)}
@@ -75,7 +77,30 @@ class CyclePlaces:
                 more = cells.gather(cycle[count:]) if is_key else added.get(name, cells.clear(len(events)))
                 cells = pl.concat([cells, more.alias(cells.name)]).gather(order)
             frame[str(place)] = cells
-        return pl.DataFrame(frame), list(named), cycle[order]
+        batch = pl.DataFrame(frame).with_columns(pl.lit(len(named)).alias(WIDTH))
+        return Table.of(self._rows.table.source, list(named), iter([batch])), cycle[order]
+
+    def failing(self, failure: Condition, criterion: TagSeries, running: TagSeries | None) -> pl.Series:
+        """1 for the cycles in which the condition held. One that held in an unfinished run marks the last.
+
+        A limit counts only while the engine runs and has settled. A flag counts whenever it is raised.
+        """
+        at = criterion.rows[holds(failure, criterion.numbers, criterion.words) == 1]
+        at = at[self._clock[at] != NO_TIME]
+        if running and not is_switch(failure):
+            at = at[self._have_settled(at, running)]
+        cycles = self.ended_by(at) if is_switch(failure) else self._find(at, before=False)
+        return pl.Series(np.isin(np.arange(len(self._ends)), cycles).astype(float))
+
+    def _have_settled(self, at: np.ndarray, running: TagSeries) -> np.ndarray:
+        engine, clock = self._rows.engine, self._clock
+        order = np.lexsort((clock[running.rows], engine[running.rows]))
+        rows = running.rows[order]
+        runs = holds(Condition.parse(self._rule.running or ""), running.numbers, running.words)[order] == 1
+        began = clock[rows][latest(changes(runs) | changes(engine[rows]))]
+        held = np.searchsorted(engine[rows] + 1j * clock[rows], engine[at] + 1j * clock[at], "right") - 1
+        settled = clock[at] - began[held] >= self._rule.settle_seconds * MICROSECONDS
+        return (held >= 0) & (engine[rows][held] == engine[at]) & runs[held] & settled
 
     def _carry(self, name: str, at: np.ndarray, cells: pl.Series, layout: Layout) -> pl.Series:
         said = ~as_text(cells).str.strip_chars().str.to_lowercase().is_in(MISSING).to_numpy()

@@ -8,7 +8,6 @@ from dataclasses import replace
 from ruld.domain.lives import Outcome
 from ruld.errors import UserError
 from ruld.model.spec import ModelSpec
-from ruld.tables.columns import called
 from ruld.tables.disguises import is_label
 from ruld.tables.history import History
 from ruld.tables.layout import Layout
@@ -19,8 +18,10 @@ from ruld.tables.numbers import is_missing
 from ruld.tables.one_table import TableHistory, read_table
 from ruld.tables.outcome_words import doubt
 from ruld.tables.request import Request
+from ruld.tables.roles import called
 from ruld.tables.sources import find_sources
 from ruld.tables.table import listed
+from ruld.tables.tag_uses import A_CLOCK
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +84,12 @@ def _without_false_channels(
     doubts: dict[tuple[str, Outcome | None], set[str]],
 ) -> History:
     """Those that only the whole fleet shows to be none. A label among them is added to the `doubts`."""
-    reasons = {name: why for each in files for name, why in each.history.ignored.items() if why == AN_INDEX}
+    reasons = {
+        name: why
+        for each in files
+        for name, why in each.history.ignored.items()
+        if why in (AN_INDEX, A_CLOCK)
+    }
     is_told = layout.all_failed or layout.none_failed or any(each.states_outcomes for each in files)
     for at, name in enumerate(history.channels):
         if not called([*layout.channels, *layout.trust], name) and is_label(history.lives, at):

@@ -1,10 +1,11 @@
 """What a column may be for, and the names that people give each."""
 
 import re
+from collections.abc import Collection, Sequence
 from enum import Enum
 from functools import lru_cache
 
-from ruld.domain.channels import fold, without_unit
+from ruld.domain.channels import canonical, fold, without_unit
 
 
 class Role(Enum):
@@ -126,6 +127,21 @@ _RUL_WORD = re.compile(r"(?<![A-Z])RUL(?![A-Z])|(?<![A-Za-z])rul(?![a-z])|Rul(?!
 @lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     return fold(without_unit(name))
+
+
+def called(names: Sequence[str], name: str | None) -> list[int]:
+    for spelling in (str, fold, canonical, plain_name) if name else ():
+        if found := [at for at, other in enumerate(names) if spelling(other) == spelling(name or "")]:
+            return found
+    return []
+
+
+def usual(names: Sequence[str], patterns: Sequence[str], taken: Collection[int]) -> list[int]:
+    folded = {at: plain_name(name) for at, name in enumerate(names) if at not in taken}
+    for pattern in patterns:
+        if found := [at for at, name in folded.items() if re.fullmatch(pattern, name)]:
+            return found
+    return []
 
 
 def may_tell_outcome(name: str) -> bool:

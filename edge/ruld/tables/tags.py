@@ -10,17 +10,15 @@ import polars as pl
 
 from ruld.domain.channels import fold
 from ruld.errors import UserError
-from ruld.tables.columns import called
 from ruld.tables.ids import clean_ids, number_engines
 from ruld.tables.request import Request
-from ruld.tables.roles import Role
-from ruld.tables.rows import Rows, Words
+from ruld.tables.roles import Role, called
+from ruld.tables.rows import NO_WORDS, Rows, Words
 from ruld.tables.table import MOST_COLUMNS, listed, quoted
 
 log = logging.getLogger(__name__)
 
 _GOOD = re.compile(r"good.*|ok|true|192|216|")  # OPC's codes for good, and for a good value set by hand
-_NO_WORDS = pl.DataFrame(schema={"at": pl.Int64, "text": pl.String})
 
 
 @dataclass(frozen=True)
@@ -121,7 +119,7 @@ def long_series(rows: Rows, request: Request) -> list[TagSeries]:
     worded = words.with_columns(tag=pl.Series(tags.places[words["at"]])).partition_by("tag", as_dict=True)
     series = []
     for tag, at in enumerate(np.split(order, np.cumsum(np.bincount(tags.places))[:-1])):
-        own = worded.get((tag,), _NO_WORDS)
+        own = worded.get((tag,), NO_WORDS)
         own = own.select(pl.Series("at", np.searchsorted(at, own["at"])), "text")
         series.append(TagSeries(renames.get(tag, tags.distinct[tag]), at, numbers[at], own))
     return series
@@ -134,7 +132,7 @@ def wide_series(rows: Rows) -> list[TagSeries]:
         if at not in rows.text_columns:
             sampled = ~np.isnan(values)
             sampled[rows.worded[at]] = True
-            series[at] = TagSeries(names[at], np.flatnonzero(sampled), values[sampled], _NO_WORDS)
+            series[at] = TagSeries(names[at], np.flatnonzero(sampled), values[sampled], NO_WORDS)
     for role in (Role.RUNNING, Role.CRITERION):
         if role in rows.mixed:
             (numbers, words), at = rows.mixed[role], rows.roles[role]

@@ -151,6 +151,21 @@ def test_every_failed_life_keeps_its_outcome(word):
 def test_a_limit_is_held_against_running_samples_and_not_their_mean(form):
     (life,) = read(FORMS[form](pump()), *RUNNING, "--fails-at", "flow >= 3.5").lives
     assert (life.outcome, life.failure_cycle) == ("failed", 3)
+    (life,) = read(FORMS[form](pump()), *RUNNING, "--fails-at", "flow < 1", "--settle", "1h").lives
+    assert life.outcome == "running"
+
+
+@pytest.mark.parametrize("options", [RUNNING, ("--every", "4h")])
+def test_a_failure_in_the_unfinished_last_cycle_is_kept(options):
+    table = pump().head(14).with_columns(wear=pl.int_range(14) ** 2)
+    (life,) = read(table, *options, "--fails-at", "wear > 150").lives
+    assert (life.cycles[-1], life.outcome, life.failure_cycle) == (3, "failed", 3)
+
+
+def test_wear_that_is_sent_at_each_step_of_a_deadband_is_no_clock():
+    times = START + np.cumsum(np.arange(60, 30, -1)) * 600
+    table = pl.DataFrame({"engine": "A", "time": times, "tag": "wear", "value": np.arange(30) * 0.5})
+    assert read(table, "--every", "1d").channels == ("wear",)
 
 
 @pytest.mark.parametrize("form", ["wide", "long, by exception"])

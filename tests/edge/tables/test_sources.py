@@ -1,4 +1,4 @@
-"""Frames, attributes and columns left out."""
+"""Frames, state folders, old exports, attributes and columns left out."""
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ import pytest
 from ruld.domain.channels import text_code
 from ruld.errors import UserError
 from ruld.tables import Layout, read_history
+from tests.support.tables import life_rows, run, write_csv
 
 FLEET = {
     "engine": ["A", "A", "B"],
@@ -46,3 +47,33 @@ def test_any_column_can_be_left_out(read):
     assert history.ignored == {"heat": "ignored", "RUL": "ignored"}
     with pytest.raises(UserError, match="--ignore names 'noise'"):
         read(content, ignore=("rul", "heat", "noise"))
+
+
+def test_a_state_folder_is_read_as_its_export(bundle, tmp_path):
+    rows = life_rows(bundle.spec, "017", 1, 12)
+    rows[7]["event"] = "failure"
+    run("import", write_csv(tmp_path / "fleet.csv", rows), "--state-dir", tmp_path / "state")
+    lives = read_history(tmp_path / "state", Layout(engine_column="pump", running="rpm > 500")).lives
+    assert [(life.engine, life.cycles[-1], life.outcome) for life in lives] == [
+        ("017", 8, "failed"),
+        ("017", 12, "running"),
+    ]
+    assert lives[1].values[-1].tolist() == [rows[-1][name] for name in bundle.spec.channels]
+
+
+def test_an_export_of_the_first_release_is_in_order_of_cycle(read):
+    """Its times may be those of arrival, and nothing in it says so."""
+    history = read(
+        "engine,life,life_origin,cycle,time,flow,outcome,event,replaced_sensor\n"
+        "A,3,restart,1,2027-01-05T09:30:00.000Z,0.1,failed,,\n"
+        "A,3,restart,2,2027-01-05T09:50:00.000Z,0.2,failed,,\n"
+        "A,3,restart,900,2027-01-05T09:40:00.000Z,0.3,failed,,\n"
+        "A,3,restart,901,2027-01-05T09:41:00.000Z,0.4,failed,,\n"
+        "A,3,restart,902,2027-01-05T09:42:00.000Z,0.5,failed,,\n"
+        "A,3,restart,904,,,failed,failure,\n"
+        "A,4,event,1,2027-01-05T10:00:00.000Z,0.6,running,,\n"
+    )
+    assert [(x.number, x.origin.value, x.cycles.tolist(), x.failure_cycle) for x in history.lives] == [
+        (3, "restart", [1, 2, 900, 901, 902], 904),
+        (4, "event", [1], None),
+    ]
