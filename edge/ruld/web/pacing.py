@@ -11,9 +11,18 @@ from typing import Generic, TypeVar
 Value = TypeVar("Value")
 
 SHARE = 0.01  # of a core, for each paced value
-CHEAP_SECONDS = 0.002  # what costs less is always fresh
+NEGLIGIBLE_SECONDS = 0.003  # of CPU time
 OLDEST_SECONDS = 15
 LARGE_SECONDS = 0.05  # work that takes this long has used megabytes
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._cpu, self._clock = time.thread_time(), time.monotonic()
+
+    def cost(self) -> float:
+        """By the clock, so that the same work counts for more while the stream or the machine is busy."""
+        return time.monotonic() - self._clock if time.thread_time() - self._cpu > NEGLIGIBLE_SECONDS else 0.0
 
 
 class Paced(Generic[Value]):
@@ -26,10 +35,9 @@ class Paced(Generic[Value]):
     def get(self) -> Value:
         with self._lock:
             if time.monotonic() >= self._expires:
-                started = time.thread_time()
+                stopwatch = Stopwatch()
                 self._value = self._work()
-                cost = time.thread_time() - started
-                self._expires = time.monotonic() + min((cost > CHEAP_SECONDS) * cost / SHARE, OLDEST_SECONDS)
+                self._expires = time.monotonic() + min(stopwatch.cost() / SHARE, OLDEST_SECONDS)
             return self._value
 
 

@@ -16,12 +16,14 @@ from ruld.model.spec import ModelSpec
 from ruld.web import wording
 from ruld.web.charts import LifeCharts
 from ruld.web.history import EngineHistory, entries
+from ruld.web.pacing import Stopwatch
 from ruld.web.responses import HTML, Response
 from ruld.web.source import Gateway
 from ruld.web.worklist import Selection, Worklist, earliest_failure, horizons_of
 
 PAGE_ROWS, MOST_ROWS, MOST_ENTRIES = 50, 1000, 200
 PAGE_SHARE = 0.0025  # of a core, for each open page: it is told to wait that much longer than it took to draw
+LONGEST_WAIT = 120  # seconds
 
 
 def engine_path(engine: str, life: int | None = None) -> str:
@@ -54,7 +56,7 @@ class Visit:
             else ("frame", "parts", "fleet", "record")
         ):
             _templates.get_template(f"{name}.html")  # compiled once, and so no part of this visit's cost
-        self._started = time.thread_time()
+        self._stopwatch = Stopwatch()
 
     def fleet(
         self, worklist: Worklist, selection: Selection, record: TrackRecord, cycle_topic: str
@@ -121,7 +123,7 @@ class Visit:
     def _render(self, page: str, **values: Any) -> Response:
         template = _templates.get_template(f"{page}.html")
         html = template.render(page=page, root=self._root, gateway=self._gateway, now=time.time(), **values)
-        wait = (time.thread_time() - self._started) / PAGE_SHARE
+        wait = min(self._stopwatch.cost() / PAGE_SHARE, LONGEST_WAIT)
         return Response([html.replace("<body", f'<body data-refresh="{wait:.1f}"', 1).encode()], HTML)
 
 
