@@ -22,7 +22,8 @@ from ruld.web.source import Gateway
 from ruld.web.worklist import Selection, Worklist, earliest_failure, horizons_of
 
 PAGE_ROWS, MOST_ROWS, MOST_ENTRIES = 50, 1000, 200
-PAGE_SHARE = 0.0025  # of a core, for each open page: it is told to wait that much longer than it took to draw
+# Of a core, for each open page, which is told to wait accordingly. Less while messages are waiting.
+PAGE_SHARE, SHARE_WHILE_BEHIND = 0.005, 0.0005
 LONGEST_WAIT = 120  # seconds
 
 
@@ -123,7 +124,8 @@ class Visit:
     def _render(self, page: str, **values: Any) -> Response:
         template = _templates.get_template(f"{page}.html")
         html = template.render(page=page, root=self._root, gateway=self._gateway, now=time.time(), **values)
-        wait = min(self._stopwatch.cost() / PAGE_SHARE, LONGEST_WAIT)
+        share = SHARE_WHILE_BEHIND if self._gateway.backlog else PAGE_SHARE
+        wait = min(self._stopwatch.cost() / share, LONGEST_WAIT)
         return Response([html.replace("<body", f'<body data-refresh="{wait:.1f}"', 1).encode()], HTML)
 
 

@@ -200,7 +200,9 @@ def test_watch_follows_a_broker_and_stops_trusting_a_daemon_that_is_lost(tmp_pat
         client.wait_for("engines/017/rul", cycle=35)
         with started("watch", "--broker", broker.url) as watch:
             next(
-                line for line in watch.stdout if re.fullmatch(r"engine 017: cycle 35, .* left .*, ok\n", line)
+                line
+                for line in watch.stdout
+                if re.fullmatch(r"engine 017: cycle 35, .* left .*, ok; .*\n", line)
             )
             daemon.kill()
             assert watch.stdout.readline() == "0 of 1 daemons online: test is lost\n"

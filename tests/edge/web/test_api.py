@@ -12,6 +12,7 @@ import msgspec
 import pytest
 
 from ruld.domain.levels import ON_ANOMALY
+from ruld.web import pacing
 from tests.edge.web.plant import DAY, ODD_ID, serving
 from tests.support.manual import examples
 from tests.support.stream import event, life_of, reading, shipped
@@ -217,3 +218,13 @@ def test_a_bundle_trained_without_failures_is_shown_by_its_anomaly(plant):
         assert "loud unknown" not in page
     record = plant.json("/api/track-record")
     assert (record["failures"], record["coverage"]) == (1, None)
+
+
+def test_a_page_is_told_to_wait_longer_while_the_stream_is_behind(plant, monkeypatch):
+    def wait():
+        return float(re.search(rb'data-refresh="(.*?)"', plant.get("/").body)[1])
+
+    monkeypatch.setattr(pacing.Stopwatch, "cost", lambda _: 0.01)
+    at_ease = wait()
+    plant.metrics.daemon = dataclasses.replace(plant.metrics.daemon, backlog=1)
+    assert (at_ease, wait()) == (2, 20)
