@@ -100,6 +100,11 @@ def test_an_engines_lives_share_a_fold(plan, pumps):
     assert len({each.fold for each in decided.runs}) == 5
 
 
+def test_two_machines_with_many_failures_each_are_enough(plan, pumps):
+    decided = plan(pumps.with_columns(pump=NUMBER // 15, life=NUMBER % 15 + 1))
+    assert decided.check is None and len({each.fold for each in decided.runs}) == 5
+
+
 def test_every_table_option_is_a_training_setting():
     assert {field.name for field in fields(Layout)} <= set(TrainingSettings.model_fields)
 

@@ -73,7 +73,7 @@ def test_with_sensors_that_say_nothing_it_goes_by_age_and_says_so(train):
     assert trial.verdict.decision != "deploy"
 
 
-def test_a_counter_that_says_new_does_not_hide_wear_even_where_age_would_do(train):
+def test_neither_a_false_counter_nor_youth_hides_wear_even_where_age_would_do(train):
     lengths = np.random.default_rng(0).integers(99, 102, 30)
     bundle, trial = train(fleet(lengths[:20], wearing), effort=0.4)
     assert trial.learners["age"] > 0.3
@@ -81,6 +81,8 @@ def test_a_counter_that_says_new_does_not_hide_wear_even_where_age_would_do(trai
     for counter in (pl.col("cycle") - 85, pl.col("cycle") + 14_000):
         late = scored(bundle, worn.with_columns(cycle=counter))
         assert (late.found.health[late.remaining < 5] == HEALTH.index("critical")).all()
+    early = scored(bundle, fleet([40] * 5, wearing, 2))
+    assert (early.found.rul[early.remaining < 2] <= bundle.spec.critical_below).all()
 
 
 def test_an_attribute_in_text_sets_the_life(train):

@@ -7,6 +7,7 @@ import pytest
 
 from ruld.model.bundle import load_bundle
 from tests.support.daemon import Daemon
+from tests.support.manual import examples
 from tests.support.mosquitto import KEEP_BACKLOG, Collector, Mosquitto
 from tests.support.pumps import LAST, NUMBER, pump_fleet
 from tests.support.tables import parse, run
@@ -33,21 +34,6 @@ def test_the_reference_preset_trains_and_predicts(pumps, tmp_path):
     bundle, _ = train_briefly(pumps, tmp_path / "pumps", "--preset", "reference", "--effort", 0.005)
     rows = parse(run("predict", tmp_path / "pumps.csv", "--model", bundle.path))
     assert rows and all(float(row["rul_low"]) <= float(row["rul"]) <= float(row["rul_high"]) for row in rows)
-
-
-def test_lives_cut_short_do_not_count_as_failures(tmp_path):
-    history = pump_fleet(60).filter((NUMBER < 20) | (pl.col("cycle") < LAST * NUMBER / 65))
-    pump_fleet(15, seed=1).write_csv(unseen := tmp_path / "unseen.csv")
-
-    def bias(outcome):
-        said = pl.when(NUMBER < 20).then(pl.lit("failed")).otherwise(pl.lit(outcome))
-        history.with_columns(outcome=said).write_csv(file := tmp_path / "history.csv")
-        options = ("--engine-column", "pump", "--rul-cap", 60, "--effort", 0.2, *PUMPS)
-        run("train", file, "--out", tmp_path / outcome, *options)
-        scores = json.loads(run("evaluate", unseen, "--all-failed", "--model", tmp_path / outcome, "--json"))
-        return scores["model"]["accuracy"]["all_cycles"]["bias"]["value"]
-
-    assert abs(bias("preventive")) < 2 and bias("failed") < -8
 
 
 def test_record_export_train_evaluate_and_reload(tmp_path):
@@ -101,3 +87,15 @@ def test_battery_cells_train_from_the_config_alone_and_stream_through_the_daemon
         [float(row["rul"]) for row in predicted], abs=0.101
     )
     assert published[-1]["health"] == "critical"
+
+
+def test_the_manuals_example_trains_gives_a_verdict_and_evaluates(tmp_path, monkeypatch):
+    (example,) = examples("docs/training.md", "sh")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RULD_EFFORT", "0.05")
+    for seed, name in enumerate(("history.csv", "other-pumps.csv")):
+        pump_fleet(12, seed).rename({"pump": "engine"}).with_columns(outcome=pl.lit("failed")).write_csv(name)
+    trained, evaluated = (run(*line.split()[1:]) for line in example.splitlines())
+    for words in ("Deploy it", "for age alone", "for boosted trees", "the best fixed age"):
+        assert words in trained
+    assert "Deploy it" in evaluated

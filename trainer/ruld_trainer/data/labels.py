@@ -16,7 +16,7 @@ from ruld_trainer.data.survival import Survival
 
 log = logging.getLogger(__name__)
 
-FEWEST_TO_TRAIN = 5  # engines that failed
+FEWEST_TO_TRAIN = 5  # failures
 FEWEST_TO_CALIBRATE = 19  # with fewer, no engine is left to mark a 5% tail
 JOINING = 0.05  # of the lives
 LATEST_JOIN = 3  # times the longest record
@@ -39,9 +39,9 @@ def labelled(history: History) -> list[Run]:
         if life.outcome is None and life.failure_cycle is None:
             raise UserError(
                 f"{life.source} does not say whether engine {life.engine} failed. Add a column `outcome` "
-                "(failed, preventive or running); or a RUL or life-length column (--rul-column, "
-                "--life-column); or keep NASA's file name (train_FD001.txt); or pass --all-failed if "
-                "every engine failed at its last cycle"
+                "(failed, preventive or running); or pass --failures FILE, --fails-at CONDITION, "
+                "--outcome-column, --rul-column or --life-column; or keep NASA's file name "
+                "(train_FD001.txt); or pass --all-failed or --none-failed if that is true of every life"
             )
         end = int(life.cycles[-1]) if life.failure_cycle is None else life.failure_cycle
         known = life.failure_cycle is not None
@@ -55,11 +55,11 @@ def labelled(history: History) -> list[Run]:
 
 def enough_failures(runs: list[Run]) -> bool:
     """For a RUL. With fewer, the bundle reports anomaly alone."""
-    engines, failed = {run.engine for run in runs}, {run.engine for run in runs if run.seen_failing}
-    counted = f"{len(failed)} of {len(engines)} engines ran to failure"
-    if len(failed) < FEWEST_TO_TRAIN:
+    failed = sum(run.seen_failing for run in runs)
+    counted = f"{failed} of {len(runs)} lives ran to failure"
+    if failed < FEWEST_TO_TRAIN:
         return False
-    if len(failed) < FEWEST_TO_CALIBRATE:
+    if failed < FEWEST_TO_CALIBRATE:
         log.warning(
             "too few failures to calibrate a 90%% interval well: %s, and it takes %d. "
             "The intervals may miss more often than one time in ten",

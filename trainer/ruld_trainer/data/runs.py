@@ -101,13 +101,18 @@ def prepare(step: FeatureStep, runs: Sequence[Run]) -> tuple[StackedRuns, Prepar
 
 
 def in_folds(runs: Sequence[Run], count: int, seed: int) -> list[Run]:
-    """An engine's lives stay together; failures and sources spread evenly."""
-    engines = sorted({run.engine for run in runs})
-    failed = {run.engine for run in runs if run.seen_failing}
-    shuffled = [engines[at] for at in np.random.default_rng(seed).permutation(len(engines))]
-    shuffled.sort(key=lambda engine: (engine not in failed, engine[0]))
-    fold_of = {engine: at % count for at, engine in enumerate(shuffled)}
-    return [replace(run, fold=fold_of[run.engine]) for run in runs]
+    """An engine's lives stay together, unless too few engines failed to fill the folds.
+
+    Failures and sources spread evenly.
+    """
+    by_engine = not 0 < len({run.engine for run in runs if run.seen_failing}) < count
+    units = [(*run.engine, 0 if by_engine else at) for at, run in enumerate(runs)]
+    failed = {unit for unit, run in zip(units, runs, strict=True) if run.seen_failing}
+    distinct = sorted(set(units))
+    shuffled = [distinct[at] for at in np.random.default_rng(seed).permutation(len(distinct))]
+    shuffled.sort(key=lambda unit: (unit not in failed, unit[0]))
+    fold_of = {unit: at % count for at, unit in enumerate(shuffled)}
+    return [replace(run, fold=fold_of[unit]) for unit, run in zip(units, runs, strict=True)]
 
 
 def thinned(runs: Sequence[Run], rows: int, random: np.random.Generator) -> list[Run]:

@@ -28,6 +28,7 @@ MOST_FIGURES = 128
 TREES, FOLD_TREES = 64, 24
 BELIEVED = 0.3  # a history is believed if the network gives it this chance of being whole
 DOUBTED_SHARE = 0.01  # of the recorded rows, at most
+LEAST_HOPE = 0.1  # of the cap
 Fold = int | None  # None is blind to no engine
 
 
@@ -107,6 +108,7 @@ class Contest:
         # Even with no share of the RUL, the network answers for histories that are not whole.
         among_networks = np.array([self.standings.shares[name] for name in committees]) + 1e-3
         self._committee_shares = (among_networks / among_networks.sum()).tolist()
+        hope = self.standings.blended - np.dot(self._committee_shares, means)
         self._shares = Shares(
             {
                 name: share
@@ -115,6 +117,7 @@ class Contest:
             },
             self._curve_shares(np.tensordot(self._committee_shares, curves, 1)),
             believed_from,
+            max(float(hope.max()), LEAST_HOPE * spec.rul_cap),
         )
 
     @property

@@ -31,7 +31,7 @@ from ruld_trainer.networks.teachers import Committee, Panel
 Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
 
 LARGE_FLEET = 250  # failures; fewer are learnt in fewer steps
-FULL_HISTORY = 20_000  # rows of failed lives; likewise
+FULL_HISTORY = 50_000  # rows of failed lives; likewise
 CENSORED_ROWS = 3  # for each row of a failed life: more add little, and are thinned out
 FEWEST_ROWS, MOST_ROWS = 100_000, 2_000_000
 PLAIN_EFFORT = 0.4  # lives as recorded are soon learnt by heart

@@ -2,7 +2,8 @@
 
 The other learners know only lives as they were recorded. The network has also been shown late joins, false
 counters and unrecorded overhauls, and says how likely it is that a history is one of those. Where that is
-likely, it answers alone, so a worn engine cannot pass for a young one on the word of its counter.
+likely, or where it is gloomier than the others to a degree that training never saw, it answers alone. So a
+worn engine cannot pass for a sound one on the word of its counter.
 """
 
 from collections.abc import Mapping
@@ -22,7 +23,8 @@ class Shares(NamedTuple):
 
     rul: Mapping[str, float]  # by learner, but for the network, which has the rest
     curve: Tensor  # (3, knots) of the network's curve, the age's, and the one that goes with the RUL
-    believed_from: float
+    believed_from: float  # the chance of being whole from which a history is believed
+    most_hope: float  # cycles that the others may add to the network's RUL before they are doubted
 
 
 def belief(whole: Tensor, age_known: Tensor, believed_from: float) -> Tensor:
@@ -47,12 +49,12 @@ class Blend(nn.Module):
     ) -> None:
         """`learners` give a column of RUL from trends and age; `curves` take the age, and the RUL."""
         super().__init__()
-        self.bands, self.network, self.rul_shares = Bands(spec.rul_cap), network, dict(shares.rul)
+        self.bands, self.network, self.shares = Bands(spec.rul_cap), network, shares
         self.learners = nn.ModuleDict({name: learners[name] for name in shares.rul})
         self.trends = trends if set(shares.rul) - {"age"} else nn.Identity()
         self.alone = not shares.rul and not shares.curve[1:].any()
         self.by_age, self.by_rul = (None, None) if self.alone else curves
-        self.age_column, self.believed_from = int(context_columns(spec)["age"][0]), shares.believed_from
+        self.age_column = int(context_columns(spec)["age"][0])
         self.register_buffer("curve_shares", shares.curve)
         self.register_buffer("past_cap", (self.bands.knots > spec.rul_cap).float())
 
@@ -74,10 +76,12 @@ class Blend(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         assert self.by_age and self.by_rul
         age, known = (context[:, at : at + 1] for at in (self.age_column, self.age_column + 1))
-        age, believed = age * self.bands.cap, belief(whole, known, self.believed_from)
-        figures, own = self.trends(context), rul
+        age, believed = age * self.bands.cap, belief(whole, known, self.shares.believed_from)
+        figures, hope = self.trends(context), torch.zeros_like(rul)
         for name, learner in self.learners.items():
-            rul = rul + self.rul_shares[name] * believed * (learner(figures, age) - own)
+            hope = hope + self.shares.rul[name] * (learner(figures, age) - rul)
+        believed = believed * (3 - 2 * hope / self.shares.most_hope).clamp(0, 1)
+        rul = rul + believed * hope
         shares, cap = self.curve_shares, self.bands.cap_knot
         mixed = shares[0] * curve + shares[1] * self.by_age(age) + shares[2] * self.by_rul(rul)
         # The shares change at the cap, and the curve must not fall there.
