@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from ruld.model.estimates import calibrated
+from ruld.model.estimates import Evidence, calibrated
 from ruld_trainer.calibration.alerting import choose_alerts
 from ruld_trainer.calibration.held_out import HeldOut
 from ruld_trainer.calibration.intervals import calibrate
@@ -26,7 +26,7 @@ def test_calibration_brings_any_interval_to_ninety_percent(bundle, claimed, foll
     cut = followed * random.random(count)
     sample = held_out(np.arange(count), outputs, np.minimum(truth, cut), truth <= cut, np.ones(count))
 
-    spec = replace(bundle.spec, intervals=calibrate(125, sample, failures=1000))
+    spec = replace(bundle.spec, intervals=calibrate(125, {Evidence.SOUND: sample}, sample, failures=1000))
     _, low, high = calibrated(spec, outputs, sample.evidence).T
     covered = (low <= fresh) & (fresh <= high)
     assert [covered[rul < 50].mean(), covered[rul >= 50].mean()] == pytest.approx([0.9, 0.9], abs=0.03)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ruld.model.estimates import Evidence
 from ruld.model.estimator import Infer
 from ruld.model.features import FeatureStep
 from ruld.model.spec import ModelSpec
@@ -45,6 +46,9 @@ class HeldOut:
     def where(self, kept: np.ndarray) -> "HeldOut":
         return HeldOut(*(column[kept] for column in vars(self).values()))
 
+    def of_kind(self, evidence: Evidence) -> "HeldOut":
+        return self.where(self.evidence == evidence)
+
     def first(self, raised: np.ndarray) -> np.ndarray:
         """Each life's age when something was first raised, or NaN."""
         return np.fmin.reduceat(np.where(raised, self.age, np.nan), self.starts)
@@ -56,5 +60,6 @@ class HeldOut:
     def beside(self, other: "HeldOut", share: float) -> "HeldOut":
         """These rows and the other's, which weigh `share` of what these do."""
         joined = HeldOut(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
-        joined.weight[len(self.run) :] *= share * self.weight.sum() / other.weight.sum()
+        if len(self.run) and len(other.run):
+            joined.weight[len(self.run) :] *= share * self.weight.sum() / other.weight.sum()
         return joined

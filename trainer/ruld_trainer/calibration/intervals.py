@@ -4,6 +4,8 @@ This is conformalised quantile regression, done apart for each size of estimate 
 Labels are not capped, so that the risk past the cap holds too, and a censored one counts as a lower bound.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 
@@ -22,16 +24,17 @@ ROUNDS = 4
 BORROWED = 10  # lives; with this many, a knot draws on its neighbours' rows at a tenth of the cap
 
 
-def calibrate(cap: float, sample: HeldOut, failures: int, unproven: float = 0) -> IntervalTable:
+def calibrate(
+    cap: float, samples: Mapping[Evidence, HeldOut], everything: HeldOut, failures: int, unproven: float = 0
+) -> IntervalTable:
     """Rows of one of the `failures` miss together, so few of them widen the intervals.
 
     So does `unproven`, the share of the fleet that lives on into ages at which no failure was ever seen.
     """
     table, miss = uncalibrated(cap), MISS * failures / (failures + CAUTION) * (1 - unproven / 2)
     narrowing = max(0, 1 - 2 * unproven) * failures / (failures + BORROWED)
-    for evidence in Evidence:
-        own = sample.evidence == evidence
-        rows = sample.where(own) if (own & sample.failed).sum() >= FEWEST_ROWS else sample
+    for evidence, own in samples.items():
+        rows = own if own.failed.sum() >= FEWEST_ROWS else everything
         margins = _margins(cap, rows, failures, miss)
         table.below[evidence], table.above[evidence] = np.maximum(margins, margins * narrowing)
     return table

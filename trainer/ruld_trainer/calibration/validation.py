@@ -20,7 +20,7 @@ from ruld_trainer.networks.presets import Preset
 
 STRUCK_ROWS = 100_000
 STRUCK_COPIES = 10  # of each life, at most
-STRUCK_SHARE = 0.3  # of the recorded rows' weight
+STRUCK = {Evidence.DAMAGED: 1, Evidence.SHORT: 4}  # the weight of struck rows, for each of recorded ones
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,11 @@ def validate(spec: ModelSpec, runs: Sequence[Run], learnt: Learnt, preset: Prese
         if (budget := budget - len(struck[-1].cycles)) < 0:
             break
     damaged = HeldOut.of(spec, struck, judges, min(preset.calibration_rows, 500 * len(held)))
-    sample = recorded.beside(damaged.where(damaged.evidence != Evidence.SOUND), STRUCK_SHARE)
-
-    spec = replace(spec, intervals=calibrate(spec.rul_cap, sample, failures, learnt.unproven))
+    samples = {
+        kind: recorded.of_kind(kind).beside(damaged.of_kind(kind), share) for kind, share in STRUCK.items()
+    }
+    samples[Evidence.SOUND] = recorded.of_kind(Evidence.SOUND)
+    spec = replace(spec, intervals=calibrate(spec.rul_cap, samples, recorded, failures, learnt.unproven))
     spans = _spans([held[at] for at in recorded.run[recorded.starts]])
     alerts = choose_alerts(spec, recorded, spans)
     return Validated(replace(spec, alerts=alerts.policy), recorded, spans, alerts)

@@ -62,7 +62,8 @@ class Bands(nn.Module):
         """Columns for the low end, the median and the high end: the width of the bands below each."""
         levels = self.levels + self.low_end * unused_tail(curve[:, self.cap_knot : self.cap_knot + 1, None])
         before, after = curve[:, None, :-1], curve[:, None, 1:]
-        return ((levels - before) / (after - before).clamp(min=1e-6)).clamp(0, 1) @ self.widths[1:]
+        below = ((levels - before) / (after - before).clamp(min=1e-6)).clamp(0, 1)
+        return (below * self.widths[1:]).sum(dim=2)
 
     @torch.no_grad()
     def targets(self, logits: Tensor, remaining: Tensor, failed: Tensor) -> Tensor:

@@ -27,13 +27,13 @@ class Preset:
 
 PRESETS = {
     "default": Preset(
-        convolutions=(16, 16, 16),
+        convolutions=(16,),
         stride=6,
         dropout=0.0,
         lstm_size=8,
         lstm_layers=1,
         heads=2,
-        dense=(128, 96, 64),
+        dense=(128, 128, 64),
         calibration_rows=40_000,
         lesson=Lesson(2000, 2e-3, 0.01, 256),
         committee=Lesson(6000, 3.5e-3, 0.05, 256),
