@@ -5,8 +5,10 @@ from scipy.optimize import nnls
 
 from ruld_trainer.networks.lookup import Lookup
 
-RESAMPLES = 200
-PLAUSIBLE = 0.95
+RESAMPLES = 100
+FEW_LIVES = 40  # with this many, the best mix counts for half
+STEEPNESS = 3  # a tenth more squared error costs a quarter of the share
+FALLBACK_VOTES = 4  # the other learners see the same sensors, and so err together
 SMALLEST_SHARE = 0.04  # a learner with less costs time and moves nothing
 TABLE_STEPS = 50
 
@@ -14,22 +16,24 @@ TABLE_STEPS = 50
 def shares(
     errors: np.ndarray, weight: np.ndarray, run: np.ndarray, fallback: int | None = None
 ) -> np.ndarray:
-    """The mix of learners with the least squared error. `errors` is (learners, rows, figures).
+    """Each learner's share. `errors` is (learners, rows, figures).
 
-    A few engines can favour any learner by luck, so it is the mean of the best mixes of resampled fleets.
-    The `fallback` learner keeps the largest share that they could plausibly give it.
+    With many lives it is the mix with the least squared error. With few, that mix is mostly luck, and it is
+    drawn towards shares that go by each learner's error on the usual life, and that favour the `fallback`.
     """
     starts = np.flatnonzero(np.diff(run, prepend=-1))
     by_life = np.add.reduceat(np.einsum("arf,brf,r->rab", errors, errors, weight), starts)
     draws = np.random.default_rng(0).dirichlet(np.ones(len(starts)), RESAMPLES)
-    mixes = np.array([_best_mix(products) for products in np.tensordot(draws, by_life, 1)])
-    mean = mixes.mean(axis=0)
+    best = np.mean([_best_mix(products) for products in np.tensordot(draws, by_life, 1)], axis=0)
+
+    squared = by_life.diagonal(axis1=1, axis2=2)
+    usual = np.log(squared + 0.02 * np.median(squared.min(axis=1)) + 1e-12).mean(axis=0)
+    by_merit = np.exp(-STEEPNESS * (usual - usual.min()))
     if fallback is not None:
-        kept = max(np.quantile(mixes[:, fallback], PLAUSIBLE), mean[fallback])
-        mean *= (1 - kept) / max(1 - mean[fallback], 1e-9)
-        mean[fallback] = kept
-    mean[mean < SMALLEST_SHARE] = 0
-    return mean / mean.sum()
+        by_merit[fallback] *= FALLBACK_VOTES
+    mix = len(starts) * best + FEW_LIVES * by_merit / by_merit.sum()
+    mix[mix < SMALLEST_SHARE * mix.sum()] = 0
+    return mix / mix.sum()
 
 
 def _best_mix(products: np.ndarray) -> np.ndarray:
