@@ -14,7 +14,7 @@ from ruld.model.risk import CURVE
 from ruld.model.spec import IntervalTable
 from ruld_trainer.calibration.held_out import HeldOut
 from ruld_trainer.data.survival import surviving
-from ruld_trainer.networks.bands import knots_for, unused_tail
+from ruld_trainer.networks.bands import BAND, knots_for, unused_tail
 from ruld_trainer.normalisation.defaults import KNOTS, uncalibrated
 
 MISS = 0.11  # a judge that lacked a fifth of the engines misses this often where the bundle misses a tenth
@@ -32,7 +32,10 @@ def calibrate(
     So does `unproven`, the share of the fleet that lives on into ages at which no failure was ever seen.
     """
     table, miss = uncalibrated(cap), MISS * failures / (failures + CAUTION) * (1 - unproven / 2)
-    narrowing = max(0, 1 - 2 * unproven) * failures / (failures + BORROWED)
+    # Few failures cannot show that an interval is too wide, unless errors are smaller than a band.
+    errors = (everything.outputs[:, 0] - np.minimum(everything.remaining, cap))[everything.failed]
+    doubt = BORROWED / (failures + BORROWED) * min(1, float(np.mean(errors**2)) / (BAND * cap) ** 2)
+    narrowing = max(0, 1 - 2 * unproven) * (1 - doubt)
     for evidence, own in samples.items():
         rows = own if own.failed.sum() >= FEWEST_ROWS else everything
         margins = _margins(cap, rows, failures, miss)

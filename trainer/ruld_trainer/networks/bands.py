@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-NEAR = (0, 0.01, 0.02, 0.04, 0.06, *np.linspace(0.08, 0.96, 23))  # of the cap
+BAND = 0.04  # of the cap, as are the knots
+NEAR = (0, 0.01, 0.02, 0.04, 0.06, *BAND * np.arange(2, 25))
 FAR = (1.06, 1.14, 1.25, 1.4, 1.6, 1.85, 2.2, 2.7, 3.3, 4.0)
 TAIL = 0.05
 LABEL_BLUR = 0.5  # of a band
