@@ -44,7 +44,7 @@ def rule_for(rows: Rows, request: Request) -> CycleRule | None:
     return trained or CycleRule() if rows.counters is not None and _are_samples(rows, rows.counters) else None
 
 
-def cycle_numbers(rows: Rows, request: Request, is_reading: np.ndarray) -> np.ndarray:
+def cycle_numbers(rows: Rows, request: Request, is_reading: np.ndarray, is_made: bool) -> np.ndarray:
     """As stated; or counted from 1 for each engine, in order of time, as the daemon counts."""
     layout, spec, source = request.layout, request.spec, rows.table.source
     if rows.counters is not None:
@@ -57,7 +57,7 @@ def cycle_numbers(rows: Rows, request: Request, is_reading: np.ndarray) -> np.nd
             problem = f"{rows.counters[at]:g} is not a whole number. For a meter, pass --every N"
             raise rows.fault(at, Role.CYCLE, problem)
         if spec is None and not (request.is_recording or is_export(rows.table.names)):
-            _refuse_long_steps(rows, rows.counters, layout.max_gap)
+            _refuse_long_steps(rows, rows.counters, layout.max_gap, is_made)
         return np.where(blank, NO_CYCLE, rows.counters).astype(np.int64)
     if not (layout.file_per_engine or layout.every == EVERY_ROW):
         if rows.times is None or (spec and spec.cycle_column):
@@ -92,7 +92,7 @@ def counted_samples(rows: Rows, rule: CycleRule, layout: Layout) -> np.ndarray |
     return counters
 
 
-def _refuse_long_steps(rows: Rows, counters: np.ndarray, max_gap: int) -> None:
+def _refuse_long_steps(rows: Rows, counters: np.ndarray, max_gap: int, is_made: bool) -> None:
     """The rules would count each reading as one cycle, and so change the unit of a new model's RUL."""
     order = np.lexsort((counters, rows.engine))
     steps = np.diff(counters[order])[np.diff(rows.engine[order]) == 0]
@@ -100,7 +100,7 @@ def _refuse_long_steps(rows: Rows, counters: np.ndarray, max_gap: int) -> None:
         raise UserError(
             f"{rows.table.source}: {quoted(rows.name(Role.CYCLE))} steps by about {usual:.0f}. To count life "
             f"in its unit, pass --max-gap {5 * usual:.0f}, and give the daemon the same limits.max_gap. "
-            f"To count it in steps, pass --every {usual:.0f}"
+            f"To count it in steps, pass {'a longer --every' if is_made else f'--every {usual:.0f}'}"
         )
 
 

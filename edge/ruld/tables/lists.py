@@ -10,7 +10,7 @@ import numpy as np
 from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.readings import NO_CYCLE, Event, EventKind
 from ruld.errors import UserError
-from ruld.lives.arrivals import ADJACENT
+from ruld.lives.arrivals import ADJACENT, ArrivedEvent
 from ruld.tables.list_files import ListEntry, read_list
 from ruld.tables.placing import cycle_of
 from ruld.tables.request import Request
@@ -64,21 +64,25 @@ class MaintenanceLists:
         times: np.ndarray,
         rule: CycleRule | None,
         end: float,
-    ) -> list[Event]:
-        """For one engine's readings. `end` is the last time in its table."""
+    ) -> list[ArrivedEvent]:
+        """For one engine's readings, in their order of arrival. `end` is the last time in its table."""
+        count = len(counters)
+        tops = {int(at) + 1: int(counters[at]) for at in np.flatnonzero(np.diff(counters, append=-1) < 0)}
+        unexplained = {kind: dict(tops) for kind in {entry.kind for entry in entries}}
         order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
         times, counters, events = times[order], counters[order], []
+        usual = max(DAY, ADJACENT * np.median(np.diff(times)) if len(times) > 1 else 0)
         for entry in sorted(entries, key=lambda each: np.nan_to_num(each.time)):
             if len(times) and not np.isnan(entry.time):
                 time = _within_day(entry.time, times, counters) if entry.is_date else entry.time
-                steps = np.diff(times)
-                slack = max(DAY, ADJACENT * np.median(steps) if len(steps) else 0)
-                slack = max(slack, LATE_SHARE * (times[-1] - times[0]) * (time <= end))
+                slack = max(usual, LATE_SHARE * (times[-1] - times[0]) * (time <= end))
                 if not times[0] <= time <= times[-1] + slack:
                     continue
-                events.append(Event(entry.kind, NO_CYCLE, time=float(time)))
+                events.append(ArrivedEvent(Event(entry.kind, NO_CYCLE, time=float(time)), count))
             elif not np.isnan(entry.cycle):
-                events.append(Event(entry.kind, int(cycle_of(np.array(entry.cycle), rule, entry.source))))
+                cycle = int(cycle_of(np.array(entry.cycle), rule, entry.source))
+                after = _take_nearest(unexplained[entry.kind], cycle) or count
+                events.append(ArrivedEvent(Event(entry.kind, cycle), after))
             elif np.isnan(entry.time):
                 raise UserError(
                     f"{entry.source}, row {entry.row}: engine {quoted(entry.engine)} has no time or cycle"
@@ -89,7 +93,7 @@ class MaintenanceLists:
                     "Name their column with --time-column, or give the list a cycle column"
                 )
             self._used.add(entry)
-        return list(dict.fromkeys(events))
+        return events
 
     def report(self, engines: list[str]) -> None:
         sources = defaultdict(list)
@@ -115,6 +119,12 @@ class MaintenanceLists:
                     source,
                     listed(outside),
                 )
+
+
+def _take_nearest(tops: dict[int, int], cycle: int) -> int | None:
+    """An ending would have been sent as the counter topped out there. `tops` are by readings so far."""
+    distance, after = min(((abs(top - cycle), after) for after, top in tops.items()), default=(0, 0))
+    return after if distance <= ADJACENT and tops.pop(after, None) is not None else None
 
 
 def _within_day(midnight: float, times: np.ndarray, counters: np.ndarray) -> float:

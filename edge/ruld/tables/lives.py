@@ -110,7 +110,7 @@ class LifeSplitter:
         readings, events = self._arrived(at)
         if entries := self._listed.get(engine):
             known = self.counters[readings], self._times[readings], self.rule, self._end
-            events += [ArrivedEvent(event, len(readings)) for event in self.lists.events(entries, *known)]
+            events = sorted(events + self.lists.events(entries, *known), key=lambda each: each.after)
         if not events and self._is_plain(readings):
             counters = self.counters[readings]
             life = DerivedLife(1, Origin.FIRST_SEEN, readings, counters, counters, is_open=True)

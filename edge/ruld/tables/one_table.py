@@ -131,7 +131,7 @@ def _history(
     rows: Rows, request: Request, lists: MaintenanceLists, rule: CycleRule | None, held: dict[str, np.ndarray]
 ) -> TableHistory:
     layout, spec, source, columns = request.layout, request.spec, rows.table.source, rows.columns
-    cycles = cycle_numbers(rows, request, rows.has_values | ~event_rows(rows))
+    cycles = cycle_numbers(rows, request, rows.has_values | ~event_rows(rows), is_made=rule is not None)
     if not layout.engine_column and Role.ENGINE in rows.roles and not is_export(rows.table.names):
         refuse_false_keys(rows, cycles)
     if spec and (columns.channels or not request.is_recording):

@@ -80,6 +80,14 @@ def test_failures_that_end_no_life_are_named(lives, caplog):
     assert "left out: row 2, 3" in caplog.text
 
 
+def test_cycles_in_a_list_fit_a_counter_that_restarts(lives):
+    fleet = FLEET.head(40).with_columns((pl.col("cycle") - 1) % 15 + 1)
+    ends = [("017", 15, "failed"), ("017", 15, "failed")]
+    assert lives("engine,cycle\n017,15\n017,15\n", fleet=fleet) == [*ends, ("017", 10, "running")]
+    assert lives("engine,cycle\n017,15\n017,15\n017,10\n", fleet=fleet) == [*ends, ("017", 10, "failed")]
+    assert lives("engine,cycle\n017,15\n017,15\n", fleet=fleet.head(30)) == ends
+
+
 def test_an_empty_list_says_that_none_failed(lives):
     assert lives("engine,date\n") == [("017", 40, "running"), UNTOUCHED]
 

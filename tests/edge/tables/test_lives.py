@@ -4,6 +4,7 @@ import pytest
 
 from ruld.domain.lives import Origin
 from ruld.errors import UserError
+from ruld.wire.fields import seconds_since_1970
 
 
 def table(cycles, **columns):
@@ -236,6 +237,19 @@ def test_a_time_without_one_meaning_is_not_guessed(read, time):
 )
 def test_the_column_or_the_user_says_whether_days_come_first(read, dates, layout):
     assert read(table([1, 2], date=dates), **layout).lives[0].times[0] == 1799141400 + 12 * 3600
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        *("2027-01-05T09:30:00.123456Z", "2027-01-05 09:30:00.5", "2027-01-05T09:30:00-03:30"),
+        *("1799141400.25", 1799141400250, 1799141400250001, 1799141400250001000, 50_000_000_000),
+        *(641, 0, "1970-01-01T00:10:41Z"),
+    ],
+)
+def test_times_are_those_of_mqtt(read, time):
+    found = read(table([1], time=[time]) + "\nB,1,0.5,2027-01-06").lives[0].times[0]
+    assert found == pytest.approx(seconds_since_1970(time) or float("nan"), abs=1e-6, rel=0, nan_ok=True)
 
 
 def test_an_engine_with_too_many_lives_is_refused(read):
