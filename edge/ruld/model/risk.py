@@ -29,9 +29,13 @@ def risk_within(
 
 
 def _curve_at(knots: np.ndarray, curves: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Between two knots the hazard is steady, and past the last it stays as it was."""
+    """It is straight between knots, and past the last the hazard stays as it was."""
     step = knots[1:-1].searchsorted(times)
     rows = np.arange(len(curves))[:, None]
-    before, after = (np.maximum(1 - curves[rows, at].astype(float), TINY) for at in (step, step + 1))
+    before, after = curves[rows, step], curves[rows, step + 1]
     share = (times - knots[step]) / (knots[step + 1] - knots[step])
-    return (1 - before * np.minimum(after / before, 1) ** share).clip(0, 1)
+    risk = before + (after - before) * np.minimum(share, 1)
+    if share.max(initial=0) > 1:
+        lasting = ((1 - after) / np.maximum(1 - before, TINY)).clip(0, 1).astype(float)
+        risk = 1 - (1 - risk) * lasting ** np.maximum(share - 1, 0)
+    return risk.clip(0, 1)
