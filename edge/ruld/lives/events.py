@@ -151,7 +151,8 @@ def _by_time(arrived: ArrivedEvent, time: float, stretches: list[Stretch]) -> Pl
             at, length = at - 1, len(stretches[at - 1].rows)
     stretch = stretches[at]
     # Our clock can say that it is still to come only if the engine's own times agree with that clock.
-    is_ahead = time > arrived.received + CLOCK_SKEW >= stretch.times[-1]
+    newest_then = stretch.times[stretch.rows < arrived.after].max(initial=-inf)
+    is_ahead = bool(time > arrived.received + CLOCK_SKEW >= newest_then)
     pending = at == last and length == len(stretch.rows) and is_ahead
     if event.cycle != NO_CYCLE and not pending:
         return _at_cycle(event, event.cycle, stretches, at, length)
