@@ -60,6 +60,7 @@ class Event(Struct, frozen=True, array_like=True):
     id: str | None = None
     of: EventKind | None = None  # what an `undo` takes back
     to: str | None = None  # the new id in a `rename`
+    is_date: bool = False  # `time` is a midnight that stands for its whole day
 
     @property
     def ends_life(self) -> bool:

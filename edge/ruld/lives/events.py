@@ -6,6 +6,7 @@ make a worn engine look new, so in doubt an event goes to a life that has alread
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import inf
 
 import numpy as np
@@ -83,7 +84,7 @@ class Explanations:
         event = arrived.event
         if event.time is not None:
             earliest = self._times[max(0, before - ADJACENT)]
-            return 0 if earliest <= event.time <= self._times[after] else inf
+            return 0 if earliest - DAY * event.is_date <= event.time <= self._times[after] else inf
         ahead = event.cycle - int(self._counters[before])
         doubtful = (arrived.echo and ahead) or (arrived.retained and ahead > ADJACENT)
         return inf if ahead < -ADJACENT or doubtful else abs(ahead)
@@ -107,7 +108,8 @@ def place_events(
         head = int(seen[-1]) + 1 if len(seen) else 0
         found: Placed | str
         if event.time is not None:
-            found = _by_time(arrived, event.time, stretches)
+            time = _within_day(event.time, arrived.received, stretches) if event.is_date else event.time
+            found = _by_time(arrived, time, stretches)
         else:
             found = _by_cycle(arrived, event.cycle, stretches, current, head, explained, max_gap)
         if isinstance(found, Placed):
@@ -145,7 +147,7 @@ def _by_time(arrived: ArrivedEvent, time: float, stretches: list[Stretch]) -> Pl
     # A record is seldom timed to the cycle, so a restart close by is the place that it means.
     if event.ends_life:
         just_after = length <= ADJACENT and (time - stretches[at].times[0] < DAY)
-        if at < last and (len(stretches[at].rows) - length <= ADJACENT or _same_day(time, stretches[at])):
+        if at < last and len(stretches[at].rows) - length <= ADJACENT:
             length = len(stretches[at].rows)
         elif at and just_after and event.cycle == NO_CYCLE:
             at, length = at - 1, len(stretches[at - 1].rows)
@@ -161,8 +163,17 @@ def _by_time(arrived: ArrivedEvent, time: float, stretches: list[Stretch]) -> Pl
     return Placed(replace(event, cycle=max(0, counter + (not event.ends_life))), at, length, pending)
 
 
-def _same_day(time: float, stretch: Stretch) -> bool:
-    return time % DAY == 0 and stretch.times[-1] - time < DAY
+def _within_day(midnight: float, received: float, stretches: list[Stretch]) -> float:
+    """A date stands for the restart of the counter on that day, or else the longest stop that began in it."""
+    times = np.maximum.accumulate(np.concatenate([stretch.times for stretch in stretches]))
+    first, stop = np.searchsorted(times, [midnight, min(midnight + DAY, received)])
+    if first >= stop:
+        return midnight
+    for stretch, following in pairwise(stretches):
+        if stretch.times[-1] < midnight + DAY and following.times[0] >= midnight:
+            return float(stretch.times[-1])
+    pauses = np.diff(times[first : stop + 1], append=np.inf)[: stop - first]
+    return float(times[stop - 1 - np.argmax(pauses[::-1] >= 0.9 * pauses.max())])
 
 
 def _by_cycle(

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from ruld.domain.readings import EVENT_KINDS, LARGEST_CYCLE, NO_CYCLE, Event, EventKind, Unusable, timestamp
-from ruld.wire.fields import BAD_TIME, number, parse_json, seconds_since_1970, whole
+from ruld.wire.fields import BAD_TIME, is_only_a_date, number, parse_json, seconds_since_1970, whole
 from ruld.wire.topics import LONGEST_ID, engine_id
 
 UNDOABLE: tuple[EventKind, ...] = (*EVENT_KINDS, "rename", "forget")
@@ -38,7 +38,8 @@ def read_event(payload: bytes, engine: str, retained: bool, sensor_named: Callab
     to = engine_id(_word(fields, "to")) if kind == "rename" or (of == "rename" and "to" in fields) else None
     if kind == "rename" and to == engine:
         raise Unusable("bad_event", '"to" is the id that it has already')
-    return Event(kind, int(cycle or 0), sensor, time, identity, of, to)
+    is_date = time is not None and is_only_a_date(fields["time"])
+    return Event(kind, int(cycle or 0), sensor, time, identity, of, to, is_date)
 
 
 def event_id(payload: bytes) -> str | None:
@@ -54,7 +55,9 @@ def event_payload(event: Event) -> bytes:
     fields = {
         "event": event.kind,
         "cycle": None if event.cycle == NO_CYCLE else event.cycle,
-        "time": None if event.time is None else timestamp(event.time),
+        "time": None
+        if event.time is None
+        else timestamp(event.time)[: len("2027-01-05") if event.is_date else None],
         **{name: getattr(event, name) for name in ("sensor", "of", "to", "id")},
     }
     return msgspec.json.encode({name: value for name, value in fields.items() if value is not None})

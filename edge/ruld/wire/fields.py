@@ -44,14 +44,16 @@ def number(value: Any) -> float | None:
     return float(value) if -1e308 < value < 1e308 else math.nan
 
 
+def is_only_a_date(value: Any) -> bool:
+    return type(value) is str and re.fullmatch(r"\d{4}-\d\d-\d\d", value) is not None
+
+
 def seconds_since_1970(value: Any) -> float | None:
     """From a date, RFC 3339 (UTC unless it says), or seconds, ms, us or ns. None if it is not credible."""
     amount = value if type(value) in (float, int) else number(value)
     if amount is None and type(value) is str:
         try:
-            moment = msgspec.convert(
-                value + "T00:00:00" if len(value) == len("2027-01-05") else value, datetime
-            )
+            moment = msgspec.convert(value + "T00:00:00" if is_only_a_date(value) else value, datetime)
             amount = (moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)).timestamp()
         except (ValueError, OverflowError):
             return None

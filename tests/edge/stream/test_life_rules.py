@@ -202,8 +202,15 @@ def test_an_event_that_is_ahead_waits():
 
 def test_a_date_finds_the_restart_of_that_day():
     date = (START + 60 * HOUR) // DAY * DAY
-    derived = derive(run(1, 65), run(1, 30), Event("overhaul", time=date))
+    derived = derive(run(1, 65), run(1, 30), Event("overhaul", time=date, is_date=True))
     assert outcomes(derived) == [(65, "preventive"), (30, "running")]
+
+
+def test_a_date_with_no_restart_is_that_days_longest_stop():
+    midnight = START // DAY * DAY
+    times = midnight + HOUR * np.array([*range(-10, 9), *range(14, 40)])
+    derived = derive(run(1, 45), Event("failure", time=midnight, is_date=True), times=times)
+    assert outcomes(derived) == [(19, "failed"), (26, "running")]
 
 
 @pytest.mark.parametrize("seed", range(20))
