@@ -1,11 +1,15 @@
 """Checks that the engine and cycle columns hold what their names say."""
 
+import logging
+
 import numpy as np
 
 from ruld.errors import UserError
 from ruld.tables.roles import Role
 from ruld.tables.rows import Rows
-from ruld.tables.table import quoted
+from ruld.tables.table import listed, quoted
+
+log = logging.getLogger(__name__)
 
 FEWEST_ENGINES = 20  # among fewer, ids may count up by chance
 COUNTING_SHARE = 0.9  # of the steps from row to row
@@ -33,6 +37,16 @@ def refuse_false_keys(rows: Rows, cycles: np.ndarray) -> None:
         raise UserError(
             f"{rows.table.source}: {engine} counts like cycles and {cycle} like engines, so they look "
             "swapped. Say which is which with --engine-column and --cycle-column"
+        )
+
+
+def warn_of_namesakes(rows: Rows) -> None:
+    spellings: dict[str, list[str]] = {}
+    for engine in rows.engines:
+        spellings.setdefault(engine.casefold(), []).append(engine)
+    for alike in [each for each in spellings.values() if len(each) > 1][:3]:
+        log.warning(
+            "%s: %s differ only in case, and count as different engines", rows.table.source, listed(alike)
         )
 
 

@@ -18,7 +18,7 @@ from ruld.tables.events import event_rows
 from ruld.tables.fleets import with_fleets_apart
 from ruld.tables.formats import open_table
 from ruld.tables.history import History, Life
-from ruld.tables.keys import refuse_false_keys
+from ruld.tables.keys import refuse_false_keys, warn_of_namesakes
 from ruld.tables.lists import MaintenanceLists
 from ruld.tables.lives import LifeSplitter
 from ruld.tables.measurements import measurements
@@ -71,6 +71,7 @@ def read_table(source: Source, request: Request, lists: MaintenanceLists, stands
         rows = with_plain_tags(rows, request)
     if not is_export(names):
         rows = with_fleets_apart(rows)
+        warn_of_namesakes(rows)
     _check_times(rows, request)
     names += rows.table.names
     if (rule := rule_for(rows, request)) is None:

@@ -50,6 +50,12 @@ def test_ids_are_text_in_natural_order(read, written, read_as):
     assert [life.engine for life in read(content).lives] == read_as
 
 
+def test_ids_that_look_alike(read, caplog):
+    content = "engine,cycle,flow\nP 1,1,0.5\nP\u00a0 1\u200b,2,0.6\np 1,3,0.7\n"
+    assert [(life.engine, len(life.cycles)) for life in read(content).lives] == [("P 1", 2), ("p 1", 1)]
+    assert "'P 1', 'p 1' differ only in case" in caplog.text
+
+
 def test_shuffled_rows_and_repeats(read, caplog):
     content = reordered(table(range(14_000, 14_100)) + "\nA,14003,3.5", shuffle)
     (life,) = read(content).lives
