@@ -152,5 +152,5 @@ def test_a_pipe_in_and_a_mistake_out(bundle, tmp_path):
     command = [*RULD, "predict", "/dev/stdin"]
     done = subprocess.run(command, input=content + "1,4,1O0\n", capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (1, "")
-    assert done.stderr.startswith("Error: /dev/stdin, row 5, column 'setting_1'")
+    assert done.stderr.startswith("Error: /dev/stdin, row 5, column 'setting_2'")
     assert done.stderr.count("\n") == 1
