@@ -153,7 +153,6 @@ def _imitation(network: Network, panel: Panel, batch: Minibatch) -> Tensor:
 
 def _make_repeatable(seed: int) -> None:
     torch.manual_seed(seed)
-    torch.set_flush_denormal(True)  # the chances of far bands are tiny, and would slow every product
     if training_device().type == "cuda":
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats itself only with this
         torch.use_deterministic_algorithms(True, warn_only=True)

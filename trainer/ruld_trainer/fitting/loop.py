@@ -1,6 +1,7 @@
 """The training loop."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -20,6 +21,17 @@ def training_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+@contextmanager
+def _without_subnormals() -> Iterator[None]:
+    """The chances of far bands are so tiny that they would slow every product."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@_without_subnormals()
 def fit(
     model: nn.Module, loss: Callable[[Minibatch], Tensor], stream: Iterable[Minibatch], lesson: Lesson
 ) -> None:
@@ -33,7 +45,7 @@ def fit(
         optimiser, lambda step: min((step + 1) / (WARM_UP * steps), (1 - step / steps) / (1 - WARM_UP), 1)
     )
     decay = max(0.0, 1 - AVERAGE_EVERY / (AVERAGED_SHARE * steps))
-    average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=False)
+    average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(decay))
     for step, batch in enumerate(stream):
         loss(batch.to(device)).backward()
         nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
