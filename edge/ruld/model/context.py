@@ -143,7 +143,12 @@ def _means(
 
 def _lay_tape(packing: Packing, memory: np.ndarray, channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Life after life: the rows remembered, then the new ones."""
-    remembered = np.arange(memory.shape[1])
+    lives, kept = len(packing.slots), memory.shape[1]
+    if len(channels) == lives:  # one row each, as is usual in the daemon
+        windows = np.concatenate((memory[packing.slots], channels[:, None]), axis=1, dtype=np.float32)
+        memory[packing.slots] = windows[:, 1:]
+        return windows.reshape(-1, channels.shape[1]), (kept + 1) * np.arange(lives)
+    remembered = np.arange(kept)
     sizes = packing.lengths + len(remembered)
     life_starts = np.cumsum(sizes) - sizes
     starts = life_starts[packing.life] + packing.step

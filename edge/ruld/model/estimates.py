@@ -42,6 +42,10 @@ class Estimates:
     def __len__(self) -> int:
         return len(self.rul)
 
+    def take(self, rows: np.ndarray) -> "Estimates":
+        arrays = {name: each[rows] for name, each in vars(self).items() if name != "flags"}
+        return Estimates(flags=[self.flags[row] for row in rows.tolist()], **arrays)
+
     @classmethod
     def join(cls, parts: Sequence["Estimates"]) -> "Estimates":
         if len(parts) == 1:

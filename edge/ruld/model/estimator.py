@@ -11,6 +11,7 @@ from ruld.model.context import baseline_and_drift
 from ruld.model.estimates import NEAR_CAP, UNKNOWN, Estimates, bounds, health_of, published
 from ruld.model.features import FeatureStep, Prepared
 from ruld.model.flags import FlagNames
+from ruld.model.packing import Packing
 from ruld.model.risk import risk_within
 from ruld.model.spec import ModelSpec
 
@@ -47,9 +48,11 @@ class Estimator(FeatureStep):
         """
         if wanted is None:
             wanted = np.ones(len(slots), bool)
+        # The feature step is quickest on a few cycles of many lives, so lives that fill chunks take turns.
+        turns = Packing(slots).rows if len(slots) > CHUNK_ROWS else np.arange(len(slots))
         parts = []
         for start in range(0, max(len(slots), 1), CHUNK_ROWS):
-            at = slice(start, start + CHUNK_ROWS)
+            at = turns[start : start + CHUNK_ROWS]
             prepared = self.prepare(
                 slots[at],
                 cycles[at],
@@ -58,7 +61,7 @@ class Estimator(FeatureStep):
                 held[at] if isinstance(held, np.ndarray) else bool(held),
             )
             parts.append(self._estimate(prepared, np.flatnonzero(wanted[at])))
-        return Estimates.join(parts)
+        return Estimates.join(parts).take(np.argsort(turns[wanted[turns]])) if parts[1:] else parts[0]
 
     def _estimate(self, prepared: Prepared, rows: np.ndarray) -> Estimates:
         spec = self.spec

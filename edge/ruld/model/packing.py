@@ -49,7 +49,8 @@ class Packing:
             after += trace[:lives] * keep
             memory[self.slots] = after
             return trace, after
-        edges = self._edges
+        # Many scans only count faults that are absent, or hold a value that each row replaces.
+        edges = self._edges if keep.any() and trace.any() else []
         for before, start, stop in zip(edges, edges[1:], edges[2:], strict=False):
             step = trace[start:stop]
             step += trace[before : before + stop - start] * keep[start - lives : stop - lives]

@@ -38,20 +38,13 @@ def _estimate(lives: Sequence[Life], estimator: Estimator) -> Estimates:
     slots = np.repeat(opened, [len(life.cycles) for life in lives])
     cycles = np.concatenate([life.cycles for life in lives])
     values = np.concatenate([life.values for life in lives])
-    turns = np.argsort(np.concatenate([np.arange(len(life.cycles)) for life in lives]), kind="stable")
     times, held = None, None
     if any(life.times is not None for life in lives):
-        times = joined(lives, [life.stated_times for life in lives], NO_TIME)[turns]
+        times = joined(lives, [life.stated_times for life in lives], NO_TIME)
     if any(life.held is not None for life in lives):
-        held = joined(lives, [life.held for life in lives], np.zeros_like(values[:1], bool))[turns]
+        held = joined(lives, [life.held for life in lives], np.zeros_like(values[:1], bool))
     try:
-        found = estimator.advance(slots[turns], cycles[turns], values[turns], times=times, held=held)
-        return _rows(found, np.argsort(turns))
+        return estimator.advance(slots, cycles, values, times=times, held=held)
     finally:
         for slot in opened:
             estimator.close(slot)
-
-
-def _rows(estimates: Estimates, order: np.ndarray) -> Estimates:
-    arrays = {name: each[order] for name, each in vars(estimates).items() if name != "flags"}
-    return Estimates(flags=[estimates.flags[row] for row in order.tolist()], **arrays)
