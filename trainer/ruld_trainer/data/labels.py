@@ -72,7 +72,7 @@ def enough_failures(runs: list[Run]) -> bool:
 def with_births(runs: list[Run]) -> tuple[list[Run], int]:
     """The runs with their ages, and the latest cycle at which a first reading's counter is taken for its age.
 
-    That is so only in a fleet that shows late joins, and whose counters are not far past the length of any life.
+    That needs a fleet with late joins, whose counters are not far past the length of any life.
     """
     starts, renewed = np.array([(run.cycles[0], run.origin is Origin.EVENT) for run in runs]).T
     late = starts[(starts > LATEST_START) & (renewed == 0)]

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ruld.model.features import FeatureStep
 from ruld.domain.lives import Origin
-from ruld.model.features import Prepared
+from ruld.model.features import FeatureStep, Prepared
 
 FOLDS = 5
 GROUP_ROWS = 60_000

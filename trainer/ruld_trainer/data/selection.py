@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ruld.domain.channels import NASA_SENSORS, ChannelIndex, canonical, is_turbofan
-from ruld.model.regimes import NO_REGIME
 from ruld.errors import UserError
+from ruld.model.regimes import NO_REGIME
 from ruld_trainer.config import TrainingSettings
 from ruld_trainer.data.labels import with_births
+from ruld_trainer.data.runs import Run, StackedRuns
 from ruld_trainer.normalisation.regimes import find_regimes, hidden_settings, variance_shares
-from ruld_trainer.data.runs import StackedRuns, Run
 
 # The sensors of the published results. The other seven are constant in a regime, or take a few values.
 CMAPSS_SENSORS = {NASA_SENSORS[number - 1] for number in (2, 3, 4, 7, 8, 9, 11, 12, 13, 14, 15, 17, 20, 21)}

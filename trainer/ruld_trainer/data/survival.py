@@ -43,7 +43,7 @@ class Survival:
         lawful = _weibull_hazards(
             self._ages / self.oldest, entry / self.oldest, end / self.oldest, failed, weight
         )
-        # One life of the law's stands beside those at risk, so that a lone early failure does not end the curve.
+        # One life of the law's joins those at risk, so that a lone early failure does not end the curve.
         company = np.where(self._ages < np.median(end), 1.0, 1e-6)
         recorded = np.cumprod(1 - (failures + company * lawful) / (at_risk[:steps].clip(0) + company))
         share = LAW_FAILURES / (LAW_FAILURES + failed.sum())

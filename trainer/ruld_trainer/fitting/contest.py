@@ -13,55 +13,22 @@ from ruld.model.spec import ModelSpec
 from ruld_trainer.data.runs import FOLDS, Run
 from ruld_trainer.data.survival import Survival
 from ruld_trainer.fitting import stacking
+from ruld_trainer.fitting.ranking import examples_of
 from ruld_trainer.fitting.sampling import Sample
 from ruld_trainer.learners.age import AgeAlone, curves_by_age
-from ruld_trainer.learners.examples import Examples
 from ruld_trainer.learners.kernel import KernelRidge
 from ruld_trainer.learners.regressor import Regressor
-from ruld_trainer.learners.trees import BoostedTrees, ExtraTrees, LifeTrees, WearTrees, grow_extra_trees
+from ruld_trainer.learners.trees import BoostedTrees, ExtraTrees, LifeTrees, WearTrees
 from ruld_trainer.networks.bands import Bands, knots_for
 from ruld_trainer.networks.blend import Blend, Shares, belief
 from ruld_trainer.networks.teachers import Committee, Panel
-from ruld_trainer.networks.trends import Trends, figures
+from ruld_trainer.networks.trends import Trends
 
-MOST_FIGURES = 128
 TREES, FOLD_TREES = 64, 24
 BELIEVED = 0.3  # a history is believed if the network gives it this chance of being whole
 DOUBTED_SHARE = 0.01  # of the recorded rows, at most
 LEAST_HOPE = 0.1  # of the cap
 Fold = int | None  # None is blind to no engine
-
-
-def telling_trends(
-    spec: ModelSpec, sample: Sample, survival: Survival, seed: int
-) -> tuple[Trends, np.ndarray]:
-    """The trends that a forest finds most use for, and how much."""
-    columns, failures = context_columns(spec), np.unique(sample.last[sample.failed])
-    ends = sample.context[failures[sample.remaining[failures] <= np.median(sample.remaining[failures])]]
-    wear = ends[:, columns["means"][: len(spec.sensors)]]
-    candidates = figures(
-        spec, np.median(wear, axis=0), np.median(ends[:, columns["baseline"]] + wear, axis=0)
-    )
-    knots = knots_for(spec.rul_cap)
-    outcomes = sample.outcomes(knots, survival.curves(sample.age, knots))
-    examples = _examples(spec, Trends(spec, candidates), sample, outcomes)
-    _, importances = grow_extra_trees(examples, examples.rul, FOLD_TREES, seed)
-    kept = np.sort(np.argsort(-importances, kind="stable")[:MOST_FIGURES])
-    return Trends(spec, [candidates[at] for at in kept]), importances[kept]
-
-
-def _examples(spec: ModelSpec, trends: Trends, sample: Sample, outcomes: np.ndarray) -> Examples:
-    bands = Bands(spec.rul_cap)
-    expected_rul = bands.mean(torch.from_numpy(outcomes).float())[:, 0].numpy()
-    expected_left = np.maximum((1 - outcomes) @ bands.widths.numpy(), sample.remaining)
-    known = sample.failed | (sample.remaining >= spec.rul_cap)
-    return Examples(
-        torch.cat([trends(part) for part in torch.from_numpy(sample.context).split(2048)]).numpy(),
-        sample.age,
-        np.where(known, np.minimum(sample.remaining, spec.rul_cap), expected_rul),
-        np.where(sample.failed, sample.remaining, expected_left),
-        sample.weight,
-    )
 
 
 @dataclass(frozen=True)
@@ -94,7 +61,7 @@ class Contest:
         chances, whole = np.split(np.stack([self._opinions(each) for each in self._committees]), [-1], axis=2)
         curves = chances.cumsum(axis=2)[..., :-1]
         self._outcomes = sample.outcomes(self._knots, curves.mean(axis=0))
-        self._examples = _examples(spec, trends, sample, self._outcomes)
+        self._examples = examples_of(spec, trends, sample, self._outcomes)
         self._learners = {fold: self._fit(fold, entrants) for fold in folds}
 
         means = self._bands.mean(torch.from_numpy(curves))[..., 0].numpy()

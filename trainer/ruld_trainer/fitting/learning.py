@@ -18,8 +18,9 @@ from ruld_trainer.data.runs import FOLDS, Run, thinned
 from ruld_trainer.data.survival import Survival
 from ruld_trainer.fitting.batches import batches
 from ruld_trainer.fitting.censored_ends import outlooks
-from ruld_trainer.fitting.contest import Contest, Standings, telling_trends
+from ruld_trainer.fitting.contest import Contest, Standings
 from ruld_trainer.fitting.loop import fit, infer_with, training_device
+from ruld_trainer.fitting.ranking import telling_trends
 from ruld_trainer.fitting.sampling import Sample
 from ruld_trainer.networks.bands import knots_for
 from ruld_trainer.networks.encoding import Encoder
@@ -74,10 +75,8 @@ class Tutor:
         def loss(batch: Minibatch) -> Tensor:
             return head.loss(network.encode(batch.window, batch.context), batch)
 
-        lives, lesson = (
-            as_recorded([run for run in self._runs if run.fold], self._random),
-            self._cut(preset.lesson),
-        )
+        lives = as_recorded([run for run in self._runs if run.fold], self._random)
+        lesson = self._cut(preset.lesson)
         batch = self._teach(network, loss, lives, lesson, "network")
         return Learnt(network, {0: infer_with(network)}, batch, lesson.steps)
 
@@ -134,12 +133,8 @@ class Tutor:
         """Returns one of the batches."""
         stream = batches(self._spec, lives, lesson, self._random, windows=isinstance(model, Network))
         first = next(stream)
-        fit(
-            model,
-            loss,
-            self._track(islice(chain([first], stream), lesson.steps), stage, lesson.steps),
-            lesson,
-        )
+        shown = islice(chain([first], stream), lesson.steps)
+        fit(model, loss, self._track(shown, stage, lesson.steps), lesson)
         return first
 
 

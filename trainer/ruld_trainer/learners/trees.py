@@ -13,7 +13,7 @@ from ruld_trainer.networks.encoding import ROUNDING, Squash
 
 DEEPEST = 16
 MOST_TRIED = 50  # figures at each split
-LIFE_TREES = 20
+LIFE_TREES = 24
 HEAD_START, FAR = 0.1, 2  # caps
 ROUNDS, STEP, LEAVES, BOOSTED_DEPTH = 70, 0.12, 24, 6
 BOOSTED_BINS = 96

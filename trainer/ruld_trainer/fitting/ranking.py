@@ -1,0 +1,48 @@
+"""Chooses the trends that the learners see, and makes their examples."""
+
+import numpy as np
+import torch
+
+from ruld.model.context import context_columns
+from ruld.model.spec import ModelSpec
+from ruld_trainer.data.survival import Survival
+from ruld_trainer.fitting.sampling import Sample
+from ruld_trainer.learners.examples import Examples
+from ruld_trainer.learners.trees import grow_extra_trees
+from ruld_trainer.networks.bands import Bands, knots_for
+from ruld_trainer.networks.trends import Trends, figures
+
+MOST_FIGURES = 128
+RANKING_TREES = 24
+
+
+def telling_trends(
+    spec: ModelSpec, sample: Sample, survival: Survival, seed: int
+) -> tuple[Trends, np.ndarray]:
+    """The trends that a forest finds most use for, and how much."""
+    columns, failures = context_columns(spec), np.unique(sample.last[sample.failed])
+    ends = sample.context[failures[sample.remaining[failures] <= np.median(sample.remaining[failures])]]
+    wear = ends[:, columns["means"][: len(spec.sensors)]]
+    candidates = figures(
+        spec, np.median(wear, axis=0), np.median(ends[:, columns["baseline"]] + wear, axis=0)
+    )
+    knots = knots_for(spec.rul_cap)
+    outcomes = sample.outcomes(knots, survival.curves(sample.age, knots))
+    examples = examples_of(spec, Trends(spec, candidates), sample, outcomes)
+    _, importances = grow_extra_trees(examples, examples.rul, RANKING_TREES, seed)
+    kept = np.sort(np.argsort(-importances, kind="stable")[:MOST_FIGURES])
+    return Trends(spec, [candidates[at] for at in kept]), importances[kept]
+
+
+def examples_of(spec: ModelSpec, trends: Trends, sample: Sample, outcomes: np.ndarray) -> Examples:
+    bands = Bands(spec.rul_cap)
+    expected_rul = bands.mean(torch.from_numpy(outcomes).float())[:, 0].numpy()
+    expected_left = np.maximum((1 - outcomes) @ bands.widths.numpy(), sample.remaining)
+    known = sample.failed | (sample.remaining >= spec.rul_cap)
+    return Examples(
+        torch.cat([trends(part) for part in torch.from_numpy(sample.context).split(2048)]).numpy(),
+        sample.age,
+        np.where(known, np.minimum(sample.remaining, spec.rul_cap), expected_rul),
+        np.where(sample.failed, sample.remaining, expected_left),
+        sample.weight,
+    )
