@@ -70,15 +70,17 @@ class MaintenanceLists:
         tops = {int(at) + 1: int(counters[at]) for at in np.flatnonzero(np.diff(counters, append=-1) < 0)}
         unexplained = {kind: dict(tops) for kind in {entry.kind for entry in entries}}
         order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
-        times, counters, events = times[order], counters[order], []
+        times, events = times[order], []
         usual = max(DAY, ADJACENT * np.median(np.diff(times)) if len(times) > 1 else 0)
         for entry in sorted(entries, key=lambda each: np.nan_to_num(each.time)):
             if len(times) and not np.isnan(entry.time):
-                time = _within_day(entry.time, times, counters) if entry.is_date else entry.time
+                time = entry.time
                 slack = max(usual, LATE_SHARE * (times[-1] - times[0]) * (time <= end))
-                if not times[0] <= time <= times[-1] + slack:
+                if not times[0] - DAY * entry.is_date <= time <= times[-1] + slack:
                     continue
-                events.append(ArrivedEvent(Event(entry.kind, NO_CYCLE, time=float(time)), count))
+                events.append(
+                    ArrivedEvent(Event(entry.kind, NO_CYCLE, time=float(time), is_date=entry.is_date), count)
+                )
             elif not np.isnan(entry.cycle):
                 cycle = int(cycle_of(np.array(entry.cycle), rule, entry.source))
                 after = _take_nearest(unexplained[entry.kind], cycle) or count
@@ -125,19 +127,6 @@ def _take_nearest(tops: dict[int, int], cycle: int) -> int | None:
     """An ending would have been sent as the counter topped out there. `tops` are by readings so far."""
     distance, after = min(((abs(top - cycle), after) for after, top in tops.items()), default=(0, 0))
     return after if distance <= ADJACENT and tops.pop(after, None) is not None else None
-
-
-def _within_day(midnight: float, times: np.ndarray, counters: np.ndarray) -> float:
-    """A date stands for the restart of the counter on that day, or else the longest stop that began in it."""
-    first, stop = np.searchsorted(times, [midnight, midnight + DAY])
-    if first == stop:
-        return midnight
-    first = max(first - 1, 0)
-    if len(restarts := np.flatnonzero(np.diff(counters[first : stop + 1]) < 0)):
-        return float(times[first + restarts[0]])
-    pauses = np.diff(times[first : stop + 1], append=np.inf)[: stop - first]
-    pauses[0] *= times[first] >= midnight
-    return float(times[stop - 1 - np.argmax(pauses[::-1] >= 0.9 * pauses.max())])
 
 
 def _loosely(engine: str) -> str:
