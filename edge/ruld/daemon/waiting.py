@@ -6,6 +6,7 @@ import socket
 from contextlib import suppress
 from types import FrameType
 
+from ruld.daemon.allocator import Allocator
 from ruld.mqtt.packets import PacketSocket
 
 
@@ -14,6 +15,7 @@ class Waiter:
         self._reader, self._writer = socket.socketpair()
         self._reader.setblocking(False)
         self._writer.setblocking(False)
+        self._allocator = Allocator()
         self.signals: set[int] = set()  # received, and for the loop to take out
 
     def catch(self, *signals: signal.Signals) -> None:
@@ -30,6 +32,7 @@ class Waiter:
             self._writer.send(b"\0")
 
     def wait(self, packets: PacketSocket | None, seconds: float) -> None:
+        self._allocator.trim()
         poller = select.poll()
         poller.register(self._reader, select.POLLIN)
         if packets and (
