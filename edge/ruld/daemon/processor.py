@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 MOST_REJECTIONS_SENT = 20  # for one message; the rest are only counted
 MOST_UNUSABLE = 5000  # parts of one message, after which the rest of it is not read
 PARCEL_MESSAGES = 1024
+LARGE_BATCH = 256  # messages; so many at once are part of a backlog
 NOT_THE_MESSAGES_FAULT = (JournalError, BackendError, MemoryError)
 
 
@@ -102,7 +103,7 @@ class Processor:
         if batch:
             now = batch[-1].received if now is None else now
             try:
-                self._round(lambda: self._take(batch), now)
+                self._round(lambda: self._take(batch), now, len(batch) >= LARGE_BATCH)
             except NOT_THE_MESSAGES_FAULT:
                 raise
             except Exception:
@@ -170,13 +171,13 @@ class Processor:
         parcels, self._parcels = self._parcels, []
         return parcels
 
-    def _round(self, work: Callable[[], object], now: float) -> None:
+    def _round(self, work: Callable[[], object], now: float, is_hurried: bool = False) -> None:
         journal, fleet, dispatch = self._journal, self._fleet, self._dispatch
         dispatch.clear()
         try:
             with journal.transaction():
                 journal.clock = journal.clock.at(now)
-                fleet.begin_round(journal.clock)
+                fleet.begin_round(journal.clock, is_hurried)
                 self._record_settings()
                 work()
                 messages = dispatch.messages(fleet.finish_round())

@@ -37,6 +37,7 @@ class CatchUp:
         self._rival: Cursor | None = None
         self._last: Appraisal | None = None
         self._has_late = False
+        self.queued = 0  # rows, in the last slice
         placed = np.concatenate([life.rows for life in log.derivation.lives])
         self._overtaken = np.zeros(len(log), bool)  # a reading that comes later in a life had arrived first
         self._overtaken[placed] = np.minimum.accumulate(placed[::-1])[::-1] < placed
@@ -72,7 +73,8 @@ class CatchUp:
                 Row(cursor.slot, cycle, time if time == time else None, reading), counter, step
             )
         cursor.fed, cursor.digest = stop, int(leg.digests[stop])
-        return stop - start
+        self.queued = stop - start
+        return self.queued
 
     def _begin(self, leg: Leg) -> Cursor:
         if leg.base:

@@ -98,6 +98,7 @@ class Engine:
     tip: Tip | None = None
     sign: SignOfLife | None = None
     checkpoints: list[Cursor] = field(default_factory=list)
+    put_off: int = 0  # rounds in a row, for a backlog that is still arriving
     waiting: list[Reading] = field(default_factory=list)  # for the life rules, at the end of the round
 
     @classmethod

@@ -27,6 +27,8 @@ from ruld.fleet.roster import Roster
 
 ROWS_A_ROUND = 16_384  # through the model; the rest wait, so that no round takes long
 ROWS_A_PLAN = 32  # what deriving an engine's lives costs, in rows, beside a little for each reading
+ROWS_A_STEP = 3  # what each step along the longest life of a pass costs, in rows
+MOST_PUT_OFF = 32  # rounds in a row
 
 
 class Fleet:
@@ -34,7 +36,8 @@ class Fleet:
         self.store, self.limits, self.roster = store, limits, roster
         self._unheard: Counter[str] = Counter()  # rejected readings of ids that have no others
         self._to_checkpoint: dict[str, Engine] = {}
-        self._budget = ROWS_A_ROUND
+        self._budget, self._is_hurried = ROWS_A_ROUND, False
+        self._put_off: set[str] = set()  # until a round has passed that was not hurried
         self.use(reporter)
 
     def use(self, reporter: Reporter) -> None:
@@ -47,8 +50,9 @@ class Fleet:
     def log(self, name: str) -> EngineLog:
         return EngineLog(self.store, name, self.limits.max_gap)
 
-    def begin_round(self, clock: SteadyClock) -> None:
-        self.reporter.clock, self._budget = clock, ROWS_A_ROUND
+    def begin_round(self, clock: SteadyClock, is_hurried: bool = False) -> None:
+        """`is_hurried` says that more input is likely to be waiting."""
+        self.reporter.clock, self._budget, self._is_hurried = clock, ROWS_A_ROUND, is_hurried
         self.roster.reload()
 
     def finish_round(self) -> list[Output]:
@@ -63,6 +67,8 @@ class Fleet:
         self.roster.end_round(committed)
         self.reporter.clear()
         self._to_checkpoint = {}
+        if not self._is_hurried:
+            self._put_off.clear()
 
     def add(self, name: str, reading: Reading) -> None:
         """Raises Unusable."""
@@ -131,12 +137,13 @@ class Fleet:
         """Have them catch up, as far as the round's budget goes. `logs` spares reading those again."""
         logs = dict(logs or {})
         for engine in engines:
-            if (log := self._log_waiting(engine)) is not None:
-                logs[engine.id] = log
+            if self._log_waiting(engine):
+                logs.pop(engine.id, None)
         self._run_queue()
         jobs = []
         for engine in engines:
-            if engine.id in self.roster.unsettled and self._budget > 0:
+            if engine.id in self.roster.unsettled and self._budget > 0 and engine.id not in self._put_off:
+                engine.put_off = 0
                 log = logs[engine.id] if engine.id in logs else self.log(engine.id)
                 if (excess := len(log.derivation.lives) - self.limits.max_lives) > 0:
                     self.prune(engine, excess)
@@ -147,6 +154,7 @@ class Fleet:
                 )
                 self._budget -= job.queue_slice() + ROWS_A_PLAN + len(log) // 16
         while jobs:
+            self._budget -= ROWS_A_STEP * max(job.queued for job in jobs)
             appraisals, unfinished = self.reporter.run(), []
             for job in jobs:
                 if job.after_slice(appraisals):
@@ -173,11 +181,11 @@ class Fleet:
         while self._to_checkpoint:
             self._to_checkpoint.popitem()[1].checkpoint(self.estimator)
 
-    def _log_waiting(self, engine: Engine) -> EngineLog | None:
-        """Log the readings that are not repeats. Returns the log, if it has changed."""
+    def _log_waiting(self, engine: Engine) -> bool:
+        """Log the readings that are not repeats. True if there were any."""
         waiting, engine.waiting = engine.waiting, []
         if not waiting:
-            return None
+            return False
         log, limit = self.log(engine.id), self.limits.max_cycles
         fresh = [
             each for each, repeats in zip(waiting, log.repeats_among(waiting), strict=True) if not repeats
@@ -189,7 +197,14 @@ class Fleet:
             self.reporter.outputs += [Refusal(engine.id, reading, why) for reading in refused]
             self.refuse(engine.id, len(refused))
         if not fresh:
-            return None
+            return False
         engine.record.owed += [self.store.add_reading(engine.id, reading) for reading in fresh]
         self.roster.unsettle(engine)
-        return self.log(engine.id)
+        # A late reading has the rest of its life read again. Once, after a backlog's last, is enough.
+        is_late = engine.estimate and min(each.cycle for each in fresh) < engine.estimate.cycle
+        if self._is_hurried and is_late and engine.put_off < MOST_PUT_OFF:
+            self._put_off.add(engine.id)
+            engine.put_off += 1
+        else:
+            self._put_off.discard(engine.id)
+        return True
