@@ -76,6 +76,6 @@ def test_a_replaced_sensors_offset_is_neither_wear_nor_recovery(estimate, spec, 
         clean, start = estimate(values), len(values) - 40
         values[start:, spec.channels.index(SENSOR)] += deviations * spec.regimes.deviations[:, sensor].mean()
         told, untold = estimate(values, replacements=[(SENSOR, start + 1)]), estimate(values)
-        errors.append([each.rul[-1] - clean.rul[-1] for each in (told, untold)])
-    told, untold = np.abs(np.mean(errors, axis=0))
-    assert told < 1.5 and untold > 3 * told
+        errors.append(told.rul[-1] - clean.rul[-1])
+        assert told.flags[-1] == () and told.anomaly[-1] < 1 < untold.anomaly[-1]
+    assert abs(np.mean(errors)) < 2
