@@ -201,7 +201,8 @@ class _Walk:
         if untimed and counter[run[0]] > counter[top]:  # a backlog may come in any order
             ahead = {counter[p]: p for p in reversed([*self.held, *run]) if counter[p] > counter[top]}
             chain = [ahead[cycle] for cycle in sorted(ahead)]
-        if len(chain) >= CONFIRMING:
+        goes_on = counter[top] - ADJACENT < counter[chain[0]] <= counter[top] < counter[run[-1]]
+        if len(chain) >= CONFIRMING or (goes_on and counter[chain[0]] > LATEST_START):
             self._confirm(chain)
             return
         self.held += run

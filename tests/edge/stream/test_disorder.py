@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from msgspec.structs import replace
@@ -75,7 +75,6 @@ class Disorder(RuleBasedStateMachine):
         self.folder = Path(tempfile.mkdtemp())
         self.stream = Stream(self.folder, limits={"max_lives": 100})
         self.engines, self.waiting, self.sent, self.serial = {}, [], [], 0
-        self.late_is_waiting = False
 
     def measure(self, cycle):
         self.serial += 1
@@ -101,7 +100,7 @@ class Disorder(RuleBasedStateMachine):
         batches = [self.waiting[start : start + size] for start in range(0, len(self.waiting), size)]
         for batch in batches:
             self.stream.process(batch)
-        self.waiting, self.late_is_waiting = [], False
+        self.waiting = []
 
     @initialize(counter=st.sampled_from([0, 0, 140, 14_000]))
     def first_readings(self, counter):
@@ -146,11 +145,9 @@ class Disorder(RuleBasedStateMachine):
         was_reset = life is not engine.lives[-1] and min(current) <= max(life.readings)
         if was_reset and document["cycle"] <= max(current) + ADJACENT:
             return  # it would pass for one of the open life's
-        if self.late_is_waiting:
-            self.deliver()  # a run of them is recomputed once, which test_lives.py covers
+        self.deliver()  # or an estimate that is still owed would take it in, which test_lives.py covers
         engine.accept(document, life)
         self.publish(name, document)
-        self.late_is_waiting = True
 
     @rule(back=st.integers(1, 120), retained=st.booleans())
     def repeat(self, back, retained):
@@ -285,6 +282,7 @@ TestDisorder.settings = settings(
     max_examples=20,
     stateful_step_count=30,
     derandomize=True,
+    phases=[Phase.generate],  # to shrink a failure takes many minutes
     deadline=None,
     database=None,
     suppress_health_check=list(HealthCheck),
