@@ -20,6 +20,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from ruld.config import load_settings
 from tests.deploy.gateway import PYTHON, Gateway, trial_reading
+from tests.support import released
 from tests.support.daemon import RULD
 from tests.support.manual import examples
 from tests.support.mosquitto import Collector, Mosquitto, kept_for_an_absent_client
@@ -29,7 +30,6 @@ BUILD = (sys.executable, REPOSITORY / "deploy/kit/build.py")
 SLOW_TO_UNPACK = re.compile(
     rb"^(polars|sympy|mpmath|pygments|cuda).*\n", re.MULTILINE
 )  # no daemon needs them
-RELEASED = "0e6bd34"
 BACKLOG = 1500  # over Mosquitto's default
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="kits are installed on Linux")
@@ -183,15 +183,16 @@ def install_the_first_release(gateway):
     """Its source from this repository's history, laid out as its installer did, on this Python's packages."""
     release = gateway.root / "opt/ruld/releases/0.1.0-first"
     (release / "venv/bin").mkdir(parents=True)
-    source = subprocess.check_output(["git", "archive", RELEASED, "edge", "systemd"], cwd=REPOSITORY)
-    subprocess.run(["tar", "x"], input=source, cwd=release, check=True)
+    released.unpack(release)
+    shutil.copytree(REPOSITORY / "systemd", release / "systemd")
     (release / "bundle").symlink_to("edge/ruld/models/cmapss")
     command = release / "venv/bin/ruld"
     command.write_text(f'#!/bin/sh\nPYTHONPATH={release}/edge exec {sys.executable} -m ruld "$@"\n')
     command.chmod(0o755)
     (units := gateway.root / "etc/systemd/system").mkdir(parents=True)
     for unit in release.glob("systemd/*.service"):
-        unit.write_text(re.sub(r"([=: ])(/opt/ruld|/etc/ruld)", rf"\1{gateway.root}\2", unit.read_text()))
+        text = re.sub(r"([=: ])(/opt/ruld|/etc/ruld)", rf"\1{gateway.root}\2", unit.read_text())
+        unit.write_text(f"{text}# first\n")
         shutil.copy(unit, units)
     gateway.current.symlink_to(release)
     gateway.config.parent.mkdir()
