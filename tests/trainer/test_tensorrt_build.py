@@ -30,12 +30,12 @@ else:
     parser.parse(graph)
     print(json.dumps({"bytes": len(plan), "layers": network.num_layers}))
 """
-# TensorRT 8.6 stops at opset 17, and its parser cannot run here. These are in 8.4's table (onnx-tensorrt,
+# TensorRT 8.6 stops at opset 17, and its parser cannot run here. These are in 8.5's table (onnx-tensorrt,
 # docs/operators.md), but for LayerNormalization, which came with 8.6. Look a new operator up there first.
 FLOATS_ONLY = {
     *("Clip", "Conv", "CumSum", "Erf", "Exp", "Floor", "Gemm", "LayerNormalization", "Log", "LogSoftmax"),
     *("LSTM", "MatMul", "Pow", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "Relu", "Sigmoid"),
-    *("Softmax", "Softplus", "Sqrt", "Tanh"),
+    *("Softmax", "Softplus", "Sqrt", "Tanh", "Reciprocal"),
 }
 NUMBERS_ONLY = {
     *("Abs", "Add", "Div", "Equal", "Gather", "GatherElements", "Greater", "GreaterOrEqual", "Less"),
