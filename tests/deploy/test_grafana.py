@@ -61,9 +61,6 @@ def test_every_panel_has_data_and_no_engine_drops_off_the_worklist(tmp_path, bun
         rows = sorted(query(query_of("Worklist")), key=lambda row: -row[1])
         return [(labels["engine"], labels["instance"], int(urgency)) for labels, urgency in rows]
 
-    def can_be_answered(expression):
-        return spec.risk is not None or "ruld_risk" not in expression
-
     def has_data(expression):
         return any(value == value for _, value in query(expression))
 
@@ -86,14 +83,12 @@ def test_every_panel_has_data_and_no_engine_drops_off_the_worklist(tmp_path, bun
 
         expressions = [target["expr"] for panel in panels() for target in panel["targets"]]
         assert len(expressions) > 40
-        for expression in filter(can_be_answered, expressions):
+        for expression in expressions:
             wait_until(lambda expression=expression: has_data(expression), expression)
         for board in DASHBOARDS.values():
             for variable in json.loads(board)["templating"]["list"][1:]:
                 selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
-                assert not can_be_answered(selector) or all(
-                    label in labels for labels, _ in query(selector) or pytest.fail(selector)
-                )
+                assert all(label in labels for labels, _ in query(selector) or pytest.fail(selector))
         assert query(query_of("Cycle")) == [({}, 25)]
         [(claimed, _)] = wait_until(lambda: query('ALERTS{alertname="EngineClaimedTwice"}'))
         assert claimed["engine"] == "twice"
