@@ -12,6 +12,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
+from math import inf
 
 import numpy as np
 
@@ -100,6 +101,8 @@ class _Walk:
         top, first = self.counts[-1][-1], self.counter[run[0]]
         step, ahead = self._step(), first - self.counter[top]
         if first <= max(LATEST_START, step) and ahead <= 0 and self.explain(top, run[0]) <= self.max_gap:
+            if len(run) >= CONFIRMING:  # there is no going back past a confirmed ending
+                self.forks = []
             self._extend([p for p in self.held[-2:] if 0 < first - self.counter[p] <= 2] + list(run), True)
         elif self._return(run):
             return
@@ -191,18 +194,22 @@ class _Walk:
 
     def _hold(self, run: range) -> None:
         counter, top = self.counter, self.counts[-1][-1]
-        chain = list(run)
-        untimed = np.isnan(self.times[run[0]])
-        for place in reversed(sorted(self.held, key=counter.__getitem__) if untimed else self.held):
-            if counter[place] < counter[chain[0]] and (counter[place] > counter[top]) == (
-                counter[chain[0]] > counter[top]
-            ):
-                chain.insert(0, place)
-        if untimed and counter[run[0]] > counter[top]:  # a backlog may come in any order
+        untimed, is_ahead = np.isnan(self.times[run[0]]), counter[run[0]] > counter[top]
+        if untimed and is_ahead:  # a backlog may come in any order
             ahead = {counter[p]: p for p in reversed([*self.held, *run]) if counter[p] > counter[top]}
             chain = [ahead[cycle] for cycle in sorted(ahead)]
-        goes_on = counter[top] - ADJACENT < counter[chain[0]] <= counter[top] < counter[run[-1]]
-        if len(chain) >= CONFIRMING or (goes_on and counter[chain[0]] > LATEST_START):
+        else:
+            chain, reach = list(run), inf if is_ahead else max(self.max_gap, ADJACENT * self._step())
+            for place in reversed(sorted(self.held, key=counter.__getitem__) if untimed else self.held):
+                if (
+                    0 < counter[chain[0]] - counter[place] <= reach
+                    and (counter[place] > counter[top]) == is_ahead
+                ):
+                    chain.insert(0, place)
+        if LATEST_START < counter[run[0]] <= counter[top] < counter[run[:CONFIRMING][-1]]:
+            self._confirm(list(run))  # it soon goes on from the newest, so it is no restart
+            return
+        if len(chain) >= CONFIRMING:
             self._confirm(chain)
             return
         self.held += run
@@ -229,7 +236,11 @@ class _Walk:
             self._extend(chain)
         elif not explained and top + step - first in ROLLOVERS and first < step:
             self._slip(chain)
-        elif explained or first <= max(LATEST_START, step) < top or 2 * first < top:
+        elif (
+            (explained and overlap >= min(CONFIRMING, len(chain)))
+            or first <= max(LATEST_START, step) < top
+            or 2 * first < top
+        ):
             self.went_back |= not explained
             self._extend(chain, restart=True)
         elif wrong and first < top:
@@ -250,7 +261,12 @@ class _Walk:
         first, places = counter[place], self.counts[-1]
         top = counter[places[-1]]
         if first > top:
-            return first - top > ADJACENT and last > 0 and self._fill(last - 1, place, narrow=True)
+            return (
+                first - top > ADJACENT
+                and last > 0
+                and len(places) >= CONFIRMING
+                and self._fill(last - 1, place, narrow=True)
+            )
         if any(0 < first - counter[held] <= ADJACENT for held in self.held):
             return False  # it may follow a restart, and only happen to fit
         if first < counter[places[0]]:

@@ -231,3 +231,12 @@ def test_any_nonsense_gives_each_reading_one_place(seed):
         rows = [life.rows for life in derived.lives] + [derived.strays, derived.held, derived.repeats]
         assert sorted(np.concatenate(rows).tolist()) == list(range(count))
         assert all((np.diff(life.cycles) > 0).all() and (life.cycles >= 0).all() for life in derived.lives)
+
+
+@TIMED
+@pytest.mark.parametrize("earlier", [[10**9, 3], [57, 2], [3, 4]])
+@pytest.mark.parametrize("later", [[2, 3], [4, 57], [58, 59], [59, 60], [60, 1]])
+def test_strays_in_pairs_begin_no_life(timed, earlier, later):
+    ending = [61], Event("overhaul", 61), run(1, 6)
+    derived = derive(run(1, 6), run(57, 59), earlier, [60], later, *ending, timed=timed)
+    assert cycles(derived) == [run(1, 6) + run(57, 61), run(1, 6)]
