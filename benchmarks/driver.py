@@ -30,13 +30,16 @@ def encode(messages: Iterable[Message]) -> list[bytes]:
 
 
 def _subscribed(port: int, filters: Sequence[str]) -> socket.socket:
+    """Call it while nothing is being published."""
     sock = socket.create_connection(("127.0.0.1", port), PATIENCE)
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     sock.sendall(codec.packet(CONNECT, CLEAN_SESSION_WITHOUT_KEEPALIVE))
     wanted = b"".join(codec.text(each) + b"\x00" for each in filters)
     sock.sendall(codec.packet(SUBSCRIBE, b"\x00\x01" + wanted))
-    for _ in range(4 + 4 + len(filters)):  # CONNACK and SUBACK
-        sock.recv(1)
+    sock.sendall(PINGREQ)  # all that is retained comes before its answer
+    seen = b""
+    while not seen.endswith(PINGRESP):
+        seen = seen[-1:] + sock.recv(GULP_BYTES)
     return sock
 
 
@@ -77,7 +80,7 @@ class Driver:
             packets.flush()
             packets.fill()
             self.acknowledged += len(packets.take_pubacks()[0])
-            fresh = [each for each in packets.take(1 << 30, 1 << 30)[0] if not each.retained]
+            fresh, _ = packets.take(1 << 30, 1 << 30)
             if fresh or (seconds := deadline - time.monotonic()) <= 0:
                 return fresh
 
@@ -103,10 +106,6 @@ def flood(port: int, packets: Sequence[bytes], answers: int, window: int | None 
     It shares a core with the broker, so it reads in gulps, and counts topics without opening packets.
     """
     with _subscribed(port, (ESTIMATES, REJECTIONS)) as sock:
-        sock.sendall(PINGREQ)  # what is retained comes before its answer
-        seen = b""
-        while not seen.endswith(PINGRESP):
-            seen = seen[-1:] + sock.recv(GULP_BYTES)
         sock.setblocking(False)
         unsent, sent, answered, blind, seen = bytearray(), 0, 0, 0, b""
         started = heard = time.perf_counter()

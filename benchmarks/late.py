@@ -5,12 +5,12 @@ import random
 import statistics
 import time
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import count, islice
 
 from benchmarks.bench import IDLE_CPU_SECONDS, Bench, Running, cpu_seconds, wait_until_idle
 from benchmarks.driver import ESTIMATES, Driver, encode, flood
 from benchmarks.report import Row, duration
-from benchmarks.simulation import Message, message
+from benchmarks.simulation import Message, identity, message
 from ruld.fleet.limits import Limits
 
 Readings = list[dict[str, float]]
@@ -25,40 +25,43 @@ def timed_readings(bench: Bench, cycles: int) -> Readings:
     return [each | {"time": start + 60 * each["cycle"]} for each in bench.fleet.readings(1, cycles)]
 
 
-def _answered(gateway: Running, engine: str, readings: Readings) -> tuple[float, float]:
-    """The seconds and CPU seconds until each has had its estimate, and the newest has come last."""
-    packets, waiting = (
-        encode(message(engine, each) for each in readings),
-        {each["cycle"] for each in readings},
-    )
-    with Driver(gateway.port, f"engines/{engine}/rul") as driver:
+def _answered(gateway: Running, messages: Sequence[Message]) -> tuple[float, float]:
+    """The seconds and CPU seconds until each has had its estimate, and each engine's newest has come last."""
+    waiting = {identity(*each) for each in messages}
+    packets, behind = encode(messages), set[str]()
+    with Driver(gateway.port) as driver:
         started, cpu = time.time(), cpu_seconds(gateway.pid)
         driver.send(packets)
         for answer in driver.answers():
-            waiting.discard(int(answer.payload.partition(b'"cycle":')[2].partition(b",")[0]))
-            if not waiting and b'"late"' not in answer.payload:
+            waiting.discard(identity(answer.topic, answer.payload))
+            (behind.add if b'"late"' in answer.payload else behind.discard)(answer.topic)
+            if not waiting and not behind:
                 break
         return answer.received - started, cpu_seconds(gateway.pid) - cpu
 
 
 def backlogs(bench: Bench, gateway: Running) -> Iterator[Row]:
-    names = map("backlog-{}".format, count())
+    fleets = count()
 
-    def cost(readings: Readings, repeats: int) -> list[float]:
+    def cost(sent: list[tuple[int, dict[str, float]]], repeats: int) -> list[float]:
         taken = []
-        for _ in range(repeats):
-            taken.append(_answered(gateway, next(names), readings))
+        for fleet in islice(fleets, repeats):
+            taken.append(_answered(gateway, [message(f"{fleet}-{engine}", each) for engine, each in sent]))
             time.sleep(2 * PAUSE_SECONDS)
         return [statistics.median(each) for each in zip(*taken, strict=True)]
 
-    for cycles, repeats in ((800, 3), (min(bench.size(10_000, least=900), LONGEST_LIFE), 1)):
-        readings = timed_readings(bench, cycles)
-        orders = readings, readings[::-1], random.Random(0).sample(readings, cycles)
+    long_backlog = min(bench.size(10_000, least=900), LONGEST_LIFE)
+    for engines, cycles, repeats in ((1, 800, 3), (1, long_backlog, 1), (bench.size(100, least=2), 200, 1)):
+        sent = [(engine, each) for each in timed_readings(bench, cycles) for engine in range(engines)]
+        orders = sent, sent[::-1], random.Random(0).sample(sent, len(sent))
         seconds, cpu = zip(*(cost(each, repeats) for each in orders), strict=True)
-        for what, (ordered, newest_first, shuffled) in (("A backlog", seconds), ("CPU for a backlog", cpu)):
+        size = f"{cycles:,}" if engines == 1 else f"{cycles} from each of {engines:,} engines"
+        for what, (ordered, newest_first, shuffled) in (
+            (f"Backlog of {size}, newest first or shuffled", seconds),
+            ("CPU for it", cpu),
+        ):
             ratios = f"{newest_first / ordered:.1f} or {shuffled / ordered:.1f}"
-            result = f"{ratios} times its {duration(ordered)} in order"
-            yield Row(f"{what} of {cycles:,}, newest first or shuffled", result)
+            yield Row(what, f"{ratios} times {duration(ordered)} in order")
 
 
 def late_readings(bench: Bench, gateway: Running, cycles: int) -> Iterator[Row]:
@@ -69,7 +72,7 @@ def late_readings(bench: Bench, gateway: Running, cycles: int) -> Iterator[Row]:
     taken = []
     for reading in late:
         time.sleep(PAUSE_SECONDS)
-        taken.append(_answered(gateway, engine, [reading]))
+        taken.append(_answered(gateway, [message(engine, reading)]))
     seconds, cpu = map(statistics.median, zip(*taken, strict=True))
     yield Row(f"A recent late reading, {cycles:,} cycles", duration(seconds))
     yield Row("CPU for it", duration(cpu))

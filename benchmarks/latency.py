@@ -1,6 +1,5 @@
 """From publishing a reading to receiving its estimate, and what is written, at a steady pace."""
 
-import json
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -11,7 +10,7 @@ import numpy as np
 from benchmarks.bench import Bench, bytes_written
 from benchmarks.driver import Driver, encode
 from benchmarks.report import Row, duration
-from benchmarks.simulation import Message
+from benchmarks.simulation import Message, identity
 
 SECONDS_AT_RATE = {200: 30, 2000: 5}  # 30 is long enough for the journal to file its tail by engine
 ECHO_SECONDS = 2
@@ -21,12 +20,8 @@ def delays(driver: Driver, messages: Sequence[Message], rate: int) -> list[float
     sent, answers = driver.paced(encode(messages), rate)
     rest = driver.answers()
     answers += [next(rest) for _ in range(len(sent) - len(answers))]
-    arrived = {_identity(each.topic, each.payload): each.received for each in answers}
-    return [arrived[_identity(*message)] - at for message, at in zip(messages, sent, strict=True)]
-
-
-def _identity(topic: str, payload: bytes) -> tuple[str, int]:
-    return topic.split("/")[1], json.loads(payload)["cycle"]
+    arrived = {identity(each.topic, each.payload): each.received for each in answers}
+    return [arrived[identity(*message)] - at for message, at in zip(messages, sent, strict=True)]
 
 
 def sync_seconds(folder: Path) -> float:

@@ -96,12 +96,12 @@ def measure(bench: Bench) -> Iterator[Row]:
 
         alone = flood(gateway.port, before, len(before))
         with open_pages(gateway, ["/"] * (OPEN_PAGES - 3) + ["/engines/1", "/engines/2", "/engines/long"]):
-            total, served = cpu_seconds(gateway.pid), _cpu_beside_the_loop(gateway.pid)
+            served = _cpu_beside_the_loop(gateway.pid)
             rate = len(watched) / flood(gateway.port, watched, len(watched))
-            share = (_cpu_beside_the_loop(gateway.pid) - served) / (cpu_seconds(gateway.pid) - total)
+            share = (_cpu_beside_the_loop(gateway.pid) - served) * rate / len(watched)
         alone += flood(gateway.port, after, len(after))
         yield against("Readings with ten pages open", rate, "with none", (len(before) + len(after)) / alone)
-        yield Row("Those pages' share of the daemon's CPU", f"{share:.1%}")
+        yield Row("CPU for those pages", f"{share:.1%} of a core")
 
 
 def _cpu_beside_the_loop(pid: int) -> float:

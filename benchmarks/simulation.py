@@ -23,6 +23,11 @@ def message(engine: object, document: object, topic: str = "cycle") -> Message:
     return f"engines/{engine}/{topic}", msgspec.json.encode(document)
 
 
+def identity(topic: str, payload: bytes) -> tuple[str, int]:
+    """The engine and the cycle of a reading or an estimate."""
+    return topic.split("/")[1], int(payload.partition(b'"cycle":')[2].partition(b",")[0])
+
+
 class Simulation:
     def __init__(self, model: Path | None = None) -> None:
         self.spec, self._is_nasas = load_bundle(model).spec, model is None
