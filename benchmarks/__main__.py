@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 
 from benchmarks import commands, feeds, large_fleet, late, latency, long_tables, page, release, throughput
-from benchmarks.bench import CORES, ROOT, Bench, on_core
+from benchmarks.bench import CORES, ROOT, Bench, compile_as_installed, on_core
 from benchmarks.report import HEADING, Row, conditions, write_page
 
 
@@ -77,6 +77,8 @@ def main(
 ) -> None:
     if write and (model or scale != 1):
         raise click.UsageError("--write needs the usual sizes and the shipped bundle")
+    for package in ("edge", "trainer"):
+        compile_as_installed(ROOT / package)
     with tempfile.TemporaryDirectory(prefix=".benchmark-", dir=disk) as folder, on_core(CORES[0]):
         bench, rows = Bench(Path(folder).absolute(), backend, scale, cmapss, model), []
         click.echo(f"{conditions(bench)}\n\n{HEADING}")

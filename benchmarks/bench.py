@@ -1,5 +1,6 @@
 """Starts what is measured on a core of its own, with the broker and the load on another."""
 
+import compileall
 import io
 import multiprocessing
 import os
@@ -41,6 +42,11 @@ def on_core(core: int) -> Iterator[None]:
         yield
     finally:
         os.sched_setaffinity(0, before)
+
+
+def compile_as_installed(folder: Path) -> None:
+    """Or, where Python is told to write no bytecode, each start would pay for compiling."""
+    compileall.compile_dir(folder, quiet=1)
 
 
 def cpu_seconds(pid: int) -> float:
@@ -95,7 +101,7 @@ class Bench:
         archive = subprocess.check_output(["git", "archive", RELEASE, "edge"], cwd=ROOT)
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(self.folder / RELEASE, filter="data")
-        subprocess.run([sys.executable, "-m", "compileall", "-q", self.folder / RELEASE], check=True)
+        compile_as_installed(self.folder / RELEASE)
         return replace(self, model=None, source=self.folder / RELEASE / "edge")
 
     @property

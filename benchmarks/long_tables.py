@@ -15,6 +15,7 @@ from ruld.model.bundle import load_bundle
 from ruld.tables import Layout, read_history
 
 CYCLES, DISTINCT_ENGINES = 200, 4
+TIME_FORMAT = "%FT%TZ"
 RULE = {"running": "running", "settle": "10s"}
 
 
@@ -23,7 +24,7 @@ def write_long_table(bench: Bench, path: Path, rows: int) -> Path:
     few = pl.DataFrame(
         samples(bench, DISTINCT_ENGINES, CYCLES), ["time", "engine", "tag", "value"], orient="row"
     )
-    few = few.with_columns(pl.from_epoch("time").dt.to_string("%FT%TZ"), pl.col("value").round_sig_figs(7))
+    few = few.with_columns(pl.from_epoch("time").dt.to_string(TIME_FORMAT), pl.col("value").round_sig_figs(7))
     copies = pl.LazyFrame({"copy": range(ceil(rows / len(few)))})
     table = few.lazy().join(copies, how="cross", maintain_order="left_right")
     table.with_columns(engine=pl.format("E{}-{}", "copy", "engine")).drop("copy").head(rows).sink_csv(path)
@@ -31,8 +32,8 @@ def write_long_table(bench: Bench, path: Path, rows: int) -> Path:
 
 
 def _with_polars(path: Path, _: Path | None) -> None:
-    """Each run lies in an hour of its own. Cutting the time's text to that is quicker than parsing it."""
-    hour = pl.col("time").str.head(len("2026-01-01T00"))
+    """Each run lies in an hour of its own. With the format given, times are parsed far faster."""
+    hour = pl.col("time").str.to_datetime(TIME_FORMAT).dt.truncate("1h")
     pl.read_csv(path).group_by("engine", hour, "tag").agg(pl.col("value").mean())
 
 
