@@ -140,7 +140,7 @@ def stream(
 
 @click.command(help=__doc__)
 @click.option("--engines", default=10_000, show_default=True)
-@click.option("--cycles", default=50, show_default=True)
+@click.option("--cycles", default=100, show_default=True)
 @click.option("--kills", default=20, show_default=True)
 @click.option("--broker-restarts", default=5, show_default=True)
 @click.option("--seed", default=0, show_default=True)
