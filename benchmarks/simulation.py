@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from ruld.demo.simulation import simulate_life
+from ruld.domain.channels import fold
 from ruld.model.bundle import load_bundle
 
 Message = tuple[str, bytes]
@@ -31,7 +32,8 @@ def identity(topic: str, payload: bytes) -> tuple[str, int]:
 class Simulation:
     def __init__(self, model: Path | None = None) -> None:
         self.spec, self._is_nasas = load_bundle(model).spec, model is None
-        self.channels = NASA_CHANNELS if self._is_nasas else self.spec.channels
+        self._names = NASA_CHANNELS if self._is_nasas else self.spec.channels
+        self.channels = tuple(map(fold, self._names)) if model else self._names  # fit for every feed
         self._life, self._history = cache(self._simulate), cache(self._join_lives)
         self._lines = cache(self._write_lines)
 
@@ -58,7 +60,7 @@ class Simulation:
         """Separated by spaces. For the shipped bundle it is NASA's own format, unless it has a header."""
         with path.open("wb") as file:
             if header or not self._is_nasas:
-                file.write(" ".join(f'"{name}"' for name in ("engine", "cycle", *self.channels)).encode())
+                file.write(" ".join(("engine", "cycle", *self.channels)).encode())
                 file.write(b"\n")
             for engine in engines:
                 lines = self._lines(engine % DISTINCT_LIVES, cycles)
@@ -68,7 +70,7 @@ class Simulation:
     def _simulate(self, seed: int) -> np.ndarray:
         simulated, measured = simulate_life(self.spec, seed), self.spec.settings + self.spec.sensors
         life = np.full((len(simulated), len(self.channels)), UNUSED_VALUE)
-        life[:, [self.channels.index(name) for name in measured]] = simulated
+        life[:, [self._names.index(name) for name in measured]] = simulated
         return life.round(4 if self._is_nasas else 8)
 
     def _join_lives(self, seed: int, cycles: int) -> np.ndarray:
