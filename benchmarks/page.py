@@ -19,7 +19,7 @@ from benchmarks.report import Row, against, duration
 from benchmarks.simulation import message
 
 OPEN_PAGES, BEAT_SECONDS = 10, 3  # as in the page's script
-CYCLES_FIRST, CYCLES_ALONE, CYCLES_WATCHED = 3, 6, 18
+CYCLES_FIRST, CYCLES_ALONE, CYCLES_WATCHED = 3, 15, 50
 VISITS = 3
 
 
