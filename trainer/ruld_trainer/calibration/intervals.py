@@ -18,6 +18,7 @@ from ruld_trainer.networks.bands import BAND, knots_for, unused_tail
 from ruld_trainer.normalisation.defaults import KNOTS, uncalibrated
 
 MISS = 0.11  # a judge that lacked a fifth of the engines misses this often where the bundle misses a tenth
+WARINESS = {Evidence.SOUND: 1, Evidence.DAMAGED: 0.6, Evidence.SHORT: 0.75}  # real damage is less tidy
 CAUTION = 2  # failures
 FEWEST_ROWS = 20
 ROUNDS = 4
@@ -38,7 +39,7 @@ def calibrate(
     narrowing = max(0, 1 - 2 * unproven) * (1 - doubt)
     for evidence, own in samples.items():
         rows = own if own.failed.sum() >= FEWEST_ROWS else everything
-        margins = _margins(cap, rows, failures, miss)
+        margins = _margins(cap, rows, failures, miss * WARINESS[evidence])
         table.below[evidence], table.above[evidence] = np.maximum(margins, margins * narrowing)
     return table
 

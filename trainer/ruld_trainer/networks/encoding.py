@@ -14,6 +14,7 @@ EVEN_SHARE = 0.15  # of each bin's edge; keeps bins open where most values are t
 BINS = 8
 BINNED_FIGURES = 8
 MOST_SENSORS = 24
+TELLING = 0.01  # of the importance of all trends
 
 
 class Squash(nn.Module):
@@ -75,8 +76,8 @@ class Encoder(nn.Module):
         self.trends = Trends(spec, [trends.figures[at] for at in best])
         self.bins = Bins(self.trends(sample))
         loudness = torch.tensor(_loudness(spec, trends, importances), dtype=torch.float32)
-        self.register_buffer("columns", loudness.nonzero()[:, 0])
-        self.hears_all = bool(loudness.all())
+        self.hears_all = len(spec.sensors) <= MOST_SENSORS  # and so needs no gather
+        self.register_buffer("columns", (loudness + self.hears_all).nonzero()[:, 0])
         heard = sample[:, self.columns]
         self.squash = Squash(heard)
         self.register_buffer("gains", loudness[self.columns] / self.squash(heard).std(dim=0).clamp(min=0.15))
@@ -97,4 +98,7 @@ def _loudness(spec: ModelSpec, trends: Trends, importances: np.ndarray) -> np.nd
     loudness, columns = np.ones(context_size(spec)), context_columns(spec)
     for part in ("baseline", "means", "filled_in"):
         loudness[columns[part]] = np.resize((by_sensor / by_sensor.max()) ** 0.25, len(columns[part]))
+    # Where conditions come at random, their mean only tells one life from another.
+    telling = {column for at in np.flatnonzero(importances > TELLING) for column in trends.figures[at].change}
+    loudness[[column for column in columns["conditions"] if column not in telling]] = 0
     return loudness

@@ -1,7 +1,7 @@
 """What the life context says of wear: levels, changes, slopes, and the time to the level of failure.
 
-Only sums of two terms, products and quotients are used. Those are rounded alike on every back end and at
-every batch size, so a tree that compares them with its thresholds always takes the same branch.
+Only sums of two terms, products and quotients are used. Those are rounded alike at every batch size, so a
+tree that compares them with its thresholds takes the same branch however readings are batched.
 """
 
 from collections.abc import Sequence
