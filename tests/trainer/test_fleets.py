@@ -125,8 +125,9 @@ def drives(count, seed):
 
 def test_rare_failures_are_ranked_and_a_healthy_fleet_is_quiet(train):
     bundle, _ = train(drives(600, 0), effort=0.5, horizons="5")
-    assert bundle.spec.alerts.on == "risk_5"
+    assert bundle.spec.alerts.on == "risk_5" and bundle.spec.sensors == ("sectors", "starts")
     unseen = scored(bundle, drives(400, 1))
+    assert np.isfinite(unseen.found.anomaly).all()
     life = np.repeat(np.arange(400), [len(each.cycles) for each in unseen.lives])
     failed = np.array([each.outcome == "failed" for each in unseen.lives])
     ages = np.concatenate([each.cycles for each in unseen.lives])

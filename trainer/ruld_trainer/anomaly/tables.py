@@ -57,7 +57,7 @@ def fit_anomaly(spec: ModelSpec, runs: Sequence[Run]) -> AnomalyTables:
 
     measured, baselines = _measure(spec, rows, lives, early)
     differences = measured - baselines
-    units = _units(np.abs(differences[healthy]))
+    units = _units(np.abs(differences), healthy)
     differences = np.arcsinh(differences / units)
     drift = _drift(lives, half_life, _precision(np.nan_to_num(differences)), differences)
     precision = _precision(drift)
@@ -124,10 +124,12 @@ def _drift(lives: ByLife, half_life: float, precision: np.ndarray, differences: 
     return drift
 
 
-def _units(sizes: np.ndarray) -> np.ndarray:
-    """A counter that seldom moves is measured by its smallest moves."""
-    smallest = np.nanquantile(np.where(sizes > 0, sizes, np.nan), 0.1, axis=0)
-    return np.nan_to_num(np.fmax(LINEAR_RANGE * np.nanquantile(sizes, 0.75, axis=0), smallest), nan=1)
+def _units(sizes: np.ndarray, healthy: np.ndarray) -> np.ndarray:
+    """A counter that seldom moves is measured by its smallest moves, be they only before failures."""
+    moves = np.where(sizes > 0, sizes, np.nan)
+    smallest, smallest_ever = (np.nanquantile(each, 0.1, axis=0) for each in (moves[healthy], moves))
+    units = np.fmax(LINEAR_RANGE * np.nanquantile(sizes[healthy], 0.75, axis=0), smallest)
+    return np.where(units > 0, units, np.nan_to_num(smallest_ever, nan=1))
 
 
 def _covariance(drift: np.ndarray, shrinkage: float = RIDGE) -> np.ndarray:

@@ -153,4 +153,6 @@ def hidden_settings(columns: np.ndarray) -> list[int]:
     shares = variance_shares(hidden, columns)
     cleanest = np.argsort(-shares, kind="stable")[: min(MOST_HIDDEN, len(shares) - 1)]
     marks = [int(at) for at in cleanest if 1 - shares[at] < MARKING * (1 - np.median(shares)) + 1e-9]
-    return sorted(marks or cleanest[:1].tolist()) if shares.mean() > LEAKING_SHARE else []
+    # A condition moves other columns too. A counter that steps now and then only marks itself.
+    drowning = shares.mean() > LEAKING_SHARE and (shares > LEAKING_SHARE).sum() > 1
+    return sorted(marks or cleanest[:1].tolist()) if drowning else []
