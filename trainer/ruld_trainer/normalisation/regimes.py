@@ -153,6 +153,7 @@ def hidden_settings(columns: np.ndarray) -> list[int]:
     shares = variance_shares(hidden, columns)
     cleanest = np.argsort(-shares, kind="stable")[: min(MOST_HIDDEN, len(shares) - 1)]
     marks = [int(at) for at in cleanest if 1 - shares[at] < MARKING * (1 - np.median(shares)) + 1e-9]
-    # A condition moves other columns too. A counter that steps now and then only marks itself.
-    drowning = shares.mean() > LEAKING_SHARE and (shares > LEAKING_SHARE).sum() > 1
+    # A condition comes and goes, and takes most columns with it. A counter only goes on.
+    steps = np.diff(columns[:, cleanest[0]])
+    drowning = min((steps > 0).mean(), (steps < 0).mean()) > HOPPING and shares.mean() > LEAKING_SHARE
     return sorted(marks or cleanest[:1].tolist()) if drowning else []
