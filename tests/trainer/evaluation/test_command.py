@@ -160,7 +160,7 @@ def test_the_report_is_self_contained_bounded_and_keeps_names_as_text(tmp_path, 
     assert HOSTILE in result.stdout
     assert "script" not in page.tags
     assert all(link.startswith("data:image/png") for link in page.links)
-    assert len(page.links) == 9 + 4 + 2  # lives, figures, regimes
+    assert len(page.links) == 9 + 4 + 3 + 2  # lives, figures, risks, regimes
     assert "Limits not met: failures missed" in page.text
 
 
