@@ -126,7 +126,7 @@ class Assembler:
         courses = self._courses(line, tags, samples)
         instants = _instants(line, courses)
         for place, course in enumerate(courses):
-            newest = course.index(line.ends)
+            newest = course.holding(line.ends)
             tags["time"][:, place], tags["value"][:, place] = course.time[newest], course.value[newest]
             if place in self._lifetimes:
                 courses[place] = line.expiring(course, self._lifetimes[place])

@@ -141,10 +141,10 @@ def _steps(
     length = np.diff(at, append=at[-1])
     length[first] = length[first - 1] = 0
     (running, counter, online), unstated = controls, np.nan if rule.running else 1.0
-    is_running = running.value[running.index(at)] if running else np.full(len(at), unstated)
-    count = counter.value[counter.index(at)] if counter else np.full(len(at), np.nan)
+    is_running = running.value[running.holding(at)] if running else np.full(len(at), unstated)
+    count = counter.value[counter.holding(at)] if counter else np.full(len(at), np.nan)
     active = (is_running == 1) & ~np.isnan(count) if rule.follows_counter else is_running == 1
-    is_online = online.value[online.index(at)] != 0 if online else True
+    is_online = online.value[online.holding(at)] != 0 if online else True
     active, idle = active & is_online, (is_running == 0) & is_online
     ticks = length * active if rule.running else length
     clock = np.cumsum(ticks) - ticks

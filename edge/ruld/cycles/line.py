@@ -18,7 +18,7 @@ class Course(NamedTuple):
     time: np.ndarray  # of the sample, which for a carried one is before `at`
     value: np.ndarray
 
-    def index(self, places: np.ndarray) -> np.ndarray:
+    def holding(self, places: np.ndarray) -> np.ndarray:
         """The sample that holds at each place."""
         return np.searchsorted(self.at, places, "right") - 1
 

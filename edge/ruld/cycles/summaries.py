@@ -33,7 +33,7 @@ def summarise(course: Course, windows: Windows, spans: Spans, before: np.ndarray
 
 def _pieces(course: Course, windows: Windows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each good sample in each window where it holds: its index, the span, and for how long."""
-    first = course.index(windows.start)
+    first = course.holding(windows.start)
     counts = np.searchsorted(course.at, windows.stop) - first
     stops = np.cumsum(counts)
     sample = np.arange(counts.sum()) + np.repeat(first - stops + counts, counts)

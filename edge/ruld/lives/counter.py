@@ -100,7 +100,15 @@ class _Walk:
             return
         top, first = self.counts[-1][-1], self.counter[run[0]]
         step, ahead = self._step(), first - self.counter[top]
-        if first <= max(LATEST_START, step) and ahead <= 0 and self.explain(top, run[0]) <= self.max_gap:
+        is_stuck = ahead == 0 and top in self.slips
+        if (
+            ahead <= 0
+            and not is_stuck
+            and LATEST_START < self.counter[top] < self.counter[run[:CONFIRMING][-1]]
+        ):
+            if not self._return(run):
+                self._confirm(list(run))  # it soon goes on from the newest, so it is no restart
+        elif first <= max(LATEST_START, step) and ahead <= 0 and self.explain(top, run[0]) <= self.max_gap:
             if len(run) >= CONFIRMING:  # there is no going back past a confirmed ending
                 self.forks = []
             self._extend([p for p in self.held[-2:] if 0 < first - self.counter[p] <= 2] + list(run), True)
@@ -108,7 +116,7 @@ class _Walk:
             return
         elif 0 < ahead <= max(self.max_gap, ADJACENT * step) or self._had_time(run[0], ahead):
             self._go_on(list(run), fork=ahead > ADJACENT * step)
-        elif ahead == 0 and top in self.slips:
+        elif is_stuck:
             self._slip(list(run))
         else:
             self._hold(run)
@@ -206,9 +214,6 @@ class _Walk:
                     and (counter[place] > counter[top]) == is_ahead
                 ):
                     chain.insert(0, place)
-        if LATEST_START < counter[run[0]] <= counter[top] < counter[run[:CONFIRMING][-1]]:
-            self._confirm(list(run))  # it soon goes on from the newest, so it is no restart
-            return
         if len(chain) >= CONFIRMING:
             self._confirm(chain)
             return
@@ -234,23 +239,16 @@ class _Walk:
             self.forks = [fork for fork in self.forks if fork.place != places[0]]
         elif first > top:
             self._extend(chain)
-        elif not explained and top + step - first in ROLLOVERS and first < step:
-            self._slip(chain)
-        elif (
-            (explained and overlap >= min(CONFIRMING, len(chain)))
-            or first <= max(LATEST_START, step) < top
-            or 2 * first < top
-        ):
-            self.went_back |= not explained
-            self._extend(chain, restart=True)
-        elif wrong and first < top:
+        elif overlap < CONFIRMING and top > LATEST_START and wrong and first < top:
             self.held = []
             self._go_back(len(self.counts) - 1, len(places) - wrong[0], chain)
-        elif overlap < CONFIRMING:
+        elif overlap < min(CONFIRMING, len(chain)) and top > LATEST_START:
             self.held = sorted({*self.held, *chain[:overlap]} - set(chain[overlap:]))
             self._go_on(chain[overlap:])
-        elif first <= LATEST_START:
-            self.went_back = True
+        elif not explained and top + step - first in ROLLOVERS and first < step:
+            self._slip(chain)
+        elif explained or first <= max(LATEST_START, step) or 2 * first < top:
+            self.went_back |= not explained
             self._extend(chain, restart=True)
         else:
             self._slip(chain)

@@ -22,7 +22,11 @@ DECODER = Decoder(SPEC, 2**20)
 REFUSED = {
     "malformed": [b"", b"{", b"\xff\xfe", b"31", b"null", b"[]", b"[[]]", b"[" * 100_000, b'{"a":' * 100_000],
     "too_large": [b" " * (2**20 + 1), reading(1) | {f"key {n}": 0 for n in range(1100)}],
-    "bad_cycle": [{"s2": 1}, *({"cycle": cycle} for cycle in (-1, 1.5, True, None, 2**53, [1])), event("retire", -1)],
+    "bad_cycle": [
+        {"s2": 1},
+        *({"cycle": cycle} for cycle in (-1, 1.5, True, None, 2**53, [1])),
+        event("retire", -1),
+    ],
     "bad_time": [event("failure", time="noon")],
     "bad_event": [
         *(event("wash", 1), event(["overhaul"], 1), event("overhaul"), event("sensor_replaced", 1)),
@@ -90,7 +94,9 @@ def test_a_retained_retire_must_name_its_cycle(stream):
 
 def test_a_fault_of_our_own_costs_only_the_message_that_meets_it(stream, monkeypatch):
     add = stream.journal.add_reading
-    monkeypatch.setattr(stream.journal, "add_reading", lambda name, each: 1 / (each.cycle - 2) and add(name, each))
+    monkeypatch.setattr(
+        stream.journal, "add_reading", lambda name, each: 1 / (each.cycle - 2) and add(name, each)
+    )
     sent = stream.send(*readings(1, 3))
     assert (sent.places, sent.reasons) == ([(1, 1), (1, 3)], ["internal_error"])
     assert stream.processor.totals.readings == 2
@@ -111,10 +117,12 @@ def test_the_usual_forms_of_time(time):
     assert (decoded.cycle, timestamp(decoded.time)) == (3, "2027-01-05T09:30:00.120Z")
 
 
-KEYS = st.sampled_from(["cycle", "Cycle", "time", "event", "sensor", "of", "to", "id", "s2", "T24", "setting_1"]) | st.text(
-    max_size=4
+KEYS = st.sampled_from(
+    ["cycle", "Cycle", "time", "event", "sensor", "of", "to", "id", "s2", "T24", "setting_1"]
+) | st.text(max_size=4)
+SCALARS = st.sampled_from(
+    [None, True, "retire", "undo", "rename", "sensor_replaced", "s2", "9999-12-31T23:59:59Z", 10**400]
 )
-SCALARS = st.sampled_from([None, True, "retire", "undo", "rename", "sensor_replaced", "s2", "9999-12-31T23:59:59Z", 10**400])
 VALUES = st.recursive(
     SCALARS | st.integers() | st.floats() | st.text(max_size=4),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4),

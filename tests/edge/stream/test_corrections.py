@@ -64,7 +64,9 @@ def test_an_undone_event_can_be_entered_again_under_a_new_id(stream):
 
 
 def test_undo_takes_only_the_event_that_it_names(stream):
-    stream.send(*timed(1, 60), event("overhaul", time=START - 9800), event("overhaul", 40), undo("overhaul", 20))
+    stream.send(
+        *timed(1, 60), event("overhaul", time=START - 9800), event("overhaul", 40), undo("overhaul", 20)
+    )
     assert stream.spans() == [(1, 1, 40, "preventive"), (2, 41, 60, "running")]
 
 
@@ -76,7 +78,10 @@ def test_rename_merges_into_an_engine_that_exists(open_stream, make):
     stream.send(*make(21, 30), engine="O7")
     before = state(stream), state(stream, "O7")
     sent = stream.send(event("rename", to="7"), engine="O7")
-    assert {m.topic for m in sent.messages if m.retain and not m.payload} == {"engines/O7/rul", "engines/O7/alert"}
+    assert {m.topic for m in sent.messages if m.retain and not m.payload} == {
+        "engines/O7/rul",
+        "engines/O7/alert",
+    }
     assert (state(stream), listed(stream)) == (state(clean), ["7"])
     stream.restart()
     stream.send(undo("rename"), engine="O7")
@@ -114,7 +119,11 @@ def test_mistyped_ids_can_be_forgotten_to_make_room(open_stream):
 def test_an_event_for_an_unknown_engine_is_reported_and_lists_nothing(stream):
     stream.send(*readings(1, 5), engine="017")
     sent = stream.send(event("overhaul", 5, id="a"), engine="O17")
-    assert (sent.reasons, sent.receipts[0]["result"], sent.alerts) == (["unknown_engine"], "unknown_engine", [])
+    assert (sent.reasons, sent.receipts[0]["result"], sent.alerts) == (
+        ["unknown_engine"],
+        "unknown_engine",
+        [],
+    )
     assert listed(stream) == ["017"]
 
 

@@ -5,23 +5,26 @@ each life's readings so far should give.
 """
 
 import json
-import shutil
-import tempfile
+import random
 from dataclasses import dataclass, field
-from pathlib import Path
+from itertools import product
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from msgspec.structs import replace
 
 from ruld.domain.lives import MAX_GAP, Origin
 from ruld.lives.arrivals import ADJACENT
-from tests.support.stream import Stream, estimate_alone, event, fingerprint, reading, shipped
+from tests.support.stream import estimate_alone, event, fingerprint, reading, shipped
 
-ENGINES = st.sampled_from(["17", "017"])
+ENGINES = ["17", "017"]
+EITHER, STRAYS = (False, True), ("huge", "conflict")
 SPEC = shipped()[0].spec
+RULES = []
+
+
+def rule(**choices):
+    """Something that may happen next, and what each of its arguments may be."""
+    return lambda method: RULES.append((method, choices)) or method
 
 
 @dataclass
@@ -69,11 +72,9 @@ class TrueEngine:
         return any(abs(cycle - end) <= ADJACENT for end in self.ends)
 
 
-class Disorder(RuleBasedStateMachine):
-    def __init__(self):
-        super().__init__()
-        self.folder = Path(tempfile.mkdtemp())
-        self.stream = Stream(self.folder, limits={"max_lives": 100})
+class Disorder:
+    def __init__(self, stream):
+        self.stream = stream
         self.engines, self.waiting, self.sent, self.serial = {}, [], [], 0
 
     def measure(self, cycle):
@@ -102,20 +103,19 @@ class Disorder(RuleBasedStateMachine):
             self.stream.process(batch)
         self.waiting = []
 
-    @initialize(counter=st.sampled_from([0, 0, 140, 14_000]))
     def first_readings(self, counter):
         self.engines = {"17": TrueEngine(0), "017": TrueEngine(counter)}
         for name in self.engines:
             self.step(name, 6)
 
-    @rule(name=ENGINES, count=st.sampled_from([1, 2, 5, 32]), as_array=st.booleans())
+    @rule(name=ENGINES, count=[1, 2, 5, 32], as_array=EITHER)
     def in_order(self, name, count, as_array):
         self.step(name, count)
         if as_array:
             documents = [json.loads(message.payload) for message in self.waiting[-count:]]
             self.waiting[-count:] = [self.stream.message(documents, name)]
 
-    @rule(name=ENGINES, retained=st.booleans())
+    @rule(name=ENGINES, retained=EITHER)
     def skip_one(self, name, retained):
         engine = self.engines[name]
         engine.counter += 2
@@ -135,7 +135,7 @@ class Disorder(RuleBasedStateMachine):
         engine = self.engines[name]
         return any(max(life.readings) + ADJACENT >= engine.counter for life in engine.lives[:-1])
 
-    @rule(name=ENGINES, lives_back=st.integers(1, 2), which=st.integers(0, 9))
+    @rule(name=ENGINES, lives_back=range(1, 3), which=range(10))
     def late(self, name, lives_back, which):
         engine = self.engines[name]
         life, current = engine.lives[-lives_back:][0], engine.lives[-1].readings
@@ -149,13 +149,13 @@ class Disorder(RuleBasedStateMachine):
         engine.accept(document, life)
         self.publish(name, document)
 
-    @rule(back=st.integers(1, 120), retained=st.booleans())
+    @rule(back=range(1, 121), retained=EITHER)
     def repeat(self, back, retained):
         message = self.sent[-back:][0]
         needs_marking = b"stray" in message.payload or b"event" in message.payload
         self.waiting.append(replace(message, retained=retained, redelivered=needs_marking))
 
-    @rule(name=ENGINES, kinds=st.lists(st.sampled_from(["huge", "conflict"]), min_size=1, max_size=2))
+    @rule(name=ENGINES, kinds=[*product(STRAYS, repeat=1), *product(STRAYS, repeat=2)])
     def strays(self, name, kinds):
         engine = self.engines[name]
         for kind in kinds:
@@ -171,9 +171,9 @@ class Disorder(RuleBasedStateMachine):
 
     @rule(
         name=ENGINES,
-        kind=st.sampled_from(["overhaul", "failure"]),
-        resets=st.booleans(),
-        ahead=st.integers(0, 3),
+        kind=["overhaul", "failure"],
+        resets=EITHER,
+        ahead=range(4),
     )
     def ending_on_time_or_early(self, name, kind, resets, ahead):
         engine = self.engines[name]
@@ -193,7 +193,7 @@ class Disorder(RuleBasedStateMachine):
         for life in engine.lives:  # an old hole that a new life's reading may fall into stays a hole
             life.withheld = [each for each in life.withheld if each["cycle"] > 6]
 
-    @rule(name=ENGINES, kind=st.sampled_from(["overhaul", "failure"]), back=st.integers(1, 4))
+    @rule(name=ENGINES, kind=["overhaul", "failure"], back=range(1, 5))
     def ending_late(self, name, kind, back):
         engine = self.engines[name]
         self.step(name, 5)
@@ -202,7 +202,7 @@ class Disorder(RuleBasedStateMachine):
         engine.end(kind, engine.counter - back)
         self.step(name, 6)
 
-    @rule(name=ENGINES, explained_after=st.sampled_from([None, 0, 2]))
+    @rule(name=ENGINES, explained_after=[None, 0, 2])
     def counter_restarts(self, name, explained_after):
         engine = self.engines[name]
         old = engine.lives[-1]
@@ -220,7 +220,7 @@ class Disorder(RuleBasedStateMachine):
             self.publish(name, event("overhaul", end))
             engine.explain(old, "overhaul", end)
 
-    @rule(name=ENGINES, sensor=st.sampled_from(SPEC.sensors[:3]), back=st.integers(0, 3))
+    @rule(name=ENGINES, sensor=SPEC.sensors[:3], back=range(4))
     def sensor_replaced(self, name, sensor, back):
         engine = self.engines[name]
         self.step_clear_of_ends(name, back)
@@ -229,12 +229,12 @@ class Disorder(RuleBasedStateMachine):
             self.publish(name, event("sensor_replaced", replacement[1], sensor=sensor))
             engine.lives[-1].replacements.append(replacement)
 
-    @rule(size=st.sampled_from([1, 3, 1000]))
+    @rule(size=[1, 3, 1000])
     def batches(self, size):
         self.deliver(size)
         self.check()
 
-    @rule(committed=st.booleans(), reconnects=st.booleans())
+    @rule(committed=EITHER, reconnects=EITHER)
     def crash(self, committed, reconnects):
         unacknowledged = self.waiting
         if committed:
@@ -263,27 +263,18 @@ class Disorder(RuleBasedStateMachine):
         assert rejected == sorted(stray for engine in self.engines.values() for stray in engine.strays)
         assert len({json.dumps(alert) for alert in alerts}) == len({alert["id"] for alert in alerts})
 
-    def teardown(self):
-        try:
-            self.deliver()
-            self.check()
-        finally:
-            self.stream.journal.close()
-            shutil.rmtree(self.folder)
-
 
 def summary(estimate):
     rul = float("nan") if estimate["rul"] is None else estimate["rul"]
     return estimate["life"], estimate["cycle"], rul, estimate["flags"]
 
 
-TestDisorder = Disorder.TestCase
-TestDisorder.settings = settings(
-    max_examples=20,
-    stateful_step_count=30,
-    derandomize=True,
-    phases=[Phase.generate],  # to shrink a failure takes many minutes
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
+@pytest.mark.parametrize("seed", range(20))
+def test_disorder(stream, seed):
+    chance, world = random.Random(seed), Disorder(stream)
+    world.first_readings(chance.choice([0, 0, 140, 14_000]))
+    for method, choices in chance.choices(RULES, k=30):
+        arguments = {name: chance.choice(options) for name, options in choices.items()}
+        print(method.__name__, arguments)
+        method(world, **arguments)
+    world.batches(1000)

@@ -84,7 +84,9 @@ def old(tmp_path_factory):
         [(f"engines/{name}/{'event' if 'event' in each else 'cycle'}", each) for each in documents]
         for name, documents in fleet().items()
     ]
-    sent = json.loads(released.python(source, "-c", RECORD, folder / "state", START, input=json.dumps(batches)))
+    sent = json.loads(
+        released.python(source, "-c", RECORD, folder / "state", START, input=json.dumps(batches))
+    )
     shutil.copytree(folder / "state", folder / "copy")
     export = released.python(source, "-m", "ruld", "export", "--state-dir", folder / "copy")
     return {"source": source, "state": folder / "state", "sent": sent, "export": export}

@@ -48,12 +48,17 @@ def invent(chance):
 def spoilt(clean, chance):
     sent = list(clean)
     for at in chance.sample([10, 25, 40], chance.randint(0, 3)):
-        fault, length = chance.choice(["ahead", "stuck", "borrowed", "float32", "quoted"]), chance.randint(1, 4)
+        fault, length = (
+            chance.choice(["ahead", "stuck", "borrowed", "float32", "quoted"]),
+            chance.randint(1, 4),
+        )
         offset = chance.choice([45, 1024, 10**6])
         for row in range(at, at + length):
             each = clean[row]
             if fault in ("ahead", "stuck"):
-                sent[row] = each | {"cycle": each["cycle"] + offset if fault == "ahead" else clean[at - 1]["cycle"]}
+                sent[row] = each | {
+                    "cycle": each["cycle"] + offset if fault == "ahead" else clean[at - 1]["cycle"]
+                }
             elif fault == "borrowed":
                 sent.append(reading(777 + row, seed=9, time=clean[at]["time"] + 1 + row - at))
             elif fault == "float32":
@@ -70,13 +75,26 @@ def messages_of(truth, chance):
     if chance.random() < 0.7:
         chance.shuffle(found)
     mistyped = chance.sample(range(len(found)), chance.choice([0, 15]))
-    found = [("O7" if n in mistyped and "event" not in each else name, each) for n, (name, each) in enumerate(found)]
+    found = [
+        ("O7" if n in mistyped and "event" not in each else name, each)
+        for n, (name, each) in enumerate(found)
+    ]
     for number in range(chance.randint(0, 3)):
-        mistake = chance.choice([event("failure", 5000 + number), event("overhaul", time=START - 49_000 + number), event("forget"), event("rename", to="8")])
+        mistake = chance.choice(
+            [
+                event("failure", 5000 + number),
+                event("overhaul", time=START - 49_000 + number),
+                event("forget"),
+                event("rename", to="8"),
+            ]
+        )
         at = chance.randrange(5, len(found))
         if all(each.get("of") != mistake["event"] for _, each in found):
             found.insert(at, ("7", mistake | {"id": f"m{number}"}))
-            found.insert(chance.randrange(at + 1, len(found) + 1), ("7", mistake | {"event": "undo", "of": mistake["event"], "id": f"u{number}"}))
+            found.insert(
+                chance.randrange(at + 1, len(found) + 1),
+                ("7", mistake | {"event": "undo", "of": mistake["event"], "id": f"u{number}"}),
+            )
     return [*found, ("O7", event("rename", to="7"))]
 
 
@@ -126,4 +144,6 @@ def test_one_answer(open_stream, tmp_path, seed):
     run("import", exported, "--state-dir", moved.folder)
     moved.start()
     check(moved, moved.connect())
-    assert len({json.dumps(alert) for alert in stream.all.alerts}) == len({a["id"] for a in stream.all.alerts})
+    assert len({json.dumps(alert) for alert in stream.all.alerts}) == len(
+        {a["id"] for a in stream.all.alerts}
+    )
