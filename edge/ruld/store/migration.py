@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ruld.alerts.state import Alert, AlertState, Standing, Tally
 from ruld.domain.levels import Level
@@ -103,12 +104,17 @@ def _convert(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
             names[layout] = msgspec.json.decode(layouts.get(layout, layout), type=tuple[str, ...])
         return [Reading(row[0], names[row[1]], *row[2:]) for row in sorted(rows, key=lambda row: row[0])]
 
-    for name, stored in old.execute("SELECT id, record FROM engines ORDER BY key").fetchall():
+    # Space around an id is no part of it now, so `"4 "` becomes 4, or is merged into it.
+    engines = sorted(old.execute("SELECT id, record FROM engines"), key=lambda row: len(row[0]))
+    for name, stored in engines:
         engine = msgspec.msgpack.decode(stored, type=_Engine1)
         lives = [
             RecordedLife(life.number, life.origin, readings(life.key), life.events) for life in engine.lives
         ]
-        _convert_engine(writer, name, engine, lives)
+        heir = writer.record(name.strip())
+        _convert_engine(writer, name if heir else name.strip(), engine, lives)
+        if heir:
+            _merge(writer, name, heir)
     writer.write_tail()
     squeeze = Squeezer().squeeze
     parcels = old.execute("SELECT id, messages FROM outbox ORDER BY id")
@@ -137,3 +143,13 @@ def _convert_engine(writer: LogWriter, name: str, engine: _Engine1, lives: list[
         )
         if old.sent:
             writer.add_alert(name, int(legs[-1].serials[-1]), old.sent)
+
+
+def _merge(writer: LogWriter, name: str, heir: Record) -> None:
+    serial = writer.next_serial()
+    rename = LoggedEvent(serial, Event("rename", to=name.strip()), 0, serial)
+    writer.add_event(name, rename)
+    writer.add_event(name.strip(), replace(rename, source=name))
+    writer.save_record(name, Record(listed=False))
+    has_readings = len(EngineLog(writer, name.strip(), MAX_GAP)) > 0
+    writer.save_record(name.strip(), replace(heir, listed=has_readings, unsettled=has_readings))

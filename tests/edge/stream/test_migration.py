@@ -166,3 +166,13 @@ def test_a_full_disk_leaves_the_old_journal(old, state, room):
     assert (examine(state), list(state.glob("*.partial*"))) == (1, [])
     Journal(state).close()
     assert_whole(old, state)
+
+
+def test_an_id_with_space_around_it_joins_the_id_without(old, tmp_path):
+    parts = {"4": readings(1, 9), "4 ": readings(10, 20), " 5": readings(1, 3)}
+    batch = [(f"engines/{name}/cycle", each) for name, each in parts.items()]
+    released.python(old["source"], "-c", RECORD, tmp_path, START, input=json.dumps([batch]))
+    stream = Stream(tmp_path)
+    with stream.journal:
+        assert sorted(stream.connect().places) == [(1, 3), (1, 20)]
+        assert (stream.spans("4"), stream.spans("5")) == ([(1, 1, 20, "running")], [(1, 1, 3, "running")])
