@@ -16,7 +16,7 @@ from scipy.stats import median_abs_deviation
 from ruld.model.regimes import Normalised, align, denormalise
 from ruld.model.spec import ModelSpec
 from ruld_trainer.data.runs import Run
-from ruld_trainer.normalisation.trends import Trend
+from ruld_trainer.normalisation.trends import LifeCourse
 
 NOISE_REACH = 0.25  # of the cap: how far away a reading's noise may come from
 BLEND = 0.5  # the most that a peer contributes
@@ -31,7 +31,7 @@ FEWEST_TO_STRETCH = 6  # readings
 class Template:
     def __init__(self, spec: ModelSpec, run: Run, unalignments: np.ndarray) -> None:
         self._spec, self._unalignments = spec, unalignments
-        self.run, self.trend = run, Trend(spec, run)
+        self.run, self.trend = run, LifeCourse(spec, run)
         self.peers = [self.trend]
         self.blur: np.ndarray | None = None  # for each sensor
 

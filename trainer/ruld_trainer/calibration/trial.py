@@ -13,7 +13,7 @@ from ruld_trainer.evaluation.bootstrap import Bounded, resampled_sums
 from ruld_trainer.evaluation.costs import best_fixed_age
 from ruld_trainer.evaluation.verdict import Margin, Verdict, judge
 from ruld_trainer.fitting.contest import Standings
-from ruld_trainer.fitting.sampling import Sample
+from ruld_trainer.fitting.sampling import RowSample
 
 TREES = {"boosted-trees": "boosted trees", "extra-trees": "extra trees"}
 
@@ -32,7 +32,7 @@ class Trial:
     verdict: Verdict
 
 
-def tried(validated: Validated, contest: tuple[Sample, Standings] | None) -> Trial:
+def tried(validated: Validated, contest: tuple[RowSample, Standings] | None) -> Trial:
     spec, rows, spans, alerts = validated.spec, validated.recorded, validated.spans, validated.alerts
     weight = _standing_for(rows.remaining, rows.failed, rows.weight, spec.rul_cap)
     rul, low, high = calibrated(spec, rows.outputs, rows.evidence).T
@@ -66,7 +66,7 @@ def tried(validated: Validated, contest: tuple[Sample, Standings] | None) -> Tri
     )
 
 
-def _margins(sample: Sample, standings: Standings, cap: float) -> list[Margin]:
+def _margins(sample: RowSample, standings: Standings, cap: float) -> list[Margin]:
     """Over age, then over each kind of tree that took part."""
     weight, label = (
         _standing_for(sample.remaining, sample.failed, sample.weight, cap),

@@ -23,7 +23,7 @@ PROPORTIONAL = 0.995  # correlation
 
 
 @dataclass(frozen=True)
-class Selection:
+class ChosenColumns:
     settings: tuple[str, ...]
     sensors: tuple[str, ...]
     attributes: tuple[str, ...]
@@ -36,7 +36,7 @@ class Selection:
 
 def select(
     channels: tuple[str, ...], runs: list[Run], chosen: TrainingSettings, texts: Container[float] = ()
-) -> Selection:
+) -> ChosenColumns:
     runs, latest_join = with_births(runs)
     trusted = _positions(channels, chosen.trust, "--trust")
     if chosen.settings is None:
@@ -85,7 +85,7 @@ def select(
     if not (sensors := [at for at in sensors if at not in why]):
         reasons = "; ".join(f"{channels[at]}: {why.get(at, 'no sensor')}" for at in range(len(channels)))
         raise UserError(f"no sensor carries signal ({reasons})")
-    return Selection(
+    return ChosenColumns(
         settings=tuple(channels[at] for at in settings),
         sensors=tuple(channels[at] for at in sensors),
         attributes=tuple(channels[at] for at in attributes),

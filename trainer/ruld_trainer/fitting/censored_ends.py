@@ -18,9 +18,9 @@ from ruld.model.context import context_columns
 from ruld.model.spec import ModelSpec
 from ruld_trainer.data.runs import FOLDS, Run
 from ruld_trainer.data.survival import Survival
-from ruld_trainer.fitting.sampling import Sample
+from ruld_trainer.fitting.sampling import RowSample
 from ruld_trainer.networks.bands import knots_for
-from ruld_trainer.networks.trends import Trends
+from ruld_trainer.networks.trends import WearTrends
 
 SHOWS = 0.85  # the share of failures that look more worn at their end than a censored life at its own
 TREES, MOST_ROWS = 20, 6000
@@ -30,7 +30,12 @@ LOG_STEP = 0.02
 
 
 def outlooks(
-    spec: ModelSpec, runs: Sequence[Run], sample: Sample, trends: Trends, survival: Survival, spread: float
+    spec: ModelSpec,
+    runs: Sequence[Run],
+    sample: RowSample,
+    trends: WearTrends,
+    survival: Survival,
+    spread: float,
 ) -> dict[Run, np.ndarray]:
     """For each censored life of known age, its curve from the last reading. `spread` is of log lengths."""
     ends = np.unique(sample.last)

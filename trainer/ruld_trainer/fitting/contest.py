@@ -14,7 +14,7 @@ from ruld_trainer.data.runs import FOLDS, Run
 from ruld_trainer.data.survival import Survival
 from ruld_trainer.fitting import stacking
 from ruld_trainer.fitting.ranking import examples_of
-from ruld_trainer.fitting.sampling import Sample
+from ruld_trainer.fitting.sampling import RowSample
 from ruld_trainer.learners.age import AgeAlone, curves_by_age
 from ruld_trainer.learners.kernel import KernelRidge
 from ruld_trainer.learners.regressor import Regressor
@@ -22,7 +22,7 @@ from ruld_trainer.learners.trees import BoostedTrees, ExtraTrees, LifeTrees, Wea
 from ruld_trainer.networks.bands import Bands, knots_for
 from ruld_trainer.networks.blend import Blend, Shares, belief
 from ruld_trainer.networks.teachers import Committee, Panel
-from ruld_trainer.networks.trends import Trends
+from ruld_trainer.networks.trends import WearTrends
 
 TREES, FOLD_TREES = 64, 24
 BELIEVED = 0.3  # a history is believed if the network gives it this chance of being whole
@@ -45,8 +45,8 @@ class Contest:
         self,
         spec: ModelSpec,
         runs: Sequence[Run],
-        sample: Sample,
-        trends: Trends,
+        sample: RowSample,
+        trends: WearTrends,
         committees: Mapping[str, Committee],
         entrants: Collection[str],
         seed: int,

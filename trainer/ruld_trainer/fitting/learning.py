@@ -21,7 +21,7 @@ from ruld_trainer.fitting.censored_ends import outlooks
 from ruld_trainer.fitting.contest import Contest, Standings
 from ruld_trainer.fitting.loop import fit, infer_with, training_device
 from ruld_trainer.fitting.ranking import telling_trends
-from ruld_trainer.fitting.sampling import Sample
+from ruld_trainer.fitting.sampling import RowSample
 from ruld_trainer.networks.bands import knots_for
 from ruld_trainer.networks.encoding import Encoder
 from ruld_trainer.networks.heads import DistributionHead, Minibatch, Opinion, PointHead
@@ -46,7 +46,7 @@ class Learnt:
     judges: dict[int, Infer]  # by the fold that each never saw
     batch: Minibatch
     steps: int
-    contest: tuple[Sample, Standings] | None = None
+    contest: tuple[RowSample, Standings] | None = None
     unproven: float = 0  # the share of the fleet that outlives the record, where its wear was extrapolated
 
 
@@ -83,7 +83,7 @@ class Tutor:
     def in_contest(self, preset: Preset, entrants: Collection[str]) -> Learnt:
         assert preset.committee
         spec, runs, random = self._spec, self._runs, self._random
-        sample, survival = Sample.of(spec, runs, self._effort, random), Survival(self._all_runs)
+        sample, survival = RowSample.of(spec, runs, self._effort, random), Survival(self._all_runs)
         trends, importances = telling_trends(spec, sample, survival, self._seed)
         pace = pace_for(survival)
         ends = outlooks(spec, runs, sample, trends, survival, pace)

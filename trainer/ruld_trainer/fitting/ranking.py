@@ -6,19 +6,19 @@ import torch
 from ruld.model.context import context_columns
 from ruld.model.spec import ModelSpec
 from ruld_trainer.data.survival import Survival
-from ruld_trainer.fitting.sampling import Sample
+from ruld_trainer.fitting.sampling import RowSample
 from ruld_trainer.learners.examples import Examples
 from ruld_trainer.learners.trees import grow_extra_trees
 from ruld_trainer.networks.bands import Bands, knots_for
-from ruld_trainer.networks.trends import Trends, figures
+from ruld_trainer.networks.trends import WearTrends, figures
 
 MOST_FIGURES = 128
 RANKING_TREES = 24
 
 
 def telling_trends(
-    spec: ModelSpec, sample: Sample, survival: Survival, seed: int
-) -> tuple[Trends, np.ndarray]:
+    spec: ModelSpec, sample: RowSample, survival: Survival, seed: int
+) -> tuple[WearTrends, np.ndarray]:
     """The trends that a forest finds most use for, and how much."""
     columns, failures = context_columns(spec), np.unique(sample.last[sample.failed])
     ends = sample.context[failures[sample.remaining[failures] <= np.median(sample.remaining[failures])]]
@@ -28,13 +28,13 @@ def telling_trends(
     )
     knots = knots_for(spec.rul_cap)
     outcomes = sample.outcomes(knots, survival.curves(sample.age, knots))
-    examples = examples_of(spec, Trends(spec, candidates), sample, outcomes)
+    examples = examples_of(spec, WearTrends(spec, candidates), sample, outcomes)
     _, importances = grow_extra_trees(examples, examples.rul, RANKING_TREES, seed)
     kept = np.sort(np.argsort(-importances, kind="stable")[:MOST_FIGURES])
-    return Trends(spec, [candidates[at] for at in kept]), importances[kept]
+    return WearTrends(spec, [candidates[at] for at in kept]), importances[kept]
 
 
-def examples_of(spec: ModelSpec, trends: Trends, sample: Sample, outcomes: np.ndarray) -> Examples:
+def examples_of(spec: ModelSpec, trends: WearTrends, sample: RowSample, outcomes: np.ndarray) -> Examples:
     bands = Bands(spec.rul_cap)
     expected_rul = bands.mean(torch.from_numpy(outcomes).float())[:, 0].numpy()
     expected_left = np.maximum((1 - outcomes) @ bands.widths.numpy(), sample.remaining)

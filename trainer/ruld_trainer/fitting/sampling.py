@@ -17,7 +17,7 @@ FEWEST_ROWS, MOST_ROWS = 5000, 20_000
 
 
 @dataclass(frozen=True)
-class Sample:
+class RowSample:
     """In order of life and cycle. Each life's last usable row is among them."""
 
     run: np.ndarray
@@ -30,7 +30,9 @@ class Sample:
     outlooks: Sequence[np.ndarray | None] = ()  # by life: a curve from its last reading, where one is known
 
     @classmethod
-    def of(cls, spec: ModelSpec, runs: Sequence[Run], effort: float, random: np.random.Generator) -> "Sample":
+    def of(
+        cls, spec: ModelSpec, runs: Sequence[Run], effort: float, random: np.random.Generator
+    ) -> "RowSample":
         """Failures get at least half of the rows, however rare they are."""
         wanted = np.clip(ROWS_A_FAILURE * sum(run.failed for run in runs), FEWEST_ROWS, MOST_ROWS)
         wanted *= np.clip(effort, LEAST_EFFORT, 1)
@@ -58,7 +60,7 @@ class Sample:
         age = context[:, context_columns(spec)["age"][0]] * spec.rul_cap
         return cls(run, fold, context, remaining, failed, weight / weight.mean(), age)
 
-    def foreseeing(self, outlooks: Sequence[np.ndarray | None]) -> "Sample":
+    def foreseeing(self, outlooks: Sequence[np.ndarray | None]) -> "RowSample":
         return replace(self, outlooks=outlooks)
 
     @property

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ruld.model.context import context_columns
 from ruld.model.spec import ModelSpec
 from ruld_trainer.networks.bands import Bands
-from ruld_trainer.networks.trends import Trends
+from ruld_trainer.networks.trends import WearTrends
 
 
 class Shares(NamedTuple):
@@ -42,7 +42,7 @@ class Blend(nn.Module):
         self,
         spec: ModelSpec,
         network: nn.Module,
-        trends: Trends,
+        trends: WearTrends,
         learners: Mapping[str, nn.Module],
         curves: tuple[nn.Module, nn.Module],
         shares: Shares,

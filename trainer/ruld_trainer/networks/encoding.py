@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from ruld.model.context import context_columns, context_size
 from ruld.model.spec import ModelSpec
-from ruld_trainer.networks.trends import Trends
+from ruld_trainer.networks.trends import WearTrends
 
 ROUNDING = 1e-5  # deviations; a smaller difference is float32's
 BULK = 0.9  # of the values, which stay nearly linear
@@ -70,10 +70,10 @@ class Encoder(nn.Module):
     columns: Tensor
     gains: Tensor
 
-    def __init__(self, spec: ModelSpec, trends: Trends, importances: np.ndarray, sample: Tensor) -> None:
+    def __init__(self, spec: ModelSpec, trends: WearTrends, importances: np.ndarray, sample: Tensor) -> None:
         super().__init__()
         best = np.argsort(-importances, kind="stable")[:BINNED_FIGURES]
-        self.trends = Trends(spec, [trends.figures[at] for at in best])
+        self.trends = WearTrends(spec, [trends.figures[at] for at in best])
         self.bins = Bins(self.trends(sample))
         loudness = torch.tensor(_loudness(spec, trends, importances), dtype=torch.float32)
         self.hears_all = len(spec.sensors) <= MOST_SENSORS  # and so needs no gather
@@ -89,7 +89,7 @@ class Encoder(nn.Module):
         return torch.cat((self.squash(heard) * self.gains, binned), dim=1)
 
 
-def _loudness(spec: ModelSpec, trends: Trends, importances: np.ndarray) -> np.ndarray:
+def _loudness(spec: ModelSpec, trends: WearTrends, importances: np.ndarray) -> np.ndarray:
     by_sensor = np.full(len(spec.sensors), 1e-3 * importances.max() + 1e-12)
     for figure, importance in zip(trends.figures, importances, strict=True):
         if figure.sensor is not None:

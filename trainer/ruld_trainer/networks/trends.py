@@ -48,7 +48,7 @@ def figures(spec: ModelSpec, wear: np.ndarray, at_failure: np.ndarray) -> list[F
     return sorted(found, key=lambda figure: figure.level is not None)
 
 
-class Trends(nn.Module):
+class WearTrends(nn.Module):
     changes: Tensor
     lags: Tensor
     floors: Tensor

@@ -8,7 +8,7 @@ from ruld_trainer.anomaly.tables import fit_anomaly
 from ruld_trainer.data.attributes import codings
 from ruld_trainer.data.labels import Scale
 from ruld_trainer.data.runs import StackedRuns
-from ruld_trainer.data.selection import Selection
+from ruld_trainer.data.selection import ChosenColumns
 from ruld_trainer.normalisation.defaults import default_policy, uncalibrated
 from ruld_trainer.normalisation.limits import fit_limits
 from ruld_trainer.normalisation.regimes import fit_regimes
@@ -16,7 +16,7 @@ from ruld_trainer.normalisation.time_scales import WINDOW, time_scales
 from ruld_trainer.normalisation.trends import typical_life, with_alignments
 
 
-def freeze(selection: Selection, scale: Scale) -> ModelSpec:
+def freeze(selection: ChosenColumns, scale: Scale) -> ModelSpec:
     runs, rows = selection.runs, StackedRuns.of(selection.runs)
     tables = fit_regimes(rows.values, len(selection.settings), selection.regimes)
     failed, censored = ([run for run in runs if run.failed == kind] for kind in (True, False))

@@ -34,7 +34,7 @@ def believable_rows(spec: ModelSpec, run: Run) -> tuple[np.ndarray, Normalised]:
     return run.cycles[-1] - run.cycles[kept], Normalised(rows.regime[kept], rows.settings[kept], sensors)
 
 
-class Trend:
+class LifeCourse:
     """A life's aligned sensors, taken apart into a smooth course and the noise around it."""
 
     def __init__(self, spec: ModelSpec, run: Run) -> None:
@@ -57,7 +57,7 @@ class Trend:
 def typical_life(spec: ModelSpec, runs: Sequence[Run]) -> TypicalLife:
     """The mean of the commonest kind of failure: that of all would blend modes into an unreal one."""
     failures = [run for run in runs if run.seen_failing] or runs
-    trends = [Trend(spec, run) for run in failures[:: len(failures) // TYPICAL_LIVES + 1]]
+    trends = [LifeCourse(spec, run) for run in failures[:: len(failures) // TYPICAL_LIVES + 1]]
     courses = np.array([trend.at(np.linspace(0, 1, COURSE_POINTS)) for trend in trends])
     distances = np.linalg.norm(courses[:, None, -1] - courses[None, :, -1], axis=2)
     distance = distances[:, np.quantile(distances, ALIKE, axis=0).argmin()]
