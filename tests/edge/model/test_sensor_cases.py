@@ -75,7 +75,7 @@ def test_common_wear_raises_the_anomaly_but_not_early(spec, engines):
     found = Outcome(spec, engines)
     left = np.concatenate([np.arange(len(life))[::-1] for life in engines])
     assert found.all.anomaly[left > 90].max() < 1 < np.median(found.all.anomaly[left < 5])
-    assert {flags for flags in found.all.flags} == {("warming_up",), ()}
+    assert set(found.all.flags) == {("warming_up",), ()}
 
 
 @pytest.mark.parametrize("value", [np.nan, 0, -999, 9999])

@@ -99,6 +99,10 @@ def _loudness(spec: ModelSpec, trends: WearTrends, importances: np.ndarray) -> n
     for part in ("baseline", "means", "filled_in"):
         loudness[columns[part]] = np.resize((by_sensor / by_sensor.max()) ** 0.25, len(columns[part]))
     # Where conditions come at random, their mean only tells one life from another.
-    telling = {column for at in np.flatnonzero(importances > TELLING) for column in trends.figures[at].change}
+    telling = {
+        column
+        for at in np.flatnonzero(importances > TELLING).tolist()
+        for column in trends.figures[at].change
+    }
     loudness[[column for column in columns["conditions"] if column not in telling]] = 0
     return loudness
