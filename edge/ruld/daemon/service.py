@@ -17,6 +17,7 @@ from ruld.daemon.waiting import Waiter
 from ruld.mqtt.client import tls_context
 from ruld.mqtt.link import Link
 from ruld.mqtt.session import Session
+from ruld.store.database import FILE_NAME
 from ruld.store.journal import Journal
 from ruld.wire.topics import Topics
 
@@ -33,7 +34,8 @@ def serve(read_settings: Callable[[], Settings]) -> None:
     settings = read_settings()
     _check_credentials(settings)
     topics, metrics = Topics(settings.topics, settings.instance), Metrics(settings)
-    notifier.extend_timeout(UPGRADE_SECONDS)
+    if (settings.state_dir / FILE_NAME).exists():
+        notifier.extend_timeout(UPGRADE_SECONDS)
     with Journal(settings.state_dir) as journal, metrics.serve():
         session = Session(settings, topics.filters)
         log.info("journal in %s, broker %s", settings.state_dir, settings.address)

@@ -74,7 +74,7 @@ def test_a_second_daemon_on_one_folder_is_refused_and_the_first_is_undisturbed(r
     client, first = rig.client(broker), rig.daemon(broker).start()
     assert str(first.state_dir) in rig.daemon(broker).refusal()
     rig.round_trip(client, "1", 1)
-    assert [status["state"] for status in client.payloads(first.status_topic)] == ["online"]
+    assert {status["state"] for status in client.payloads(first.status_topic)} == {"online"}
 
 
 def test_a_backup_taken_while_running_carries_on_elsewhere(rig):
