@@ -16,7 +16,7 @@ from ruld.fleet.engine import Engine, tip_of
 from ruld.fleet.estimating import Row
 from ruld.fleet.log import EngineLog
 from ruld.fleet.outputs import Refusal
-from ruld.fleet.reporting import Appraisal, Reporter, Role, Step
+from ruld.fleet.reporting import Appraisal, Purpose, Reporter, Step
 
 SLICE_ROWS = 2048
 REMEMBERED_STRAYS = 64  # that still get their estimate, if a later reading shows them to be right
@@ -63,11 +63,13 @@ class CatchUp:
             *(column[start:stop].tolist() for column in columns),
             strict=True,
         ):
-            role = None if at < leg.weighed - 1 else Role.RECALLED if at < leg.weighed else Role.PAST
+            role = None if at < leg.weighed - 1 else Purpose.RECALLED if at < leg.weighed else Purpose.PAST
             if serial in self._owed and not leg.is_rival:
                 self._owed.remove(serial)
-                role = Role.LATE if is_late or (serial in self._revising and at < length - 1) else Role.NEW
-                self._has_late |= role is Role.LATE
+                role = (
+                    Purpose.LATE if is_late or (serial in self._revising and at < length - 1) else Purpose.NEW
+                )
+                self._has_late |= role is Purpose.LATE
             step = role and Step(role, self.engine, cursor, serial, standing)
             self._reporter.queue(
                 Row(cursor.slot, cycle, time if time == time else None, reading), counter, step

@@ -22,7 +22,7 @@ from ruld.fleet.limits import Limits, within_limit
 from ruld.fleet.log import EngineLog
 from ruld.fleet.outputs import Output, Refusal
 from ruld.fleet.records import LogStore
-from ruld.fleet.reporting import Reporter, Role, Step
+from ruld.fleet.reporting import Purpose, Reporter, Step
 from ruld.fleet.roster import Roster
 
 ROWS_A_ROUND = 16_384  # through the model; the rest wait, so that no round takes long
@@ -86,7 +86,7 @@ class Fleet:
         engine.fed = head.fed = head.fed + 1
         engine.digest = head.digest = digest_after(head.digest, serial, cycle)
         row = Row(head.slot, cycle, reading.stated_time, reading)
-        self.reporter.queue(row, reading.cycle, Step(Role.NEW, engine, head, serial, state.standing))
+        self.reporter.queue(row, reading.cycle, Step(Purpose.NEW, engine, head, serial, state.standing))
         self._budget -= 1
         if head.fed >= CHECKPOINTS_FROM and not head.fed % CHECKPOINTS_APART:
             if name in self._to_checkpoint:  # a long run of one engine's cannot wait for the round's end

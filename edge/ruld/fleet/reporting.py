@@ -24,7 +24,7 @@ from ruld.fleet.outputs import Cleared, Late, Output
 from ruld.fleet.records import LogStore
 
 
-class Role(Enum):
+class Purpose(Enum):
     NEW = auto()  # the newest reading, for the first time
     LATE = auto()
     PAST = auto()  # it has had its estimate, and only moves the level
@@ -32,7 +32,7 @@ class Role(Enum):
 
 
 class Step(Struct, gc=False):
-    role: Role
+    role: Purpose
     engine: Engine
     cursor: Cursor
     serial: int
@@ -80,7 +80,11 @@ class Reporter:
         weigh, add_estimate, outputs = self.rules.weigh, self._store.add_estimate, self.outputs
         unsent: dict[int, int] = {}
         accepted = unknown_regimes = 0
-        new, late, recalled = Role.NEW, Role.LATE, Role.RECALLED  # an enum's members are slow to look up
+        new, late, recalled = (
+            Purpose.NEW,
+            Purpose.LATE,
+            Purpose.RECALLED,
+        )  # an enum's members are slow to look up
         for at, step in enumerate(steps):
             role, engine, cursor, serial, standing = astuple(step)
             estimate, record, row = estimates[at], engine.record, rows[labels[at].row]

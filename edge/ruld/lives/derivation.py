@@ -17,11 +17,11 @@ from ruld.domain.lives import LATEST_START, MAX_GAP, Origin, Outcome
 from ruld.domain.readings import Event
 from ruld.lives.arrivals import ADJACENT, Arrivals, ArrivedEvent
 from ruld.lives.counter import Count, Counted, read_counter
-from ruld.lives.events import Explanations, Placed, Stretch, place_events
+from ruld.lives.events import CounterSpan, Explanations, Placed, place_events
 from ruld.lives.order import Order, put_in_order, twins
 
 _NONE = np.zeros(0, np.int64)
-_NO_READINGS = Stretch(_NONE, _NONE, _NONE, _NONE)
+_NO_READINGS = CounterSpan(_NONE, _NONE, _NONE, _NONE)
 
 
 class FirstLife(NamedTuple):
@@ -84,9 +84,9 @@ def derive_lives(
         explain = Explanations(events, rows, arrivals.counters, moments)
         return read_counter(arrivals.counters[rows], order.times[rows], max_gap, explain)
 
-    def stretch(of: Count) -> Stretch:
+    def stretch(of: Count) -> CounterSpan:
         at = rows[of.places]
-        return Stretch(at, counted.counters[of.places], of.cycles, np.maximum.accumulate(moments[at]))
+        return CounterSpan(at, counted.counters[of.places], of.cycles, np.maximum.accumulate(moments[at]))
 
     rows = order.rows
     counted = count(rows)
@@ -113,7 +113,7 @@ def derive_lives(
 
 
 def _resent(
-    arrivals: Arrivals, order: Order, stretches: list[Stretch], placed: list[Placed | str]
+    arrivals: Arrivals, order: Order, stretches: list[CounterSpan], placed: list[Placed | str]
 ) -> np.ndarray:
     """Which ordered rows only repeat an earlier cycle's values under a new time, with no ending between."""
     ends = np.zeros(len(arrivals.counters), np.int64)
@@ -128,7 +128,7 @@ def _resent(
 
 
 def _cut(
-    stretches: list[Stretch], placed: list[Placed | str], max_gap: int, first: FirstLife
+    stretches: list[CounterSpan], placed: list[Placed | str], max_gap: int, first: FirstLife
 ) -> tuple[list[DerivedLife], dict[int, int]]:
     """The lives, and which of them has each event."""
     within: list[list[tuple[int, int, bool, int, Placed]]] = [[] for _ in stretches]
@@ -139,7 +139,7 @@ def _cut(
     homes: dict[int, int] = {}
     before: tuple[DerivedLife, int] | None = None  # the last life, and the counter at which it ended
 
-    def add(stretch: Stretch, start: int, stop: int, events: list[tuple[int, Placed]]) -> None:
+    def add(stretch: CounterSpan, start: int, stop: int, events: list[tuple[int, Placed]]) -> None:
         nonlocal before
         parts = (stretch.rows[start:stop], stretch.counters[start:stop], stretch.cycles[start:stop])
         life = DerivedLife(first.number + len(lives), first.origin, *parts)
@@ -175,7 +175,7 @@ def _cut(
     return lives, homes
 
 
-def _attach(life: DerivedLife, placed: Placed, stretch: Stretch) -> None:
+def _attach(life: DerivedLife, placed: Placed, stretch: CounterSpan) -> None:
     event, counter = placed.event, placed.event.cycle
     cycle = stretch.cycle_at(placed.length, counter) if len(stretch.rows) else counter
     if event.kind == "sensor_replaced" and event.sensor:

@@ -25,7 +25,7 @@ REPEATED = "it repeats an earlier event"
 
 
 @dataclass(frozen=True)
-class Stretch:
+class CounterSpan:
     """Readings between restarts of the counter, in order."""
 
     rows: np.ndarray
@@ -91,7 +91,7 @@ class Explanations:
 
 
 def place_events(
-    events: Sequence[ArrivedEvent], stretches: list[Stretch], max_gap: int
+    events: Sequence[ArrivedEvent], stretches: list[CounterSpan], max_gap: int
 ) -> list[Placed | str]:
     """Each event's place, or why it has none."""
     placed: list[Placed | str] = []
@@ -124,7 +124,7 @@ def place_events(
     return [_unless_ran_on(each, endings, stretches) if isinstance(each, Placed) else each for each in placed]
 
 
-def _unless_ran_on(placed: Placed, endings: list[Placed], stretches: list[Stretch]) -> Placed | str:
+def _unless_ran_on(placed: Placed, endings: list[Placed], stretches: list[CounterSpan]) -> Placed | str:
     """Retirement renews nothing, so an engine that comes back under the same count is in the same life."""
     if placed.event.kind != "retire" or not stretches:
         return placed
@@ -140,7 +140,7 @@ def _unless_ran_on(placed: Placed, endings: list[Placed], stretches: list[Stretc
     return Placed(placed.event, placed.stretch, length) if is_last and not placed.heard_since else RAN_ON
 
 
-def _by_time(arrived: ArrivedEvent, time: float, stretches: list[Stretch]) -> Placed:
+def _by_time(arrived: ArrivedEvent, time: float, stretches: list[CounterSpan]) -> Placed:
     event, last = arrived.event, len(stretches) - 1
     at = max(0, sum(stretch.times[0] <= time for stretch in stretches) - 1)
     length = int(np.searchsorted(stretches[at].times, time, "right"))
@@ -163,7 +163,7 @@ def _by_time(arrived: ArrivedEvent, time: float, stretches: list[Stretch]) -> Pl
     return Placed(replace(event, cycle=max(0, counter + (not event.ends_life))), at, length, pending)
 
 
-def _within_day(midnight: float, received: float, stretches: list[Stretch]) -> float:
+def _within_day(midnight: float, received: float, stretches: list[CounterSpan]) -> float:
     """A date stands for the restart of the counter on that day, or else the longest stop that began in it."""
     times = np.maximum.accumulate(np.concatenate([stretch.times for stretch in stretches]))
     first, stop = np.searchsorted(times, [midnight, min(midnight + DAY, received)])
@@ -179,7 +179,7 @@ def _within_day(midnight: float, received: float, stretches: list[Stretch]) -> f
 def _by_cycle(
     arrived: ArrivedEvent,
     cycle: int,
-    stretches: list[Stretch],
+    stretches: list[CounterSpan],
     current: int,
     head: int,
     explained: set[int],
@@ -221,7 +221,9 @@ def _by_cycle(
     return _at_cycle(event, cycle, stretches, current, head)
 
 
-def _at_cycle(event: Event, cycle: int, stretches: list[Stretch], at: int, near: int | None = None) -> Placed:
+def _at_cycle(
+    event: Event, cycle: int, stretches: list[CounterSpan], at: int, near: int | None = None
+) -> Placed:
     stretch, is_last = stretches[at], at == len(stretches) - 1
     length = stretch.up_to(cycle, len(stretch.rows) if near is None else near)
     left = int(stretch.cycles[-1]) - stretch.cycle_at(length, cycle)

@@ -19,7 +19,7 @@ from ruld.tables.columns import count_keys
 from ruld.tables.delimited import JOINT, SAMPLE_ROWS, as_lines, joined, text_lines, without_blanks
 from ruld.tables.header import numbered_names, table_from_lines
 from ruld.tables.layout import Layout
-from ruld.tables.sources import Source
+from ruld.tables.sources import TableSource
 from ruld.tables.table import MOST_COLUMNS, MOST_ROWS, ROW, WIDTH, Table, listed, quoted
 
 BATCH_ROWS = 50_000
@@ -31,7 +31,7 @@ Sheets = dict[str, Iterator[pl.DataFrame]]  # each one's batches of lines; a tex
 
 
 @contextmanager
-def open_table(source: Source, layout: Layout) -> Iterator[Table]:
+def open_table(source: TableSource, layout: Layout) -> Iterator[Table]:
     if isinstance(path := source.content, pl.DataFrame):
         yield _from_frame(source.name, path)
         return

@@ -19,7 +19,7 @@ from ruld.tables.numbers import decimal_marks, to_numbers
 from ruld.tables.outcome_words import FAILED, PREVENTIVE, RETIRED, RUNNING, UNREADABLE, codes_of
 from ruld.tables.request import Request
 from ruld.tables.roles import ONE_IS_CENSORED, ONE_IS_FAILED, USUAL_NAMES, Role, called, plain_name, usual
-from ruld.tables.sources import Source
+from ruld.tables.sources import TableSource
 from ruld.tables.table import ROW, Table, as_text, listed, quoted
 from ruld.tables.times import DAY, are_clock_times, are_moments, are_serial_dates, read_times, with_clock
 
@@ -45,7 +45,7 @@ class ListEntry:
 def read_list(path: Path, kind: EventKind, request: Request) -> tuple[tuple[str, ...], list[ListEntry]]:
     """Its columns' names, and its entries."""
     layout = request.layout
-    with open_table(Source(str(path), path), replace(layout, sheet=None)) as table:
+    with open_table(TableSource(str(path), path), replace(layout, sheet=None)) as table:
         names, table = table.names, renamed(table, layout)
         batches, count = [], 0
         for batch in table.batches:

@@ -28,7 +28,7 @@ from ruld.tables.plausibility import MEND_HEADER, refuse_misplaced, trained_rang
 from ruld.tables.request import Request
 from ruld.tables.roles import Role, called
 from ruld.tables.rows import Rows
-from ruld.tables.sources import Source
+from ruld.tables.sources import TableSource
 from ruld.tables.table import Table, listed, quoted
 from ruld.tables.tags import with_plain_tags
 from ruld.tables.times import UnclearDate
@@ -45,7 +45,9 @@ class TableHistory:
     names: tuple[str, ...]  # of its columns and tags, before and after renaming
 
 
-def read_table(source: Source, request: Request, lists: MaintenanceLists, stands_alone: bool) -> TableHistory:
+def read_table(
+    source: TableSource, request: Request, lists: MaintenanceLists, stands_alone: bool
+) -> TableHistory:
     with open_table(source, request.layout) as table:
         if is_export(names := table.names):
             request = replace(request, layout=request.layout.for_export(names))

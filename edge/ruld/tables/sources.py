@@ -20,23 +20,25 @@ _TABLE = re.compile(
 
 
 @dataclass(frozen=True)
-class Source:
+class TableSource:
     name: str
     content: Path | pl.DataFrame
     engine: str | None = None  # where the file is of one engine
 
 
-def find_sources(given: Any, layout: Layout) -> list[Source]:
+def find_sources(given: Any, layout: Layout) -> list[TableSource]:
     """`given` is a path, a pandas or polars frame, or a list of them."""
     several = list(given) if isinstance(given, list | tuple) else [given]
     sources = []
     for number, each in enumerate(several, 1):
         if not isinstance(each, str | os.PathLike):
-            sources.append(Source(f"table {number}" if len(several) > 1 else "the table", _as_polars(each)))
+            sources.append(
+                TableSource(f"table {number}" if len(several) > 1 else "the table", _as_polars(each))
+            )
         elif Path(each).is_dir():
             sources += _in_folder(Path(each), layout)
         else:
-            sources.append(Source(str(Path(each)), Path(each)))
+            sources.append(TableSource(str(Path(each)), Path(each)))
     files = [source.content for source in sources if isinstance(source.content, Path)]
     if len({path.resolve() for path in files}) < len(files):
         raise UserError("the same file is named twice, which would count its engines twice")
@@ -45,14 +47,14 @@ def find_sources(given: Any, layout: Layout) -> list[Source]:
     if not layout.file_per_engine:
         return sources
     ids = _ids([Path(each.name).absolute() for each in sources])
-    return [Source(each.name, each.content, engine) for each, engine in zip(sources, ids, strict=True)]
+    return [TableSource(each.name, each.content, engine) for each, engine in zip(sources, ids, strict=True)]
 
 
-def _in_folder(folder: Path, layout: Layout) -> list[Source]:
+def _in_folder(folder: Path, layout: Layout) -> list[TableSource]:
     from ruld.tables.exporting import export_frame
 
     if (journal := export_frame(folder)) is not None:
-        return [Source(str(folder), journal)]
+        return [TableSource(str(folder), journal)]
     if not layout.file_per_engine:
         raise UserError(
             f"cannot read {folder}: it is a folder, and holds no journal. If each file in it is one engine, "
@@ -68,7 +70,7 @@ def _in_folder(folder: Path, layout: Layout) -> list[Source]:
                 raise UserError(f"{folder} has more than the limit of {MOST_FILES:,} files")
     if not files:
         raise UserError(f"{folder} has no tables, such as *.csv")
-    return [Source(str(path), path) for path in sorted(files, key=lambda path: natural_order(str(path)))]
+    return [TableSource(str(path), path) for path in sorted(files, key=lambda path: natural_order(str(path)))]
 
 
 def _ids(paths: list[Path]) -> list[str]:
