@@ -13,17 +13,17 @@ import click
 
 from benchmarks import commands, feeds, large_fleet, late, latency, long_tables, page, release, throughput
 from benchmarks.bench import CORES, ROOT, Bench, compile_as_installed, on_core
-from benchmarks.report import HEADING, Row, conditions, write_page
+from benchmarks.report import HEADING, Measurement, conditions, write_page
 
 
-def training(bench: Bench) -> Iterator[Row]:
+def training(bench: Bench) -> Iterator[Measurement]:
     from benchmarks.training import torch_share
 
     share = torch_share(bench.cmapss)
-    yield Row("Training time inside torch", f"{share:.0%}")
+    yield Measurement("Training time inside torch", f"{share:.0%}")
 
 
-PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
+PARTS: dict[str, Callable[[Bench], Iterator[Measurement]]] = {
     "throughput": throughput.measure,
     "latency": latency.measure,
     "samples": feeds.by_tag,

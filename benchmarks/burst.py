@@ -6,7 +6,7 @@ import time
 
 import click
 
-from benchmarks.driver import Driver, encode
+from benchmarks.sender import Sender, encode
 from benchmarks.simulation import Simulation
 from tests.support.daemon import Daemon
 from tests.support.mosquitto import Mosquitto
@@ -22,11 +22,11 @@ def accepted_of(readings: int, protocol: str, paused: bool) -> int:
         tempfile.TemporaryDirectory() as folder,
         Mosquitto(folder) as broker,
         Daemon(folder, broker, config=f'protocol = "{protocol}"') as daemon,
-        Driver(broker.port, "nothing") as driver,
+        Sender(broker.port, "nothing") as sender,
     ):
         if paused:
             daemon.process.send_signal(signal.SIGSTOP)
-        driver.deliver(packets)
+        sender.deliver(packets)
         daemon.process.send_signal(signal.SIGCONT)
         accepted = silent = 0
         while accepted < readings and silent < SILENT_POLLS:

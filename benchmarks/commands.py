@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.bench import CORES, Bench, on_core
-from benchmarks.report import Row, against, duration
+from benchmarks.report import Measurement, against, duration
 from ruld.model.backends.cpu import BATCH, CpuBackend
 from ruld.model.backends.speed import windows_per_second
 from ruld.model.bundle import load_bundle
@@ -23,15 +23,15 @@ def bare_rate(bench: Bench) -> float:
         return windows_per_second(CpuBackend(bundle), bundle, BATCH)
 
 
-def measure(bench: Bench) -> Iterator[Row]:
+def measure(bench: Bench) -> Iterator[Measurement]:
     def typical(*arguments: object) -> str:
         return duration(statistics.median(bench.seconds(*arguments) for _ in range(REPEATS)))
 
     engines = bench.size(ENGINES, least=10)
     with bench.scratch() as folder:
-        yield Row("`ruld --help`", typical("--help"))
+        yield Measurement("`ruld --help`", typical("--help"))
         one = bench.fleet.write_table(folder / "one.txt", [1], CYCLES)
-        yield Row("`predict`, one engine", typical("predict", one))
+        yield Measurement("`predict`, one engine", typical("predict", one))
         table, rows = (
             bench.fleet.write_table(folder / "fleet.txt", range(1, engines + 1), CYCLES),
             engines * CYCLES,
@@ -70,11 +70,11 @@ def _api_seconds(model: Path | None, table: Path) -> dict[str, float]:
     return seconds
 
 
-def python_api(bench: Bench) -> Iterator[Row]:
+def python_api(bench: Bench) -> Iterator[Measurement]:
     engines = bench.size(ENGINES // 2, least=10)
     with bench.scratch() as folder:
         table = bench.fleet.write_table(folder / "fleet.txt", range(1, engines + 1), CYCLES, header=True)
         seconds, bare = bench.call(_api_seconds, bench.model, table), bare_rate(bench)
-    yield Row("`predict` on one engine's frame", duration(seconds.pop("one")))
+    yield Measurement("`predict` on one engine's frame", duration(seconds.pop("one")))
     for what, taken in seconds.items():
         yield against(what, engines * CYCLES / taken, BARE, bare)

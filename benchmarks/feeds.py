@@ -6,8 +6,8 @@ from itertools import islice
 import msgspec
 
 from benchmarks.bench import ROOT, Bench, bytes_written, megabytes, wait_until_idle
-from benchmarks.driver import Driver, encode
-from benchmarks.report import Row, against
+from benchmarks.report import Measurement, against
+from benchmarks.sender import Sender, encode
 from benchmarks.simulation import Message
 from benchmarks.throughput import Load, cpu_rows, of_daemon, of_yardstick, with_cpu
 from ruld.domain.readings import timestamp
@@ -45,7 +45,7 @@ def _sample_load(rows: Samples, cycles: int, config: str, write: Callable[[Sampl
     return Load(_packets(write(rows)), cycles, len(rows), config, window=None)
 
 
-def by_tag(bench: Bench) -> Iterator[Row]:
+def by_tag(bench: Bench) -> Iterator[Measurement]:
     cycles = bench.size(25, least=2)
     load = _sample_load(samples(bench, ENGINES, cycles), ENGINES * cycles, TAGS, plant.as_tags)
     first = load.packets[:ECHO_MESSAGES]
@@ -55,29 +55,29 @@ def by_tag(bench: Bench) -> Iterator[Row]:
     yield from cpu_rows("sample", ours, "the echo", echo)
 
     steady = load.packets[: STEADY_RATE * bench.size(STEADY_SECONDS)]
-    with bench.gateway(TAGS) as (_, pid, port), Driver(port) as driver:
+    with bench.gateway(TAGS) as (_, pid, port), Sender(port) as sender:
         before = bytes_written(pid)
-        driver.paced(steady, STEADY_RATE)
+        sender.paced(steady, STEADY_RATE)
         a_day = (bytes_written(pid) - before) / len(steady) * STEADY_RATE * 86_400
-    yield Row(f"Written at {STEADY_RATE:,} samples/s", f"{a_day / 1e9:.1f} GB a day")
+    yield Measurement(f"Written at {STEADY_RATE:,} samples/s", f"{a_day / 1e9:.1f} GB a day")
     yield open_cycle(bench)
 
 
-def open_cycle(bench: Bench) -> Row:
+def open_cycle(bench: Bench) -> Measurement:
     """One engine that runs and never stops. Its lines come at a pace at which none wait in memory."""
     fleet, lines_a_step, steps, sizes = bench.fleet, bench.size(4000, least=10), 10, []
     values = fleet.history(1, 1000).tolist()
     fields = [",".join(f"{k}={v}" for k, v in zip(fleet.channels, row, strict=True)) for row in values]
     lines = (f"m,engine=1 running=1,{fields[n % 1000]} {plant.DAWN + n}" for n in range(steps * lines_a_step))
-    with bench.gateway(INFLUX) as (_, pid, port), Driver(port) as driver:
+    with bench.gateway(INFLUX) as (_, pid, port), Sender(port) as sender:
         for _ in range(steps):
             for _ in range(0, lines_a_step, 4000):
-                driver.deliver(_packets([("lines", line) for line in islice(lines, min(4000, lines_a_step))]))
+                sender.deliver(_packets([("lines", line) for line in islice(lines, min(4000, lines_a_step))]))
                 wait_until_idle(pid)
             sizes.append(megabytes(pid))
     count = steps * lines_a_step * (len(fleet.channels) + 1)
     halves = max(sizes[: steps // 2]), max(sizes[steps // 2 :])
-    return Row(
+    return Measurement(
         f"Memory, one open cycle of {count:,} samples", "{:.0f} MB by halfway, {:.0f} after".format(*halves)
     )
 
@@ -123,7 +123,7 @@ def _without_mapping(config: str, kept: str = "") -> str:
     return f"{config.partition('[feed.tags]')[0]}\n[feed.tags]\n{kept}"
 
 
-def formats(bench: Bench) -> Iterator[Row]:
+def formats(bench: Bench) -> Iterator[Measurement]:
     cycles, plain = bench.size(100, least=2), None
     for what, config, write in (
         ("Readings with times", "", _as_timed_reading),

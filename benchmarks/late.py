@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from itertools import count, islice
 
 from benchmarks.bench import IDLE_CPU_SECONDS, Bench, Running, cpu_seconds, wait_until_idle
-from benchmarks.driver import ESTIMATES, Driver, encode, flood
-from benchmarks.report import Row, duration
+from benchmarks.report import Measurement, duration
+from benchmarks.sender import ESTIMATES, Sender, encode, flood
 from benchmarks.simulation import Message, identity, message
 from ruld.fleet.limits import Limits
 
@@ -29,10 +29,10 @@ def _answered(gateway: Running, messages: Sequence[Message]) -> tuple[float, flo
     """The seconds and CPU seconds until each has had its estimate, and each engine's newest has come last."""
     waiting = {identity(*each) for each in messages}
     packets, behind = encode(messages), set[str]()
-    with Driver(gateway.port) as driver:
+    with Sender(gateway.port) as sender:
         started, cpu = time.time(), cpu_seconds(gateway.pid)
-        driver.send(packets)
-        for answer in driver.answers():
+        sender.send(packets)
+        for answer in sender.answers():
             waiting.discard(identity(answer.topic, answer.payload))
             (behind.add if b'"late"' in answer.payload else behind.discard)(answer.topic)
             if not waiting and not behind:
@@ -40,7 +40,7 @@ def _answered(gateway: Running, messages: Sequence[Message]) -> tuple[float, flo
         return answer.received - started, cpu_seconds(gateway.pid) - cpu
 
 
-def backlogs(bench: Bench, gateway: Running) -> Iterator[Row]:
+def backlogs(bench: Bench, gateway: Running) -> Iterator[Measurement]:
     fleets = count()
 
     def cost(sent: list[tuple[int, dict[str, float]]], repeats: int) -> list[float]:
@@ -61,10 +61,10 @@ def backlogs(bench: Bench, gateway: Running) -> Iterator[Row]:
             ("CPU for it", cpu),
         ):
             ratios = f"{newest_first / ordered:.1f} or {shuffled / ordered:.1f}"
-            yield Row(what, f"{ratios} times {duration(ordered)} in order")
+            yield Measurement(what, f"{ratios} times {duration(ordered)} in order")
 
 
-def late_readings(bench: Bench, gateway: Running, cycles: int) -> Iterator[Row]:
+def late_readings(bench: Bench, gateway: Running, cycles: int) -> Iterator[Measurement]:
     """Nine from the last hundred cycles."""
     engine, readings = f"late-{cycles}", timed_readings(bench, cycles)
     late = [readings.pop(cycles - back) for back in range(10, 100, 10)]
@@ -74,8 +74,8 @@ def late_readings(bench: Bench, gateway: Running, cycles: int) -> Iterator[Row]:
         time.sleep(PAUSE_SECONDS)
         taken.append(_answered(gateway, [message(engine, reading)]))
     seconds, cpu = map(statistics.median, zip(*taken, strict=True))
-    yield Row(f"A recent late reading, {cycles:,} cycles", duration(seconds))
-    yield Row("CPU for it", duration(cpu))
+    yield Measurement(f"A recent late reading, {cycles:,} cycles", duration(seconds))
+    yield Measurement("CPU for it", duration(cpu))
 
 
 class Bystander:
@@ -87,20 +87,20 @@ class Bystander:
     def during(self, work: Sequence[Message]) -> tuple[float, float, float]:
         """Its longest wait until the daemon is idle again, the seconds until then, and the CPU seconds."""
         pid, longest = self._gateway.pid, 0.0
-        with Driver(self._gateway.port, ESTIMATES.replace("+", "bystander"), "ruld/+/receipt") as driver:
+        with Sender(self._gateway.port, ESTIMATES.replace("+", "bystander"), "ruld/+/receipt") as sender:
             started, first_cpu = time.time(), cpu_seconds(pid)
-            driver.send(encode(work))
+            sender.send(encode(work))
             while True:
                 sent, cpu = time.time(), cpu_seconds(pid)
-                driver.send(encode([message("bystander", next(self._readings))]))
-                answered = self._answer(driver)
+                sender.send(encode([message("bystander", next(self._readings))]))
+                answered = self._answer(sender)
                 longest = max(longest, answered - sent)
                 time.sleep(PAUSE_SECONDS / 2)
                 if cpu_seconds(pid) - cpu < IDLE_CPU_SECONDS / 4:
                     return longest, answered - started, cpu_seconds(pid) - first_cpu
 
-    def _answer(self, driver: Driver) -> float:
-        for answer in driver.answers():
+    def _answer(self, sender: Sender) -> float:
+        for answer in sender.answers():
             if answer.topic.endswith("/rul"):
                 break
             if json.loads(answer.payload)["result"] != "applied":
@@ -108,7 +108,7 @@ class Bystander:
         return answer.received
 
 
-def corrections(bench: Bench, gateway: Running, cycles: int) -> Iterator[Row]:
+def corrections(bench: Bench, gateway: Running, cycles: int) -> Iterator[Measurement]:
     readings, bystander, longest = timed_readings(bench, cycles), Bystander(bench, gateway), 0.0
     array_size = min(cycles // 4, Limits().max_payload_bytes // (2 * len(message(0, readings[-1])[1])))
     early, array = readings[1], readings[3 : 2 * array_size + 3 : 2]
@@ -131,11 +131,11 @@ def corrections(bench: Bench, gateway: Running, cycles: int) -> Iterator[Row]:
         wait, seconds, cpu = bystander.during([work])
         longest = max(longest, wait)
         result = f"{duration(seconds)}; {duration(cpu)} of CPU; others wait {duration(wait)}"
-        yield Row(f"{what}, {cycles:,} cycles", result)
-    yield Row("Longest wait behind a correction", duration(longest))
+        yield Measurement(f"{what}, {cycles:,} cycles", result)
+    yield Measurement("Longest wait behind a correction", duration(longest))
 
 
-def measure(bench: Bench) -> Iterator[Row]:
+def measure(bench: Bench) -> Iterator[Measurement]:
     long_life = min(bench.size(20_000, least=300), LONGEST_LIFE)
     with bench.gateway() as gateway:
         yield from backlogs(bench, gateway)

@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.bench import Bench, bytes_written
-from benchmarks.driver import Driver, encode
-from benchmarks.report import Row, duration
+from benchmarks.report import Measurement, duration
+from benchmarks.sender import Sender, encode
 from benchmarks.simulation import Message, identity
 
 SECONDS_AT_RATE = {200: 30, 2000: 5}  # 30 is long enough for the journal to file its tail by engine
 ECHO_SECONDS = 2
 
 
-def delays(driver: Driver, messages: Sequence[Message], rate: int) -> list[float]:
-    sent, answers = driver.paced(encode(messages), rate)
-    rest = driver.answers()
+def delays(sender: Sender, messages: Sequence[Message], rate: int) -> list[float]:
+    sent, answers = sender.paced(encode(messages), rate)
+    rest = sender.answers()
     answers += [next(rest) for _ in range(len(sent) - len(answers))]
     arrived = {identity(each.topic, each.payload): each.received for each in answers}
     return [arrived[identity(*message)] - at for message, at in zip(messages, sent, strict=True)]
@@ -36,18 +36,20 @@ def sync_seconds(folder: Path) -> float:
     return float(np.percentile(taken, 99))
 
 
-def measure(bench: Bench) -> Iterator[Row]:
+def measure(bench: Bench) -> Iterator[Measurement]:
     for rate, seconds in SECONDS_AT_RATE.items():
         engines = rate // 2
         messages = list(bench.fleet.messages(engines, bench.size(2 * seconds, least=2)))
-        with bench.scratch() as folder, bench.broker(folder) as broker, Driver(broker.port) as driver:
+        with bench.scratch() as folder, bench.broker(folder) as broker, Sender(broker.port) as sender:
             with bench.yardstick(broker, "echo"):
-                echo = np.percentile(delays(driver, messages[: ECHO_SECONDS * rate], rate), 99)
+                echo = np.percentile(delays(sender, messages[: ECHO_SECONDS * rate], rate), 99)
             sync = sync_seconds(folder)
             with bench.running(bench.daemon(folder, broker)) as pid:
                 before = bytes_written(pid)
-                median, p99 = np.percentile(delays(driver, messages, rate), (50, 99))
+                median, p99 = np.percentile(delays(sender, messages, rate), (50, 99))
                 written = (bytes_written(pid) - before) / len(messages)
-        yield Row(f"Written for each reading at {rate:,}/s", f"{written:,.0f} bytes")
-        yield Row(f"Delay at {rate:,}/s", f"median {duration(median)}, p99 {duration(p99)}")
-        yield Row(f"The echo's p99 at {rate:,}/s", f"{duration(echo)}; a disk sync's {duration(sync)}")
+        yield Measurement(f"Written for each reading at {rate:,}/s", f"{written:,.0f} bytes")
+        yield Measurement(f"Delay at {rate:,}/s", f"median {duration(median)}, p99 {duration(p99)}")
+        yield Measurement(
+            f"The echo's p99 at {rate:,}/s", f"{duration(echo)}; a disk sync's {duration(sync)}"
+        )

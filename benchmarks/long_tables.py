@@ -10,7 +10,7 @@ import polars as pl
 
 from benchmarks.bench import Bench
 from benchmarks.feeds import samples
-from benchmarks.report import Row, duration
+from benchmarks.report import Measurement, duration
 from ruld.model.bundle import load_bundle
 from ruld.tables import Layout, read_history
 
@@ -49,14 +49,14 @@ def _cost(read: Callable[[Path, Path | None], None], path: Path, model: Path | N
     return time.perf_counter() - started, time.process_time() - cpu, int(peak) * 1024 / 1e6
 
 
-def measure(bench: Bench) -> Iterator[Row]:
+def measure(bench: Bench) -> Iterator[Measurement]:
     for rows in (bench.size(1_000_000, least=20_000), bench.size(10_000_000, least=40_000)):
         with bench.scratch() as folder:
             path = write_long_table(bench, folder / "long.csv", rows)
             ours, theirs = (bench.call(_cost, read, path, bench.model) for read in (_with_ruld, _with_polars))
             result = f"{duration(ours[0])}: {ours[0] / theirs[0]:.1f} times polars' time"
-            yield Row(f"Reading a long table, {rows:,} rows", result)
-            yield Row("CPU for it", f"{duration(ours[1])}; polars {duration(theirs[1])}")
-            yield Row(f"Memory for {rows:,} rows", f"{ours[2]:,.0f} MB; polars {theirs[2]:,.0f}")
+            yield Measurement(f"Reading a long table, {rows:,} rows", result)
+            yield Measurement("CPU for it", f"{duration(ours[1])}; polars {duration(theirs[1])}")
+            yield Measurement(f"Memory for {rows:,} rows", f"{ours[2]:,.0f} MB; polars {theirs[2]:,.0f}")
             flags = [f"--{name}={value}" for name, value in RULE.items()]
-            yield Row("`predict` on that table", duration(bench.seconds("predict", path, *flags)))
+            yield Measurement("`predict` on that table", duration(bench.seconds("predict", path, *flags)))

@@ -13,9 +13,9 @@ from contextlib import contextmanager
 import psutil
 
 from benchmarks.bench import Bench, Running, cpu_seconds, wait_until_idle
-from benchmarks.driver import PATIENCE, encode, flood
 from benchmarks.late import LONGEST_LIFE, timed_readings
-from benchmarks.report import Row, against, duration
+from benchmarks.report import Measurement, against, duration
+from benchmarks.sender import PATIENCE, encode, flood
 from benchmarks.simulation import message
 
 OPEN_PAGES, BEAT_SECONDS = 10, 3  # as in the page's script
@@ -30,7 +30,7 @@ def get(gateway: Running, path: str) -> str:
         return gzip.decompress(answer.read()).decode()
 
 
-def visits(gateway: Running, what: str, path: str) -> Iterator[Row]:
+def visits(gateway: Running, what: str, path: str) -> Iterator[Measurement]:
     """A later visit may reuse some of the first one's work."""
     taken, cpu = [], []
     for _ in range(VISITS):
@@ -39,7 +39,7 @@ def visits(gateway: Running, what: str, path: str) -> Iterator[Row]:
         taken.append(time.perf_counter() - started)
         cpu.append(cpu_seconds(gateway.pid) - before)
     for label, (first, *later) in ((what, taken), ("CPU for it", cpu)):
-        yield Row(label, f"{duration(first)} at first, then {duration(max(later))}")
+        yield Measurement(label, f"{duration(first)} at first, then {duration(max(later))}")
 
 
 @contextmanager
@@ -71,7 +71,7 @@ def open_pages(gateway: Running, paths: list[str]) -> Iterator[None]:
         list(visitors)
 
 
-def measure(bench: Bench) -> Iterator[Row]:
+def measure(bench: Bench) -> Iterator[Measurement]:
     engines, cycles = bench.size(10_000, least=10), min(bench.size(20_000, least=100), LONGEST_LIFE)
     shares = CYCLES_FIRST, CYCLES_ALONE, CYCLES_WATCHED, CYCLES_ALONE
     stream = iter(encode(bench.fleet.messages(engines, sum(shares))))
@@ -90,7 +90,7 @@ def measure(bench: Bench) -> Iterator[Row]:
         }.items():
             yield from visits(gateway, what, path)
         for what, arguments in {"`show`, that fleet": (), "`show`, that long life": ("long",)}.items():
-            yield Row(
+            yield Measurement(
                 what, duration(bench.seconds("show", *arguments, "--state-dir", gateway.daemon.state_dir))
             )
 
@@ -101,7 +101,7 @@ def measure(bench: Bench) -> Iterator[Row]:
             share = (_cpu_beside_the_loop(gateway.pid) - served) * rate / len(watched)
         alone += flood(gateway.port, after, len(after))
         yield against("Readings with ten pages open", rate, "with none", (len(before) + len(after)) / alone)
-        yield Row("CPU for those pages", f"{share:.1%} of a core")
+        yield Measurement("CPU for those pages", f"{share:.1%} of a core")
 
 
 def _cpu_beside_the_loop(pid: int) -> float:

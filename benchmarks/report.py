@@ -16,7 +16,7 @@ BEGIN, END = "<!-- figures -->", "<!-- end of figures -->"
 HEADING = "| What | Result |\n|---|---|"
 
 
-class Row(NamedTuple):
+class Measurement(NamedTuple):
     what: str
     result: str
 
@@ -24,9 +24,9 @@ class Row(NamedTuple):
         return f"| {self.what} | {self.result} |"
 
 
-def against(what: str, rate: float, other: str, other_rate: float) -> Row:
+def against(what: str, rate: float, other: str, other_rate: float) -> Measurement:
     """A rate, as a multiple of another."""
-    return Row(what, f"{rate:,.0f}/s: {rate / other_rate:#.3g} times {other}".replace(". ", " "))
+    return Measurement(what, f"{rate:,.0f}/s: {rate / other_rate:#.3g} times {other}".replace(". ", " "))
 
 
 def duration(seconds: float) -> str:
@@ -43,12 +43,12 @@ def conditions(bench: Bench) -> str:
     )
 
 
-def write_page(bench: Bench, rows: Iterable[Row], page: Path = PAGE) -> list[str]:
+def write_page(bench: Bench, rows: Iterable[Measurement], page: Path = PAGE) -> list[str]:
     """The page chooses which rows it shows. Returns those of them that were not measured."""
     before, _, rest = page.read_text().partition(BEGIN)
     table, _, after = rest.partition(END)
     measured = dict(rows)
     shown = dict(re.findall(r"(?m)^\| (.*) \| (.*) \|$", table.partition(HEADING)[2]))
-    lines = [str(Row(what, measured.get(what, old))) for what, old in shown.items()]
+    lines = [str(Measurement(what, measured.get(what, old))) for what, old in shown.items()]
     page.write_text(before + "\n".join([BEGIN, conditions(bench), "", HEADING, *lines, END]) + after)
     return [what for what in shown if what not in measured]

@@ -31,7 +31,7 @@ PATIENCE = 300  # seconds for the backlog to shrink
 NUMBERS = ("rul", "rul_low", "rul_high", "anomaly")
 
 
-class Tally:
+class Checklist:
     """What should arrive, and what has."""
 
     def __init__(self, engines: int, cycles: int, right: Iterable[tuple[str, dict[str, Any]]]) -> None:
@@ -103,7 +103,7 @@ def _alert(alert: dict[str, Any]) -> tuple[object, ...]:
 def stream(
     broker: Mosquitto,
     daemon: Daemon,
-    tally: Tally,
+    checklist: Checklist,
     messages: Iterable[Message],
     faults: dict[int, str],
     total: int,
@@ -114,8 +114,8 @@ def stream(
     with Collector(broker, "engines/+/rul", "engines/+/alert", "ruld/+/rejected") as client:
 
         def answered(count: int) -> bool:
-            tally.take(client)
-            return tally.estimates + tally.wrong >= count
+            checklist.take(client)
+            return checklist.estimates + checklist.wrong >= count
 
         for sent, message in enumerate(messages, start=1):
             client.publish(*message)
@@ -123,7 +123,7 @@ def stream(
                 wait_until(lambda due=sent - MOST_UNANSWERED: answered(due), "estimates", PATIENCE)
             if fault := faults.get(sent):
                 click.echo(
-                    f"{fault} at reading {sent:,}, with {sent - tally.estimates:,} unanswered", err=True
+                    f"{fault} at reading {sent:,}, with {sent - checklist.estimates:,} unanswered", err=True
                 )
             if fault == "kill":
                 daemon.kill()
@@ -134,7 +134,7 @@ def stream(
             if sent in samples:
                 memory.append(megabytes(daemon.process.pid))
         with suppress(AssertionError):  # what has not come by then is counted as lost
-            wait_until(lambda: answered(total) and not tally.missing, timeout=PATIENCE)
+            wait_until(lambda: answered(total) and not checklist.missing, timeout=PATIENCE)
     return memory
 
 
@@ -152,17 +152,17 @@ def main(engines: int, cycles: int, kills: int, broker_restarts: int, seed: int)
     )
     with tempfile.TemporaryDirectory() as folder:
         right = undisturbed(load_bundle(None), Path(folder) / "reference", fleet.messages(engines, cycles))
-        tally = Tally(engines, cycles, right)
+        checklist = Checklist(engines, cycles, right)
         with Mosquitto(folder, *BROKER_SETTINGS, PERSISTENCE) as broker, Daemon(folder, broker) as daemon:
-            memory = stream(broker, daemon, tally, fleet.messages(engines, cycles), faults, total)
+            memory = stream(broker, daemon, checklist, fleet.messages(engines, cycles), faults, total)
     earlier, later = max(memory[: len(memory) // 2]), max(memory[len(memory) // 2 :])
     click.echo(
-        f"{total:,} readings of {engines:,} engines, with {tally.alerts:,} alerts\n"
+        f"{total:,} readings of {engines:,} engines, with {checklist.alerts:,} alerts\n"
         f"{kills} kills and {broker_restarts} broker restarts, in {time.monotonic() - started:.0f} s\n"
-        f"{tally.missing:,} lost, {tally.wrong:,} wrong, {tally.repeats:,} estimates sent again\n"
+        f"{checklist.missing:,} lost, {checklist.wrong:,} wrong, {checklist.repeats:,} estimates sent again\n"
         f"memory after the faults: {earlier:.0f} MB at most in the first half, {later:.0f} MB in the second"
     )
-    if tally.missing or tally.wrong or later > MOST_GROWTH * earlier:
+    if checklist.missing or checklist.wrong or later > MOST_GROWTH * earlier:
         raise SystemExit(1)
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from benchmarks.bench import Bench, bytes_written, cpu_seconds
-from benchmarks.driver import MOST_UNANSWERED, encode, flood
-from benchmarks.report import Row, against
+from benchmarks.report import Measurement, against
+from benchmarks.sender import MOST_UNANSWERED, encode, flood
 
 CYCLES, ARRAY_SIZE, ROUNDS = 60, 30, 3
 
@@ -69,21 +69,23 @@ def in_turns(*sides: Callable[[], Cost]) -> list[Cost]:
     return [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True)]
 
 
-def cpu_rows(unit: str, ours: Cost, other: str, theirs: Cost) -> Iterator[Row]:
-    yield Row(f"CPU for each {unit}", f"{ours.microseconds:.0f} µs; {other} {theirs.microseconds:.0f}")
-    yield Row(
+def cpu_rows(unit: str, ours: Cost, other: str, theirs: Cost) -> Iterator[Measurement]:
+    yield Measurement(
+        f"CPU for each {unit}", f"{ours.microseconds:.0f} µs; {other} {theirs.microseconds:.0f}"
+    )
+    yield Measurement(
         f"The broker's and sender's CPU for each {unit}",
         f"{ours.load_microseconds:.0f} µs; with {other} {theirs.load_microseconds:.0f}",
     )
 
 
-def measure(bench: Bench) -> Iterator[Row]:
+def measure(bench: Bench) -> Iterator[Measurement]:
     engines = bench.size(1000, least=4)
     load = readings(bench, engines, CYCLES)
     ours, echo = in_turns(lambda: of_daemon(bench, load), lambda: of_yardstick(bench, load, "echo"))
     yield against("Reading in, estimate out", ours.rate, "the echo", echo.rate)
     yield from cpu_rows("reading", ours, "the echo", echo)
-    yield Row("Written for each reading, catching up", f"{ours.bytes_written:,.0f} bytes")
+    yield Measurement("Written for each reading, catching up", f"{ours.bytes_written:,.0f} bytes")
     backlog = min(bench.size(50_000), 100_000)
     for what, shape in (
         (f"The same with {10 * engines:,} engines", (10 * engines, 10)),
@@ -94,11 +96,11 @@ def measure(bench: Bench) -> Iterator[Row]:
         yield with_cpu(against(what, cost.rate, f"{engines:,} engines' single readings", ours.rate), cost)
 
 
-def with_cpu(row: Row, cost: Cost) -> Row:
-    return Row(row.what, f"{row.result}; {cost.microseconds:.3g} µs of CPU each")
+def with_cpu(row: Measurement, cost: Cost) -> Measurement:
+    return Measurement(row.what, f"{row.result}; {cost.microseconds:.3g} µs of CPU each")
 
 
-def usual_scripts(bench: Bench) -> Iterator[Row]:
+def usual_scripts(bench: Bench) -> Iterator[Measurement]:
     """They run the shipped bundle's shapes, whatever ruld is given."""
     engines = bench.size(1000, least=4)
     ours = of_daemon(bench, readings(bench, engines, CYCLES))

@@ -43,7 +43,7 @@ def _subscribed(port: int, filters: Sequence[str]) -> socket.socket:
     return sock
 
 
-class Driver:
+class Sender:
     """Publishes at QoS 1. Answers come at QoS 0, without those that the broker had retained."""
 
     def __init__(self, port: int, *filters: str) -> None:
@@ -52,7 +52,7 @@ class Driver:
         self._packets = PacketSocket(sock, 1 << 20)
         self.acknowledged = 0
 
-    def __enter__(self) -> "Driver":
+    def __enter__(self) -> "Sender":
         return self
 
     def __exit__(self, *_: object) -> None:
