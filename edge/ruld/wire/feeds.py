@@ -9,6 +9,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import astuple
+
 from ruld.cycles.measures import Measure, measures_of
 from ruld.domain.channels import fold
 from ruld.domain.readings import Unusable
@@ -21,7 +24,7 @@ from ruld.wire.topics import ENGINE, engine_id
 FlatReading = tuple[str, dict[str, Any]]
 
 
-class _Entry(NamedTuple):
+class _Entry(Struct, gc=False):
     tag: str
     measures: list[Measure]
     value: Any
@@ -59,8 +62,8 @@ class Feed:
                 found.append(record)
                 continue
             stamp, time = None, None
-            for tag, measures, value, own in record.entries:
-                if (own or record.time) is not stamp:
+            for tag, measures, value, own in map(astuple, record.entries):
+                if (own or record.time) != stamp:
                     stamp = own or record.time
                     if (time := seconds_since_1970(stamp)) is None and stamp is not None:
                         found.append(about(record.engine, "bad_time", BAD_TIME))
@@ -71,11 +74,11 @@ class Feed:
 
     def _reading(self, record: _EngineRecord) -> dict[str, Any]:
         reading: dict[str, Any] = {}
-        time = record.time
-        for tag, measures, given, stamp in record.entries:
+        time, listed = record.time, self._settings.tags
+        for tag, measures, given, stamp in map(astuple, record.entries):
             for each in measures:
                 value = given
-                if each.tag in self._settings.tags and each.channel not in NOT_MEASURED:
+                if each.tag in listed and each.channel not in NOT_MEASURED:
                     amount = number(given)
                     is_attribute = (
                         amount is None and type(given) is str and (each.scale, each.offset) == (1, 0)
@@ -141,14 +144,16 @@ class Feed:
         if isinstance(values, dict):
             pairs = list(values.items())
         elif isinstance(values, list):
-            pairs = [(_require(entry, (settings.tag_key or "id",), "tag_key"), entry) for entry in values]
+            name_at = (settings.tag_key or "id",)
+            pairs = [(_require(entry, name_at, "tag_key"), entry) for entry in values]
         else:
             raise _misfit("the tags are neither an object nor a list (see feed.values)")
         check_count(len(pairs))
         by_engine: dict[str | None, list[_Entry]] = {}
+        split, measures_of_tag = self._names.split, self._measures
         for name, entry in pairs:
-            if parts := self._names.split(name if isinstance(name, str) else ""):
-                measures = self._measures(parts[1])
+            if parts := split(name if isinstance(name, str) else ""):
+                measures = measures_of_tag(parts[1])
                 value, stamp = self._opened(entry) if isinstance(entry, dict) else (entry, None)
                 value = value if is_good or measures[0].channel in NOT_MEASURED else None
                 by_engine.setdefault(parts[0], []).append(_Entry(parts[1], measures, value, stamp))
@@ -163,7 +168,9 @@ class Feed:
         value = entry.get(settings.value_key or "v")
         if isinstance(value, dict):
             value = value.get("Body")  # OPC UA's variant, which has the value's type beside it
-        quality = next((entry[key] for key in settings.quality_key if key in entry), None)
+        quality = None
+        for key in reversed(settings.quality_key):
+            quality = entry.get(key, quality)
         is_good = not settings.quality_key or self._quality.is_good(quality)
         return value if is_good else None, entry.get(settings.time_key) if settings.time_key else None
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from datetime import datetime, timezone
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -12,6 +13,7 @@ from ruld.domain.readings import Unusable
 
 EARLIEST_TIME, LATEST_TIME = 1e8, 1e11  # 1973 and 5138, in seconds; a later number is in a finer unit
 BAD_TIME = '"time" must be like 2027-01-05T09:30:00Z, or seconds or ms since 1970'
+LONGEST_CACHED = 64  # characters; what comes off the network must not pile up
 
 _decode = msgspec.json.Decoder(float_hook=float).decode
 _NUMBER = re.compile(r"\s*[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf|infinity)\s*", re.I | re.A)
@@ -37,6 +39,8 @@ def text(payload: bytes) -> str:
 
 def number(value: Any) -> float | None:
     """A number, quoted or not. NaN if it is not finite, and None if it is no number at all."""
+    if type(value) is float and -1e308 < value < 1e308:
+        return value
     if type(value) is str:
         value = float(value) if _NUMBER.fullmatch(value) else None
     if type(value) not in (float, int):
@@ -74,10 +78,13 @@ def whole(value: Any) -> Any:
 class Quality:
     def __init__(self, good: Iterable[object], optional: bool) -> None:
         self._good, self._optional = {_as_word(word) for word in good}, optional
+        self._is_good_code = lru_cache(maxsize=256, typed=True)(lambda code: _as_word(code) in self._good)
 
     def is_good(self, quality: Any) -> bool:
         if quality is None or quality == {}:
             return self._optional
+        if isinstance(quality, int) or (isinstance(quality, str) and len(quality) <= LONGEST_CACHED):
+            return self._is_good_code(quality)
         # OPC UA's is an object, with a code and its name.
         words = quality.values() if isinstance(quality, dict) else (quality,)
         return any(_as_word(word) in self._good for word in words)
