@@ -6,7 +6,7 @@ a moment. A reading now and then, a short burst and a flood are all taken at onc
 
 from math import inf
 
-FEWEST_MESSAGES, MOST_MESSAGES = 16, 1024  # bounds on the limit of a batch
+FEWEST_MESSAGES, MOST_MESSAGES = 16, 2048  # bounds on the limit of a batch
 BATCH_CPU_SECONDS = 0.25
 READINGS = 0.08, 64  # seconds between a trickle's commits, and messages that are worth one at once
 SAMPLES = 0.25, 512

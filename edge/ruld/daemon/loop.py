@@ -32,7 +32,7 @@ from ruld.wire.messages import Parcel
 log = logging.getLogger(__name__)
 
 STOP_SIGNALS = frozenset({signal.SIGTERM, signal.SIGINT})
-BATCH_BYTES = 1 << 20
+BATCH_BYTES = 1 << 21
 IDLE_SECONDS, INBOX_SECONDS = 0.5, 0.1
 JOURNAL_RETRY_SECONDS = 1.0
 DRAIN_SECONDS, GOODBYE_SECONDS = 3.0, 2.0

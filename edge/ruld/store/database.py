@@ -24,7 +24,7 @@ FAULTS_OF_THE_FILE = (sqlite3.DatabaseError, msgspec.DecodeError, zstandard.Zstd
 
 # A commit at a trickle rewrites a few pages for a few hundred bytes, so small pages spare the flash.
 SCHEMA = f"""
-PRAGMA page_size = 1024;
+PRAGMA page_size = 2048;
 {streams.SCHEMA}
 CREATE TABLE outbox (id INTEGER PRIMARY KEY, messages BLOB NOT NULL);
 PRAGMA application_id = {APPLICATION_ID};
@@ -88,7 +88,7 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
         connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
             f"PRAGMA cache_size = -8192; PRAGMA journal_size_limit = {2**24};"
-            "PRAGMA wal_autocheckpoint = 8192;"
+            "PRAGMA wal_autocheckpoint = 4096;"
         )
     except BaseException:
         connection.close()

@@ -28,7 +28,7 @@ CREATE TABLE chunks (
 CREATE INDEX chunks_in_order ON chunks (stream, name, id, count);
 CREATE TABLE notes (key TEXT, name TEXT, value BLOB NOT NULL, PRIMARY KEY (key, name));
 """
-SHORTEST_TAIL, LONGEST_TAIL = 2**21, 24 * 2**20  # bytes
+SHORTEST_TAIL, LONGEST_TAIL = 2**21, 2**24  # bytes
 TAIL_A_STREAM = 4096  # a fold waits for about this much of each stream, so that it writes whole pages
 SMALLEST_COMPRESSED = 1024
 CHUNK_ITEMS = 4096

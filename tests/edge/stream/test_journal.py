@@ -94,7 +94,7 @@ def run_sql(path, statement):
         (lambda path: path.write_bytes(b"not a database" * 500), "is damaged"),
         (lambda path: path.write_bytes(b""), "is damaged"),
         (
-            lambda path: path.write_bytes(path.read_bytes()[:1024].ljust(path.stat().st_size, b"\xff")),
+            lambda path: path.write_bytes(path.read_bytes()[:2048].ljust(path.stat().st_size, b"\xff")),
             "is damaged",
         ),
         (lambda path: path.rename(f"{path}-wal"), "is damaged"),
