@@ -1,6 +1,7 @@
 """A folder of tables, bundles and scores. What is already in it is not made again."""
 
 import json
+import logging
 import multiprocessing
 import resource
 import time
@@ -43,6 +44,7 @@ class Workshop:
 
     def _train(self, name: str, command: Sequence[object]) -> dict[str, float]:
         program, *arguments = map(str, [*command, *self._flags, "--out", self._folder / name])
+        logging.basicConfig()  # or the command would tie it to a file that is then closed
         start = time.process_time()
         with (self._folder / f"{name}.log").open("w") as log, redirect_stdout(log), redirect_stderr(log):
             ruld.main(arguments, program, standalone_mode=False)
