@@ -26,7 +26,7 @@ from tests.support.mosquitto import KEEP_BACKLOG, Mosquitto
 
 ROOT = Path(__file__).parents[1]
 CORES = sorted(os.sched_getaffinity(0))
-BROKER_SETTINGS = (KEEP_BACKLOG, "max_inflight_messages 1000")  # as in deploy/mosquitto/ruld.conf
+BROKER_SETTINGS = (KEEP_BACKLOG, "max_inflight_messages 4096")  # as in deploy/mosquitto/ruld.conf
 RELEASE = "0e6bd34"
 IDLE_CPU_SECONDS, IDLE_CHECK_SECONDS = 0.02, 0.4
 

@@ -107,7 +107,7 @@ class Loop:
             if publisher.take_retained_debt():
                 self._processor.republish()
             if self._batch is None and self._seconds_to_batch() == 0:
-                self._batch = publisher.connection.receive(self._batching.limit, BATCH_BYTES)
+                self._batch = publisher.connection.receive(self._batching.most(publisher.window), BATCH_BYTES)
         if self._batch:
             self._process(self._batch)
             self._batch = None

@@ -42,7 +42,7 @@ class Publisher:
         self.queue, self._flight = SendQueue(Outbox(journal), Lanes(kind_of, is_limited)), Flight()
         self._pace, self.refusals = Pace(settings.max_publish_rate), Refusals(kind_of)
         self._retries: list[Outgoing] = []
-        self._window = self._to_send_alone = 0
+        self.window = self._to_send_alone = 0
         self._suspect: str | None = None  # a topic
         self._retained_is_owed = self._ended_by_trial = False
         self._answered_at = 0.0
@@ -50,7 +50,7 @@ class Publisher:
     @property
     def congested(self) -> bool:
         """Background work should wait, or a new alert would."""
-        soon = min(self._window, self._settings.max_publish_rate or math.inf)
+        soon = min(self.window, self._settings.max_publish_rate or math.inf)
         return self.queue.outbox.has_unread or len(self.queue.lanes.first) > soon
 
     @property
@@ -71,7 +71,7 @@ class Publisher:
 
     def attach(self, connection: Connection) -> None:
         self.connection, terms, settings = connection, connection.terms, self._settings
-        self._window = min(terms.receive_maximum, settings.max_in_flight or MAX_IN_FLIGHT, MAX_IN_FLIGHT)
+        self.window = min(terms.receive_maximum, settings.max_in_flight or MAX_IN_FLIGHT, MAX_IN_FLIGHT)
         limits = filter(None, (terms.max_packet_bytes, settings.max_packet_bytes))
         self.refusals.limit_packets(min(limits, default=None))
         self.queue.outbox.fall_behind()
@@ -131,7 +131,7 @@ class Publisher:
 
     @property
     def _is_far_behind(self) -> bool:
-        next_flight = 0 if self._to_send_alone else self._window
+        next_flight = 0 if self._to_send_alone else self.window
         return len(self.queue.lanes.first) > next_flight and bool(self._flight.sent) and not self._room
 
     @property
@@ -142,7 +142,7 @@ class Publisher:
         if self._to_send_alone:  # and only once the subscription, another suspect, is answered
             answered = connection.subscribed or connection.subscription_problem
             return 1 if answered and not self._flight.sent else 0
-        return self._window - len(self._flight.sent)
+        return self.window - len(self._flight.sent)
 
     def _try_again(self, now: float) -> None:
         retries, reopened = self.refusals.next_retries(now)
