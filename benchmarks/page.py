@@ -8,7 +8,8 @@ import urllib.parse
 import urllib.request
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from itertools import groupby
 
 import psutil
 
@@ -19,7 +20,13 @@ from benchmarks.sender import PATIENCE, encode, flood
 from benchmarks.simulation import message
 
 OPEN_PAGES, BEAT_SECONDS = 10, 3  # as in the page's script
-CYCLES_FIRST, CYCLES_ALONE, CYCLES_WATCHED = 3, 15, 50
+CYCLES_FIRST, CYCLES_SETTLING, CYCLES_A_TURN = 3, 30, 15
+TURNS = (
+    False,
+    True,
+    True,
+    False,
+) * 2  # with pages open. A reading's cost changes with age, so sides alternate.
 VISITS = 3
 
 
@@ -73,9 +80,9 @@ def open_pages(gateway: Running, paths: list[str]) -> Iterator[None]:
 
 def measure(bench: Bench) -> Iterator[Measurement]:
     engines, cycles = bench.size(10_000, least=10), min(bench.size(20_000, least=100), LONGEST_LIFE)
-    shares = CYCLES_FIRST, CYCLES_ALONE, CYCLES_WATCHED, CYCLES_ALONE
+    shares = CYCLES_FIRST, CYCLES_SETTLING, *[CYCLES_A_TURN] * len(TURNS)
     stream = iter(encode(bench.fleet.messages(engines, sum(shares))))
-    first, before, watched, after = ([next(stream) for _ in range(engines * each)] for each in shares)
+    first, settling, *turns = ([next(stream) for _ in range(engines * each)] for each in shares)
     with bench.gateway(engines=engines) as gateway:
         flood(gateway.port, first, len(first))
         flood(gateway.port, encode(message("long", each) for each in timed_readings(bench, cycles)), cycles)
@@ -94,13 +101,19 @@ def measure(bench: Bench) -> Iterator[Measurement]:
                 what, duration(bench.seconds("show", *arguments, "--state-dir", gateway.daemon.state_dir))
             )
 
-        alone = flood(gateway.port, before, len(before))
-        with open_pages(gateway, ["/"] * (OPEN_PAGES - 3) + ["/engines/1", "/engines/2", "/engines/long"]):
-            served = _cpu_beside_the_loop(gateway.pid)
-            rate = len(watched) / flood(gateway.port, watched, len(watched))
-            share = (_cpu_beside_the_loop(gateway.pid) - served) * rate / len(watched)
-        alone += flood(gateway.port, after, len(after))
-        yield against("Readings with ten pages open", rate, "with none", (len(before) + len(after)) / alone)
+        flood(gateway.port, settling, len(settling))
+        paths = ["/"] * (OPEN_PAGES - 3) + ["/engines/1", "/engines/2", "/engines/long"]
+        seconds, served = {False: 0.0, True: 0.0}, _cpu_beside_the_loop(gateway.pid)
+        for are_open, group in groupby(zip(TURNS, turns, strict=True), key=lambda turn: turn[0]):
+            with open_pages(gateway, paths) if are_open else nullcontext():
+                seconds[are_open] += sum(flood(gateway.port, turn, len(turn)) for _, turn in group)
+        share, each_side = (
+            (_cpu_beside_the_loop(gateway.pid) - served) / seconds[True],
+            sum(map(len, turns)) / 2,
+        )
+        yield against(
+            "Readings with ten pages open", each_side / seconds[True], "with none", each_side / seconds[False]
+        )
         yield Measurement("CPU for those pages", f"{share:.1%} of a core")
 
 
