@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ruld.domain.readings import NO_CYCLE, Event, Unusable
-from ruld.fleet.log import HIDING, EngineLog
+from ruld.fleet.log import HIDING, EngineLog, hidings
 from ruld.fleet.outputs import Receipt
 from ruld.fleet.records import LoggedEvent, LogSource
 from ruld.lives.events import REPEATED
@@ -105,15 +105,8 @@ def _meant_by(undo: Event, log: EngineLog) -> tuple[int, ...]:
 
 
 def _now_called(source: LogSource, name: str, since: int) -> str:
-    events = source.events(name)
-    undone = {serial for each in events for serial in each.undoes}
-    for each in events:
-        if (
-            each.serial > since
-            and each.event.kind in HIDING
-            and not each.source
-            and each.serial not in undone
-        ):
+    for each in hidings(source.events(name)):
+        if each.serial > since:
             return _now_called(source, each.event.to, each.serial) if each.event.to else name
     return name
 

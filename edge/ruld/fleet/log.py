@@ -21,6 +21,16 @@ HIDING = ("forget", "rename")
 NEVER = 2**63 - 1
 
 
+def not_undone(events: list[LoggedEvent]) -> list[LoggedEvent]:
+    undone = {serial for each in events for serial in each.undoes}
+    return [each for each in events if each.serial not in undone]
+
+
+def hidings(events: list[LoggedEvent]) -> list[LoggedEvent]:
+    """Of an id's events, each `forget` and `rename` of that id which still stands."""
+    return [each for each in not_undone(events) if each.event.kind in HIDING and each.source is None]
+
+
 class EngineLog:
     """A snapshot. Its rows are in order of arrival."""
 
@@ -54,13 +64,10 @@ class EngineLog:
         self, name: str, events: list[LoggedEvent], until: int
     ) -> Iterator[tuple[str, int, int, list[LoggedEvent]]]:
         """Each id that adds to this engine, between which serials, and with which events."""
-        undone = {serial for each in events for serial in each.undoes}
-        standing = [each for each in events if each.serial < until and each.serial not in undone]
-        hidden = [each.serial for each in standing if each.event.kind in HIDING and each.source is None]
-        since = max(hidden, default=-NEVER)
+        since = max((each.serial for each in hidings(events) if each.serial < until), default=-NEVER)
         yield name, since, until, [each for each in events if since < each.serial < until]
-        for each in standing:
-            if each.source is not None and each.event.kind == "rename" and each.serial > since:
+        for each in not_undone(events):
+            if each.source is not None and each.event.kind == "rename" and since < each.serial < until:
                 yield from self._shown(each.source, self._source.events(each.source), each.serial)
 
     @cached_property

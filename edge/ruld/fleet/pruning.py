@@ -4,7 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ruld.domain.readings import Event
-from ruld.fleet.log import HIDING, EngineLog
+from ruld.fleet.log import HIDING, EngineLog, hidings
 from ruld.fleet.records import LoggedEvent, LogStore
 from ruld.lives import DerivedLife, FirstLife
 
@@ -43,8 +43,7 @@ def prune(store: LogStore, log: EngineLog, count: int) -> list[DerivedLife]:
 def erase(store: LogStore, name: str) -> bool:
     """Drop all of an id that has no readings to show, unless another engine has them."""
     events = store.events(name)
-    undone = {serial for each in events for serial in each.undoes}
-    if any(each.event.to and not each.source and each.serial not in undone for each in events):
+    if any(each.event.to for each in hidings(events)):
         return False
     store.drop_readings(name, set(store.keys(name)["serial"].tolist()), published=True)
     # Its `forget` stays, or a retained one would act on the next engine of that name.
