@@ -22,6 +22,7 @@ EVENT_KINDS: tuple[EventKind, ...] = ("overhaul", "failure", "retire", "sensor_r
 
 NO_CYCLE = -1  # of a reading or an event that has only a time
 LARGEST_CYCLE = 2**53 - 1  # what JSON carries exactly
+DAY = 86_400  # seconds
 CLOCK_SKEW = 300  # seconds by which two clocks may differ and both be right
 
 

@@ -12,10 +12,8 @@ from math import inf
 import numpy as np
 from msgspec.structs import replace
 
-from ruld.domain.readings import CLOCK_SKEW, NO_CYCLE, Event
+from ruld.domain.readings import CLOCK_SKEW, DAY, NO_CYCLE, Event
 from ruld.lives.arrivals import ADJACENT, ArrivedEvent
-
-DAY = 86_400  # a maintenance system may know only the date
 
 FROM_ANOTHER_LIFE = "the broker had kept it, and it may be from an earlier life. If it is not, send it again"
 UNCLEAR_LIFE = "its cycle fits an earlier life, which has its ending. If it is of this life, give its time"

@@ -9,9 +9,9 @@ from math import log
 
 import numpy as np
 
+from ruld.domain.readings import DAY
 from ruld.model.packing import Packing
 
-DAY = 86_400
 FADING_DAYS = 4
 QUICKEST_FADING = 1 / 8  # a reading; an engine that is seldom used is judged on its last 16 or so
 LONGEST_WEEKEND = 8  # days; an engine may run only once a week

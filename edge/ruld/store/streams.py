@@ -154,12 +154,6 @@ class StreamReader:
         folded = self._db.execute("SELECT DISTINCT name FROM chunks WHERE stream = ?", (stream,))
         return sorted({name for (name,) in folded} | self._unfolded[stream].keys())
 
-    def stream_bytes(self, stream: str) -> int:
-        self._replay()
-        query = "SELECT coalesce(sum(length(items)), 0) FROM chunks WHERE stream = ?"
-        unfolded = sum(len(each.items) for each in self._unfolded[stream].values())
-        return self._db.execute(query, (stream,)).fetchone()[0] + unfolded
-
     def note(self, name: str, key: str, kind: type[T]) -> T | None:
         self._replay(name)
         if (value := self._notes[key].get(name)) is None:

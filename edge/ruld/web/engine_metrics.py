@@ -13,10 +13,9 @@ from typing import NamedTuple
 from ruld.alerts.rules import SENSOR_FAULTS
 from ruld.alerts.urgency import Assessment, Priority, assess, worst_first
 from ruld.domain.levels import LEVELS
+from ruld.domain.readings import DAY
 from ruld.fleet.records import EngineView
 from ruld.model.estimates import HEALTH
-
-DAY = 86400  # Prometheus counts time in seconds
 
 
 class Sample(NamedTuple):

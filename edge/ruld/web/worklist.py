@@ -14,10 +14,9 @@ from msgspec.structs import asdict
 from ruld.alerts.urgency import Assessment, Priority, assess, worst_first
 from ruld.domain.estimates import Estimate
 from ruld.domain.ids import for_spreadsheet, natural_order
-from ruld.domain.readings import timestamp
+from ruld.domain.readings import DAY, timestamp
 from ruld.fleet.records import EngineView
 
-DAY = 86400
 LARGEST_PAGE = 10_000
 NO_ESTIMATE = dict.fromkeys(Estimate.__struct_fields__) | {"health": "unknown", "flags": ()}
 CSV_FIGURES = (
