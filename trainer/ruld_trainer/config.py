@@ -22,12 +22,14 @@ Learner = Literal[
     "network",
     "plain-network",
     "age",
+    "paced-age",
     "extra-trees",
     "life-trees",
     "wear-trees",
     "boosted-trees",
     "kernel",
     "regressor",
+    "linear",
 ]
 
 

@@ -16,6 +16,8 @@ Damage = Callable[[ModelSpec, Run, np.random.Generator], Run]
 
 SLIGHT = 0.1  # of the cap; a life that lost less of its start is as good as whole
 JITTER = 0.1  # deviations
+PARTLY = 0.7  # of the unrecorded overhauls
+RELAPSE = 2  # times the former pace of wear, at most
 SENTINELS = (0.0, -1.0, -999.0, 9999.0, 65535.0)
 
 
@@ -73,15 +75,18 @@ def fail_sensors(spec: ModelSpec, run: Run, random: np.random.Generator) -> Run:
 
 
 def renew_unrecorded(spec: ModelSpec, run: Run, random: np.random.Generator) -> Run:
-    """Worn, then wholly or partly overhauled, with no event and a counter that runs on."""
-    worn = int(len(run.cycles) * random.uniform(0.6, 1)) + 1
-    resumed = int(worn * random.uniform(0, 0.9)) if random.random() < 0.5 else 0
-    shift = int(run.cycles[worn - 1] + 1 - run.cycles[resumed])
-    cycles = np.concatenate((run.cycles[:worn], run.cycles[resumed:] + shift))
-    values = np.concatenate((run.values[:worn], run.values[resumed:]))
-    return replace(
-        run, cycles=cycles, values=values, end=run.end + shift, replacements=(), prelude=worn, whole=False
-    )
+    """Worn, then wholly or partly overhauled, with no event and a counter that runs on.
+
+    A repair may not last, so what follows wears faster.
+    """
+    worn = int(len(run.cycles) * random.uniform(0.7, 1)) + 1
+    resumed = int(worn * random.uniform(0, 0.95) ** 0.5) if random.random() < PARTLY else 0
+    pace, first = RELAPSE ** random.random(), int(run.cycles[worn - 1]) + 1
+    since, kept = np.unique(((run.cycles[resumed:] - run.cycles[resumed]) / pace).round(), return_index=True)
+    cycles = np.concatenate((run.cycles[:worn], first + since.astype(int)))
+    values = np.concatenate((run.values[:worn], run.values[resumed:][kept]))
+    end = first + round((run.end - run.cycles[resumed]) / pace)
+    return replace(run, cycles=cycles, values=values, end=end, replacements=(), prelude=worn, whole=False)
 
 
 def outlive_the_end(spec: ModelSpec, run: Run, random: np.random.Generator) -> Run:
@@ -115,7 +120,7 @@ CHANCES: dict[Damage, float] = {
 # These come beside the life itself. Late joins are short, so they cost little.
 EXTRA_CHANCES: dict[Damage, float] = {
     join_late: 0.8,
-    join_late_from_one: 0.5,
+    join_late_from_one: 0.7,
     renew_unrecorded: 0.05,
     outlive_the_end: 0.03,
 }

@@ -23,7 +23,7 @@ RARE = 0.5  # of the lives; where fewer fail, alerts rest on a risk
 SUDDEN = 0.25  # if the RUL of this share of the failures never became critical
 CANDIDATES = 60
 BLUR = 0.25  # of the timely lead
-QUIET = 0.0009  # where failures are rare: the share of survivors that may be critical, for each unit of cost
+QUIET = 0.001  # where failures are rare: the share of survivors that may be critical, for each unit of cost
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ from ruld_trainer.data.survival import surviving
 from ruld_trainer.networks.bands import BAND, knots_for, unused_tail
 from ruld_trainer.normalisation.defaults import KNOTS, uncalibrated
 
-MISS = 0.11  # a judge that lacked a fifth of the engines misses this often where the bundle misses a tenth
+# A judge lacked a fifth of the engines, so it misses more often than the bundle: the more so, the fewer fail.
+MISS, JUDGES_EXCESS, MANY_FAILURES = 0.09, 0.035, 200
 WARINESS = {Evidence.SOUND: 1, Evidence.DAMAGED: 0.6, Evidence.SHORT: 0.75}  # real damage is less tidy
-CAUTION = 2  # failures
 FEWEST_ROWS = 20
 ROUNDS = 4
 BORROWED = 10  # lives; with this many, a knot draws on its neighbours' rows at a tenth of the cap
@@ -28,12 +28,10 @@ BORROWED = 10  # lives; with this many, a knot draws on its neighbours' rows at 
 def calibrate(
     cap: float, samples: Mapping[Evidence, HeldOut], everything: HeldOut, failures: int, unproven: float = 0
 ) -> IntervalTable:
-    """Rows of one of the `failures` miss together, so few of them widen the intervals.
-
-    So does `unproven`, the share of the fleet that lives on into ages at which no failure was ever seen.
-    """
-    table, miss = uncalibrated(cap), MISS * failures / (failures + CAUTION) * (1 - unproven / 2)
-    # Few failures cannot show that an interval is too wide, unless errors are smaller than a band.
+    """`unproven` widens the intervals. It is the share of the fleet that outlives every failure seen."""
+    table = uncalibrated(cap)
+    miss = (MISS + JUDGES_EXCESS / (1 + failures / MANY_FAILURES)) * (1 - unproven / 2)
+    # The rows of one life miss together, so few failures say little, unless errors are smaller than a band.
     errors = (everything.outputs[:, 0] - np.minimum(everything.remaining, cap))[everything.failed]
     doubt = BORROWED / (failures + BORROWED) * min(1, float(np.mean(errors**2)) / (BAND * cap) ** 2)
     narrowing = max(0, 1 - 2 * unproven) * (1 - doubt)

@@ -37,7 +37,7 @@ def validate(spec: ModelSpec, runs: Sequence[Run], learnt: Learnt, preset: Prese
     failures = sum(run.failed for run in held)
     rows = sum(len(run.cycles) for run in held)
     # Alerts on rare failures need every reading; for the rest a few hundred of each life will do.
-    recorded = HeldOut.of(spec, held, judges, min(preset.calibration_rows * 10, 300 * len(held)))
+    recorded = HeldOut.of(spec, held, judges, min(preset.calibration_rows * 25, 300 * len(held)))
 
     struck, budget = [], min(STRUCK_ROWS, STRUCK_COPIES * rows)
     for at in cycle(random.permutation(len(held))):

@@ -26,8 +26,8 @@ def since_renewal(spec: ModelSpec, runs: Sequence[Run]) -> tuple[list[Run], list
     lives = {at: life for at, life in lives.items() if len(life[0]) >= 4 * LASTING}
     moved = {at: rows.sensors - _level(rows.sensors[:LASTING]) for at, (_, rows) in lives.items()}
     ends = np.array([_level(each[-LASTING:]) for at, each in moved.items() if runs[at].seen_failing])
-    usual = np.median(np.linalg.norm(ends, axis=1)) if len(ends) else 0
-    if not usual:
+    slight, usual = np.quantile(np.linalg.norm(ends, axis=1), (0.2, 0.5)) if len(ends) else (0, 0)
+    if slight <= SMALLEST_STEP * usual:  # many fail with no wear to show, so it cannot be said to vanish
         return list(runs), []
     ends, cut = ends / usual, {}
     for at, sensors in moved.items():

@@ -23,11 +23,13 @@ class Survival:
     the law goes on alone.
     """
 
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[Run], paces: np.ndarray | float = 1) -> None:
+        """Each life's ages are multiplied by its pace."""
         entry, end, failed, weight = np.array(
             [(r.entry, r.last_age, r.failed, r.weight) for r in runs], float
         ).T
-        entry, end, failed = np.maximum(entry - 1, 0), np.maximum(end, 1), failed == 1
+        entry, end = np.round(np.array((entry - 1, end)) * paces)
+        entry, end, failed = np.maximum(entry, 0), np.maximum(end, 1), failed == 1
         self.oldest = int(end.max())
         last = 8 * self.oldest
         self._ages = np.union1d(np.linspace(0, last, min(last, MOST_STEPS) + 1).round(), np.r_[end - 1, end])
@@ -66,8 +68,11 @@ class Survival:
         """The mean life, if each is ended at that age at the latest."""
         return np.interp(ages, self._ages, self._lived)
 
-    def mean_left(self, ages: np.ndarray, cap: float) -> np.ndarray:
-        reached = self.outliving(ages - 1)
+    def mean_left(
+        self, ages: np.ndarray, cap: np.ndarray | float, just: np.ndarray | float = 1
+    ) -> np.ndarray:
+        """A life that fails at an age has reached it. So it counts if it outlives the age `just` before."""
+        reached = self.outliving(ages - just)
         return np.where(reached > 1e-9, (self.lived(ages + cap) - self.lived(ages)) / (reached + 1e-12), 0)
 
     def curves(self, ages: np.ndarray, knots: np.ndarray) -> np.ndarray:

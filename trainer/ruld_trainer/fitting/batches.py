@@ -1,12 +1,12 @@
 """An endless stream of training batches, made by the daemon's own feature step."""
 
-from collections import deque
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from ruld.model.context import context_size
 from ruld.model.features import FeatureStep
 from ruld.model.spec import ModelSpec
 from ruld_trainer.data.runs import Run, groups, prepare
@@ -15,12 +15,13 @@ from ruld_trainer.networks.presets import Lesson
 
 FAR_FROM_FAILURE = 1.4  # caps; beyond this, labels are much alike and a few rows teach as much as all
 FAR_ROWS_KEPT = 0.4
-FEWEST_LIVES, POOL_LIVES = 20, 400
-POOL_ROWS = 50_000
-POOL_VALUES = 30_000_000  # bounds memory with many channels
-MOST_PREPARED = 400_000  # rows for one pool; bounds time with long lives
-POOLS, POOLS_WITH_WINDOWS = 8, 3
-PASSES = 3  # rows shown for each row made
+FEWEST_LIVES = 20  # in a pool
+# The work of making lives is counted in values. A row and a life each cost some beside their own.
+ROW_WORK, LIFE_WORK = 8, 1500
+POOL_WORK, STEP_WORK = 1_500_000, 10_000
+STORED_VALUES = 60_000_000
+FEWEST_POOLS = 8  # in the store
+PASSES = 3  # rows shown for each row kept
 
 
 def batches(
@@ -28,29 +29,31 @@ def batches(
 ) -> Iterator[Minibatch]:
     """Without `windows`, each batch's window is empty.
 
-    Batches come from several pools in turn, since the few hundred lives of one are soon learnt by heart.
+    A life's rows are much alike, and a few thousand lives are soon learnt by heart. So a share of each step
+    goes to making new ones, only some of their rows are kept, and each batch is drawn from many pools.
     """
-    pools = deque[Minibatch](maxlen=POOLS_WITH_WINDOWS if windows else POOLS)
+    room = STORED_VALUES // (context_size(spec) + windows * spec.features.window * len(spec.channels))
+    store: list[Tensor] = []
+    stored = 0
     while True:
-        pools.append(_pool(spec, _next_lives(lives, lesson.steps * lesson.batch), random, windows))
-        for step in range(PASSES * len(pools[-1].fold) // lesson.batch + 1):
-            pool = pools[step % len(pools)]
-            chosen = torch.from_numpy(random.integers(len(pool.fold), size=lesson.batch))
-            yield Minibatch(*(part[chosen] for part in pool))
+        taken, work = [], 0
+        while len(taken) < FEWEST_LIVES or work < min(POOL_WORK, lesson.steps * STEP_WORK):
+            taken.append(next(lives))
+            work += LIFE_WORK + len(taken[-1].cycles) * (ROW_WORK + len(spec.channels))
+        steps = work // STEP_WORK
+        pool = _pool(spec, taken, min(steps * lesson.batch / PASSES, room / FEWEST_POOLS), random, windows)
+        store = store or [part.new_empty((room, *part.shape[1:])) for part in pool]
+        places = torch.arange(stored, stored := stored + len(pool.fold)) % room
+        for column, part in zip(store, pool, strict=True):
+            column[places] = part
+        for chosen in torch.from_numpy(random.integers(min(stored, room), size=(steps, lesson.batch))):
+            yield Minibatch(*(column[chosen] for column in store))
 
 
-def _next_lives(lives: Iterator[Run], wanted_rows: int) -> list[Run]:
-    taken = list(islice(lives, FEWEST_LIVES))
-    rows, most = sum(len(life.cycles) for life in taken), min(wanted_rows, MOST_PREPARED)
-    while rows < most and len(taken) < (POOL_LIVES if rows > POOL_ROWS else 4 * POOL_LIVES):
-        taken.append(next(lives))
-        rows += len(taken[-1].cycles)
-    return taken
-
-
-def _pool(spec: ModelSpec, lives: list[Run], random: np.random.Generator, windows: bool) -> Minibatch:
-    row_size = len(spec.channels) * (8 + windows * spec.features.window)
-    share = min(POOL_ROWS, POOL_VALUES / row_size) / sum(len(life.cycles) for life in lives)
+def _pool(
+    spec: ModelSpec, lives: list[Run], wanted_rows: float, random: np.random.Generator, windows: bool
+) -> Minibatch:
+    share = wanted_rows / sum(len(life.cycles) for life in lives)
     step, parts = FeatureStep(spec), []
     for group in groups(lives):
         rows, prepared = prepare(step, group)

@@ -6,8 +6,6 @@ slow wearer goes the same way, only slower. A forest tells from the sensors' lev
 depends on pace, what share of its life an engine has used. Age over that share is the length of the life.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter1d
@@ -31,7 +29,6 @@ LOG_STEP = 0.02
 
 def outlooks(
     spec: ModelSpec,
-    runs: Sequence[Run],
     sample: RowSample,
     trends: WearTrends,
     survival: Survival,
@@ -39,7 +36,7 @@ def outlooks(
 ) -> dict[Run, np.ndarray]:
     """For each censored life of known age, its curve from the last reading. `spread` is of log lengths."""
     ends = np.unique(sample.last)
-    levels = [at for at, figure in enumerate(trends.figures) if figure.sensor is not None and not figure.lag]
+    levels = [at for at, figure in enumerate(trends.figures) if figure.sensor is not None and not figure.over]
     known = sample.context[:, context_columns(spec)["age_known"][0]] > 0
     taught, wanted = np.flatnonzero(sample.failed & known), ends[~sample.failed[ends] & known[ends]]
     if not (levels and len(wanted) and len(np.unique(sample.fold[taught])) > 1):
@@ -68,5 +65,5 @@ def outlooks(
         lengths = np.geomspace(age + sample.remaining[row], 8 * survival.oldest, LENGTHS)
         prior = -np.diff(np.interp(np.log(lengths), log_ages, outliving)) + 1e-12
         failed_by = np.append(0, np.cumsum(prior * np.interp(age / lengths[1:], shares, likelihood)))
-        found[runs[sample.run[row]]] = np.interp(age + knots, lengths, failed_by / failed_by[-1])
+        found[sample.runs[sample.run[row]]] = np.interp(age + knots, lengths, failed_by / failed_by[-1])
     return found

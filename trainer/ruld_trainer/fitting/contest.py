@@ -1,7 +1,7 @@
 """Fits every learner once for each fold and once for good, and blends those that did best unseen."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,10 +13,12 @@ from ruld.model.spec import ModelSpec
 from ruld_trainer.data.runs import FOLDS, Run
 from ruld_trainer.data.survival import Survival
 from ruld_trainer.fitting import stacking
-from ruld_trainer.fitting.ranking import examples_of
+from ruld_trainer.fitting.ranking import carrying_over, examples_of
 from ruld_trainer.fitting.sampling import RowSample
 from ruld_trainer.learners.age import AgeAlone, curves_by_age
 from ruld_trainer.learners.kernel import KernelRidge
+from ruld_trainer.learners.linear import LogLinear
+from ruld_trainer.learners.paced_age import FixedFigures, PacedAge
 from ruld_trainer.learners.regressor import Regressor
 from ruld_trainer.learners.trees import BoostedTrees, ExtraTrees, LifeTrees, WearTrees
 from ruld_trainer.networks.bands import Bands, knots_for
@@ -27,7 +29,8 @@ from ruld_trainer.networks.trends import WearTrends
 TREES, FOLD_TREES = 64, 24
 BELIEVED = 0.3  # a history is believed if the network gives it this chance of being whole
 DOUBTED_SHARE = 0.01  # of the recorded rows, at most
-LEAST_HOPE = 0.1  # of the cap
+LEAST_HOPE, AMPLE_HOPE = 0.1, 0.5  # of the cap
+FEW_FAILURES = 20  # with this many, the next engine may well show twice the largest disagreement so far
 Fold = int | None  # None is blind to no engine
 
 
@@ -75,7 +78,8 @@ class Contest:
         # Even with no share of the RUL, the network answers for histories that are not whole.
         among_networks = np.array([self.standings.shares[name] for name in committees]) + 1e-3
         self._committee_shares = (among_networks / among_networks.sum()).tolist()
-        hope = self.standings.blended - np.dot(self._committee_shares, means)
+        hope = float((self.standings.blended - np.dot(self._committee_shares, means)).max()) / spec.rul_cap
+        unseen_hope = min(hope * (1 + FEW_FAILURES / sum(run.failed for run in runs)), AMPLE_HOPE)
         self._shares = Shares(
             {
                 name: share
@@ -84,7 +88,7 @@ class Contest:
             },
             self._curve_shares(np.tensordot(self._committee_shares, curves, 1)),
             believed_from,
-            max(float(hope.max()), LEAST_HOPE * spec.rul_cap),
+            max(hope, unseen_hope, LEAST_HOPE) * spec.rul_cap,
         )
 
     @property
@@ -99,20 +103,33 @@ class Contest:
         return Blend(self._spec, network, self._trends, learners, self._curves(fold), self._shares).eval()
 
     def _fit(self, fold: Fold, names: Collection[str]) -> dict[str, nn.Module]:
-        examples, cap, seed = self._examples.where(self._sample.fold != fold), self._spec.rul_cap, self._seed
+        seen, cap, seed = self._sample.fold != fold, self._spec.rul_cap, self._seed
+        examples = self._examples.where(seen)
+        # Some trees see every trend, in case one matters only together with another.
+        carried = carrying_over(self._trends, examples, self._sample.fold[seen])
         learners: dict[str, nn.Module] = {"age": AgeAlone(self._survival[fold], cap)}
-        if {"extra-trees", "kernel", "regressor"}.intersection(names):
+        if "paced-age" in names:
+            ends = np.unique(self._sample.last[seen])
+            runs = [self._sample.runs[at] for at in self._sample.run[ends]]
+            fixed = FixedFigures.of(self._spec, self._trends)
+            learners["paced-age"] = PacedAge(self._examples.where(ends), runs, fixed, cap)
+        if {"extra-trees", "kernel", "regressor", "linear"}.intersection(names):
             learners["extra-trees"] = forest = ExtraTrees(
                 examples, TREES if fold is None else FOLD_TREES, seed
             )
+            importances = (forest.importances + 1e-9) * carried
         if "kernel" in names:
-            learners["kernel"] = KernelRidge(examples, forest.importances, cap, seed)
+            learners["kernel"] = KernelRidge(examples, importances, cap, seed)
         if "regressor" in names:
-            learners["regressor"] = Regressor(examples, forest.importances, cap)
+            learners["regressor"] = Regressor(examples, importances, cap)
+        if "linear" in names:
+            learners["linear"] = LogLinear(examples, importances, cap)
         if "life-trees" in names:
             learners["life-trees"] = LifeTrees(examples, cap, seed)
         if "wear-trees" in names:
-            learners["wear-trees"] = WearTrees(examples, cap, seed)
+            learners["wear-trees"] = WearTrees(
+                replace(examples, figures=examples.figures * carried), cap, seed
+            )
         if "boosted-trees" in names:
             learners["boosted-trees"] = BoostedTrees(examples, cap, seed)
         return learners
@@ -132,8 +149,8 @@ class Contest:
         }
         answers = np.stack(list(used.values()))
         errors = (answers - self._examples.rul)[..., None]
-        fallback = list(used).index("age") if "age" in used else None
-        shares = stacking.shares(errors, self._sample.weight, self._sample.run, fallback)
+        fallbacks = [at for at, name in enumerate(used) if name in ("age", "paced-age")]
+        shares = stacking.shares(errors, self._sample.weight, self._sample.run, fallbacks)
         return Standings(dict(zip(used, shares.tolist(), strict=True)), networks | others, shares @ answers)
 
     def _curves(self, fold: Fold) -> tuple[nn.Module, nn.Module]:

@@ -86,7 +86,7 @@ class Tutor:
         sample, survival = RowSample.of(spec, runs, self._effort, random), Survival(self._all_runs)
         trends, importances = telling_trends(spec, sample, survival, self._seed)
         pace = pace_for(survival)
-        ends = outlooks(spec, runs, sample, trends, survival, pace)
+        ends = outlooks(spec, sample, trends, survival, pace)
         sample = sample.foreseeing([ends.get(run) for run in runs])
         curriculum = Curriculum(spec, runs, ends, random)
         # Whether redrawn lives help is for the contest to say.

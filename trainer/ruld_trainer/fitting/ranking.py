@@ -1,25 +1,30 @@
 """Chooses the trends that the learners see, and makes their examples."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
 from ruld.model.context import context_columns
 from ruld.model.spec import ModelSpec
+from ruld_trainer.data.runs import FOLDS
 from ruld_trainer.data.survival import Survival
 from ruld_trainer.fitting.sampling import RowSample
 from ruld_trainer.learners.examples import Examples
 from ruld_trainer.learners.trees import grow_extra_trees
 from ruld_trainer.networks.bands import Bands, knots_for
+from ruld_trainer.networks.encoding import ROUNDING
 from ruld_trainer.networks.trends import WearTrends, figures
 
 MOST_FIGURES = 128
 RANKING_TREES = 24
+STEPS = 10  # of a figure's range, in judging whether it carries over
 
 
 def telling_trends(
     spec: ModelSpec, sample: RowSample, survival: Survival, seed: int
 ) -> tuple[WearTrends, np.ndarray]:
-    """The trends that a forest finds most use for, and how much."""
+    """The trends that a forest finds most use for, and how much; or 0 where that does not carry over."""
     columns, failures = context_columns(spec), np.unique(sample.last[sample.failed])
     ends = sample.context[failures[sample.remaining[failures] <= np.median(sample.remaining[failures])]]
     wear = ends[:, columns["means"][: len(spec.sensors)]]
@@ -31,7 +36,32 @@ def telling_trends(
     examples = examples_of(spec, WearTrends(spec, candidates), sample, outcomes)
     _, importances = grow_extra_trees(examples, examples.rul, RANKING_TREES, seed)
     kept = np.sort(np.argsort(-importances, kind="stable")[:MOST_FIGURES])
-    return WearTrends(spec, [candidates[at] for at in kept]), importances[kept]
+    trends = WearTrends(spec, [candidates[at] for at in kept])
+    carried = carrying_over(trends, replace(examples, figures=examples.figures[:, kept]), sample.fold)
+    return trends, importances[kept] * carried
+
+
+def carrying_over(trends: WearTrends, examples: Examples, fold: np.ndarray) -> np.ndarray:
+    """Which trends say something of engines in another fold.
+
+    The rest only tell one engine from another, which in a small fleet passes for knowing its life.
+    Age and attributes are always kept, since they mostly matter together with something else.
+    """
+    fold = np.unique(fold, return_inverse=True)[1]
+    rul = examples.rul - np.average(examples.rul, weights=examples.weight)
+
+    def error(step: np.ndarray) -> float:
+        cells = fold * STEPS + step
+        sums = [np.bincount(cells, each, FOLDS * STEPS) for each in (rul * examples.weight, examples.weight)]
+        total, weight = ((each.sum(axis=0) - each).ravel() for each in np.reshape(sums, (2, FOLDS, STEPS)))
+        return float(examples.weight @ (rul - (total / (weight + 1))[cells]) ** 2)
+
+    edges = np.quantile(examples.figures, np.arange(1, STEPS) / STEPS, axis=0) + ROUNDING
+    errors = np.array(
+        [error(np.searchsorted(*each)) for each in zip(edges.T, examples.figures.T, strict=True)]
+    )
+    telling = (errors < error(np.zeros_like(fold))) | (errors == errors.min())
+    return telling | [figure.sensor is None for figure in trends.figures]
 
 
 def examples_of(spec: ModelSpec, trends: WearTrends, sample: RowSample, outcomes: np.ndarray) -> Examples:

@@ -20,6 +20,7 @@ FEWEST_ROWS, MOST_ROWS = 5000, 20_000
 class RowSample:
     """In order of life and cycle. Each life's last usable row is among them."""
 
+    runs: Sequence[Run]
     run: np.ndarray
     fold: np.ndarray
     context: np.ndarray
@@ -58,7 +59,7 @@ class RowSample:
             raise UserError("no reading has enough of the sensors to learn from: choose them with --sensors")
         run, fold, context, remaining, failed, weight = map(np.concatenate, zip(*parts, strict=True))
         age = context[:, context_columns(spec)["age"][0]] * spec.rul_cap
-        return cls(run, fold, context, remaining, failed, weight / weight.mean(), age)
+        return cls(runs, run, fold, context, remaining, failed, weight / weight.mean(), age)
 
     def foreseeing(self, outlooks: Sequence[np.ndarray | None]) -> "RowSample":
         return replace(self, outlooks=outlooks)

@@ -1,5 +1,7 @@
 """Shares the answer among learners, by how each did on engines that it never saw."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.optimize import nnls
 
@@ -7,19 +9,19 @@ from ruld_trainer.networks.lookup import Lookup
 
 RESAMPLES = 100
 FEW_LIVES = 40  # with this many, the best mix counts for half
-STEEPNESS = 3  # a tenth more squared error costs a quarter of the share
-FALLBACK_VOTES = 4  # the other learners see the same sensors, and so err together
+STEEPNESS = 2  # a tenth more squared error costs a sixth of the share
+FALLBACK_VOTES = 5  # the other learners see the same sensors, and so err together
 SMALLEST_SHARE = 0.04  # a learner with less costs time and moves nothing
 TABLE_STEPS = 50
 
 
 def shares(
-    errors: np.ndarray, weight: np.ndarray, run: np.ndarray, fallback: int | None = None
+    errors: np.ndarray, weight: np.ndarray, run: np.ndarray, fallbacks: Sequence[int] = ()
 ) -> np.ndarray:
     """Each learner's share. `errors` is (learners, rows, figures).
 
     With many lives it is the mix with the least squared error. With few, that mix is mostly luck, and it is
-    drawn towards shares that go by each learner's error on the usual life, and that favour the `fallback`.
+    drawn towards shares that go by each learner's error on the usual life, and that favour the `fallbacks`.
     """
     starts = np.flatnonzero(np.diff(run, prepend=-1))
     by_life = np.add.reduceat(np.einsum("arf,brf,r->rab", errors, errors, weight), starts)
@@ -29,8 +31,7 @@ def shares(
     squared = by_life.diagonal(axis1=1, axis2=2)
     usual = np.log(squared + 0.02 * np.median(squared.min(axis=1)) + 1e-12).mean(axis=0)
     by_merit = np.exp(-STEEPNESS * (usual - usual.min()))
-    if fallback is not None:
-        by_merit[fallback] *= FALLBACK_VOTES
+    by_merit[list(fallbacks)] *= FALLBACK_VOTES
     mix = len(starts) * best + FEW_LIVES * by_merit / by_merit.sum()
     mix[mix < SMALLEST_SHARE * mix.sum()] = 0
     return mix / mix.sum()

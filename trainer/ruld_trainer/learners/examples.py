@@ -17,3 +17,8 @@ class Examples:
 
     def where(self, kept: np.ndarray) -> "Examples":
         return Examples(*(column[kept] for column in vars(self).values()))
+
+
+def most_telling(importances: np.ndarray, count: int) -> np.ndarray:
+    """The columns of so many figures, best first, and none that is of no use."""
+    return np.argsort(-importances, kind="stable")[: min(count, np.count_nonzero(importances))]

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ruld_trainer.learners.examples import Examples
+from ruld_trainer.learners.examples import Examples, most_telling
 from ruld_trainer.networks.encoding import Bins
 
 MOST_FIGURES = 64
@@ -24,11 +24,11 @@ class KernelRidge(nn.Module):
 
     def __init__(self, examples: Examples, importances: np.ndarray, cap: float, seed: int) -> None:
         super().__init__()
-        chosen = np.argsort(-importances, kind="stable")[:MOST_FIGURES]
+        chosen = most_telling(importances, MOST_FIGURES)
         figures = torch.from_numpy(examples.figures[:, chosen])
         self.cap, self.bins = cap, Bins(figures)
         ranks = self.bins(figures).sum(dim=2)
-        shares = torch.tensor(importances[chosen] + 1e-9, dtype=torch.float32)
+        shares = torch.tensor(importances[chosen], dtype=torch.float32)
         self.register_buffer("columns", torch.from_numpy(chosen))
         self.register_buffer("means", ranks.mean(dim=0))
         self.register_buffer("gains", (shares / shares.sum()).sqrt() / ranks.std(dim=0).clamp(min=1))

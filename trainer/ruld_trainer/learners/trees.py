@@ -18,6 +18,8 @@ HEAD_START, FAR = 0.1, 2  # caps
 ROUNDS, STEP, LEAVES, BOOSTED_DEPTH = 70, 0.12, 24, 6
 BOOSTED_BINS = 96
 TREE_ROWS = 4000  # neighbouring rows are much alike, so each tree draws only so many
+LEAF_ROWS = 2
+UNEVEN = 5  # the ratio of the weights' quartiles
 
 
 class Tree(NamedTuple):
@@ -68,11 +70,13 @@ def grow_extra_trees(
     squash = Squash(figures)
     # Without this, a tree would split on the rounding in the mean of a counter at zero.
     squashed = squash(figures) * ((figures - squash.centres).abs() > ROUNDING)
-    drawn = len(target) > TREE_ROWS
+    # Rows are drawn by weight, which would leave out most rare failures. Larger leaves then keep trees small.
+    surplus, weight = max(1, len(target) / TREE_ROWS), examples.weight
+    drawn = surplus > 1 and np.quantile(weight, 0.75) < UNEVEN * np.quantile(weight, 0.25)
     fitted = ExtraTreesRegressor(
         count,
         max_depth=DEEPEST,
-        min_samples_leaf=2,
+        min_samples_leaf=LEAF_ROWS if drawn else round(LEAF_ROWS * surplus),
         bootstrap=drawn,
         max_samples=TREE_ROWS if drawn else None,
         max_features=min(MOST_TRIED, -(-figures.shape[1] // 3)),

@@ -36,7 +36,7 @@ PRESETS = {
         dense=(128, 128, 64),
         calibration_rows=40_000,
         lesson=Lesson(2000, 2e-3, 0.01, 256),
-        committee=Lesson(6000, 3.5e-3, 0.2, 256),
+        committee=Lesson(6000, 3.5e-3, 0.12, 256),
     ),
     "reference": Preset(
         convolutions=(64, 128, 64),

@@ -1,4 +1,4 @@
-"""What the life context says of wear: levels, changes, slopes, and the time to the level of failure.
+"""What the life context says of wear: levels, changes, ratios, slopes, and the time to the level of failure.
 
 Only sums of two terms, products and quotients are used. Those are rounded alike at every batch size, so a
 tree that compares them with its thresholds takes the same branch however readings are batched.
@@ -17,30 +17,40 @@ from ruld.model.spec import ModelSpec
 Terms = dict[int, float]  # a column of the context: its sign
 SHORTEST_LAG = 0.3  # cycles; keeps a slope finite at the first reading
 TINY = 1e-6
+NEAR_ZERO = 20  # deviations; a sensor that reads further from zero changes by much the same share in all
 
 
 @dataclass(frozen=True)
 class Figure:
-    """`change / (lag + floor)`; or with a `level`, the time in which that pace takes it to the `goal`."""
+    """`change / (|over + offset| + floor)`; or with a `level`, the time at this pace to the `goal`."""
 
     sensor: int | None
     change: Terms
-    lag: Terms | None = None
+    over: Terms | None = None
     floor: float = 1
     level: Terms | None = None
     goal: float = 0
+    offset: float = 0
 
 
 def figures(spec: ModelSpec, wear: np.ndarray, at_failure: np.ndarray) -> list[Figure]:
     """Every candidate. `wear` is each sensor's usual change from new to its level `at_failure`."""
     columns = {name: at.tolist() for name, at in context_columns(spec).items()}
     lags, floor = columns["lags"], SHORTEST_LAG / spec.rul_cap
+    from_zero = (spec.regimes.means / spec.regimes.deviations).mean(axis=0)
     found = [Figure(None, {at: 1}) for part in ("age", "conditions", "attributes") for at in columns[part]]
     for sensor, baseline in enumerate(columns["baseline"]):
         means, way = columns["means"][sensor :: len(spec.sensors)], -1.0 if wear[sensor] < 0 else 1.0
         found += [Figure(sensor, {baseline: 1}), Figure(sensor, {means[0]: 1})]
         found += [Figure(sensor, {baseline: 1, mean: 1}) for mean in means[:3]]
         found += [Figure(sensor, {means[0]: 1}, {lags[-1]: 1}, 0.02)]
+        # The share of the change that is recent, which rises as wear speeds up.
+        found += [Figure(sensor, {means[0]: 1, means[-2]: -1}, {means[0]: 1}, 0.1)]
+        if abs(usual := float(from_zero[sensor])) < NEAR_ZERO:
+            found += [
+                Figure(sensor, {means[0]: 1}, {baseline: 1}, 0.05, offset=usual),
+                Figure(sensor, {means[1]: 1, means[-2]: -1}, {baseline: 1, means[-2]: 1}, 0.05, offset=usual),
+            ]
         level, goal = {baseline: way, means[0]: way}, way * float(at_failure[sensor])
         for at in range(len(lags) - 1):
             slope = {means[at]: way, means[at + 1]: -way}, {lags[at + 1]: 1.0, lags[at]: -1.0}, floor
@@ -50,7 +60,8 @@ def figures(spec: ModelSpec, wear: np.ndarray, at_failure: np.ndarray) -> list[F
 
 class WearTrends(nn.Module):
     changes: Tensor
-    lags: Tensor
+    overs: Tensor
+    offsets: Tensor
     floors: Tensor
     levels: Tensor
     goals: Tensor
@@ -59,19 +70,19 @@ class WearTrends(nn.Module):
     def __init__(self, spec: ModelSpec, chosen: Sequence[Figure]) -> None:
         super().__init__()
         self.figures = chosen
-        for name, part in (("changes", "change"), ("lags", "lag"), ("levels", "level")):
+        for name, part in (("changes", "change"), ("overs", "over"), ("levels", "level")):
             matrix = torch.zeros(context_size(spec), len(chosen))
             for at, figure in enumerate(chosen):
                 for column, sign in (getattr(figure, part) or {}).items():
                     matrix[column, at] = sign
             self.register_buffer(name, matrix)
-        self.register_buffer("floors", torch.tensor([float(figure.floor) for figure in chosen]))
-        self.register_buffer("goals", torch.tensor([float(figure.goal) for figure in chosen]))
+        for name, part in (("floors", "floor"), ("goals", "goal"), ("offsets", "offset")):
+            self.register_buffer(name, torch.tensor([float(getattr(figure, part)) for figure in chosen]))
         self.register_buffer("timed", torch.tensor([float(figure.level is not None) for figure in chosen]))
 
     def forward(self, context: Tensor) -> Tensor:
         """A time t, in caps, is given as t / (t + 1)."""
-        change, lag = context @ self.changes, (context @ self.lags).relu() + self.floors
-        way_to_go = (self.goals - context @ self.levels).relu() * lag
+        change, over = context @ self.changes, (context @ self.overs + self.offsets).abs() + self.floors
+        way_to_go = (self.goals - context @ self.levels).relu() * over
         time = way_to_go / (way_to_go + change.clamp(min=TINY))
-        return self.timed * time + (1 - self.timed) * (change / lag)
+        return self.timed * time + (1 - self.timed) * (change / over)
