@@ -140,5 +140,12 @@ def test_wear_before_an_unrecorded_overhaul_is_not_learnt_as_far_from_failure(pl
     assert len(decided.runs[0].cycles) == len(pumps.filter(pump="P001"))
 
 
+def test_where_many_fail_with_no_sign_a_count_that_clears_is_no_overhaul(plan, pumps):
+    left = LAST - pl.col("cycle")
+    counted = pl.when(NUMBER == 0).then(left.is_between(20, 35)).otherwise((NUMBER % 3 > 0) & (left < 10))
+    decided = plan(pumps.select("pump", "cycle", count=8 * counted), settings=None)
+    assert decided.renewed == []
+
+
 def test_a_fleet_that_often_recovers_is_left_whole(plan, pumps):
     assert plan(overhauled_unrecorded(pumps, 10)).renewed == []

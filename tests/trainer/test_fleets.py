@@ -57,6 +57,10 @@ def scored(bundle, table):
     )
 
 
+def by_age(trial):
+    return trial.learners.get("age", 0) + trial.learners.get("paced-age", 0)
+
+
 def wearing(_, used, random):
     return {"crack": np.exp(2 * used) + 0.15 * random.standard_normal(len(used))}
 
@@ -69,20 +73,36 @@ def test_with_sensors_that_say_nothing_it_goes_by_age_and_says_so(train):
     lengths = np.random.default_rng(0).integers(97, 104, 24)
     bundle, trial = train(fleet(lengths[:12], saying_nothing))
     assert scored(bundle, fleet(lengths[12:], saying_nothing, 1)).rmse < 2.3  # lives spread by 2
-    assert trial.learners["age"] > 0.7
+    assert by_age(trial) > 0.7
     assert trial.verdict.decision != "deploy"
 
 
 def test_neither_a_false_counter_nor_youth_hides_wear_even_where_age_would_do(train):
     lengths = np.random.default_rng(0).integers(99, 102, 30)
     bundle, trial = train(fleet(lengths[:20], wearing), effort=0.4)
-    assert trial.learners["age"] > 0.3
+    assert by_age(trial) > 0.3
     worn = fleet(lengths[20:], wearing, 1).filter(pl.col("cycle") > 85)
     for counter in (pl.col("cycle") - 85, pl.col("cycle") + 14_000):
         late = scored(bundle, worn.with_columns(cycle=counter))
         assert (late.found.health[late.remaining < 5] == HEALTH.index("critical")).all()
     early = scored(bundle, fleet([40] * 5, wearing, 2))
     assert (early.found.rul[early.remaining < 2] <= bundle.spec.critical_below).all()
+
+
+def test_a_few_lives_show_how_numeric_attributes_multiply_the_life(train):
+    def lives(count, seed):
+        random = np.random.default_rng(seed)
+        load, speed = random.uniform(-1, 1, (2, count))
+
+        def columns(number, used, random):
+            return saying_nothing(number, used, random) | {"load": load[number], "speed": speed[number]}
+
+        lengths = 80 * np.exp(-0.5 * load - 0.3 * speed + 0.03 * random.standard_normal(count))
+        return fleet(lengths.astype(int), columns, seed)
+
+    bundle, trial = train(lives(12, 0), rul_cap=50)
+    assert trial.learners["paced-age"] > 0.5
+    assert scored(bundle, lives(30, 1)).rmse < 6  # 14 by age alone
 
 
 def test_an_attribute_in_text_sets_the_life(train):

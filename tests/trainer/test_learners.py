@@ -1,12 +1,17 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
+from ruld_trainer.fitting.ranking import carrying_over
 from ruld_trainer.fitting.stacking import shares
 from ruld_trainer.learners.examples import Examples
 from ruld_trainer.learners.kernel import KernelRidge
+from ruld_trainer.learners.linear import LogLinear
 from ruld_trainer.learners.regressor import Regressor
 from ruld_trainer.learners.trees import BoostedTrees, ExtraTrees, LifeTrees, WearTrees
+from ruld_trainer.networks.trends import Figure
 
 LEARNERS = {
     "extra": lambda examples: ExtraTrees(examples, 20, 0),
@@ -37,6 +42,27 @@ def test_each_learner_finds_a_trend_and_a_rare_count_among_heavy_tails(name):
     errors, counted = rul[:, 0].numpy() - unseen.rul, unseen.figures[:, 1] > 0
     assert np.abs(errors[~counted]).mean() < 5  # 25 for one that ignored the trend
     assert np.abs(errors[counted]).mean() < 20  # 40 for one that ignored the count
+
+
+def test_the_linear_learner_carries_on_past_the_fastest_wear_that_it_saw():
+    pace = np.linspace(-1, 1, 500, dtype=np.float32)
+    rul = 100 * (0.7 * np.exp(-0.4 * pace) - 0.25)
+    learner = LogLinear(Examples(pace[:, None], np.ones(500), rul, rul, np.ones(500)), np.ones(1), 100)
+    seen, unseen = learner(torch.tensor([[0.0], [2.0]]), torch.ones(2, 1))[:, 0]
+    assert seen == pytest.approx(45, abs=1) and unseen < rul.min() - 10
+
+
+def test_a_trend_that_only_tells_engines_apart_does_not_carry_over():
+    random = np.random.default_rng(0)
+    lengths = random.integers(50, 300, 30)
+    life, rul = np.repeat(np.arange(30), lengths), np.concatenate([np.arange(n)[::-1] for n in lengths])
+    quirks = random.standard_normal((30, 41))[life]
+    figures = np.column_stack((rul + 30 * random.standard_normal(len(rul)), quirks))
+    trends = SimpleNamespace(figures=[Figure(sensor, {}) for sensor in (*range(41), None)])
+    wear, *baselines, attribute = carrying_over(
+        trends, Examples(figures, rul, rul, rul, np.ones(len(rul))), life % 5
+    )
+    assert wear and attribute and np.mean(baselines) < 0.4  # some go with the length by chance
 
 
 def test_shares_go_to_the_learners_that_help():

@@ -21,6 +21,7 @@ Horizon = Annotated[int, Field(ge=1, le=10**6)]
 Learner = Literal[
     "network",
     "plain-network",
+    "wear-law",
     "age",
     "paced-age",
     "extra-trees",

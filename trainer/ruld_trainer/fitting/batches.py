@@ -10,6 +10,7 @@ from ruld.model.context import context_size
 from ruld.model.features import FeatureStep
 from ruld.model.spec import ModelSpec
 from ruld_trainer.data.runs import Run, groups, prepare
+from ruld_trainer.learners.wear_law import WearLaws
 from ruld_trainer.networks.heads import Minibatch
 from ruld_trainer.networks.presets import Lesson
 
@@ -21,13 +22,19 @@ ROW_WORK, LIFE_WORK = 8, 1500
 POOL_WORK, STEP_WORK = 1_500_000, 10_000
 STORED_VALUES = 60_000_000
 FEWEST_POOLS = 8  # in the store
+GOLDEN = (5**0.5 - 1) / 2
 PASSES = 3  # rows shown for each row kept
 
 
 def batches(
-    spec: ModelSpec, lives: Iterator[Run], lesson: Lesson, random: np.random.Generator, windows: bool = True
+    spec: ModelSpec,
+    lives: Iterator[Run],
+    lesson: Lesson,
+    random: np.random.Generator,
+    windows: bool = True,
+    laws: WearLaws | None = None,
 ) -> Iterator[Minibatch]:
-    """Without `windows`, each batch's window is empty.
+    """Without `windows`, each batch's window is empty. Without `laws`, so is what is foreseen.
 
     A life's rows are much alike, and a few thousand lives are soon learnt by heart. So a share of each step
     goes to making new ones, only some of their rows are kept, and each batch is drawn from many pools.
@@ -36,12 +43,20 @@ def batches(
     store: list[Tensor] = []
     stored = 0
     while True:
-        taken, work = [], 0
+        taken: list[Run] = []
+        work = 0
         while len(taken) < FEWEST_LIVES or work < min(POOL_WORK, lesson.steps * STEP_WORK):
             taken.append(next(lives))
             work += LIFE_WORK + len(taken[-1].cycles) * (ROW_WORK + len(spec.channels))
         steps = work // STEP_WORK
-        pool = _pool(spec, taken, min(steps * lesson.batch / PASSES, room / FEWEST_POOLS), random, windows)
+        pool = _pool(
+            spec,
+            taken,
+            min(steps * lesson.batch / PASSES, room / FEWEST_POOLS),
+            random,
+            windows,
+            laws,
+        )
         store = store or [part.new_empty((room, *part.shape[1:])) for part in pool]
         places = torch.arange(stored, stored := stored + len(pool.fold)) % room
         for column, part in zip(store, pool, strict=True):
@@ -51,7 +66,12 @@ def batches(
 
 
 def _pool(
-    spec: ModelSpec, lives: list[Run], wanted_rows: float, random: np.random.Generator, windows: bool
+    spec: ModelSpec,
+    lives: list[Run],
+    wanted_rows: float,
+    random: np.random.Generator,
+    windows: bool,
+    laws: WearLaws | None,
 ) -> Minibatch:
     share = wanted_rows / sum(len(life.cycles) for life in lives)
     step, parts = FeatureStep(spec), []
@@ -60,13 +80,18 @@ def _pool(
         if prepared.features is None:
             continue
         chance = np.where(rows.remaining < FAR_FROM_FAILURE * spec.rul_cap, 1, FAR_ROWS_KEPT)
-        wanted = random.random(len(chance)) < chance * min(1, share / chance.mean())
+        # A law judges rows of one age together, so it is given few ages, evenly spread.
+        luck = (rows.cycles * GOLDEN + random.random()) % 1 if laws else random.random(len(chance))
+        wanted = luck < chance * min(1, share / chance.mean())
         kept = np.flatnonzero(wanted & rows.labelled & (prepared.place >= 0))
         place = prepared.place[kept]
         window = prepared.features.inputs(place)["window"] if windows else np.zeros((len(kept), 0))
         numbers = (rows.remaining, rows.whole[:, None], rows.weight / chance)
         remaining, whole, weight = (each[kept].astype(np.float32) for each in numbers)
         context = prepared.features.context[place]
-        parts.append((window, context, remaining, rows.failed[kept], whole, weight, rows.fold[kept]))
+        foreseen = laws.teach(group, rows.run[kept], rows.cycles[kept]) if laws else np.zeros((len(kept), 0))
+        parts.append(
+            (window, context, remaining, rows.failed[kept], whole, weight, rows.fold[kept], foreseen)
+        )
     pool = Minibatch(*(torch.from_numpy(np.concatenate(part)) for part in zip(*parts, strict=True)))
     return pool._replace(weight=pool.weight / pool.weight.mean())

@@ -21,6 +21,7 @@ from ruld_trainer.learners.linear import LogLinear
 from ruld_trainer.learners.paced_age import FixedFigures, PacedAge
 from ruld_trainer.learners.regressor import Regressor
 from ruld_trainer.learners.trees import BoostedTrees, ExtraTrees, LifeTrees, WearTrees
+from ruld_trainer.learners.wear_law import WearLaws
 from ruld_trainer.networks.bands import Bands, knots_for
 from ruld_trainer.networks.blend import Blend, Shares, belief
 from ruld_trainer.networks.teachers import Committee, Panel
@@ -31,6 +32,8 @@ BELIEVED = 0.3  # a history is believed if the network gives it this chance of b
 DOUBTED_SHARE = 0.01  # of the recorded rows, at most
 LEAST_HOPE, AMPLE_HOPE = 0.1, 0.5  # of the cap
 FEW_FAILURES = 20  # with this many, the next engine may well show twice the largest disagreement so far
+MOST_LAW = 0.45  # the law is judged on lives as recorded, and knows nothing of damage
+LAW_AGES = 3  # a law is judged at one age in so many
 Fold = int | None  # None is blind to no engine
 
 
@@ -78,7 +81,8 @@ class Contest:
         # Even with no share of the RUL, the network answers for histories that are not whole.
         among_networks = np.array([self.standings.shares[name] for name in committees]) + 1e-3
         self._committee_shares = (among_networks / among_networks.sum()).tolist()
-        hope = float((self.standings.blended - np.dot(self._committee_shares, means)).max()) / spec.rul_cap
+        self._network_rul = np.dot(self._committee_shares, means)
+        hope = float((self.standings.blended - self._network_rul).max()) / spec.rul_cap
         unseen_hope = min(hope * (1 + FEW_FAILURES / sum(run.failed for run in runs)), AMPLE_HOPE)
         self._shares = Shares(
             {
@@ -94,6 +98,16 @@ class Contest:
     @property
     def best_committee(self) -> Committee:
         return self._committees[int(np.argmax(self._committee_shares))]
+
+    def share_of(self, laws: WearLaws) -> float:
+        """In teaching the exported network, beside the committees."""
+        sample, age = self._sample, self._sample.age.round().astype(int)
+        rows = np.flatnonzero(age % LAW_AGES == 0)
+        chances = torch.from_numpy(laws.unseen(sample.runs, sample.run[rows], age[rows]))
+        by_law = self._bands.mean(self._bands.curve(chances))[:, 0].numpy()
+        errors = np.stack((self._network_rul[rows], by_law)) - self._examples.rul[rows]
+        weight = sample.weight[rows] * chances.sum(dim=1).numpy()
+        return min(float(stacking.shares(errors[..., None], weight, sample.run[rows])[1]), MOST_LAW)
 
     def panel(self, fold: Fold) -> Panel:
         return Panel(self._committees, self._committee_shares, fold)

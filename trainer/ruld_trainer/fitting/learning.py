@@ -22,6 +22,7 @@ from ruld_trainer.fitting.contest import Contest, Standings
 from ruld_trainer.fitting.loop import fit, infer_with, training_device
 from ruld_trainer.fitting.ranking import telling_trends
 from ruld_trainer.fitting.sampling import RowSample
+from ruld_trainer.learners.wear_law import WearLaws
 from ruld_trainer.networks.bands import knots_for
 from ruld_trainer.networks.encoding import Encoder
 from ruld_trainer.networks.heads import DistributionHead, Minibatch, Opinion, PointHead
@@ -112,8 +113,10 @@ class Tutor:
         contest.best_committee.hand_over(network)
         lives = chain.from_iterable(zip(*(curricula[name] for name in committees), strict=True))
         teachers, lesson = nn.ModuleList(committees.values()).to(training_device()), self._cut(preset.lesson)
-        loss = partial(_imitation, network, contest.panel(None))
-        batch = self._teach(network, loss, lives, lesson, "exported network")
+        laws = WearLaws.of(spec, runs) if "wear-law" in entrants else None
+        law_share = contest.share_of(laws) if laws else 0
+        loss = partial(_imitation, network, contest.panel(None), law_share)
+        batch = self._teach(network, loss, lives, lesson, "exported network", laws if law_share else None)
         teachers.cpu()
         judges = {fold: infer_with(contest.blend(contest.panel(fold), fold)) for fold in range(FOLDS)}
         graph, unproven = contest.blend(network, None), survival.unseen if ends else 0
@@ -129,21 +132,25 @@ class Tutor:
         lives: Iterator[Run],
         lesson: Lesson,
         stage: str,
+        laws: WearLaws | None = None,
     ) -> Minibatch:
         """Returns one of the batches."""
-        stream = batches(self._spec, lives, lesson, self._random, windows=isinstance(model, Network))
+        stream = batches(self._spec, lives, lesson, self._random, isinstance(model, Network), laws)
         first = next(stream)
         shown = islice(chain([first], stream), lesson.steps)
         fit(model, loss, self._track(shown, stage, lesson.steps), lesson)
         return first
 
 
-def _imitation(network: Network, panel: Panel, batch: Minibatch) -> Tensor:
+def _imitation(network: Network, panel: Panel, law_share: float, batch: Minibatch) -> Tensor:
     assert isinstance(network.head, DistributionHead)
     logits, bands = network.head.logits(network.encode(batch.window, batch.context)), network.head.bands
     taught = panel(batch.window, batch.context)
     labels = bands.targets(taught.chances.clamp(min=1e-30).log(), batch.remaining, batch.failed)
-    return Opinion(taught.chances.lerp(labels, LABEL_SHARE), taught.whole).misfit(bands, logits, batch.weight)
+    chances = taught.chances
+    if law_share:
+        chances = chances.lerp(batch.foreseen, law_share * batch.foreseen.sum(dim=1, keepdim=True))
+    return Opinion(chances.lerp(labels, LABEL_SHARE), taught.whole).misfit(bands, logits, batch.weight)
 
 
 def _make_repeatable(seed: int) -> None:

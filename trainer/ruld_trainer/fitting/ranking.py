@@ -48,19 +48,23 @@ def carrying_over(trends: WearTrends, examples: Examples, fold: np.ndarray) -> n
     Age and attributes are always kept, since they mostly matter together with something else.
     """
     fold = np.unique(fold, return_inverse=True)[1]
-    rul = examples.rul - np.average(examples.rul, weights=examples.weight)
+    rul, weight = examples.rul, examples.weight
 
     def error(step: np.ndarray) -> float:
+        """Of the other folds' mean at each row's step, or at all steps where they have no row at that one."""
         cells = fold * STEPS + step
-        sums = [np.bincount(cells, each, FOLDS * STEPS) for each in (rul * examples.weight, examples.weight)]
-        total, weight = ((each.sum(axis=0) - each).ravel() for each in np.reshape(sums, (2, FOLDS, STEPS)))
-        return float(examples.weight @ (rul - (total / (weight + 1))[cells]) ** 2)
+        sums = np.reshape(
+            [np.bincount(cells, each, FOLDS * STEPS) for each in (rul * weight, weight)], (2, FOLDS, STEPS)
+        )
+        total, count = sums.sum(axis=1, keepdims=True) - sums
+        usual = total.sum(axis=1, keepdims=True) / (count.sum(axis=1, keepdims=True) + 1e-12)
+        return float(weight @ (rul - ((total + usual) / (count + 1)).ravel()[cells]) ** 2)
 
     edges = np.quantile(examples.figures, np.arange(1, STEPS) / STEPS, axis=0) + ROUNDING
     errors = np.array(
         [error(np.searchsorted(*each)) for each in zip(edges.T, examples.figures.T, strict=True)]
     )
-    telling = (errors < error(np.zeros_like(fold))) | (errors == errors.min())
+    telling = (errors < (1 - ROUNDING) * error(np.zeros_like(fold))) | (errors == errors.min())
     return telling | [figure.sensor is None for figure in trends.figures]
 
 

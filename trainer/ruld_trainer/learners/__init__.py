@@ -1,1 +1,1 @@
-"""The learners that compete with the network. Each gives a column of capped RUL from trends and age."""
+"""The learners that compete with the network. Most give a column of capped RUL from trends and age."""

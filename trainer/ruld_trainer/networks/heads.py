@@ -20,6 +20,7 @@ class Minibatch(NamedTuple):
     whole: Tensor  # a column: 0 where a life's start was cut off, or its counter falsified
     weight: Tensor
     fold: Tensor
+    foreseen: Tensor  # each band's chance by a law of wear: zeros where it has no say, or no columns
 
     def to(self, device: torch.device) -> "Minibatch":
         return Minibatch(*(part.to(device) for part in self))
