@@ -29,10 +29,9 @@ def studies(cmapss: Path, data: Path, splits: int) -> dict[str, Study]:
 
     drives = contests("drives")
     sizes = {"drives-tenth": partial(measured.tenth_of_the_drives, data), "drives-0": drives["drives-0"]}
-    fd004 = {
-        f"FD004-{age or 'whole'}": partial(turbofans.unseen_third, cmapss, age)
-        for age in (None, turbofans.OVERHAUL_AGE)
-    }
+    fd004 = {f"FD004-{n}": partial(turbofans.unseen_third, cmapss, n, None) for n in range(splits)}
+    overhauled = partial(turbofans.unseen_third, cmapss, 0, turbofans.OVERHAUL_AGE)
+    overhauls = {"FD004-0": fd004["FD004-0"], "FD004-0-overhauled": overhauled}
     few = {
         f"FD001-from-{count}-{seed}": partial(turbofans.few_failures, cmapss, count, seed)
         for count in FEW_FAILURES
@@ -45,6 +44,7 @@ def studies(cmapss: Path, data: Path, splits: int) -> dict[str, Study]:
         "shipped": Study({"shipped": partial(turbofans.shipped, cmapss)}, tables.shipped),
         "damaged": Study({"damaged": partial(turbofans.damaged, cmapss)}, tables.damaged),
         "fd004": Study(fd004, tables.fd004),
+        "overhauls": Study(overhauls, tables.overhauls),
         "few-failures": Study(few, tables.few_failures),
         "growth": Study(sizes, tables.growth),
     }

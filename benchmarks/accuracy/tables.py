@@ -118,19 +118,19 @@ def growth(scores: Sequence[Scores]) -> Iterator[str]:
 
 
 def fd004(scores: Sequence[Scores]) -> Iterator[str]:
-    for each in scores:
-        if not each["overhaul_age"]:
-            rows = [
-                [
-                    horizon,
-                    f"{age['brier']:.4f}",
-                    f"{ours['brier']:.4f}",
-                    f"{ours['brier'] / age['brier']:.2f}",
-                    f"{ours['gap']:.3f}",
-                ]
-                for horizon, age, ours in zip(HORIZONS, each["age"], each["ruld"]["risk"], strict=True)
-            ]
-            yield _table("FD004: risk", ["Within", "Age's Brier score", "ruld's", "Ratio", "Gap"], rows)
+    rows = []
+    for at, horizon in enumerate(HORIZONS):
+        splits = [{"age": each["age"][at], "ruld": each["ruld"]["risk"][at]} for each in scores]
+        age, ours = (_mean(splits, who, "brier") for who in ("age", "ruld"))
+        ratios = _each(splits, lambda split: split["ruld"]["brier"] / split["age"]["brier"])
+        gaps = ", ".join(f"{split['ruld']['gap']:.3f}" for split in splits)
+        gap = _mean(splits, "ruld", "gap")
+        rows.append([horizon, f"{age:.4f}", f"{ours:.4f}", f"{ours / age:.2f}", ratios, f"{gap:.3f}", gaps])
+    header = ["Within", "Age's Brier score", "ruld's", "Ratio", "By split", "Gap", "By split"]
+    yield _table("FD004: risk", header, rows)
+
+
+def overhauls(scores: Sequence[Scores]) -> Iterator[str]:
     rows = [
         [
             each["overhaul_age"] or "never",

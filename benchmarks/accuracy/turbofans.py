@@ -75,12 +75,12 @@ def few_failures(cmapss: Path, count: int, seed: int, workshop: Workshop) -> Sco
     return last_cycle(bundle, nasa_lives(bundle, cmapss, "FD001")) | {"failures": count}
 
 
-def unseen_third(cmapss: Path, overhaul_age: int | None, workshop: Workshop) -> Scores:
+def unseen_third(cmapss: Path, number: int, overhaul_age: int | None, workshop: Workshop) -> Scores:
     """Trained on two thirds of FD004's lives, perhaps overhauled, and scored on the others, whole."""
-    train, test = equipment.hold_out(datasets.nasa_failures(cmapss, "FD004"), 0)
+    train, test = equipment.hold_out(datasets.nasa_failures(cmapss, "FD004"), number)
     if overhaul_age:
         train = datasets.overhauled(train, overhaul_age)
-    split = equipment.Split(f"FD004-{overhaul_age or 'whole'}", train, test, CAP, HORIZONS)
+    split = equipment.Split(f"FD004-{number}-{overhaul_age or 'whole'}", train, test, CAP, HORIZONS)
     scores = trained_scores(split, workshop)
     bundle = workshop.bundle(split.name)
     return scores | {
