@@ -162,6 +162,9 @@ class FeatureStep:
         life_flags = np.stack([raised[flag] for flag in LIFE_FLAGS], axis=1)
         codes = np.hstack((life_flags, np.isnan(values[:, :settings]), faults, np.isnan(facts)))
         evidence = np.where(codes[:, 1:].any(axis=1), Evidence.DAMAGED, Evidence.SOUND)  # but for warming up
+        if spec.risk:  # an offset is never measured exactly; format 1 keeps the answers that it gave
+            relevelled = [row for row, _ in settling if cycles[row] >= self._relevellers[slots[row]].since]
+            evidence[relevelled] = Evidence.DAMAGED
         evidence[seen < spec.features.short_history] = Evidence.SHORT
         young = from_new & (seen > LATEST_START) & (seen <= spec.features.window)
 

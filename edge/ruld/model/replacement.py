@@ -24,6 +24,7 @@ class Releveller:
     def __init__(self, spec: ModelSpec, replacements: Iterable[tuple[int, int]]) -> None:
         self._spec = spec
         self._due = deque(sorted(replacements, key=lambda replacement: replacement[1]))
+        self.since = self._due[0][1]
         self._before = {sensor: deque[float](maxlen=READINGS_BEFORE) for sensor, _ in self._due}
         self._first: dict[int, list[float]] = {sensor: [] for sensor in self._before}
         self._after: dict[int, list[float]] = {}

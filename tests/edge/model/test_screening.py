@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from ruld.model.estimates import HEALTH
+from ruld.model.estimates import HEALTH, Evidence
+from ruld.model.features import FeatureStep
 from ruld.model.regimes import denormalise, normalise
 from tests.support.stream import life_of
 
@@ -69,6 +70,13 @@ def test_another_kind_of_machine_is_unknown(estimate, spec, scale):
 
 
 @pytest.mark.parametrize("deviations", [-3, 3])
+def test_a_replaced_sensor_leaves_some_doubt_but_only_from_then_on(spec):
+    step, count = FeatureStep(spec), 120
+    slots = np.full(count, step.open(replacements=[(SENSOR, 81)]))
+    evidence = step.prepare(slots, np.arange(count) + 1, life_of(0)[:count]).evidence
+    assert set(evidence[60:80]) == {Evidence.SOUND} and set(evidence[80:]) == {Evidence.DAMAGED}
+
+
 def test_a_replaced_sensors_offset_is_neither_wear_nor_recovery(estimate, spec, deviations):
     sensor, errors = spec.sensors.index(SENSOR), []
     for seed in range(20):

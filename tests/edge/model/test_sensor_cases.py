@@ -72,7 +72,7 @@ def test_a_fault_that_training_never_saw_warns_and_names_its_sensors(spec, engin
 
 
 def test_an_unrecorded_repair_that_does_not_last_is_not_taken_for_a_new_life(spec, cmapss):
-    """These FD004 engines recover in part and soon fail. Training leaves out what came before the recovery."""
+    """These FD004 engines recover in part and soon fail. Training leaves out all before the recovery."""
     lives = read_history([cmapss / "train_FD004.txt"], Layout(), spec).lives
     repaired = [life.values for life in lives if life.engine in ("62", "65", "184", "185")]
     assert len(repaired) == 4
