@@ -89,6 +89,17 @@ def test_neither_a_false_counter_nor_youth_hides_wear_even_where_age_would_do(tr
     assert (early.found.rul[early.remaining < 2] <= bundle.spec.critical_below).all()
 
 
+def test_an_engine_a_little_more_worn_than_any_of_a_few_keeps_its_age(train):
+    def scaled(gains):
+        def columns(number, used, random):
+            return {"crack": gains[number] * used + 0.01 * random.standard_normal(len(used))}
+
+        return columns
+
+    bundle, _ = train(fleet([200] * 9, scaled(np.linspace(0.9, 1.1, 9))), effort=0.5)
+    assert scored(bundle, fleet([200], scaled([1.25]), 1)).rmse < 3
+
+
 def test_a_few_lives_show_how_numeric_attributes_multiply_the_life(train):
     def lives(count, seed):
         random = np.random.default_rng(seed)

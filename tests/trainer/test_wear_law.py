@@ -51,9 +51,13 @@ def test_it_has_no_say_on_a_life_that_was_not_seen_from_new(decided):
     assert chances.sum(axis=1) == pytest.approx([1, 0, 0])
 
 
-@pytest.mark.parametrize(("count", "columns"), [(60, lawful), (160, wandering)], ids=["few", "irregular"])
-def test_there_is_none_for_a_small_or_irregular_fleet(count, columns):
-    decided = pipeline.plan(lives(count, columns), TrainingSettings())
+@pytest.mark.parametrize(
+    ("count", "columns", "cap"),
+    [(60, lawful, 50), (160, wandering, 50), (160, lawful, 15)],
+    ids=["few", "irregular", "longer than the bands"],
+)
+def test_there_is_none_where_it_would_mislead(count, columns, cap):
+    decided = pipeline.plan(lives(count, columns), TrainingSettings(rul_cap=cap))
     assert WearLaws.of(decided.spec, decided.runs) is None
 
 

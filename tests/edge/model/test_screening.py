@@ -69,7 +69,6 @@ def test_another_kind_of_machine_is_unknown(estimate, spec, scale):
     assert "out_of_distribution" in found.flags[-1]
 
 
-@pytest.mark.parametrize("deviations", [-3, 3])
 def test_a_replaced_sensor_leaves_some_doubt_but_only_from_then_on(spec):
     step, count = FeatureStep(spec), 120
     slots = np.full(count, step.open(replacements=[(SENSOR, 81)]))
@@ -77,6 +76,7 @@ def test_a_replaced_sensor_leaves_some_doubt_but_only_from_then_on(spec):
     assert set(evidence[60:80]) == {Evidence.SOUND} and set(evidence[80:]) == {Evidence.DAMAGED}
 
 
+@pytest.mark.parametrize("deviations", [-3, 3])
 def test_a_replaced_sensors_offset_is_neither_wear_nor_recovery(estimate, spec, deviations):
     sensor, errors = spec.sensors.index(SENSOR), []
     for seed in range(20):

@@ -26,6 +26,7 @@ MODES = 2  # of failure
 FEWEST_LIVES = 25  # in each fold
 LAWFUL = 0.8  # of the failures, which must be a smooth course under white noise
 LONGEST = 2000  # cycles; the work for each row grows with its age
+SPANNED = 0.95  # of the lives
 UNITS = (0.1, 0.1)  # of the two logs; the states are in deviations of the noise
 FLOOR = 0.005  # of each variance
 
@@ -123,9 +124,10 @@ class WearLaws:
 
     @classmethod
     def of(cls, spec: ModelSpec, runs: Sequence[Run]) -> "WearLaws | None":
-        """None unless the fleet is large, mostly fails, and wears smoothly."""
-        whole = [run for run in runs if run.seen_failing and _seen_new(run) and run.end <= LONGEST]
-        if len(whole) < FOLDS * FEWEST_LIVES:
+        """None unless the fleet is large, mostly fails, and wears smoothly, in lives that the bands span."""
+        whole, ends = [run for run in runs if run.seen_failing and _seen_new(run)], [run.end for run in runs]
+        spanned = max(ends) <= LONGEST and np.quantile(ends, SPANNED) <= knots_for(spec.rul_cap)[-1]
+        if len(whole) < FOLDS * FEWEST_LIVES or not spanned:
             return None
         smooth = [run for run in whole if LifeCourse(spec, run).fits]
         folds = [[run for run in smooth if run.fold == fold] for fold in range(FOLDS)]
