@@ -53,7 +53,7 @@ def test_the_reference_head_punishes_a_censored_label_only_from_below(bundle):
     head.rul.weight.data[:], head.rul.bias.data[:] = 1 / 125, 0
 
     def loss(estimate, failed):
-        batch = Minibatch(None, None, torch.tensor([40.0]), torch.tensor([failed]), None, 1, None)
+        batch = Minibatch(None, None, torch.tensor([40.0]), torch.tensor([failed]), None, 1, None, None)
         return head.loss(torch.tensor([[estimate]]), batch).item()
 
     assert loss(100.0, failed=False) == 0
