@@ -15,6 +15,11 @@ class Examples:
     remaining: np.ndarray  # not capped
     weight: np.ndarray
 
+    @property
+    def log_lengths(self) -> np.ndarray:
+        """Of each row's whole life."""
+        return np.log1p(np.maximum(self.age + self.remaining, 0))
+
     def where(self, kept: np.ndarray) -> "Examples":
         return Examples(*(column[kept] for column in vars(self).values()))
 

@@ -52,7 +52,7 @@ class PacedAge(nn.Module):
         """`ends` holds the last row of each of the `runs`."""
         super().__init__()
         centres, deviations = ends.figures.mean(axis=0), ends.figures.std(axis=0) + 1e-3
-        lengths = np.log1p(np.maximum(ends.age + ends.remaining, 0))
+        lengths = ends.log_lengths
         weights, stretches = _regress((ends.figures - centres) / deviations, lengths - lengths.mean(), fixed)
         self.furthest = float(np.abs(stretches).max()) + 0.01
         levels = np.linspace(-self.furthest, self.furthest, PACE_STEPS)

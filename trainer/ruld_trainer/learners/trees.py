@@ -119,8 +119,7 @@ class LifeTrees(nn.Module):
 
     def __init__(self, examples: Examples, cap: float, seed: int) -> None:
         super().__init__()
-        lengths = np.log1p(np.maximum(examples.age + examples.remaining, 0))
-        self.cap, (self.forest, _) = cap, grow_extra_trees(examples, lengths, LIFE_TREES, seed)
+        self.cap, (self.forest, _) = cap, grow_extra_trees(examples, examples.log_lengths, LIFE_TREES, seed)
         self.forest.values.expm1_()
 
     def forward(self, figures: Tensor, age: Tensor) -> Tensor:
