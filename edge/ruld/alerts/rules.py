@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from ruld.alerts.explanation import Driver, drivers
 from ruld.alerts.policy import level_after, why
-from ruld.alerts.state import Alert, AlertState, Standing, Tally
+from ruld.alerts.state import Alert, AlertEvidence, AlertState, Standing
 from ruld.domain.estimates import Estimate
 from ruld.domain.levels import LEVELS, AlertPolicy, Level
 from ruld.domain.readings import timestamp
@@ -34,19 +34,19 @@ class AlertRules:
     stale_after: float
     failed_after: int
 
-    def weigh(self, tally: Tally, estimate: Estimate) -> Tally:
+    def weigh(self, tally: AlertEvidence, estimate: Estimate) -> AlertEvidence:
         """The tally after the next estimate: the very same object, if nothing has changed."""
         level = level_after(self.policy, tally.wear or "ok", estimate)
         if level and level != tally.wear:
             tally = replace(tally, wear=level)
         return self._count_faults(tally, estimate) if estimate.flags or tally.suspects else tally
 
-    def reweigh(self, tally: Tally, estimate: Estimate) -> Tally:
+    def reweigh(self, tally: AlertEvidence, estimate: Estimate) -> AlertEvidence:
         """The newest reading again, under what may be another model. That can only raise the level."""
         level = worst(tally.wear, level_after(self.policy, tally.wear or "ok", estimate))
         return tally if level == tally.wear else replace(tally, wear=level)
 
-    def _count_faults(self, tally: Tally, estimate: Estimate) -> Tally:
+    def _count_faults(self, tally: AlertEvidence, estimate: Estimate) -> AlertEvidence:
         """A sensor fails when its count reaches the limit, and recovers at zero: a spike does neither."""
         faulty = {flag.partition(":")[2] for flag in estimate.flags if flag.startswith(SENSOR_FAULTS)}
         if unknown := estimate.health == "unknown":
@@ -61,7 +61,7 @@ class AlertRules:
         if counts == tally.suspects:
             return tally
         failed = sorted(n for n, count in counts.items() if count == self.failed_after or n in tally.failed)
-        return Tally(tally.wear, counts, tuple(failed))
+        return AlertEvidence(tally.wear, counts, tuple(failed))
 
     def next_alert(
         self, engine: str, state: AlertState, estimate: Estimate | None, drift: np.ndarray | None, now: float
@@ -127,7 +127,7 @@ def worst(*levels: Level | None) -> Level | None:
     return max(filter(None, levels), key=LEVELS.index, default=None)
 
 
-def _level(tally: Tally, standing: Standing) -> Level:
+def _level(tally: AlertEvidence, standing: Standing) -> Level:
     if standing.event:
         return "critical" if standing.event.kind == "failure" else "ok"
     return worst(tally.wear, standing.rival) or ("critical" if standing.after_failure else "warning")

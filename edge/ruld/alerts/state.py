@@ -23,7 +23,7 @@ class Alert(Struct, frozen=True):
     time: str
 
 
-class Tally(Struct, frozen=True):
+class AlertEvidence(Struct, frozen=True):
     """What the estimates since the last renewal add up to."""
 
     wear: Level | None = None  # None until one says something
@@ -42,7 +42,7 @@ class Standing(Struct, frozen=True):
 
 
 class AlertState(Struct):
-    tally: Tally = Tally()
+    tally: AlertEvidence = AlertEvidence()
     standing: Standing = Standing(1)
     stale: bool = False
     refused: int = 0  # readings in a row that could not be read

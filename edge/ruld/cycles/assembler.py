@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruld.cycles.carry import NEVER, NO_KEY, Carry
 from ruld.cycles.cutting import Controls, cut, merged
-from ruld.cycles.line import Course, Line
+from ruld.cycles.line import Line, TagSeries
 from ruld.cycles.measures import Measure, measures_of
 from ruld.cycles.samples import LARGEST_VALUE, MICROSECONDS, Samples, changes, text_value
+from ruld.cycles.state import NEVER, NO_KEY, AssemblerState
 from ruld.cycles.summaries import FIELDS, summarise
 from ruld.domain.channels import canonical, fold
 from ruld.domain.cycle_rule import Condition, CycleRule
@@ -73,9 +73,9 @@ class Assembler:
     def whole(self, samples: Samples) -> Cycles:
         """The cycles in a file. The last one under a counter is among them; an unfinished run is not."""
         engines = int(samples.engine.max(initial=-1)) + 1
-        return self._advance(Carry.new(engines, len(self.tags)), samples, is_all=True)[0]
+        return self._advance(AssemblerState.new(engines, len(self.tags)), samples, is_all=True)[0]
 
-    def advance(self, before: Carry, samples: Samples) -> tuple[Cycles, Carry]:
+    def advance(self, before: AssemblerState, samples: Samples) -> tuple[Cycles, AssemblerState]:
         """The cycles that these samples end. None may be older than its engine's `until`."""
         return self._advance(before, samples, is_all=False)
 
@@ -90,7 +90,9 @@ class Assembler:
                     return place, Measure(tag, tag)
         return None
 
-    def _advance(self, before: Carry, samples: Samples, is_all: bool) -> tuple[Cycles, Carry]:
+    def _advance(
+        self, before: AssemblerState, samples: Samples, is_all: bool
+    ) -> tuple[Cycles, AssemblerState]:
         """In blocks of engines, small enough for the CPU's cache, and for their times to fit one line."""
         if not len(samples.time):
             none, empty = np.zeros(0, np.int64), np.zeros((0, len(self.channels)))
@@ -112,11 +114,11 @@ class Assembler:
             cycles.append(made._replace(engine=made.engine + start))
             after.append(progress)
         joined = [map(np.concatenate, zip(*blocks, strict=True)) for blocks in (cycles, after)]
-        return Cycles(*joined[0]), Carry(*joined[1])
+        return Cycles(*joined[0]), AssemblerState(*joined[1])
 
     def _advance_block(
-        self, before: Carry, samples: Samples, begin: np.ndarray, until: np.ndarray, is_all: bool
-    ) -> tuple[Cycles, Carry]:
+        self, before: AssemblerState, samples: Samples, begin: np.ndarray, until: np.ndarray, is_all: bool
+    ) -> tuple[Cycles, AssemblerState]:
         position, tags = before.position.copy(), before.tags.copy()
         end = until + _last_interval(samples, begin, until) if is_all else until
         if self.rule.every_seconds and not self.rule.running:  # periods then keep to the clock on the wall
@@ -148,9 +150,9 @@ class Assembler:
                     values[column] = measure.of(summary)[rows]
                     held[column] = (summary["sampled"][rows] < began) & ~np.isnan(values[column])
         cycles = Cycles(spans.engine[rows], spans.number[rows], spans.sampled[rows], values.T, held.T)
-        return cycles, Carry(position, tags)
+        return cycles, AssemblerState(position, tags)
 
-    def _courses(self, line: Line, tags: np.ndarray, samples: Samples) -> list[Course]:
+    def _courses(self, line: Line, tags: np.ndarray, samples: Samples) -> list[TagSeries]:
         order = _order(samples.tag, len(self.tags))
         bounds = np.cumsum(np.bincount(samples.tag, minlength=len(self.tags)))[:-1]
         return [
@@ -158,7 +160,7 @@ class Assembler:
             for held, at in zip(tags.T, np.split(order, bounds), strict=True)
         ]
 
-    def _controls(self, courses: list[Course]) -> Controls:
+    def _controls(self, courses: list[TagSeries]) -> Controls:
         running = counter = None
         if self._running and self._condition:
             course, (_, operator, operand) = courses[self._running[0]], self._condition
@@ -177,7 +179,7 @@ def _order(codes: np.ndarray, count: int) -> np.ndarray:
     return np.argsort(codes.astype(np.min_scalar_type(count)), kind="stable")  # small integers sort fastest
 
 
-def _converted(course: Course, measure: Measure) -> np.ndarray:
+def _converted(course: TagSeries, measure: Measure) -> np.ndarray:
     numbers = np.where(np.abs(course.value) < LARGEST_VALUE, course.value, np.nan)
     return numbers * measure.scale + measure.offset
 
@@ -197,7 +199,7 @@ def _last_interval(samples: Samples, begin: np.ndarray, until: np.ndarray) -> np
     return np.maximum(until - previous, 1)
 
 
-def _instants(line: Line, courses: list[Course]) -> np.ndarray:
+def _instants(line: Line, courses: list[TagSeries]) -> np.ndarray:
     """Each place with a sample. Tags that are read together have the same ones, and are sorted once."""
     distinct = [line.carried + 1]
     for course in courses:

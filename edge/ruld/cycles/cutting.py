@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruld.cycles.carry import NEVER, NO_KEY
-from ruld.cycles.line import Course, Line
+from ruld.cycles.line import Line, TagSeries
 from ruld.cycles.samples import MICROSECONDS, changes, latest
+from ruld.cycles.state import NEVER, NO_KEY
 from ruld.domain.cycle_rule import CycleRule
 
 LEAST_PATIENCE, FIRST_PATIENCE = 3600 * MICROSECONDS, 30 * 86_400 * MICROSECONDS  # with an open cycle
@@ -40,9 +40,9 @@ class Spans(NamedTuple):
 class Controls(NamedTuple):
     """None where the engines have no such tag."""
 
-    running: Course | None  # 1, 0 or NaN
-    counter: Course | None
-    online: Course | None
+    running: TagSeries | None  # 1, 0 or NaN
+    counter: TagSeries | None
+    online: TagSeries | None
 
 
 class _Steps(NamedTuple):

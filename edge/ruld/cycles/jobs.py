@@ -9,9 +9,9 @@ import numpy as np
 from msgspec import Struct
 
 from ruld.cycles.assembler import Assembler, Cycles
-from ruld.cycles.carry import NO_KEY, NOTHING, POSITION, TAG, Carry
 from ruld.cycles.measures import Measure
 from ruld.cycles.samples import Samples
+from ruld.cycles.state import NO_KEY, NOTHING, POSITION, TAG, AssemblerState
 from ruld.domain.cycle_rule import CycleRule
 
 ROW = np.dtype([("time", "<i8"), ("tag", "<u2"), ("value", "<f8")])
@@ -19,10 +19,10 @@ ROWS_AT_ONCE = 2**17  # of one engine, which bounds the memory of a long replay
 
 
 class Carried(Struct, frozen=True, array_like=True, gc=False):
-    """One engine's Carry."""
+    """One engine's AssemblerState."""
 
     tags: tuple[str, ...] = ()  # sorted
-    position: bytes = Carry.new(1, 0).position.tobytes()
+    position: bytes = AssemblerState.new(1, 0).position.tobytes()
     summaries: bytes = b""
 
     @property
@@ -45,7 +45,7 @@ class Carried(Struct, frozen=True, array_like=True, gc=False):
     def widened(self, tags: tuple[str, ...]) -> "Carried":
         if tags == self.tags:
             return self
-        wide = Carry.new(1, len(tags)).tags[0]
+        wide = AssemblerState.new(1, len(tags)).tags[0]
         wide[np.isin(tags, self.tags)] = np.frombuffer(self.summaries, TAG)
         return Carried(tags, self.position, wide.tobytes())
 
@@ -100,7 +100,7 @@ class Carrier:
 
     def _advance(self, tags: tuple[str, ...], jobs: list[Job], lots: list[np.ndarray]) -> Cycles:
         carried = [job.carried.widened(tags) for job in jobs]
-        before = Carry(
+        before = AssemblerState(
             np.frombuffer(b"".join(each.position for each in carried), POSITION),
             np.frombuffer(b"".join(each.summaries for each in carried), TAG).reshape(len(jobs), len(tags)),
         )

@@ -11,7 +11,7 @@ import numpy as np
 from ruld.cycles.samples import changes
 
 
-class Course(NamedTuple):
+class TagSeries(NamedTuple):
     """The values of one tag along the line."""
 
     at: np.ndarray  # ascending
@@ -35,24 +35,24 @@ class Line:
 
     def course(
         self, held_time: np.ndarray, held: np.ndarray, engine: np.ndarray, time: np.ndarray, value: np.ndarray
-    ) -> Course:
+    ) -> TagSeries:
         """From what each engine held, and the tag's new samples."""
         if (repeated := time == held_time[engine]).any():
             engine, time, value = engine[~repeated], time[~repeated], value[~repeated]
         at = np.concatenate([self.carried, time + self.offsets[engine]])
         order = np.argsort(at, kind="stable")
         order = order[changes(at[order])]
-        return Course(
+        return TagSeries(
             at[order], np.concatenate([held_time, time])[order], np.concatenate([held, value])[order]
         )
 
-    def expiring(self, course: Course, lifetime: int) -> Course:
+    def expiring(self, course: TagSeries, lifetime: int) -> TagSeries:
         """With the tag turning bad wherever it is silent for longer than `lifetime`."""
         engine = self.engine(course.at)
         expiry = np.maximum(course.time + lifetime + self.offsets[engine], course.at + 1)
         replaced = np.append(course.at[1:], self.ends[-1] + 1)
         expired = np.flatnonzero(expiry < replaced)
-        return Course(
+        return TagSeries(
             np.insert(course.at, expired + 1, expiry[expired]),
             np.insert(course.time, expired + 1, course.time[expired]),
             np.insert(course.value, expired + 1, np.nan),

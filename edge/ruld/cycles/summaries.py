@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from ruld.cycles.carry import NOTHING
 from ruld.cycles.cutting import Spans, Windows
-from ruld.cycles.line import Course
+from ruld.cycles.line import TagSeries
 from ruld.cycles.samples import LARGEST_VALUE, changes
+from ruld.cycles.state import NOTHING
 
 Summary = dict[str, np.ndarray]  # the fields of carry.SUMMARY
 FIELDS = NOTHING.dtype.names or ()
 
 
-def summarise(course: Course, windows: Windows, spans: Spans, before: np.ndarray) -> Summary:
+def summarise(course: TagSeries, windows: Windows, spans: Spans, before: np.ndarray) -> Summary:
     """One for each span. `before` has each engine's summary of the span that was open."""
     summary = {name: np.full(len(spans.engine), NOTHING[name]) for name in FIELDS}
     sample, span, weight = _pieces(course, windows)
@@ -31,7 +31,7 @@ def summarise(course: Course, windows: Windows, spans: Spans, before: np.ndarray
     return summary
 
 
-def _pieces(course: Course, windows: Windows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _pieces(course: TagSeries, windows: Windows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each good sample in each window where it holds: its index, the span, and for how long."""
     first = course.holding(windows.start)
     counts = np.searchsorted(course.at, windows.stop) - first

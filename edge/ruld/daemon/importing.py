@@ -15,10 +15,10 @@ from ruld.domain.readings import Event, readings_from_rows
 from ruld.errors import UserError
 from ruld.fleet.importing import Added, RecordedLife
 from ruld.lives.arrivals import ADJACENT
-from ruld.store.inbox import Consignment, Inbox
+from ruld.store.inbox import ImportBatch, Inbox
 from ruld.store.journal import Journal, JournalInUse
 from ruld.tables.history import History, Life
-from ruld.wire.messages import Parcel
+from ruld.wire.messages import OutboxBatch
 
 log = logging.getLogger(__name__)
 
@@ -61,10 +61,10 @@ def _open_unless_in_use(settings: Settings, resources: ExitStack) -> Journal | N
         return None
 
 
-def _add_unsent(journal: Journal, processor: Processor, engines: Consignment) -> Added:
+def _add_unsent(journal: Journal, processor: Processor, engines: ImportBatch) -> Added:
     """The daemon publishes each engine's state when it connects, so nothing need wait in the outbox."""
 
-    def discard(parcels: list[Parcel]) -> None:
+    def discard(parcels: list[OutboxBatch]) -> None:
         journal.delivered(parcel.id for parcel in parcels)
 
     added, parcels = processor.add_lives(engines, time.time())
@@ -75,7 +75,7 @@ def _add_unsent(journal: Journal, processor: Processor, engines: Consignment) ->
     return added
 
 
-def _consignments(history: History, now: float) -> Iterator[Consignment]:
+def _consignments(history: History, now: float) -> Iterator[ImportBatch]:
     engines, rows = [], 0
     for engine, lives in history.by_engine().items():
         engines.append((engine, [_recorded(life, history, now) for life in lives]))

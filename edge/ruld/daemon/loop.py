@@ -27,7 +27,7 @@ from ruld.mqtt.link import Link
 from ruld.mqtt.publisher import Publisher
 from ruld.store.inbox import Inbox
 from ruld.store.journal import Journal, JournalError
-from ruld.wire.messages import Parcel
+from ruld.wire.messages import OutboxBatch
 
 log = logging.getLogger(__name__)
 
@@ -147,7 +147,7 @@ class Loop:
         self._send()
         self._metrics.observe_batch(len(batch.messages), max(0.0, time.time() - batch.messages[0].received))
 
-    def _offer(self, parcels: list[Parcel]) -> None:
+    def _offer(self, parcels: list[OutboxBatch]) -> None:
         if self._publisher:
             self._publisher.offer(parcels)
 

@@ -29,7 +29,7 @@ from ruld.store.journal import Journal, JournalError
 from ruld.store.log import GATEWAY
 from ruld.wire.events import event_id, read_event
 from ruld.wire.feed_settings import CycleSettings, FeedSettings
-from ruld.wire.messages import Incoming, Outgoing, Parcel
+from ruld.wire.messages import Incoming, OutboxBatch, Outgoing
 from ruld.wire.payloads import check_size
 from ruld.wire.topics import Topics
 
@@ -73,7 +73,7 @@ class Processor:
         self._intake = Intake(journal, serving.bundle.spec, self._topics, self._limits, feed, cycles)
         self._dispatch = Dispatch(self._topics)
         self._unrecorded: Bundle | None = serving.bundle
-        self._parcels: list[Parcel] = []
+        self._parcels: list[OutboxBatch] = []
         self._counts: Counter[str] = Counter()
         self.totals = Totals()
 
@@ -95,7 +95,7 @@ class Processor:
     def ended(self) -> dict[str, int]:
         return self._roster.ended()
 
-    def process(self, batch: Sequence[Incoming], now: float | None = None) -> list[Parcel]:
+    def process(self, batch: Sequence[Incoming], now: float | None = None) -> list[OutboxBatch]:
         """The parcels are in the journal's outbox too, until it is told that they were delivered.
 
         Give `now` if the batch may have waited, or its age would pass for the clock going back.
@@ -113,7 +113,7 @@ class Processor:
 
     def add_lives(
         self, engines: Sequence[tuple[str, Sequence[RecordedLife]]], now: float
-    ) -> tuple[Added, list[Parcel]]:
+    ) -> tuple[Added, list[OutboxBatch]]:
         """Import history. Only each engine's final state is published."""
         added = Added()
 
@@ -144,7 +144,7 @@ class Processor:
         """How many engines await `maintain`. While there are any, call it without a pause."""
         return self._upkeep.pending
 
-    def maintain(self, now: float) -> list[Parcel]:
+    def maintain(self, now: float) -> list[OutboxBatch]:
         """A short slice of catching up, republishing, marking silence and pruning.
 
         Call it about once a second. It raises as `process` does.
@@ -167,7 +167,7 @@ class Processor:
     def _settle_intake(self, now: float) -> None:
         self._place(self._intake.settle(now), Incoming("", b"", now))
 
-    def _hand_over(self) -> list[Parcel]:
+    def _hand_over(self) -> list[OutboxBatch]:
         parcels, self._parcels = self._parcels, []
         return parcels
 

@@ -19,21 +19,21 @@ SAMPLES = "samples"
 ROWS_WORTH_PACKING = 16
 
 
-class Recipe(Struct, frozen=True, array_like=True):
+class CycleConfig(Struct, frozen=True, array_like=True):
     """All the settings that cycles depend on."""
 
     rule: CycleRule
     mapping: int  # a checksum of [feed.tags]
 
 
-class Lot(Struct, array_like=True, tag=0, gc=False, omit_defaults=True):
+class SampleBlock(Struct, array_like=True, tag=0, gc=False, omit_defaults=True):
     rows: bytes
     tags: tuple[str, ...] = ()  # all the engine's, if it has new ones
     texts: dict[str, str] = {}  # the same
 
 
 class Checkpoint(Struct, array_like=True, tag=1):
-    recipe: Recipe
+    recipe: CycleConfig
     carried: Carried
     ahead: bytes  # the earlier samples that `carried` has not reached
     tags: tuple[str, ...]
@@ -42,7 +42,7 @@ class Checkpoint(Struct, array_like=True, tag=1):
     written: float
 
 
-_ITEM: Any = Lot | Checkpoint
+_ITEM: Any = SampleBlock | Checkpoint
 
 
 class Tail(NamedTuple):
@@ -85,7 +85,7 @@ class SampleLog:
         is_earlier = latest is not None and (latest.seen or 0) * MICROSECONDS <= before
         return max(latest.estimate.cycle, 0) if latest and latest.estimate and is_earlier else 0
 
-    def append(self, engine: str, item: Lot | Checkpoint) -> None:
+    def append(self, engine: str, item: SampleBlock | Checkpoint) -> None:
         self._journal.append(engine, SAMPLES, item)
 
     def forget(self, engine: str) -> None:
@@ -104,12 +104,12 @@ class SampleLog:
             count += len(unpack(item.rows))
         return None
 
-    def rewind(self, engine: str, time: float, recipe: Recipe | None) -> Tail:
+    def rewind(self, engine: str, time: float, recipe: CycleConfig | None) -> Tail:
         """From the last sound checkpoint of this recipe up to `time`, or else from the oldest."""
         lots: list[np.ndarray] = []
         earliest, base, reach = np.inf, None, 0
         for item in self._journal.read_back(engine, SAMPLES, _ITEM):
-            if isinstance(item, Lot):
+            if isinstance(item, SampleBlock):
                 lots.append(unpack(item.rows))
                 earliest = lots[-1]["time"].min(initial=min(earliest, 2**62))
                 continue

@@ -13,11 +13,11 @@ import msgspec
 import numpy as np
 
 from ruld.cycles import Measure
-from ruld.cycles.carry import NEVER
 from ruld.cycles.jobs import ROW, Carried, Carrier, Job, Made, joined, layout
 from ruld.cycles.measures import measures_of
 from ruld.cycles.samples import MICROSECONDS, text_value
-from ruld.daemon.sample_log import Checkpoint, Lot, Recipe, SampleLog, pack
+from ruld.cycles.state import NEVER
+from ruld.daemon.sample_log import Checkpoint, CycleConfig, SampleBlock, SampleLog, pack
 from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.readings import Reading, Recut, SignOfLife, Unusable
 from ruld.wire.samples import about
@@ -69,7 +69,7 @@ class Tracks:
         keep_bytes: float,
     ) -> None:
         self._log, self._measures, self.carrier = log, measures, Carrier(rule, measures)
-        self.recipe = Recipe(rule, zlib.crc32(msgspec.msgpack.encode(measures)))
+        self.recipe = CycleConfig(rule, zlib.crc32(msgspec.msgpack.encode(measures)))
         self._keep_seconds, self._keep_bytes = keep_seconds, keep_bytes
         self.engines = set(log.engines())
 
@@ -168,7 +168,7 @@ class Tracks:
         if max(work.behind, CHECKPOINT_SAMPLES * is_due) >= max(CHECKPOINT_SAMPLES, len(work.again)):
             self._checkpoint(track, work.job.carried, work.again, now)
         names = () if track.is_stored else (tuple(track.tags), track.texts)
-        self._log.append(track.engine, Lot(pack(work.new), *names))
+        self._log.append(track.engine, SampleBlock(pack(work.new), *names))
         track.count, track.is_stored = track.count + len(work.new), True
 
     def _checkpoint(self, track: Track, carried: Carried, ahead: np.ndarray, now: float) -> None:

@@ -14,10 +14,10 @@ from itertools import accumulate
 
 import numpy as np
 
-from ruld.cycles.carry import NEVER
 from ruld.cycles.jobs import ROW
 from ruld.cycles.samples import MICROSECONDS, text_value
-from ruld.daemon.sample_log import Recipe
+from ruld.cycles.state import NEVER
+from ruld.daemon.sample_log import CycleConfig
 from ruld.daemon.sample_tracks import MOST_TAGS, NO_ROWS, Cut, Track, Tracks
 from ruld.domain.readings import Unusable
 from ruld.store.streams import StreamWriter
@@ -63,7 +63,7 @@ class Sampler:
         self._ticked, self._since_tick, self._messages = -np.inf, 0, 0
         self.assembler = tracks.carrier.assembler
         self._is_control = lru_cache(4096)(lambda tag: self.assembler((tag,)).has_controls)
-        self._recipe_is_noted = streams.note(SHARED, RECIPE, Recipe) == tracks.recipe
+        self._recipe_is_noted = streams.note(SHARED, RECIPE, CycleConfig) == tracks.recipe
         self._outdated = [] if self._recipe_is_noted else sorted(tracks.engines)
         notes = sorted((int(name), note) for name, note in streams.notes(ARRIVALS, list[_Arrival]).items())
         self._first_note = self._next_note = self._ticked_note = notes[0][0] if notes else 0

@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 from msgspec.structs import replace
 
-from ruld.alerts.state import Tally
+from ruld.alerts.state import AlertEvidence
 from ruld.domain.levels import Level
 from ruld.domain.readings import Unusable
 from ruld.fleet.cursors import CHECKPOINTS_APART, CHECKPOINTS_FROM, Cursor, Leg, plan, standing_of, thinned
@@ -33,7 +33,7 @@ class CatchUp:
         # A tally that no model has added to says nothing of what this one will make of the readings.
         self._legs = plan(log, self._owed, engine.checkpoints, engine.latest if record.estimated else None)
         self._cursor: Cursor | None = None
-        self._carried: Tally | None = None
+        self._carried: AlertEvidence | None = None
         self._rival: Cursor | None = None
         self._last: Appraisal | None = None
         self._has_late = False
@@ -82,7 +82,7 @@ class CatchUp:
         if leg.base:
             cursor = Cursor(self._estimator.fork(leg.base.slot), leg.base.fed, 0, leg.base.tally)
         else:
-            tally = None if leg.weighed else (leg.carries and self._carried) or Tally()
+            tally = None if leg.weighed else (leg.carries and self._carried) or AlertEvidence()
             cursor = Cursor(self._estimator.open(leg.life.origin, leg.life.replacements), 0, 0, tally)
         if cursor.fed < leg.weighed:
             cursor.tally = None
@@ -161,7 +161,7 @@ class CatchUp:
             key = log.keys[filled[0].rows[-1]]
             record.oldest = filled[0].outcome == "failed", float(np.fmin(key["time"], key["received"]))
         standing = replace(standing_of(log), rival=self._rival_level)
-        tally = engine.head.tally if engine.head else Tally()
+        tally = engine.head.tally if engine.head else AlertEvidence()
         self._reporter.announce(engine, tally, standing, self._last.drift if self._last else None)
 
     def _report_strays(self) -> None:

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ruld.alerts.state import Standing, Tally
+from ruld.alerts.state import AlertEvidence, Standing
 from ruld.domain.lives import Origin
 from ruld.domain.readings import Event
 from ruld.fleet.log import EngineLog
@@ -31,7 +31,7 @@ class Cursor:
     slot: int
     fed: int
     digest: int
-    tally: Tally | None  # None while it passes over readings that were weighed before a restart
+    tally: AlertEvidence | None  # None while it passes over readings that were weighed before a restart
 
 
 def _digest_term(serial: _Whole, cycle: _Whole) -> _Whole:

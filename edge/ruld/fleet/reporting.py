@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from ruld.alerts.rules import AlertRules
-from ruld.alerts.state import Standing, Tally
+from ruld.alerts.state import AlertEvidence, Standing
 from ruld.domain.estimates import RECORDING, Estimate
 from ruld.domain.readings import Reading
 from ruld.fleet.clock import EARLIEST_CREDIBLE, SteadyClock
@@ -95,7 +95,7 @@ class Reporter:
             if role is recalled:
                 cursor.tally = self.rules.reweigh(record.alert.tally, estimate)
             elif estimate.flags is not RECORDING:
-                cursor.tally = weigh(cursor.tally or Tally(), estimate)
+                cursor.tally = weigh(cursor.tally or AlertEvidence(), estimate)
             if role is not new:
                 unsent[cursor.slot] = at
                 if role is not late:
@@ -145,7 +145,7 @@ class Reporter:
     def announce(
         self,
         engine: Engine,
-        tally: Tally | None = None,
+        tally: AlertEvidence | None = None,
         standing: Standing | None = None,
         drift: np.ndarray | None = None,
         now: float | None = None,

@@ -47,7 +47,7 @@ class _Published:
 
 
 @dataclass
-class LifeStory(DerivedLife):
+class LifeHistory(DerivedLife):
     published: _Published | None = None
 
     @property
@@ -93,11 +93,13 @@ class LifeStory(DerivedLife):
 
 
 @dataclass(frozen=True)
-class Story:
+class History:
     engine: str
-    lives: list[LifeStory]  # oldest first; some may have no readings
+    lives: list[LifeHistory]  # oldest first; some may have no readings
 
 
-def tell(log: EngineLog, source: PublishedSource) -> Story:
+def tell(log: EngineLog, source: PublishedSource) -> History:
     published = _Published(log, source)
-    return Story(log.name, [LifeStory(**vars(life), published=published) for life in log.derivation.lives])
+    return History(
+        log.name, [LifeHistory(**vars(life), published=published) for life in log.derivation.lives]
+    )

@@ -22,10 +22,10 @@ from ruld.config import Settings
 from ruld.errors import UserError
 from ruld.mqtt import client as mqtt
 from ruld.mqtt import codec
+from ruld.mqtt.broker_limits import SESSION_NEVER_EXPIRES, BrokerLimits
 from ruld.mqtt.client import BrokerError
 from ruld.mqtt.packets import PacketSocket
 from ruld.mqtt.session import Session
-from ruld.mqtt.terms import SESSION_NEVER_EXPIRES, Terms
 from ruld.wire.messages import Incoming, Outgoing
 
 log = logging.getLogger(__name__)
@@ -70,8 +70,8 @@ class Connection:
         self.accepted_at: float | None = None
         self.session_present = self.subscribed = self.holds_input = False
         self.subscription_problem: str | None = None
-        self.terms = Terms()
-        self.farewell: int | None = None  # the reason code of the broker's DISCONNECT
+        self.terms = BrokerLimits()
+        self.disconnect_reason: int | None = None  # the reason code of the broker's DISCONNECT
         self.ending = ""  # why, in a few words
         self.awaited_topics: Callable[[str], bool] | None = None  # cleared by the first message that fits
         self.packets: PacketSocket | None = None  # set once dialling is over
@@ -218,7 +218,7 @@ class Connection:
         if getattr(properties, "MaximumQoS", 1) == 0 or not getattr(properties, "RetainAvailable", True):
             return self._fail(BrokerError(f"{self._settings.address} must allow QoS 1 and retained messages"))
         self.accepted_at, self.session_present = time.monotonic(), flags.session_present
-        self.terms = Terms.announced(properties)
+        self.terms = BrokerLimits.announced(properties)
         self._client.ping_at_least_every(self._settings.keepalive_seconds)
         if self._session.expected_at_broker and not flags.session_present:
             log.warning("the broker has no session for us: anything published while we were away is lost")
@@ -247,5 +247,5 @@ class Connection:
             self._session.forget(stale)
 
     def _on_disconnect(self, _: Client, __: Any, ___: Any, reason: ReasonCode, ____: Any) -> None:
-        self.farewell = reason.value
+        self.disconnect_reason = reason.value
         self.give_up(str(reason))

@@ -11,7 +11,7 @@ from collections import deque
 from msgspec import Struct
 
 from ruld.store.journal import Journal
-from ruld.wire.messages import Outgoing, Parcel
+from ruld.wire.messages import OutboxBatch, Outgoing
 
 
 class Delivery(Struct, gc=False):
@@ -66,7 +66,7 @@ class Outbox:
         """There may be parcels that were never offered."""
         self._behind = True
 
-    def offer(self, parcel: Parcel) -> list[Pending]:
+    def offer(self, parcel: OutboxBatch) -> list[Pending]:
         """Saves reading back what was just written."""
         return [] if self._behind or parcel.id <= self._cursor else self._advance_to(parcel)
 
@@ -97,7 +97,7 @@ class Outbox:
             while deliveries and not deliveries[0].unsettled:
                 self._journal.delivered([deliveries.popleft().parcel_id])
 
-    def _advance_to(self, parcel: Parcel) -> list[Pending]:
+    def _advance_to(self, parcel: OutboxBatch) -> list[Pending]:
         self._cursor, is_ours = parcel.id, False
         while self._beyond_cursor and self._beyond_cursor[0] <= parcel.id:
             is_ours = self._beyond_cursor.popleft() == parcel.id
@@ -116,6 +116,6 @@ class Outbox:
         return parcel.id
 
 
-def _unpack(parcel: Parcel, deliveries: deque[Delivery]) -> list[Pending]:
+def _unpack(parcel: OutboxBatch, deliveries: deque[Delivery]) -> list[Pending]:
     deliveries.append(delivery := Delivery(parcel.id, len(parcel.messages)))
     return [Pending(message, delivery) for message in parcel.messages]

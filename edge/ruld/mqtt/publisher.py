@@ -14,14 +14,14 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from ruld.config import Settings
 from ruld.mqtt.connection import Connection
-from ruld.mqtt.flight import TOO_FAST, Flight
+from ruld.mqtt.in_flight import TOO_FAST, InFlight
 from ruld.mqtt.lanes import KindOf, Lanes
 from ruld.mqtt.outbox import Outbox, Pending, settle
 from ruld.mqtt.pace import Pace
 from ruld.mqtt.refusals import Refusals
 from ruld.mqtt.send_queue import SendQueue
 from ruld.store.journal import Journal
-from ruld.wire.messages import Outgoing, Parcel
+from ruld.wire.messages import OutboxBatch, Outgoing
 
 MAX_IN_FLIGHT = 4096
 SENT_ALONE = 32  # messages, after a hang-up
@@ -39,7 +39,7 @@ class Publisher:
         self._settings, self._kind_of = settings, kind_of
         self._speaks_sparkplug = bool(settings.feed and settings.feed.format == "sparkplug")
         is_limited = bool(settings.max_publish_rate or settings.max_in_flight)
-        self.queue, self._flight = SendQueue(Outbox(journal), Lanes(kind_of, is_limited)), Flight()
+        self.queue, self._flight = SendQueue(Outbox(journal), Lanes(kind_of, is_limited)), InFlight()
         self._pace, self.refusals = Pace(settings.max_publish_rate), Refusals(kind_of)
         self._retries: list[Outgoing] = []
         self.window = self._to_send_alone = 0
@@ -80,9 +80,11 @@ class Publisher:
     def detach(self) -> bool:
         """The connection has ended. True where a message was found to be the cause."""
         self._take_answers()
-        farewell, sent = self.connection.farewell, self._flight.sent
-        too_fast = farewell in TOO_FAST or self._flight.has_skipped  # some limiters discard in silence
-        may_be_blamed = len(sent) == 1 and farewell not in (*TOO_FAST, *NOT_ABOUT_A_MESSAGE)
+        disconnect_reason, sent = self.connection.disconnect_reason, self._flight.sent
+        too_fast = (
+            disconnect_reason in TOO_FAST or self._flight.has_skipped
+        )  # some limiters discard in silence
+        may_be_blamed = len(sent) == 1 and disconnect_reason not in (*TOO_FAST, *NOT_ABOUT_A_MESSAGE)
         alone = sent[0].message if may_be_blamed else None
         was_retry = bool(alone and self.refusals.is_closed(alone.topic))
         self._ended_by_trial = was_retry or bool(alone and alone.topic == self._suspect)
@@ -105,7 +107,7 @@ class Publisher:
         """Send this first, and not through the journal. It replaces any that still waits for its topic."""
         self.queue.announcements[message.topic] = message
 
-    def offer(self, parcels: list[Parcel]) -> None:
+    def offer(self, parcels: list[OutboxBatch]) -> None:
         for parcel in parcels:
             self.queue.offer(parcel)
 

@@ -2,7 +2,7 @@
 
 from ruld.mqtt.lanes import Lanes
 from ruld.mqtt.outbox import Outbox, Pending
-from ruld.wire.messages import Outgoing, Parcel
+from ruld.wire.messages import OutboxBatch, Outgoing
 
 MAX_IN_MEMORY = 4096  # beside each engine's newest estimate
 PARCEL_MESSAGES, GATHER_SECONDS = 1024, 1.0  # of what is posted again
@@ -33,7 +33,7 @@ class SendQueue:
     def _has_room(self) -> bool:
         return len(self.lanes.first) + len(self.lanes.backlog) < MAX_IN_MEMORY
 
-    def offer(self, parcel: Parcel) -> None:
+    def offer(self, parcel: OutboxBatch) -> None:
         if not self._has_room:
             self.outbox.fall_behind()
         self.lanes.add(self.outbox.offer(parcel))

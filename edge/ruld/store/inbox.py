@@ -11,21 +11,21 @@ import msgspec
 
 from ruld.fleet.importing import Added, RecordedLife
 
-Consignment = Sequence[tuple[str, Sequence[RecordedLife]]]
+ImportBatch = Sequence[tuple[str, Sequence[RecordedLife]]]
 
 
 class Inbox:
     def __init__(self, state_dir: Path) -> None:
         self._folder = state_dir / "inbox"
 
-    def put(self, engines: Consignment) -> Path:
+    def put(self, engines: ImportBatch) -> Path:
         self._folder.mkdir(exist_ok=True)
         return _write(self._folder / f"{token_hex(8)}.lives", engines)
 
     def next(self) -> Path | None:
         return min(self._folder.glob("*.lives"), default=None) if self._folder.exists() else None
 
-    def read(self, path: Path) -> Consignment:
+    def read(self, path: Path) -> ImportBatch:
         return msgspec.msgpack.decode(path.read_bytes(), type=list[tuple[str, list[RecordedLife]]])
 
     def answer(self, path: Path, added: Added) -> None:

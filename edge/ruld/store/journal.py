@@ -10,12 +10,12 @@ import msgspec
 from ruld.domain.lives import MAX_GAP
 from ruld.fleet.log import EngineLog
 from ruld.fleet.records import EngineView, view_of
-from ruld.fleet.story import Story, tell
+from ruld.fleet.story import History, tell
 from ruld.store import database, migration
 from ruld.store.database import JournalError, JournalInUse
 from ruld.store.log import GATEWAY, LogReader, LogWriter
 from ruld.store.streams import encode
-from ruld.wire.messages import Outgoing, Parcel
+from ruld.wire.messages import OutboxBatch, Outgoing
 
 __all__ = ["Journal", "JournalError", "JournalInUse", "JournalReader"]
 
@@ -66,7 +66,7 @@ class JournalReader(LogReader):
             name: record.ended for name, record in self.records().items() if record.listed and record.ended
         }
 
-    def story(self, engine_id: str) -> Story | None:
+    def story(self, engine_id: str) -> History | None:
         """It reads more as it is asked, so keep this reader open meanwhile."""
         log = EngineLog(self, engine_id, self.note(GATEWAY, "max_gap", int) or MAX_GAP)
         return tell(log, self) if len(log) else None
@@ -127,23 +127,23 @@ class Journal(LogWriter):
             pages = self._scalar("PRAGMA page_count") - self._scalar("PRAGMA freelist_count")
             return pages * self._scalar("PRAGMA page_size")
 
-    def post(self, messages: list[Outgoing]) -> Parcel:
+    def post(self, messages: list[Outgoing]) -> OutboxBatch:
         """For use inside a transaction. Ids only grow while the journal is open."""
         self._last_parcel += 1
         stored = self._squeezer.squeeze(encode(messages))
         self._db.execute("INSERT INTO outbox VALUES (?, ?)", (self._last_parcel, stored))
-        return Parcel(self._last_parcel, messages)
+        return OutboxBatch(self._last_parcel, messages)
 
-    def parcels(self, after: int = 0, limit: int = -1) -> list[Parcel]:
+    def parcels(self, after: int = 0, limit: int = -1) -> list[OutboxBatch]:
         """Those not yet delivered, oldest first."""
-        parcels: list[Parcel] = []
+        parcels: list[OutboxBatch] = []
         with database.explained(self.path):
             rows = self._db.execute("SELECT id, messages FROM outbox WHERE id > ? ORDER BY id", (after,))
             for parcel_id, stored in rows:
                 if len(parcels) == limit:
                     break
                 if parcel_id not in self._delivered:
-                    parcels.append(Parcel(parcel_id, _decode_messages(self._squeezer.restore(stored))))
+                    parcels.append(OutboxBatch(parcel_id, _decode_messages(self._squeezer.restore(stored))))
             rows.close()
         return parcels
 

@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ruld.alerts.state import Alert, AlertState, Standing, Tally
+from ruld.alerts.state import Alert, AlertEvidence, AlertState, Standing
 from ruld.domain.levels import Level
 from ruld.domain.lives import MAX_GAP, Origin
 from ruld.domain.readings import Event, Reading
@@ -25,7 +25,7 @@ from ruld.fleet.log import EngineLog
 from ruld.fleet.records import Latest, LoggedEvent, Record
 from ruld.store import database
 from ruld.store.log import LogWriter
-from ruld.store.streams import Squeezer
+from ruld.store.streams import Compressor
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ def _convert(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
         if heir:
             _merge(writer, name, heir)
     writer.write_tail()
-    squeeze = Squeezer().squeeze
+    squeeze = Compressor().squeeze
     parcels = old.execute("SELECT id, messages FROM outbox ORDER BY id")
     new.executemany(
         "INSERT INTO outbox VALUES (?, ?)", ((key, squeeze(messages)) for key, messages in parcels)
@@ -133,7 +133,7 @@ def _convert_engine(writer: LogWriter, name: str, engine: _Engine1, lives: list[
     held = [writer.add_reading(name, each.reading) for each in engine.held]
     standing = Standing(old.sent.life if old.sent else 1)
     alert = AlertState(
-        Tally(old.wear, old.suspects, old.failed), standing, old.stale, 0, old.serial, old.sent
+        AlertEvidence(old.wear, old.suspects, old.failed), standing, old.stale, 0, old.serial, old.sent
     )
     record = Record(bool(legs), alert, unsettled=bool(legs), owed=held, estimated=old.wear is not None)
     writer.save_record(name, record)

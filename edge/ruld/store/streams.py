@@ -52,7 +52,7 @@ class _Unfolded(msgspec.Struct, gc=False):
     items: bytearray
 
 
-class Squeezer:
+class Compressor:
     """Compresses what is long enough to gain by it. For one thread at a time."""
 
     def __init__(self) -> None:
@@ -68,7 +68,7 @@ class Squeezer:
 
 class StreamReader:
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._db, self._squeezer = connection, Squeezer()
+        self._db, self._squeezer = connection, Compressor()
         self._forget_tail()
 
     def _forget_tail(self) -> None:

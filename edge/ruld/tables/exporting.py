@@ -11,7 +11,7 @@ import polars as pl
 from ruld.domain.channels import NASA_CHANNELS, canonical, fold, is_turbofan
 from ruld.domain.ids import for_spreadsheet, natural_order
 from ruld.domain.readings import NO_CYCLE, ChannelMap, Event, Reading, texts_in
-from ruld.fleet.story import LifeStory
+from ruld.fleet.story import LifeHistory
 from ruld.store.database import FILE_NAME
 from ruld.store.journal import JournalReader
 from ruld.tables.table import MOST_COLUMNS, listed
@@ -87,7 +87,7 @@ class _Batch:
     def cells(self) -> int:
         return len(self._readings) * (len(self._channels.channels) + len(_BEFORE))
 
-    def add(self, engine: str, life: LifeStory) -> None:
+    def add(self, engine: str, life: LifeHistory) -> None:
         """An event shares the row of its cycle where it can, and otherwise gets a row with no values."""
         readings = life.readings
         for reading, counter in zip(readings, life.counters.tolist(), strict=True):

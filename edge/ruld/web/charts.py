@@ -10,7 +10,7 @@ import numpy as np
 from ruld.alerts.track import levels_by_row
 from ruld.domain.estimates import Estimate
 from ruld.domain.levels import LEVELS
-from ruld.fleet.story import LifeStory
+from ruld.fleet.story import LifeHistory
 from ruld.web import wording
 from ruld.web.history import entries
 from ruld.web.plots import Axis, Buckets, Plot, Tick
@@ -21,7 +21,7 @@ SMOOTHING = 15  # the bold line of a sensor is a mean over this part of the life
 
 
 class LifeCharts:
-    def __init__(self, life: LifeStory) -> None:
+    def __init__(self, life: LifeHistory) -> None:
         """The life has readings."""
         self._life, self._buckets = life, Buckets(len(life.cycles))
         self._cycles = life.cycles.astype(float)

@@ -11,7 +11,7 @@ from ruld.alerts.track import Bounds, LifeScore, score_life
 from ruld.alerts.urgency import Assessment, Priority
 from ruld.domain.lives import LATEST_START, Origin, Outcome
 from ruld.domain.readings import Event, timestamp
-from ruld.fleet.story import LifeStory, Story
+from ruld.fleet.story import History, LifeHistory
 from ruld.model.spec import ModelSpec
 from ruld.store.journal import JournalReader
 from ruld.web.trends import Trends, trends
@@ -45,11 +45,11 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class EngineHistory:
-    story: Story
+    story: History
     now: Assessment | None  # None for an engine that is not in service
     scores: Sequence[LifeScore]
 
-    def life(self, number: int | None) -> LifeStory | None:
+    def life(self, number: int | None) -> LifeHistory | None:
         """By default the open one."""
         return next((life for life in reversed(self.story.lives) if number in (None, life.number)), None)
 
@@ -57,7 +57,7 @@ class EngineHistory:
         scores = {score.life: score for score in self.scores}
         return [_summary(life, scores.get(life.number)) for life in self.story.lives]
 
-    def trends(self, life: LifeStory, spec: ModelSpec | None) -> Trends:
+    def trends(self, life: LifeHistory, spec: ModelSpec | None) -> Trends:
         named = next((alert.sensors for _, alert in reversed(life.alerts) if alert.sensors), ())
         from_new = life.origin is Origin.EVENT or 0 <= life.counters[0] <= LATEST_START
         fitting = None if self.now and self.now.priority == Priority.RECORDING else spec
@@ -91,13 +91,13 @@ class EngineHistory:
         }
 
 
-def listed_story(journal: JournalReader, engine: str) -> Story | None:
+def listed_story(journal: JournalReader, engine: str) -> History | None:
     """None for an id that was forgotten or renamed, as for one that was never heard."""
     record = journal.record(engine)
     return journal.story(engine) if record and record.listed else None
 
 
-def score_lives(story: Story, models: Mapping[str, Bounds]) -> list[LifeScore]:
+def score_lives(story: History, models: Mapping[str, Bounds]) -> list[LifeScore]:
     """Of those that have ended."""
     scores = []
     for life in story.lives:
@@ -107,7 +107,7 @@ def score_lives(story: Story, models: Mapping[str, Bounds]) -> list[LifeScore]:
     return scores
 
 
-def entries(life: LifeStory) -> list[Entry]:
+def entries(life: LifeHistory) -> list[Entry]:
     """Oldest first. The alert that only announces an event is left to that event."""
     found, level, unseen = [], "ok", ""
     for row, alert in life.alerts:
@@ -122,7 +122,7 @@ def entries(life: LifeStory) -> list[Entry]:
     return sorted(found, key=lambda entry: entry.row)
 
 
-def _of_event(life: LifeStory, event: Event) -> Entry:
+def _of_event(life: LifeHistory, event: Event) -> Entry:
     row = max(len(life.cycles) - 1, 0)
     if row and not event.ends_life and event.cycle is not None:
         row = int(np.abs(life.counters - event.cycle).argmin())
@@ -132,7 +132,7 @@ def _of_event(life: LifeStory, event: Event) -> Entry:
     return Entry(row, kind, word, event.cycle, _timestamp(event.time), text)
 
 
-def _summary(life: LifeStory, score: LifeScore | None) -> LifeSummary:
+def _summary(life: LifeHistory, score: LifeScore | None) -> LifeSummary:
     count = len(life.cycles)
     first, last = life.counters[[0, -1]].tolist() if count else (None, None)
     began, ended = map(_timestamp, life.times[[0, -1]].tolist() if count else (None, None))

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ruld.alerts.track import LifeScore, TrackRecord, sum_up
 from ruld.errors import UserError
-from ruld.fleet.story import Story
+from ruld.fleet.story import History
 from ruld.store.journal import JournalReader
 from ruld.web.engine_metrics import gauge
 from ruld.web.history import score_lives
@@ -46,7 +46,7 @@ class TrackKeeper:
         record, scores = self._latest
         return replace(record, pending=len(changed)), scores
 
-    def scores_of(self, story: Story, journal: JournalReader) -> list[LifeScore]:
+    def scores_of(self, story: History, journal: JournalReader) -> list[LifeScore]:
         known, record = self._scored.get(story.engine), journal.record(story.engine)
         if not (record and record.ended):
             return []

@@ -24,7 +24,7 @@ class Outgoing(Struct, frozen=True, array_like=True, gc=False):
     retain: bool
 
 
-class Parcel(Struct, frozen=True):
+class OutboxBatch(Struct, frozen=True):
     """One row of the outbox. Publish parcels in order of id, or an old estimate ends up retained."""
 
     id: int

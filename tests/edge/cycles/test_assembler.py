@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ruld.cycles import Assembler, Measure, Samples, text_value
-from ruld.cycles.carry import Carry
+from ruld.cycles.state import AssemblerState
 from ruld.domain.cycle_rule import CycleRule
 
 SECOND = 10**6
@@ -146,8 +146,8 @@ def test_any_division_into_lots_gives_the_same_cycles(rule):
     assembler = Assembler(CycleRule.parse(**rule), TAGS, MEASURES)
     for seed in range(4):
         samples = random_samples(seed)
-        wanted, _ = assembler.advance(Carry.new(3, 4), samples)
-        progress, lots = Carry.new(3, 4), []
+        wanted, _ = assembler.advance(AssemblerState.new(3, 4), samples)
+        progress, lots = AssemblerState.new(3, 4), []
         for rows in np.split(np.arange(600), np.sort(np.random.default_rng(seed).integers(0, 600, 60))):
             cycles, progress = assembler.advance(progress, samples.take(rows))
             lots.append(cycles)
@@ -168,7 +168,7 @@ def test_a_large_table_in_blocks_gives_the_same_cycles(monkeypatch):
 
 def test_runs_agree_with_a_walk_through_each_second():
     samples = random_samples(1)
-    cycles, _ = Assembler(CycleRule.parse("on", settle="1s"), TAGS).advance(Carry.new(3, 4), samples)
+    cycles, _ = Assembler(CycleRule.parse("on", settle="1s"), TAGS).advance(AssemblerState.new(3, 4), samples)
     for engine in range(3):
         held, run, means = [NAN] * 4, None, []
         for second in range(200):

@@ -9,9 +9,9 @@ import pytest
 
 from ruld.config import load_settings
 from ruld.mqtt import codec, publisher
+from ruld.mqtt.broker_limits import BrokerLimits
 from ruld.mqtt.publisher import Publisher
 from ruld.mqtt.shortening import shorten
-from ruld.mqtt.terms import Terms
 from ruld.store.journal import Journal
 from ruld.wire.messages import Outgoing
 
@@ -23,7 +23,7 @@ class Line:
     """One connection. Its answers take a tick, and those under way are lost with it."""
 
     session_present = subscribed = True
-    farewell, error, ending = None, None, "gone"
+    disconnect_reason, error, ending = None, None, "gone"
 
     def __init__(self, terms):
         self.terms, self.unread, self.answers = terms, deque(), ([], {})
@@ -44,7 +44,7 @@ class Line:
 
 class World:
     def __init__(self, journal, monkeypatch, terms=None, **settings):
-        self.journal, self.settings, self.terms = journal, load_settings(**settings), terms or Terms()
+        self.journal, self.settings, self.terms = journal, load_settings(**settings), terms or BrokerLimits()
         self.now, self.serial, self.connections, self.most_in_flight = 1000.0, 0, 0, 0
         monkeypatch.setattr(publisher, "time", SimpleNamespace(monotonic=lambda: self.now))
         self.verdict = lambda message: 0
@@ -138,7 +138,7 @@ def new_world(tmp_path, monkeypatch):
 
 
 def test_with_no_limit_messages_go_once_and_in_order_while_packet_ids_come_round(new_world):
-    world = new_world(Terms(receive_maximum=3000))
+    world = new_world(BrokerLimits(receive_maximum=3000))
     for _ in range(40):
         world.make(*["1/rul", "1/alert", "2/rul", "a/rejected"] * 250)
     world.run(2)
@@ -249,7 +249,7 @@ def test_trying_one_bad_topic_again_and_again_casts_no_doubt_on_others(new_world
 
 @pytest.mark.parametrize("announced", [True, False])
 def test_a_packet_size_shortens_alerts_and_rejections_and_sets_an_estimate_aside(new_world, announced):
-    world = new_world(Terms(max_packet_bytes=500 if announced else None))
+    world = new_world(BrokerLimits(max_packet_bytes=500 if announced else None))
     world.verdict = lambda message: HANG_UP if len(codec.publishes([message], [1], True)) > 500 else 0
     world.make("1/rul", size=200)
     world.make("a/rejected", "1/alert", "2/rul", "2/alert", size=3000)
@@ -260,7 +260,7 @@ def test_a_packet_size_shortens_alerts_and_rejections_and_sets_an_estimate_aside
     assert "2/rul" in world.publisher.refusals.problem
     assert world.connections == 1 or not announced
 
-    world.verdict, world.terms, world.line.error = lambda message: 0, Terms(), "restarted"
+    world.verdict, world.terms, world.line.error = lambda message: 0, BrokerLimits(), "restarted"
     world.run(60, republish=True)
     world.assert_all_is_delivered()
 
@@ -286,7 +286,9 @@ def test_a_shortened_alert_keeps_its_level_to_the_last():
 def test_any_mix_of_faults_loses_nothing_and_leaves_the_newest_retained(new_world, seed):
     chance = random.Random(seed)
     limits = chance.choice([{}, {"max_publish_rate": 150}, {"max_in_flight": 5}])
-    world = new_world(Terms(receive_maximum=chance.choice([3, 20, 65535])), keepalive_seconds=1, **limits)
+    world = new_world(
+        BrokerLimits(receive_maximum=chance.choice([3, 20, 65535])), keepalive_seconds=1, **limits
+    )
     faults = [HANG_UP, DISCARD, NOT_AUTHORISED, QUOTA]
     world.verdict = lambda _: chance.choice(faults) if chance.random() < 0.03 else 0
     topics = [f"{engine}/{kind}" for engine in range(4) for kind in ("rul", "rul", "alert", "rejected")]

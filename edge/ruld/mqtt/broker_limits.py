@@ -11,13 +11,13 @@ ROOMY_PACKET_BYTES = 8192
 
 
 @dataclass(frozen=True)
-class Terms:
+class BrokerLimits:
     receive_maximum: int = 65535  # of our messages in flight
     max_packet_bytes: int | None = None
     session_seconds: int = SESSION_NEVER_EXPIRES
 
     @classmethod
-    def announced(cls, properties: Properties | None) -> "Terms":
+    def announced(cls, properties: Properties | None) -> "BrokerLimits":
         return cls(
             getattr(properties, "ReceiveMaximum", cls.receive_maximum),
             getattr(properties, "MaximumPacketSize", cls.max_packet_bytes),

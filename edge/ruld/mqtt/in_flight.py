@@ -13,7 +13,7 @@ TAKEN = 0
 Refused = list[tuple[Pending, int]]  # each with its reason code
 
 
-class Flight:
+class InFlight:
     def __init__(self) -> None:
         self.sent: list[Pending] = []
         self.answered = 0  # how many have left the flight

@@ -34,13 +34,13 @@ _NEW_TAG = np.array((NEVER, np.nan, NOTHING), TAG)
 _NEW_POSITION = np.array((NEVER, 0, NEVER, 0, 0, 0, NEVER, NO_KEY, NEVER, NEVER, 0, np.nan), POSITION)
 
 
-class Carry(NamedTuple):
+class AssemblerState(NamedTuple):
     position: np.ndarray  # (engines,) of POSITION
     tags: np.ndarray  # (engines, tags) of TAG
 
     @classmethod
-    def new(cls, engines: int, tags: int) -> "Carry":
+    def new(cls, engines: int, tags: int) -> "AssemblerState":
         return cls(np.full(engines, _NEW_POSITION), np.full((engines, tags), _NEW_TAG))
 
-    def of(self, engines: slice) -> "Carry":
-        return Carry(self.position[engines], self.tags[engines])
+    def of(self, engines: slice) -> "AssemblerState":
+        return AssemblerState(self.position[engines], self.tags[engines])
