@@ -65,6 +65,10 @@ def estimates(rul, low=None, high=None, flags=None):
         risk=np.zeros((len(rul), 0)),
         days=np.full((len(rul), 3), np.nan),
         anomaly=np.full(len(rul), np.nan),
+        suspect=np.full(len(rul), -1),
+        suspect_reads=np.full(len(rul), np.nan),
+        suspect_expected=np.full(len(rul), np.nan),
+        expected=np.zeros((len(rul), 0)),
     )
 
 

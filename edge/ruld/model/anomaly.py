@@ -15,6 +15,7 @@ from ruld.model.packing import Packing
 from ruld.model.screening.filling import expected_where_unsound, residuals
 
 CLEAR_WEAR = 3  # spreads
+BASELINE_FIELDS = ("baseline_count", "baseline", "drift")
 
 
 class AnomalyTables(Struct, frozen=True, eq=False):
@@ -43,7 +44,14 @@ class Departure:
 
 
 def memory_fields(sensors: int) -> list[tuple[str, type, tuple[int, ...]]]:
-    return [(name, np.float32, (sensors,)) for name in ("baseline_count", "baseline", "drift")]
+    return [*((name, np.float32, (sensors,)) for name in BASELINE_FIELDS), ("accepted", bool, ())]
+
+
+def accept(memory: np.ndarray, slot: int) -> None:
+    """The next readings make a new baseline, however far that lies from healthy engines'."""
+    for name in BASELINE_FIELDS:
+        memory[name][slot] = 0
+    memory["accepted"][slot] = True
 
 
 def follow(
@@ -59,7 +67,8 @@ def follow(
     baseline = baselines(tables.baseline_readings, packing, memory, measured)
     if not from_new.all():
         healthy = np.minimum(np.maximum(baseline, tables.lowest_baseline), tables.highest_baseline)
-        baseline = np.where(from_new[:, None], baseline, healthy)
+        trusted = from_new | memory["accepted"][packing.slots[packing.life]]
+        baseline = np.where(trusted[:, None], baseline, healthy)
     differences = np.arcsinh((measured - baseline) / tables.units)
     drift = faded(tables.half_life, tables.precision, packing, memory, differences)
     whitened = drift @ tables.whitening

@@ -11,6 +11,7 @@ from ruld.model.spec import ModelSpec
 
 HEALTH = ("normal", "degrading", "critical", "unknown")
 UNKNOWN = HEALTH.index("unknown")
+NAMED_FROM = 0.5  # a smaller anomaly is noise, and no sensor is blamed for it
 NEAR_CAP = 0.96  # a mean over capped outcomes comes near the cap and never reaches it
 
 
@@ -38,6 +39,10 @@ class Estimates:
     risk: np.ndarray  # (n, horizons) the chance of failure within each; NaN where it is not known
     days: np.ndarray  # (n, 3) days left, low and high; NaN where they are not known
     anomaly: np.ndarray  # NaN where it is not known
+    suspect: np.ndarray  # the index of the sensor that best explains the anomaly; -1 below NAMED_FROM
+    suspect_reads: np.ndarray  # in that sensor's own units; NaN with no suspect
+    suspect_expected: np.ndarray
+    expected: np.ndarray  # (n, S) in each sensor's own units, if it was asked for; else (n, 0)
 
     def __len__(self) -> int:
         return len(self.rul)
@@ -53,6 +58,18 @@ class Estimates:
         names = [field.name for field in fields(cls) if field.name != "flags"]
         arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
         return cls(flags=list(chain.from_iterable(part.flags for part in parts)), **arrays)
+
+
+def blame(
+    anomaly: np.ndarray, sizes: np.ndarray, readings: np.ndarray, expected: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The fields that name a suspect: the sensor with the largest of `sizes`."""
+    named, rows, suspect = anomaly >= NAMED_FROM, np.arange(len(anomaly)), sizes.argmax(axis=1)
+    return {
+        "suspect": np.where(named, suspect, -1),
+        "suspect_reads": np.where(named, readings[rows, suspect], np.nan),
+        "suspect_expected": np.where(named, expected[rows, suspect], np.nan),
+    }
 
 
 def bounds(spec: ModelSpec, outputs: np.ndarray, evidence: np.ndarray) -> np.ndarray:

@@ -5,10 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from ruld.domain.levels import ON_ANOMALY
+from ruld.domain.lives import Origin
 from ruld.model import usage
-from ruld.model.anomaly import in_deviations
+from ruld.model.anomaly import accept, in_deviations, unusualness
+from ruld.model.bundle import Bundle
+from ruld.model.checkpoints import dump_releveller, load_releveller
 from ruld.model.context import baseline_and_drift
-from ruld.model.estimates import NEAR_CAP, UNKNOWN, Estimates, bounds, health_of, published
+from ruld.model.estimates import NEAR_CAP, UNKNOWN, Estimates, blame, bounds, health_of, published
 from ruld.model.features import FeatureStep, Prepared
 from ruld.model.flags import FlagNames
 from ruld.model.packing import Packing
@@ -19,6 +22,10 @@ Infer = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 
 RISK_DIGITS = 4
 CHUNK_ROWS = 2048  # bounds memory, and keeps a chunk's arrays in the processor's cache
+
+
+def estimator_for(bundle: Bundle, infer: Infer, horizons: Sequence[int] = ()) -> "Estimator":
+    return Estimator(bundle.spec, infer, horizons)
 
 
 class Estimator(FeatureStep):
@@ -33,6 +40,41 @@ class Estimator(FeatureStep):
         self._forecast_horizons = np.array((*self.horizons, *filter(None, [self._alerting_horizon])))
         self._flag_names = FlagNames(spec.channels)
 
+    @property
+    def spans_lives(self) -> bool:
+        """Whether a life's estimates depend on the lives before it."""
+        return False
+
+    def open(
+        self,
+        origin: Origin = Origin.FIRST_SEEN,
+        replacements: Sequence[tuple[str, int]] = (),
+        *,
+        engine: str = "",
+        after: int | None = None,
+    ) -> int:
+        """A slot for a new life of `engine`. `after` holds its previous life, and is left unchanged."""
+        return super().open(origin, replacements)
+
+    def accept(self, slot: int) -> None:
+        """From the next row on, the machine's present state is its normal."""
+        accept(self._memory, slot)
+
+    def dump(self, slot: int) -> bytes:
+        """All that the slot knows, for `load` on an estimator of the same bundle."""
+        releveller = self._relevellers.get(slot)
+        return self._memory[slot].tobytes() + (dump_releveller(releveller) if releveller else b"")
+
+    def load(self, data: bytes) -> int:
+        """A new slot. Raises ValueError if the bytes cannot be a slot of this bundle."""
+        record, rest = np.frombuffer(data, self._memory.dtype, 1)[0], data[self._memory.itemsize :]
+        releveller = load_releveller(self.spec, rest) if rest else None
+        slot = self.open()
+        self._memory[slot] = record
+        if releveller:
+            self._relevellers[slot] = releveller
+        return slot
+
     def advance(
         self,
         slots: np.ndarray,
@@ -41,10 +83,12 @@ class Estimator(FeatureStep):
         wanted: np.ndarray | None = None,
         times: np.ndarray | None = None,
         held: np.ndarray | bool | None = None,
+        expected: bool = False,
     ) -> Estimates:
         """Add rows as `prepare` does, and estimate the wanted ones, in input order.
 
-        If this raises, the slots in the call are spoilt: close them.
+        `expected` asks what every sensor should have read. If this raises, the slots in the call are spoilt:
+        close them.
         """
         if wanted is None:
             wanted = np.ones(len(slots), bool)
@@ -60,10 +104,12 @@ class Estimator(FeatureStep):
                 None if times is None else times[at],
                 held[at] if isinstance(held, np.ndarray) else bool(held),
             )
-            parts.append(self._estimate(prepared, np.flatnonzero(wanted[at])))
+            parts.append(self._estimate(prepared, np.flatnonzero(wanted[at]), values[at], expected))
         return Estimates.join(parts).take(np.argsort(turns[wanted[turns]])) if parts[1:] else parts[0]
 
-    def _estimate(self, prepared: Prepared, rows: np.ndarray) -> Estimates:
+    def _estimate(
+        self, prepared: Prepared, rows: np.ndarray, values: np.ndarray, expected: bool
+    ) -> Estimates:
         spec = self.spec
         numbers = np.full((len(rows), 3), np.nan)
         risk = np.full((len(rows), len(self._forecast_horizons)), np.nan)
@@ -91,6 +137,10 @@ class Estimator(FeatureStep):
             unfamiliar = (anomaly >= ON_ANOMALY.warning) & (health == 0)
             news = known & (prepared.own_baseline[rows] | unfamiliar | (not spec.gives_rul))
             drift[news] = in_deviations(spec.anomaly, prepared.departure[rows[news]])
+        readings = values[rows, len(spec.settings) : len(spec.settings + spec.sensors)]
+        usual = readings - drift * spec.regimes.deviations[prepared.regime[rows]]
+        usual[~known] = np.nan
+        sizes = unusualness(spec.anomaly, drift) if spec.anomaly else drift
         return Estimates(
             rul=rul,
             low=low,
@@ -104,6 +154,8 @@ class Estimator(FeatureStep):
             risk=risk[:, : len(self.horizons)],
             days=usage.days_left(numbers, prepared.days_per_cycle[rows]),
             anomaly=anomaly,
+            **blame(anomaly, sizes, readings, usual),
+            expected=usual if expected else usual[:, :0],
         )
 
     def _forecast(
