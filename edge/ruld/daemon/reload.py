@@ -32,10 +32,11 @@ class LoadedModel:
 
 
 def open_model(settings: Settings, notifier: Notifier) -> LoadedModel:
-    """Checked, verified against its test vectors and, for TensorRT, compiled, which can take minutes."""
+    """Checked, and verified against its test vectors. Only backend = "tensorrt" waits for a build."""
     bundle = load_bundle(settings.model)
     notifier.extend_timeout(ENGINE_BUILD_SECONDS)
-    return LoadedModel(settings, bundle, open_backend(bundle, settings.backend, settings.engine_cache_dir))
+    backend = open_backend(bundle, settings.backend, settings.engine_cache_dir, wait=False)
+    return LoadedModel(settings, bundle, backend)
 
 
 class Reloader:

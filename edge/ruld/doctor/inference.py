@@ -35,6 +35,7 @@ def check_model(settings: Settings) -> Iterator[Finding]:
 
 
 def check_gpu(settings: Settings) -> Iterator[Finding]:
+    from ruld.model.backends.engine_cache import read_failure
     from ruld.model.backends.trt_engine import find_platform, open_cached
     from ruld.model.backends.trt_library import NoTensorRTError
 
@@ -60,6 +61,10 @@ def check_gpu(settings: Settings) -> Iterator[Finding]:
     if backend := open_cached(found, bundle, settings.engine_cache_dir):
         backend.close()
         yield Finding("gpu", "ok", f"the cached engine reproduces the test vectors with {found}")
+    elif failure := read_failure(found.engine_path(bundle, settings.engine_cache_dir)):
+        detail = f"the last build of an engine for {bundle.name} failed: {failure}"
+        mend = 'mend that and run `ruld compile`, or set backend = "cpu"'
+        yield Finding("gpu", "fail" if settings.backend == "tensorrt" else "warn", detail, mend)
     else:
         detail = f"{found} has no sound engine for {bundle.name} yet, so the next start will try to build one"
         yield Finding("gpu", "warn", detail, "ruld compile")

@@ -203,3 +203,11 @@ def test_the_cached_engine_is_verified_and_none_is_built(doctor, gpu, bundle, tm
     gpu.faults.fail_always("cuInit")
     assert "video and render" in doctor("--backend", "tensorrt")["gpu"].mend
     assert gpu.driver.held == 0
+
+
+def test_it_says_why_the_last_build_failed(doctor, gpu, bundle, tmp_path):
+    gpu.faults.fail_always("build_serialized_network")
+    compile_where_possible(bundle, tmp_path / "state" / "engines")
+    finding = doctor()["gpu"]
+    assert finding.status == "warn" and "build_serialized_network failed" in finding.detail
+    assert doctor("--backend", "tensorrt")["gpu"].status == "fail"

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import shutil
 import sys
+import threading
 
 import msgspec
 import pytest
@@ -12,7 +13,7 @@ from click.testing import CliRunner
 from ruld.commands.compile import command
 from ruld.errors import UserError
 from ruld.model.backends import speed
-from ruld.model.backends.base import BackendError
+from ruld.model.backends.base import BackendError, verify
 from ruld.model.backends.choice import compile_where_possible, open_backend
 from ruld.model.backends.engine_cache import read_plan, write_plan
 
@@ -80,8 +81,48 @@ def test_a_new_engine_with_wrong_answers_neither_serves_nor_is_kept(gpu, bundle,
     with pytest.raises(BackendError, match="does not reproduce"):
         open_backend(bundle, "tensorrt", tmp_path)
     assert "does not reproduce" in open_backend(bundle, "auto", tmp_path).fallback_reason
-    assert list(tmp_path.iterdir()) == []
+    assert list(tmp_path.glob("*.engine")) == []
     assert gpu.driver.held == 0
+
+
+@pytest.mark.parametrize("fault", ["build_serialized_network failed", "does not reproduce"])
+def test_a_failed_build_is_remembered_until_compile_succeeds(fault, new_gpu, bundle, tmp_path):
+    gpu = new_gpu()
+    gpu.bias = 0.1
+    gpu.faults.fail_always(fault.removesuffix(" failed"))
+    assert fault in open_backend(bundle, "auto", tmp_path).fallback_reason
+
+    gpu = new_gpu()
+    assert fault in open_backend(bundle, "auto", tmp_path).fallback_reason
+    assert gpu.builds == []
+    assert [compile_where_possible(bundle, tmp_path)] == list(tmp_path.iterdir())
+    assert open_backend(bundle, "auto", tmp_path).name == "tensorrt"
+
+
+@pytest.mark.parametrize("closed_meanwhile", [False, True])
+def test_the_cpu_serves_while_an_engine_is_built(closed_meanwhile, gpu, bundle, tmp_path):
+    begun, may_end = threading.Event(), threading.Event()
+
+    def slow_build(call, _):
+        if "build_serialized_network" in call:
+            begun.set()
+            may_end.wait(60)
+
+    gpu.faults.plan = slow_build
+    backend = open_backend(bundle, "auto", tmp_path, wait=False)
+    assert begun.wait(60)
+    verify(backend, bundle)
+    assert (backend.name, backend.fallback_reason) == ("cpu", "the TensorRT engine is being built")
+    if closed_meanwhile:
+        backend.close()
+    may_end.set()
+    backend.wait_for_build()
+    if not closed_meanwhile:
+        verify(backend, bundle)
+        assert (backend.name, backend.fallback_reason) == ("tensorrt", None)
+        backend.close()
+    assert gpu.driver.held == 0
+    assert builds_needed(gpu, bundle, tmp_path) == 0
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):

@@ -94,11 +94,11 @@ def test_each_call_of_a_start_failing_in_turn(how, new_gpu, bundle, tmp_path):
         with pytest.raises(BackendError, match=r"factory function|" + call.rpartition(".")[2]):
             open_backend(bundle, "tensorrt", cache)
         assert gpu.driver.held == 0, call
-        assert not cache.exists(), call
+        assert not list(cache.glob("*.engine")), call
 
         if index == calls.index(call):
             new_gpu().faults.fail_call(index, how)
-            backend = open_backend(bundle, "auto", cache)
+            backend = open_backend(bundle, "auto", cache / "other")
             assert backend.name == "cpu"
             assert backend.fallback_reason
 

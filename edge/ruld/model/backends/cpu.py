@@ -28,7 +28,7 @@ class CpuBackend:
         return np.concatenate(
             [
                 self._session.run(None, {name: inputs[name][at : at + BATCH] for name in self._inputs})[0]
-                for at in range(0, len(inputs["window"]), BATCH)
+                for at in range(0, len(inputs[self._inputs[0]]), BATCH)
             ]
         )
 

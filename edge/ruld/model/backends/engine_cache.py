@@ -2,6 +2,7 @@
 
 A file is a SHA-256 of its own name and the engine, then the engine. TensorRT trusts what it is
 given and can crash on a damaged engine, so it never sees a truncated, altered or renamed one.
+Where a build failed, a text file of the same name holds the reason, so that no start pays for it again.
 """
 
 import hashlib
@@ -10,6 +11,7 @@ import os
 import platform
 import re
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from ruld.model.backends.cuda import GpuModel
@@ -18,6 +20,7 @@ from ruld.model.backends.trt_build import RECIPE
 log = logging.getLogger(__name__)
 
 DIGEST_BYTES = hashlib.sha256().digest_size
+FAILED = ".failed"
 
 
 def engine_path(cache_dir: Path, onnx_sha256: str, gpu: GpuModel, tensorrt_version: str) -> Path:
@@ -55,6 +58,21 @@ def write_plan(path: Path, plan: bytes) -> None:
         Path(draft).replace(path)
     finally:
         Path(draft).unlink(missing_ok=True)
+    path.with_suffix(FAILED).unlink(missing_ok=True)
+
+
+def read_failure(path: Path) -> str | None:
+    """Why the last build of this engine failed, if it did."""
+    with suppress(OSError):
+        return path.with_suffix(FAILED).read_text("utf-8", "replace") or None
+    return None
+
+
+def write_failure(path: Path, reason: str) -> None:
+    """A folder that cannot be written costs only another try."""
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.with_suffix(FAILED).write_text(reason, "utf-8")
 
 
 def _digest(path: Path, plan: bytes) -> bytes:

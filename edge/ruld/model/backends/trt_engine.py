@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ruld.model.backends.base import BackendError, verify
 from ruld.model.backends.cuda import Gpu, GpuModel
-from ruld.model.backends.engine_cache import engine_path, read_plan, write_plan
+from ruld.model.backends.engine_cache import engine_path, read_plan, write_failure, write_plan
 from ruld.model.backends.trt_build import build_plan
 from ruld.model.backends.trt_library import TensorRT, load_tensorrt
 from ruld.model.backends.trt_run import TensorRTBackend
@@ -57,13 +57,17 @@ def open_engine(platform: Platform, bundle: Bundle, cache_dir: Path, *, must_cac
     if cached := open_cached(platform, bundle, cache_dir):
         return cached
     log.info("building an engine for %s with %s; this can take minutes", bundle.name, platform)
-    started = time.monotonic()
-    with closing(Gpu()):  # the builder times its kernels in this context
-        plan = build_plan(platform.tensorrt, bundle.onnx)
-    backend = _verified(platform, bundle, plan)
+    started, path = time.monotonic(), platform.engine_path(bundle, cache_dir)
+    try:
+        with closing(Gpu()):  # the builder times its kernels in this context
+            plan = build_plan(platform.tensorrt, bundle.onnx)
+        backend = _verified(platform, bundle, plan)
+    except BackendError as error:
+        write_failure(path, str(error))
+        raise
     log.info("built and verified the engine in %.0f s", time.monotonic() - started)
     try:
-        write_plan(platform.engine_path(bundle, cache_dir), plan)
+        write_plan(path, plan)
     except OSError as error:
         problem = f"cannot store the engine in {cache_dir}: {error.strerror}"
         if must_cache:
