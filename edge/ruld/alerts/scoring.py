@@ -11,6 +11,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
+
+from ruld.domain.levels import AlertPolicy
+from ruld.model.spec import ModelSpec
+
+EARLIEST_WARNING = 1.5  # times the user's warning bound; a critical alert before that is needless
+SHARES_OF_A_LIFE = (0.07, 0.8)  # the least and the most lead, for a model that gives no remaining life
 
 
 class LeadLimits(NamedTuple):
@@ -25,6 +32,43 @@ class LeadLimits(NamedTuple):
         if risk_horizon:
             return cls(0, max(degrading_below, risk_horizon))
         return cls(critical_below / 2, degrading_below)
+
+
+class ModelBounds(Struct, frozen=True):
+    """What a model's alerts and intervals are judged by. The journal keeps it after the model has gone."""
+
+    cap: float
+    degrading_below: float
+    critical_below: float
+    gives_rul: bool
+    policy: AlertPolicy  # the one in force
+    is_users: bool = False  # the config has replaced the bundle's bounds
+
+    @classmethod
+    def of(cls, spec: ModelSpec, policy: AlertPolicy) -> "ModelBounds":
+        own = spec.alerts
+        is_users = (policy.on, policy.warning, policy.critical) != (own.on, own.warning, own.critical)
+        return cls(spec.rul_cap, spec.degrading_below, spec.critical_below, spec.gives_rul, policy, is_users)
+
+    @classmethod
+    def released(
+        cls, cap: float, degrading_below: float, critical_below: float, horizon: int | None
+    ) -> "ModelBounds":
+        """From the four numbers that journals of format 2 kept."""
+        on = f"risk_{horizon}" if horizon else "rul_low"
+        policy = AlertPolicy(on, degrading_below, critical_below, hysteresis=0)
+        return cls(cap, degrading_below, critical_below, True, policy)
+
+    def leads(self, usual_life: float | None = None, cycles_a_day: float | None = None) -> LeadLimits:
+        """`usual_life` is the median length of the failed lives, in cycles."""
+        if not self.gives_rul and usual_life:
+            return LeadLimits(*(round(share * usual_life) for share in SHARES_OF_A_LIFE))
+        policy = self.policy
+        scale = {"rul": 1, "days": cycles_a_day}.get(policy.unit) if self.is_users else None
+        if scale:
+            earliest = max(self.degrading_below, EARLIEST_WARNING * policy.warning * scale)
+            return LeadLimits.of(earliest, policy.critical * scale)
+        return LeadLimits.of(self.degrading_below, self.critical_below, policy.horizon)
 
 
 @dataclass(frozen=True, eq=False)
