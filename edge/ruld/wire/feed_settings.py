@@ -8,6 +8,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 from ruld.cycles.measures import How, Measure
 from ruld.domain.channels import fold
 from ruld.domain.cycle_rule import CycleRule, seconds
+from ruld.parsing.times import DateOrder
+from ruld.parsing.zones import zone
 from ruld.wire.topics import ENGINE, TAG, TopicSettings
 
 NOT_MEASURED = ("cycle", "engine", "time")
@@ -90,14 +92,24 @@ class FeedSettings(BaseModel):
     value_key: str | None = None
     quality_key: Spellings = ()
     time_key: str | None = None
-    good_quality: tuple[bool | int | str, ...] = Field(default=(True, 192, "good"), min_length=1)
+    good_quality: tuple[bool | int | str, ...] = Field(
+        default=(), min_length=1
+    )  # by default, the standard ones
     quality_optional: bool = False
+    missing: Annotated[tuple[float | str, ...], BeforeValidator(_listed)] = ()
+    timezone: str | None = None
+    date_order: DateOrder | None = None
     tag_pattern: str | None = None
     tags: dict[str, Annotated[tuple[Tag, ...], BeforeValidator(_listed), Field(min_length=1)]] = {}
     # Sparkplug's:
     engine_id: str = "{device}"
     shared_ids: bool = False
     host_id: str | None = Field(default=None, pattern=r"^[^/+#\x00-\x1f]{1,128}$")
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, name: str) -> str:
+        return zone(name).key
 
     @field_validator("tag_pattern")
     @classmethod
