@@ -31,7 +31,7 @@ def test_regimes_dead_sensors_and_the_scale_come_from_the_data(plan, pumps):
     spec = decided.spec
     np.testing.assert_allclose(spec.regimes.centroids[:, 0], (200, 450, 900), atol=1)
     assert spec.sensors == ("vibration", "pressure", "bearing", "current")
-    assert decided.unused == {"voltage": "constant"}
+    assert decided.unused == {"voltage": "constant"} and spec.inputs[-1] == "voltage"
     assert decided.share_before > 0.9 and decided.share_after < 0.05
     assert spec.critical_below < spec.degrading_below < spec.rul_cap
     assert 50 <= spec.rul_cap <= 70
@@ -47,6 +47,7 @@ def test_nasas_regimes_and_sensors(cmapss, subset, regimes):
     decided = pipeline.plan([cmapss / f"train_{subset}.txt"], TrainingSettings())
     spec = decided.spec
     assert (len(spec.regimes.centroids), len(spec.channels), spec.rul_cap) == (regimes, 17, 125)
+    assert {"sensor_1", "sensor_5", "sensor_18", "sensor_19"} <= set(spec.constants.names)
     assert decided.share_after < 0.05
 
 

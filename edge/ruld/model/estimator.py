@@ -38,7 +38,7 @@ class Estimator(FeatureStep):
         self._infer = infer
         self._alerting_horizon = spec.alerts.horizon
         self._forecast_horizons = np.array((*self.horizons, *filter(None, [self._alerting_horizon])))
-        self._flag_names = FlagNames(spec.channels)
+        self._flag_names = FlagNames(spec.inputs)
 
     @property
     def spans_lives(self) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ruld.domain.lives import LATEST_START, Origin
-from ruld.model import anomaly, attributes, screening, usage
+from ruld.model import anomaly, attributes, constants, screening, usage
 from ruld.model import context as history
 from ruld.model.estimates import Evidence
 from ruld.model.flags import LIFE_FLAGS
@@ -52,7 +52,7 @@ class FeatureStep:
         own += [("birth", np.int64), ("age_known", bool)]
         fields = [*screening.memory_fields(len(spec.sensors)), *history.memory_fields(spec), *own]
         fields += [*attributes.memory_fields(spec), *anomaly.memory_fields(len(spec.sensors))]
-        fields += usage.MEMORY_FIELDS
+        fields += [*usage.MEMORY_FIELDS, *constants.memory_fields(spec)]
         self._memory = np.zeros(0, np.dtype(fields, align=True))
         self._blank = np.zeros((), self._memory.dtype)
         self._free: list[int] = []
@@ -97,14 +97,15 @@ class FeatureStep:
     ) -> Prepared:
         """Add rows of any lives, in any mix, with ascending cycles within each slot.
 
-        `times` are in seconds since 1970, and NaN where a row has no credible one. `held` marks the values
-        that a steady tag carried over from an earlier cycle; True says that any may be.
+        `values` has a column for each of the spec's `inputs`, or only for its `channels`. `times` are in
+        seconds since 1970, and NaN where a row has no credible one. `held` marks the values that a steady
+        tag carried over from an earlier cycle; True says that any may be.
         """
         spec, memory, settings = self.spec, self._memory, len(self.spec.settings)
         packing = Packing(slots)
         slots, cycles = slots[packing.rows], cycles[packing.rows]
         values = values[packing.rows].clip(-LARGEST_VALUE, LARGEST_VALUE)
-        values, facts = np.split(values, [settings + len(spec.sensors)], axis=1)
+        values, facts, unused = np.split(values, [settings + len(spec.sensors), len(spec.channels)], axis=1)
         facts = attributes.held(packing, memory, facts)
         raw = values[:, settings:]
         gaps = self._count_cycles(packing, cycles)
@@ -116,6 +117,11 @@ class FeatureStep:
         if isinstance(held, np.ndarray):
             held = held[packing.rows, settings : settings + len(spec.sensors)]
         screened = screening.screen(spec.screen, packing, memory, gaps, raw, rows.sensors, held)
+        changed = constants.changed(spec, packing, memory, rows.regime, unused)
+        unfamiliar = changed.any(axis=1)
+        shifted = constants.shifted(spec.screen, packing, memory, unfamiliar, screened.disagree)
+        if shifted.any():
+            screened = screening.without(screened, shifted)
         moved = anomaly.follow(spec.anomaly, packing, memory, screened.measured, from_new)
         if moved.contradicted is not None:
             screened = screening.set_aside(spec.screen, screened, moved.contradicted)
@@ -155,12 +161,13 @@ class FeatureStep:
             "joined_late": ~from_new,
             "gap": usage.after_gap(packing, memory, gaps),
             "counter_restart": memory["restarted"][slots] & (warming_up | ~screened.usable),
-            "unknown_regime": unclassified,
+            "unknown_regime": unclassified | shifted,
             "out_of_distribution": screened.strange,
             "older_than_training": age > (spec.features.oldest_age or np.inf),
         }
         life_flags = np.stack([raised[flag] for flag in LIFE_FLAGS], axis=1)
-        codes = np.hstack((life_flags, np.isnan(values[:, :settings]), faults, np.isnan(facts)))
+        of_channels = (np.isnan(values[:, :settings]), faults, np.isnan(facts))
+        codes = np.hstack((life_flags, *of_channels, changed * np.uint8(Fault.CHANGED)))
         evidence = np.where(codes[:, 1:].any(axis=1), Evidence.DAMAGED, Evidence.SOUND)  # but for warming up
         if spec.risk:  # an offset is never measured exactly; format 1 keeps the answers that it gave
             relevelled = [row for row, _ in settling if cycles[row] >= self._relevellers[slots[row]].since]
@@ -176,7 +183,7 @@ class FeatureStep:
         unpack[packing.rows] = np.arange(len(unpack))
         columns = (
             place,
-            rows.regime,
+            np.where(shifted, NO_REGIME, rows.regime),
             codes,
             evidence,
             young,

@@ -28,6 +28,13 @@ class RegimeTables(Struct, frozen=True, eq=False):
         force_setattr(self, "slopes", self.slopes.reshape(*self.centroids.shape, self.means.shape[1]))
 
 
+class ConstantChannels(Struct, frozen=True, eq=False):
+    """Those that never moved within a regime in training."""
+
+    names: tuple[str, ...]
+    values: np.ndarray  # (R, names)
+
+
 class TypicalLife(Struct, frozen=True, eq=False):
     """The most typical failure in training, in deviations: what the demo's simulation imitates."""
 
@@ -91,7 +98,13 @@ class ModelSpec(Struct, frozen=True, eq=False):
     censored_entries: tuple[int, ...] = ()
     failure_cost: float = 10  # in planned replacements
     cycles: CycleRule | None = None  # that made the training history's cycles from samples
+    constants: ConstantChannels | None = None
 
     @property
     def channels(self) -> tuple[str, ...]:
         return self.settings + self.sensors + self.attributes
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The channels, then the constant ones. Those are checked if they are given, and never missed."""
+        return self.channels + (self.constants.names if self.constants else ())

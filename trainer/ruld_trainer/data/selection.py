@@ -30,6 +30,7 @@ class ChosenColumns:
     dropped: dict[str, str]  # column: why
     runs: list[Run]  # whose values are the settings, then the sensors
     regimes: np.ndarray  # of each row
+    spare: dict[str, np.ndarray]  # the rows of each dropped column of numbers
     latest_join: int
     texts: Container[float]  # the attributes' values that stand for text
 
@@ -97,6 +98,7 @@ def select(
             for run in runs
         ],
         regimes=regimes,
+        spare={channels[at]: rows.values[:, at] for at in sorted(why) if at not in named},
         latest_join=latest_join,
         texts=texts,
     )

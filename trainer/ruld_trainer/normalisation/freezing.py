@@ -11,7 +11,7 @@ from ruld_trainer.data.runs import StackedRuns
 from ruld_trainer.data.selection import ChosenColumns
 from ruld_trainer.normalisation.defaults import default_policy, uncalibrated
 from ruld_trainer.normalisation.limits import fit_limits
-from ruld_trainer.normalisation.regimes import fit_regimes
+from ruld_trainer.normalisation.regimes import constant_channels, fit_regimes
 from ruld_trainer.normalisation.time_scales import WINDOW, time_scales
 from ruld_trainer.normalisation.trends import typical_life, with_alignments
 
@@ -34,6 +34,7 @@ def freeze(selection: ChosenColumns, scale: Scale) -> ModelSpec:
         screen=fit_limits(tables, rows, WINDOW),
         typical=TypicalLife(0, np.zeros(0), np.zeros(0)),
         attributes=selection.attributes,
+        constants=constant_channels(tables, rows.values, selection.spare),
         features=features,
         intervals=uncalibrated(scale.rul_cap),
         alerts=default_policy(scale.rul_cap, scale.critical_below),

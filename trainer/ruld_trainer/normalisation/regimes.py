@@ -1,5 +1,6 @@
 """Finds the operating regimes, freezes their tables, and checks that nothing of them is left."""
 
+from collections.abc import Mapping
 from itertools import combinations
 
 import numpy as np
@@ -7,7 +8,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
 from ruld.model.regimes import NO_REGIME, classify, normalise
-from ruld.model.spec import RegimeTables
+from ruld.model.spec import ConstantChannels, RegimeTables
 
 MOST_REGIMES = 16
 SAMPLE_ROWS = 1500
@@ -114,6 +115,18 @@ def fit_regimes(values: np.ndarray, setting_count: int, regimes: np.ndarray) -> 
         deviations=deviations,
         alignments=np.tile(np.eye(deviations.shape[1]), (len(members), 1, 1)),
     )
+
+
+def constant_channels(
+    tables: RegimeTables, values: np.ndarray, columns: Mapping[str, np.ndarray]
+) -> ConstantChannels | None:
+    """Those of the columns that have one value in each regime."""
+    regime, found = classify(tables, values), {}
+    for name, column in columns.items():
+        seen = [np.unique(column[(regime == at) & np.isfinite(column)]) for at in range(len(tables.means))]
+        if all(len(each) == 1 for each in seen):
+            found[name] = np.concatenate(seen)
+    return ConstantChannels(tuple(found), np.column_stack(list(found.values()))) if found else None
 
 
 def _slopes(centred: np.ndarray, setting_count: int) -> np.ndarray:

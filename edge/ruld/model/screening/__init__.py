@@ -3,7 +3,7 @@
 from ruld.model.screening.faults import Fault
 from ruld.model.screening.filling import fill_in
 from ruld.model.screening.limits import ScreenLimits, within_range
-from ruld.model.screening.readings import Screened, memory_fields, screen, set_aside
+from ruld.model.screening.readings import Screened, memory_fields, screen, set_aside, without
 
 __all__ = [
     "Fault",
@@ -14,4 +14,5 @@ __all__ = [
     "screen",
     "set_aside",
     "within_range",
+    "without",
 ]

@@ -27,6 +27,7 @@ class Fault(IntEnum):
     STUCK = 2
     OUTLIER = 3
     REPLACED = 4
+    CHANGED = 5  # a channel that was constant in training
 
 
 @dataclass(frozen=True)

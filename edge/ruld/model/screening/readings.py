@@ -24,6 +24,7 @@ class Screened:
     faults: np.ndarray  # (n, S) of Fault
     usable: np.ndarray  # (n,) an honest estimate can be made
     strange: np.ndarray  # (n,) unlike anything in training
+    disagree: np.ndarray  # (n,) some sensor leapt, or does not fit the others
     measured: np.ndarray  # (n, S) all that may be the engine's doing, however far out; NaN for the rest
 
 
@@ -65,7 +66,18 @@ def screen(
         foreign |= odd & ~(changed & (wild < MOVING_TOGETHER))
     if not (usable := usable & ~foreign).all():
         measured = np.where(usable[:, None], measured, np.nan)
-    return Screened(filled, checked.faults, usable, foreign | beyond | odd, measured)
+    disagree = disagreeing + wild > 0
+    return Screened(filled, checked.faults, usable, foreign | beyond | odd, disagree, measured)
+
+
+def without(screened: Screened, rows: np.ndarray) -> Screened:
+    """These rows say nothing of the engine, and nothing against any one sensor."""
+    return replace(
+        screened,
+        usable=screened.usable & ~rows,
+        faults=np.where(rows[:, None] & (screened.faults == Fault.OUTLIER), np.uint8(0), screened.faults),
+        measured=np.where(rows[:, None], np.nan, screened.measured),
+    )
 
 
 def set_aside(limits: ScreenLimits, screened: Screened, contradicted: np.ndarray) -> Screened:
