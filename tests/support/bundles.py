@@ -6,7 +6,7 @@ import numpy as np
 
 from ruld_trainer import pipeline
 from ruld_trainer.config import TrainingSettings
-from ruld_trainer.fitting import stacking
+from ruld_trainer.fitting import weighting
 from tests.support.pumps import pump_fleet
 
 
@@ -17,6 +17,6 @@ def tiny_bundle(preset, folder):
     settings = TrainingSettings(
         preset=preset, effort=0.002, engine_column="pump", all_failed=True, settings="load"
     )
-    with patch.object(stacking, "shares", lambda errors, *_: np.full(len(errors), 1 / len(errors))):
+    with patch.object(weighting, "shares", lambda errors, *_: np.full(len(errors), 1 / len(errors))):
         pipeline.train(pipeline.plan([file], settings), settings, folder)
     return folder

@@ -5,13 +5,13 @@ import pytest
 import torch
 
 from ruld_trainer.fitting.ranking import carrying_over
-from ruld_trainer.fitting.stacking import shares
+from ruld_trainer.fitting.weighting import shares
 from ruld_trainer.learners.examples import Examples
 from ruld_trainer.learners.kernel import KernelRidge
 from ruld_trainer.learners.linear import LogLinear
 from ruld_trainer.learners.regressor import Regressor
 from ruld_trainer.learners.trees import BoostedTrees, ExtraTrees, LifeTrees, WearTrees
-from ruld_trainer.networks.trends import Figure
+from ruld_trainer.networks.trends import Feature
 
 LEARNERS = {
     "extra": lambda examples: ExtraTrees(examples, 20, 0),
@@ -27,19 +27,21 @@ def examples(seed):
     """A trend, a counter that is nearly always zero and then of any size, a heavy tail and a constant."""
     random, count = np.random.default_rng(seed), 2000
     trend, counter = random.random(count), (random.random(count) < 0.1) * 10 ** random.uniform(-2, 3, count)
-    figures = np.stack(
+    features = np.stack(
         (trend, counter, random.standard_cauchy(count), np.ones(count)), axis=1, dtype=np.float32
     )
     rul = 100 * trend * np.where(counter > 0, 0.2, 1)
-    return Examples(figures, np.full(count, 50, np.float32), rul, rul, np.ones(count))
+    return Examples(features, np.full(count, 50, np.float32), rul, rul, np.ones(count))
 
 
 @pytest.mark.parametrize("name", LEARNERS)
 def test_each_learner_finds_a_trend_and_a_rare_count_among_heavy_tails(name):
     torch.manual_seed(0)
     unseen = examples(1)
-    rul = LEARNERS[name](examples(0))(torch.from_numpy(unseen.figures), torch.from_numpy(unseen.age)[:, None])
-    errors, counted = rul[:, 0].numpy() - unseen.rul, unseen.figures[:, 1] > 0
+    rul = LEARNERS[name](examples(0))(
+        torch.from_numpy(unseen.features), torch.from_numpy(unseen.age)[:, None]
+    )
+    errors, counted = rul[:, 0].numpy() - unseen.rul, unseen.features[:, 1] > 0
     assert np.abs(errors[~counted]).mean() < 5  # 25 for one that ignored the trend
     assert np.abs(errors[counted]).mean() < 20  # 40 for one that ignored the count
 
@@ -57,10 +59,10 @@ def test_a_trend_that_only_tells_engines_apart_does_not_carry_over():
     lengths = random.integers(50, 300, 30)
     life, rul = np.repeat(np.arange(30), lengths), np.concatenate([np.arange(n)[::-1] for n in lengths])
     quirks = random.standard_normal((30, 41))[life]
-    figures = np.column_stack((rul + 30 * random.standard_normal(len(rul)), quirks))
-    trends = SimpleNamespace(figures=[Figure(sensor, {}) for sensor in (*range(41), None)])
+    features = np.column_stack((rul + 30 * random.standard_normal(len(rul)), quirks))
+    trends = SimpleNamespace(features=[Feature(sensor, {}) for sensor in (*range(41), None)])
     wear, *baselines, attribute = carrying_over(
-        trends, Examples(figures, rul, rul, rul, np.ones(len(rul))), life % 5
+        trends, Examples(features, rul, rul, rul, np.ones(len(rul))), life % 5
     )
     assert wear and attribute and np.mean(baselines) < 0.4  # some go with the length by chance
 

@@ -35,7 +35,7 @@ def train(
     with needs_extra("train"):
         from ruld.model.backends.choice import compile_where_possible
         from ruld_trainer import narration, pipeline
-        from ruld_trainer.fitting.learning import untracked
+        from ruld_trainer.fitting.trainer import untracked
 
     decided = pipeline.plan(tables, settings, (lambda _: None) if quiet else narration.show_plan)
     bundle, result = pipeline.train(decided, settings, out, untracked if quiet else narration.track)

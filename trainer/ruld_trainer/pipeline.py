@@ -23,7 +23,7 @@ from ruld_trainer.data.renewals import since_renewal
 from ruld_trainer.data.runs import FOLDS, Run, StackedRuns, in_folds
 from ruld_trainer.data.selection import select
 from ruld_trainer.export import export, export_without_rul
-from ruld_trainer.fitting.learning import Track, Tutor, untracked
+from ruld_trainer.fitting.trainer import Track, Trainer, untracked
 from ruld_trainer.networks.bands import knots_for
 from ruld_trainer.networks.presets import PRESETS, Preset
 from ruld_trainer.normalisation.freezing import freeze
@@ -93,21 +93,21 @@ def train(
     if decided.check:
         return export_without_rul(out, family, decided.spec, record), decided.check
     spec, preset = replace(decided.spec, failure_cost=settings.failure_cost), decided.preset
-    tutor = Tutor(spec, decided.runs, settings.seed, settings.effort, track)
-    if preset.committee:
-        learnt = tutor.in_contest(preset, settings.learners)
+    trainer = Trainer(spec, decided.runs, settings.seed, settings.effort, track)
+    if preset.ensemble:
+        trained = trainer.stacked(preset, settings.learners)
         horizons = settings.horizons or [
             max(1, int(float(f"{share * spec.rul_cap:.2g}"))) for share in HORIZONS
         ]
         spec = replace(spec, risk=RiskTable(tuple(sorted(set(horizons))), knots_for(spec.rul_cap)))
     else:
-        learnt = tutor.alone(preset)
-    validated = validate(spec, decided.runs, learnt, preset, settings.seed)
-    trial = tried(validated, learnt.contest)
+        trained = trainer.alone(preset)
+    validated = validate(spec, decided.runs, trained, preset, settings.seed)
+    trial = tried(validated, trained.stacking)
     record |= settings.model_dump(include={"preset", "seed", "effort"})
-    record |= {"steps": learnt.steps, "validation": asdict(trial)}
-    inputs = {name: getattr(learnt.batch, name)[:VECTORS].numpy() for name in ("window", "context")}
-    return export(out, family, validated.spec, learnt.graph, inputs, record), trial
+    record |= {"steps": trained.steps, "validation": asdict(trial)}
+    inputs = {name: getattr(trained.batch, name)[:VECTORS].numpy() for name in ("window", "context")}
+    return export(out, family, validated.spec, trained.graph, inputs, record), trial
 
 
 def _family(decided: Plan) -> str:

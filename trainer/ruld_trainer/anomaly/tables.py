@@ -11,7 +11,7 @@ from ruld.model import anomaly, screening
 from ruld.model.anomaly import AnomalyTables
 from ruld.model.regimes import normalise
 from ruld.model.screening.filling import residuals
-from ruld.model.screening.limits import NEVER
+from ruld.model.screening.limits import NO_LIMIT
 from ruld.model.spec import ModelSpec
 from ruld_trainer.data.runs import Run, StackedRuns
 from ruld_trainer.normalisation.limits.by_life import ByLife, absent_sensors_allowed, beyond_the_furthest
@@ -52,7 +52,7 @@ def fit_anomaly(spec: ModelSpec, runs: Sequence[Run]) -> AnomalyTables:
         )
     readings = float(np.median([len(run.cycles) for run in runs]))
     half_life = float(np.clip(HALF_LIFE_SHARE * readings, 1, LONGEST_HALF_LIFE))
-    steady = limits.repeats >= NEVER  # has no noise to average out
+    steady = limits.repeats >= NO_LIMIT  # has no noise to average out
     early = np.where(steady, 1, np.clip(round(BASELINE_SHARE * readings), 1, LONGEST_BASELINE))
 
     measured, baselines = _measure(spec, rows, lives, early)
@@ -87,7 +87,7 @@ def fit_anomaly(spec: ModelSpec, runs: Sequence[Run]) -> AnomalyTables:
         precision=precision,
         lag_spreads=lag_spreads,
         lag_limits=np.where(
-            witnessed, LAG_MARGIN * np.array([_bound(each, FALSE_LAGS) for each in furthest.T]), NEVER
+            witnessed, LAG_MARGIN * np.array([_bound(each, FALSE_LAGS) for each in furthest.T]), NO_LIMIT
         ),
         wear=limits.wears_up.astype(float) - limits.wears_down,
     )
@@ -107,7 +107,7 @@ def _measure(
     gaps = np.nan_to_num(rows.cycles - lives.earlier(rows.cycles.astype(float)), nan=1)
     measured, baselines = np.empty((2, len(gaps), count), np.float32)
     for packing, at in lives.packed():
-        values = rows.values[at].clip(-NEVER, NEVER)
+        values = rows.values[at].clip(-NO_LIMIT, NO_LIMIT)
         sensors, raw = normalise(spec.regimes, values).sensors, values[:, len(spec.settings) :]
         measured[at] = screening.screen(spec.screen, packing, memory, gaps[at], raw, sensors).measured
         baselines[at] = anomaly.baselines(early, packing, memory, measured[at])
@@ -168,6 +168,6 @@ def _bound(peaks: np.ndarray, passing: float) -> float:
 
 def _healthy_edge(starts: np.ndarray) -> np.ndarray:
     if len(starts) < FOLDS:
-        return np.full(starts.shape[1], NEVER)
+        return np.full(starts.shape[1], NO_LIMIT)
     edge = np.nanquantile(starts, 1 - FALSE_LAGS / starts.shape[1], axis=0) + beyond_the_furthest(starts) / 2
-    return np.nan_to_num(edge, nan=NEVER)
+    return np.nan_to_num(edge, nan=NO_LIMIT)

@@ -25,11 +25,13 @@ class HeldOut:
     age: np.ndarray
 
     @classmethod
-    def of(cls, spec: ModelSpec, runs: Sequence[Run], judges: Mapping[int, Infer], most: int) -> "HeldOut":
-        """`judges` has one for each fold that was held out. They judge about `most` rows, evenly spaced."""
+    def of(
+        cls, spec: ModelSpec, runs: Sequence[Run], fold_models: Mapping[int, Infer], most: int
+    ) -> "HeldOut":
+        """Each fold's model judges its fold. In all they judge about `most` rows, evenly spaced."""
         every = sum(len(run.cycles) for run in runs) // most + 1
         step, parts, places = FeatureStep(spec), [], {run: at for at, run in enumerate(runs)}
-        for fold, infer in judges.items():
+        for fold, infer in fold_models.items():
             for group in groups([run for run in runs if run.fold == fold]):
                 rows, prepared = prepare(step, group)
                 used = np.flatnonzero((prepared.place >= 0) & rows.labelled)

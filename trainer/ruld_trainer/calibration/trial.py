@@ -12,8 +12,8 @@ from ruld_trainer.evaluation.baseline import AgeBaseline
 from ruld_trainer.evaluation.bootstrap import Bounded, resampled_sums
 from ruld_trainer.evaluation.costs import best_fixed_age
 from ruld_trainer.evaluation.verdict import Margin, Verdict, judge
-from ruld_trainer.fitting.contest import Standings
 from ruld_trainer.fitting.sampling import RowSample
+from ruld_trainer.fitting.stacking import OutOfFold
 
 TREES = {"boosted-trees": "boosted trees", "extra-trees": "extra trees"}
 
@@ -32,7 +32,7 @@ class Trial:
     verdict: Verdict
 
 
-def tried(validated: Validated, contest: tuple[RowSample, Standings] | None) -> Trial:
+def tried(validated: Validated, stacking: tuple[RowSample, OutOfFold] | None) -> Trial:
     spec, rows, spans, alerts = validated.spec, validated.recorded, validated.spans, validated.alerts
     weight = _standing_for(rows.remaining, rows.failed, rows.weight, spec.rul_cap)
     rul, low, high = calibrated(spec, rows.outputs, rows.evidence).T
@@ -42,8 +42,8 @@ def tried(validated: Validated, contest: tuple[RowSample, Standings] | None) -> 
 
     ages = AgeBaseline.of(spec)
     assert ages, "training needs failures"
-    if contest:
-        over_age, *over_trees = _margins(*contest, spec.rul_cap)
+    if stacking:
+        over_age, *over_trees = _margins(*stacking, spec.rul_cap)
     else:
         by_age = ages.mean(rows.age, spec.rul_cap) - rul + errors
         over_age, over_trees = Margin.of_errors("rmse", "age alone", rows.run, errors, by_age, weight), []
@@ -55,8 +55,8 @@ def tried(validated: Validated, contest: tuple[RowSample, Standings] | None) -> 
         rmse=round(float(np.sqrt(np.average(errors**2, weights=weight))), 2),
         coverage=round(coverage.value, 3),
         width=round(float(np.average(high - low, weights=weight)), 1),
-        learners={name: round(share, 2) for name, share in contest[1].shares.items() if share}
-        if contest
+        learners={name: round(share, 2) for name, share in stacking[1].shares.items() if share}
+        if stacking
         else {},
         missed=int((spans.failed & ~(alerts.alert_ages + alerts.notice <= spans.end)).sum()),
         survivors_alerted=round(
@@ -66,16 +66,18 @@ def tried(validated: Validated, contest: tuple[RowSample, Standings] | None) -> 
     )
 
 
-def _margins(sample: RowSample, standings: Standings, cap: float) -> list[Margin]:
+def _margins(sample: RowSample, out_of_fold: OutOfFold, cap: float) -> list[Margin]:
     """Over age, then over each kind of tree that took part."""
     weight, label = (
         _standing_for(sample.remaining, sample.failed, sample.weight, cap),
         sample.remaining.clip(max=cap),
     )
     return [
-        Margin.of_errors("rmse", words, sample.run, standings.blended - label, rival - label, weight + 1e-12)
+        Margin.of_errors(
+            "rmse", words, sample.run, out_of_fold.blended - label, rival - label, weight + 1e-12
+        )
         for name, words in ({"age": "age alone"} | TREES).items()
-        if (rival := standings.estimates.get(name)) is not None
+        if (rival := out_of_fold.estimates.get(name)) is not None
     ]
 
 

@@ -15,7 +15,7 @@ from ruld_trainer.calibration.held_out import HeldOut
 from ruld_trainer.calibration.intervals import calibrate
 from ruld_trainer.data.runs import Run
 from ruld_trainer.evaluation.costs import LifeSpans
-from ruld_trainer.fitting.learning import Learnt
+from ruld_trainer.fitting.trainer import Trained
 from ruld_trainer.networks.presets import Preset
 
 STRUCK_ROWS = 100_000
@@ -31,25 +31,25 @@ class Validated:
     alerts: AlertChoice
 
 
-def validate(spec: ModelSpec, runs: Sequence[Run], learnt: Learnt, preset: Preset, seed: int) -> Validated:
-    random, judges = np.random.default_rng(seed), learnt.judges
-    held = [run for run in runs if run.fold in judges]
+def validate(spec: ModelSpec, runs: Sequence[Run], trained: Trained, preset: Preset, seed: int) -> Validated:
+    random, fold_models = np.random.default_rng(seed), trained.fold_models
+    held = [run for run in runs if run.fold in fold_models]
     failures = sum(run.failed for run in held)
     rows = sum(len(run.cycles) for run in held)
     # Alerts on rare failures need every reading; for the rest a few hundred of each life will do.
-    recorded = HeldOut.of(spec, held, judges, min(preset.calibration_rows * 25, 300 * len(held)))
+    recorded = HeldOut.of(spec, held, fold_models, min(preset.calibration_rows * 25, 300 * len(held)))
 
     struck, budget = [], min(STRUCK_ROWS, STRUCK_COPIES * rows)
     for at in cycle(random.permutation(len(held))):
         struck.append(damage.CALIBRATING[random.integers(len(damage.CALIBRATING))](spec, held[at], random))
         if (budget := budget - len(struck[-1].cycles)) < 0:
             break
-    damaged = HeldOut.of(spec, struck, judges, min(preset.calibration_rows, 500 * len(held)))
+    damaged = HeldOut.of(spec, struck, fold_models, min(preset.calibration_rows, 500 * len(held)))
     samples = {
         kind: recorded.of_kind(kind).beside(damaged.of_kind(kind), share) for kind, share in STRUCK.items()
     }
     samples[Evidence.SOUND] = recorded.of_kind(Evidence.SOUND)
-    spec = replace(spec, intervals=calibrate(spec.rul_cap, samples, recorded, failures, learnt.unproven))
+    spec = replace(spec, intervals=calibrate(spec.rul_cap, samples, recorded, failures, trained.unproven))
     spans = _spans([held[at] for at in recorded.run[recorded.starts]])
     alerts = choose_alerts(spec, recorded, spans)
     return Validated(replace(spec, alerts=alerts.policy), recorded, spans, alerts)

@@ -12,7 +12,7 @@ from ruld.model.spec import ModelSpec
 from ruld_trainer.data.runs import Run, groups, prepare
 from ruld_trainer.learners.wear_law import WearLaws
 from ruld_trainer.networks.heads import Minibatch
-from ruld_trainer.networks.presets import Lesson
+from ruld_trainer.networks.presets import Schedule
 
 FAR_FROM_FAILURE = 1.4  # caps; beyond this, labels are much alike and a few rows teach as much as all
 FAR_ROWS_KEPT = 0.4
@@ -29,7 +29,7 @@ PASSES = 3  # rows shown for each row kept
 def batches(
     spec: ModelSpec,
     lives: Iterator[Run],
-    lesson: Lesson,
+    schedule: Schedule,
     random: np.random.Generator,
     windows: bool = True,
     laws: WearLaws | None = None,
@@ -45,14 +45,14 @@ def batches(
     while True:
         taken: list[Run] = []
         work = 0
-        while len(taken) < FEWEST_LIVES or work < min(POOL_WORK, lesson.steps * STEP_WORK):
+        while len(taken) < FEWEST_LIVES or work < min(POOL_WORK, schedule.steps * STEP_WORK):
             taken.append(next(lives))
             work += LIFE_WORK + len(taken[-1].cycles) * (ROW_WORK + len(spec.channels))
         steps = work // STEP_WORK
         pool = _pool(
             spec,
             taken,
-            min(steps * lesson.batch / PASSES, room / FEWEST_POOLS),
+            min(steps * schedule.batch / PASSES, room / FEWEST_POOLS),
             random,
             windows,
             laws,
@@ -61,7 +61,7 @@ def batches(
         places = torch.arange(stored, stored := stored + len(pool.fold)) % room
         for column, part in zip(store, pool, strict=True):
             column[places] = part
-        for chosen in torch.from_numpy(random.integers(min(stored, room), size=(steps, lesson.batch))):
+        for chosen in torch.from_numpy(random.integers(min(stored, room), size=(steps, schedule.batch))):
             yield Minibatch(*(column[chosen] for column in store))
 
 
@@ -80,7 +80,7 @@ def _pool(
         if prepared.features is None:
             continue
         chance = np.where(rows.remaining < FAR_FROM_FAILURE * spec.rul_cap, 1, FAR_ROWS_KEPT)
-        # A law judges rows of one age together, so it is given few ages, evenly spread.
+        # A law fold_models rows of one age together, so it is given few ages, evenly spread.
         luck = (rows.cycles * GOLDEN + random.random()) % 1 if laws else random.random(len(chance))
         wanted = luck < chance * min(1, share / chance.mean())
         kept = np.flatnonzero(wanted & rows.labelled & (prepared.place >= 0))

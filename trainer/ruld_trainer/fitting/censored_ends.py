@@ -36,7 +36,9 @@ def outlooks(
 ) -> dict[Run, np.ndarray]:
     """For each censored life of known age, its curve from the last reading. `spread` is of log lengths."""
     ends = np.unique(sample.last)
-    levels = [at for at, figure in enumerate(trends.figures) if figure.sensor is not None and not figure.over]
+    levels = [
+        at for at, feature in enumerate(trends.features) if feature.sensor is not None and not feature.over
+    ]
     known = sample.context[:, context_columns(spec)["age_known"][0]] > 0
     taught, wanted = np.flatnonzero(sample.failed & known), ends[~sample.failed[ends] & known[ends]]
     if not (levels and len(wanted) and len(np.unique(sample.fold[taught])) > 1):

@@ -10,7 +10,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from ruld.model.estimator import Infer
 from ruld_trainer.networks.heads import Minibatch
-from ruld_trainer.networks.presets import Lesson
+from ruld_trainer.networks.presets import Schedule
 
 WARM_UP = 0.05  # of the steps
 AVERAGE_EVERY = 8  # steps
@@ -33,13 +33,13 @@ def _without_subnormals() -> Iterator[None]:
 
 @_without_subnormals()
 def fit(
-    model: nn.Module, loss: Callable[[Minibatch], Tensor], stream: Iterable[Minibatch], lesson: Lesson
+    model: nn.Module, loss: Callable[[Minibatch], Tensor], stream: Iterable[Minibatch], schedule: Schedule
 ) -> None:
-    """Train on `lesson.steps` batches. The model is left on the CPU, with its weights' moving average."""
-    device, steps = training_device(), lesson.steps
+    """Train on `schedule.steps` batches. The model is left on the CPU, with its weights' moving average."""
+    device, steps = training_device(), schedule.steps
     parameters = list(model.to(device).train().parameters())
     optimiser = torch.optim.AdamW(
-        parameters, lesson.learning_rate, weight_decay=lesson.weight_decay, fused=True
+        parameters, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
     )
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min((step + 1) / (WARM_UP * steps), (1 - step / steps) / (1 - WARM_UP), 1)

@@ -14,11 +14,11 @@ from ruld_trainer.learners.examples import Examples
 from ruld_trainer.learners.trees import grow_extra_trees
 from ruld_trainer.networks.bands import Bands, knots_for
 from ruld_trainer.networks.encoding import ROUNDING
-from ruld_trainer.networks.trends import WearTrends, figures
+from ruld_trainer.networks.trends import WearTrends, features
 
-MOST_FIGURES = 128
+MOST_FEATURES = 128
 RANKING_TREES = 24
-STEPS = 10  # of a figure's range, in judging whether it carries over
+STEPS = 10  # of a feature's range, in judging whether it carries over
 
 
 def telling_trends(
@@ -28,16 +28,16 @@ def telling_trends(
     columns, failures = context_columns(spec), np.unique(sample.last[sample.failed])
     ends = sample.context[failures[sample.remaining[failures] <= np.median(sample.remaining[failures])]]
     wear = ends[:, columns["means"][: len(spec.sensors)]]
-    candidates = figures(
+    candidates = features(
         spec, np.median(wear, axis=0), np.median(ends[:, columns["baseline"]] + wear, axis=0)
     )
     knots = knots_for(spec.rul_cap)
     outcomes = sample.outcomes(knots, survival.curves(sample.age, knots))
     examples = examples_of(spec, WearTrends(spec, candidates), sample, outcomes)
     _, importances = grow_extra_trees(examples, examples.rul, RANKING_TREES, seed)
-    kept = np.sort(np.argsort(-importances, kind="stable")[:MOST_FIGURES])
+    kept = np.sort(np.argsort(-importances, kind="stable")[:MOST_FEATURES])
     trends = WearTrends(spec, [candidates[at] for at in kept])
-    carried = carrying_over(trends, replace(examples, figures=examples.figures[:, kept]), sample.fold)
+    carried = carrying_over(trends, replace(examples, features=examples.features[:, kept]), sample.fold)
     return trends, importances[kept] * carried
 
 
@@ -60,12 +60,12 @@ def carrying_over(trends: WearTrends, examples: Examples, fold: np.ndarray) -> n
         usual = total.sum(axis=1, keepdims=True) / (count.sum(axis=1, keepdims=True) + 1e-12)
         return float(weight @ (rul - ((total + usual) / (count + 1)).ravel()[cells]) ** 2)
 
-    edges = np.quantile(examples.figures, np.arange(1, STEPS) / STEPS, axis=0) + ROUNDING
+    edges = np.quantile(examples.features, np.arange(1, STEPS) / STEPS, axis=0) + ROUNDING
     errors = np.array(
-        [error(np.searchsorted(*each)) for each in zip(edges.T, examples.figures.T, strict=True)]
+        [error(np.searchsorted(*each)) for each in zip(edges.T, examples.features.T, strict=True)]
     )
     telling = (errors < (1 - ROUNDING) * error(np.zeros_like(fold))) | (errors == errors.min())
-    return telling | [figure.sensor is None for figure in trends.figures]
+    return telling | [feature.sensor is None for feature in trends.features]
 
 
 def examples_of(spec: ModelSpec, trends: WearTrends, sample: RowSample, outcomes: np.ndarray) -> Examples:

@@ -1,52 +1,212 @@
-"""Shares the answer among learners, by how each did on engines that it never saw."""
+"""Fits every learner once for each fold and once for good, and blends those that did best unseen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-from scipy.optimize import nnls
+import torch
+from torch import Tensor, nn
 
-from ruld_trainer.networks.lookup import Lookup
+from ruld.model.context import context_columns
+from ruld.model.spec import ModelSpec
+from ruld_trainer.data.runs import FOLDS, Run
+from ruld_trainer.data.survival import Survival
+from ruld_trainer.fitting import weighting
+from ruld_trainer.fitting.ranking import carrying_over, examples_of
+from ruld_trainer.fitting.sampling import RowSample
+from ruld_trainer.learners.age import AgeAlone, curves_by_age
+from ruld_trainer.learners.failure_time import AcceleratedFailureTime, FixedFeatures
+from ruld_trainer.learners.kernel import KernelRidge
+from ruld_trainer.learners.linear import LogLinear
+from ruld_trainer.learners.regressor import Regressor
+from ruld_trainer.learners.trees import BoostedTrees, ExtraTrees, LifeTrees, WearTrees
+from ruld_trainer.learners.wear_law import WearLaws
+from ruld_trainer.networks.bands import Bands, knots_for
+from ruld_trainer.networks.blend import Blend, Shares, belief
+from ruld_trainer.networks.ensemble import FoldEnsemble, Teacher
+from ruld_trainer.networks.trends import WearTrends
 
-RESAMPLES = 100
-FEW_LIVES = 40  # with this many, the best mix counts for half
-STEEPNESS = 2  # a tenth more squared error costs a sixth of the share
-FALLBACK_VOTES = 5  # the other learners see the same sensors, and so err together
-SMALLEST_SHARE = 0.04  # a learner with less costs time and moves nothing
-TABLE_STEPS = 50
-
-
-def shares(
-    errors: np.ndarray, weight: np.ndarray, run: np.ndarray, fallbacks: Sequence[int] = ()
-) -> np.ndarray:
-    """Each learner's share. `errors` is (learners, rows, figures).
-
-    With many lives it is the mix with the least squared error. With few, that mix is mostly luck, and it is
-    drawn towards shares that go by each learner's error on the usual life, and that favour the `fallbacks`.
-    """
-    starts = np.flatnonzero(np.diff(run, prepend=-1))
-    by_life = np.add.reduceat(np.einsum("arf,brf,r->rab", errors, errors, weight), starts)
-    draws = np.random.default_rng(0).dirichlet(np.ones(len(starts)), RESAMPLES)
-    best = np.mean([_best_mix(products) for products in np.tensordot(draws, by_life, 1)], axis=0)
-
-    squared = by_life.diagonal(axis1=1, axis2=2)
-    usual = np.log(squared + 0.02 * np.median(squared.min(axis=1)) + 1e-12).mean(axis=0)
-    by_merit = np.exp(-STEEPNESS * (usual - usual.min()))
-    by_merit[list(fallbacks)] *= FALLBACK_VOTES
-    mix = len(starts) * best + FEW_LIVES * by_merit / by_merit.sum()
-    mix[mix < SMALLEST_SHARE * mix.sum()] = 0
-    return mix / mix.sum()
+TREES, FOLD_TREES = 64, 24
+BELIEVED = 0.3  # a history is believed if the network gives it this chance of being whole
+DOUBTED_SHARE = 0.01  # of the recorded rows, at most
+LEAST_OPTIMISM, AMPLE_OPTIMISM = 0.1, 0.5  # of the cap
+FEW_FAILURES = 20  # with this many, the next engine may well show twice the largest disagreement so far
+MOST_LAW = 0.45  # the law is judged on lives as recorded, and knows nothing of damage
+LAW_AGES = 3  # a law is judged at one age in so many
+Fold = int | None  # None is blind to no engine
 
 
-def _best_mix(products: np.ndarray) -> np.ndarray:
-    """Minimises w'Pw over shares. Scaled, that is a non-negative least squares problem."""
-    count = len(products)
-    root = np.linalg.cholesky(products / (products.diagonal().max() + 1e-300) + 1e-9 * np.eye(count))
-    mix = nnls(np.vstack((root.T, np.ones(count))), np.append(np.zeros(count), 1))[0]
-    return mix / mix.sum()
+@dataclass(frozen=True)
+class OutOfFold:
+    """Each learner's share of the RUL, and its estimates for the sample's rows while blind to them."""
+
+    shares: dict[str, float]
+    estimates: dict[str, np.ndarray]
+    blended: np.ndarray
 
 
-def curves_by_rul(rul: np.ndarray, outcomes: np.ndarray, weight: np.ndarray, cap: float) -> Lookup:
-    """What became of the rows that were given about each RUL."""
-    distance = (np.linspace(0, cap, TABLE_STEPS + 1)[:, None] - rul) * TABLE_STEPS / cap
-    nearness = weight / (1 + (distance / 2) ** 2) ** 3
-    return Lookup(cap, nearness @ outcomes / nearness.sum(axis=1, keepdims=True))
+class Stacking:
+    def __init__(
+        self,
+        spec: ModelSpec,
+        runs: Sequence[Run],
+        sample: RowSample,
+        trends: WearTrends,
+        ensembles: Mapping[str, FoldEnsemble],
+        candidates: Collection[str],
+        seed: int,
+        folds: Iterable[int],
+    ) -> None:
+        self._spec, self._sample, self._trends, self._seed = spec, sample, trends, seed
+        self._bands, self._knots = Bands(spec.rul_cap), knots_for(spec.rul_cap)
+        self._ensembles, self._candidates = list(ensembles.values()), candidates
+        self._survival: dict[Fold, Survival] = {
+            fold: Survival([run for run in runs if run.fold != fold]) for fold in (*range(FOLDS), None)
+        }
+        chances, whole = np.split(
+            np.stack([self._predictions(each) for each in self._ensembles]), [-1], axis=2
+        )
+        curves = chances.cumsum(axis=2)[..., :-1]
+        self._outcomes = sample.outcomes(self._knots, curves.mean(axis=0))
+        self._examples = examples_of(spec, trends, sample, self._outcomes)
+        self._learners = {fold: self._fit(fold, candidates) for fold in folds}
+
+        means = self._bands.mean(torch.from_numpy(curves))[..., 0].numpy()
+        whole, known = whole.mean(axis=0)[:, 0], sample.context[:, context_columns(spec)["age_known"][0]]
+        # Where sensors say little of age, any unseen engine seems suspect. Only rare doubt counts.
+        believed_from = float(
+            np.clip(np.quantile(whole[known > 0], DOUBTED_SHARE) if known.any() else 1, 1e-4, BELIEVED)
+        )
+        believed = belief(torch.from_numpy(whole), torch.from_numpy(known), believed_from).numpy()
+        self.out_of_fold = self._compare(dict(zip(ensembles, means, strict=True)), believed)
+        # Even with no share of the RUL, the network answers for histories that are not whole.
+        among_networks = np.array([self.out_of_fold.shares[name] for name in ensembles]) + 1e-3
+        self._ensemble_shares = (among_networks / among_networks.sum()).tolist()
+        self._network_rul = np.dot(self._ensemble_shares, means)
+        optimism = float((self.out_of_fold.blended - self._network_rul).max()) / spec.rul_cap
+        unseen_optimism = min(optimism * (1 + FEW_FAILURES / sum(run.failed for run in runs)), AMPLE_OPTIMISM)
+        self._shares = Shares(
+            {
+                name: share
+                for name, share in self.out_of_fold.shares.items()
+                if share and name not in ensembles
+            },
+            self._curve_shares(np.tensordot(self._ensemble_shares, curves, 1)),
+            believed_from,
+            max(optimism, unseen_optimism, LEAST_OPTIMISM) * spec.rul_cap,
+        )
+
+    @property
+    def best_ensemble(self) -> FoldEnsemble:
+        return self._ensembles[int(np.argmax(self._ensemble_shares))]
+
+    def share_of(self, laws: WearLaws) -> float:
+        """In teaching the exported network, beside the ensembles."""
+        sample, age = self._sample, self._sample.age.round().astype(int)
+        rows = np.flatnonzero(age % LAW_AGES == 0)
+        chances = torch.from_numpy(laws.unseen(sample.runs, sample.run[rows], age[rows]))
+        by_law = self._bands.mean(self._bands.curve(chances))[:, 0].numpy()
+        errors = np.stack((self._network_rul[rows], by_law)) - self._examples.rul[rows]
+        weight = sample.weight[rows] * chances.sum(dim=1).numpy()
+        return min(float(weighting.shares(errors[..., None], weight, sample.run[rows])[1]), MOST_LAW)
+
+    def teacher(self, fold: Fold) -> Teacher:
+        return Teacher(self._ensembles, self._ensemble_shares, fold)
+
+    def blend(self, network: nn.Module, fold: Fold) -> Blend:
+        learners = self._fit(None, self._shares.rul) if fold is None else self._learners[fold]
+        return Blend(self._spec, network, self._trends, learners, self._curves(fold), self._shares).eval()
+
+    def _fit(self, fold: Fold, names: Collection[str]) -> dict[str, nn.Module]:
+        seen, cap, seed = self._sample.fold != fold, self._spec.rul_cap, self._seed
+        examples = self._examples.where(seen)
+        # Some trees see every trend, in case one matters only together with another.
+        carried = carrying_over(self._trends, examples, self._sample.fold[seen])
+        learners: dict[str, nn.Module] = {"age": AgeAlone(self._survival[fold], cap)}
+        if "paced-age" in names:
+            ends = np.unique(self._sample.last[seen])
+            runs = [self._sample.runs[at] for at in self._sample.run[ends]]
+            fixed = FixedFeatures.of(self._spec, self._trends)
+            learners["paced-age"] = AcceleratedFailureTime(self._examples.where(ends), runs, fixed, cap)
+        if {"extra-trees", "kernel", "regressor", "linear"}.intersection(names):
+            learners["extra-trees"] = forest = ExtraTrees(
+                examples, TREES if fold is None else FOLD_TREES, seed
+            )
+            importances = (forest.importances + 1e-9) * carried
+        if "kernel" in names:
+            learners["kernel"] = KernelRidge(examples, importances, cap, seed)
+        if "regressor" in names:
+            learners["regressor"] = Regressor(examples, importances, cap)
+        if "linear" in names:
+            learners["linear"] = LogLinear(examples, importances, cap)
+        if "life-trees" in names:
+            learners["life-trees"] = LifeTrees(examples, cap, seed)
+        if "wear-trees" in names:
+            learners["wear-trees"] = WearTrees(
+                replace(examples, features=examples.features * carried), cap, seed
+            )
+        if "boosted-trees" in names:
+            learners["boosted-trees"] = BoostedTrees(examples, cap, seed)
+        return learners
+
+    def _compare(self, networks: dict[str, np.ndarray], believed: np.ndarray) -> OutOfFold:
+        trends, age = torch.from_numpy(self._examples.features), torch.from_numpy(self._sample.age)[:, None]
+
+        def answer(name: str, fold: int, rows: np.ndarray) -> Tensor:
+            return self._learners[fold][name](trends[rows], age[rows])[:, 0]
+
+        others = {name: self._unseen(partial(answer, name)) for name in self._learners[0]}
+        network = np.mean(list(networks.values()), axis=0)
+        used = networks | {
+            name: network + believed * (rul - network)
+            for name, rul in others.items()
+            if name in self._candidates
+        }
+        answers = np.stack(list(used.values()))
+        errors = (answers - self._examples.rul)[..., None]
+        fallbacks = [at for at, name in enumerate(used) if name in ("age", "paced-age")]
+        shares = weighting.shares(errors, self._sample.weight, self._sample.run, fallbacks)
+        return OutOfFold(dict(zip(used, shares.tolist(), strict=True)), networks | others, shares @ answers)
+
+    def _curves(self, fold: Fold) -> tuple[nn.Module, nn.Module]:
+        seen = self._sample.fold != fold
+        by_rul = weighting.curves_by_rul(
+            self.out_of_fold.blended[seen],
+            self._outcomes[seen],
+            self._sample.weight[seen],
+            self._spec.rul_cap,
+        )
+        return curves_by_age(self._survival[fold], self._knots), by_rul
+
+    def _curve_shares(self, network: np.ndarray) -> Tensor:
+        """By Brier score, apart for within the cap and past it, where the RUL says little."""
+        shares = np.zeros((3, len(self._knots)))
+        if "age" not in self._candidates:
+            shares[0] = 1
+            return torch.from_numpy(shares).float()
+        given = torch.tensor(np.stack((self._sample.age, self.out_of_fold.blended))[..., None]).float()
+
+        def looked_up(fold: int, rows: np.ndarray) -> Tensor:
+            return torch.stack(
+                [table(by[rows]) for table, by in zip(self._curves(fold), given, strict=True)], 1
+            )
+
+        errors = np.stack((network, *self._unseen(looked_up).swapaxes(0, 1))) - self._outcomes
+        for knots in (self._knots <= self._spec.rul_cap, self._knots > self._spec.rul_cap):
+            shares[:, knots] = weighting.shares(errors[..., knots], self._sample.weight, self._sample.run)[
+                :, None
+            ]
+        return torch.from_numpy(shares).float()
+
+    def _predictions(self, ensemble: FoldEnsemble) -> np.ndarray:
+        context = torch.from_numpy(self._sample.context)
+        return self._unseen(
+            lambda fold, rows: torch.cat(Teacher([ensemble], [1], fold)(None, context[rows]), 1)
+        )
+
+    def _unseen(self, answer: Callable[[int, np.ndarray], Tensor]) -> np.ndarray:
+        """For each of the sample's rows, the answer of its fold's learner."""
+        rows = [np.flatnonzero(self._sample.fold == fold) for fold in range(FOLDS)]
+        answers = torch.cat([answer(fold, each) for fold, each in enumerate(rows)])
+        return answers.numpy()[np.argsort(np.concatenate(rows))]

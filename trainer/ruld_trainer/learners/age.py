@@ -22,7 +22,7 @@ class AgeAlone(nn.Module):
         ages = _ages(survival, MEAN_STEPS)
         self.means = Lookup(ages[-1], survival.mean_left(ages, cap)[:, None])
 
-    def forward(self, figures: Tensor, age: Tensor) -> Tensor:
+    def forward(self, features: Tensor, age: Tensor) -> Tensor:
         return self.means(age)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 class Examples:
     """A censored life's rows hold what can be expected of it, given its last reading."""
 
-    figures: np.ndarray  # (n, trends)
+    features: np.ndarray  # (n, trends)
     age: np.ndarray
     rul: np.ndarray  # capped
     remaining: np.ndarray  # not capped
@@ -25,5 +25,5 @@ class Examples:
 
 
 def most_telling(importances: np.ndarray, count: int) -> np.ndarray:
-    """The columns of so many figures, best first, and none that is of no use."""
+    """The columns of so many features, best first, and none that is of no use."""
     return np.argsort(-importances, kind="stable")[: min(count, np.count_nonzero(importances))]

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from ruld_trainer.learners.examples import Examples, most_telling
 from ruld_trainer.networks.encoding import Bins
 
-MOST_FIGURES = 64
+MOST_FEATURES = 64
 LANDMARKS = 400
 REACH = 4.0  # deviations
 SOFTENING = 0.05  # rounds the kernel's peak, where float32 could not follow it
@@ -24,10 +24,10 @@ class KernelRidge(nn.Module):
 
     def __init__(self, examples: Examples, importances: np.ndarray, cap: float, seed: int) -> None:
         super().__init__()
-        chosen = most_telling(importances, MOST_FIGURES)
-        figures = torch.from_numpy(examples.figures[:, chosen])
-        self.cap, self.bins = cap, Bins(figures)
-        ranks = self.bins(figures).sum(dim=2)
+        chosen = most_telling(importances, MOST_FEATURES)
+        features = torch.from_numpy(examples.features[:, chosen])
+        self.cap, self.bins = cap, Bins(features)
+        ranks = self.bins(features).sum(dim=2)
         shares = torch.tensor(importances[chosen], dtype=torch.float32)
         self.register_buffer("columns", torch.from_numpy(chosen))
         self.register_buffer("means", ranks.mean(dim=0))
@@ -52,6 +52,6 @@ class KernelRidge(nn.Module):
         squared = squared + ((self.landmarks * self.landmarks).sum(dim=0) + SOFTENING)
         return (squared.sqrt() * (-1 / REACH)).exp()
 
-    def forward(self, figures: Tensor, age: Tensor) -> Tensor:
-        points = (self.bins(figures[:, self.columns]).sum(dim=2) - self.means) * self.gains
+    def forward(self, features: Tensor, age: Tensor) -> Tensor:
+        points = (self.bins(features[:, self.columns]).sum(dim=2) - self.means) * self.gains
         return (self.start + self._likeness(points) @ self.weights).clamp(0, self.cap)

@@ -17,15 +17,15 @@ class LogLinear(nn.Module):
 
     def __init__(self, examples: Examples, importances: np.ndarray, cap: float) -> None:
         super().__init__()
-        figures = torch.from_numpy(examples.figures)
-        self.cap, self.squash = cap, Squash(figures)
-        squashed = self.squash(figures).double().numpy()
+        features = torch.from_numpy(examples.features)
+        self.cap, self.squash = cap, Squash(features)
+        squashed = self.squash(features).double().numpy()
         gains = np.sqrt(importances / (importances.sum() + 1e-12)) / squashed.std(axis=0).clip(0.15)
         label = np.log(np.minimum(examples.remaining / cap, FAR) + OFFSET)
         fitted = Ridge(RIDGE * examples.weight.sum()).fit(squashed * gains, label, examples.weight)
         self.start = float(fitted.intercept_)
         self.register_buffer("weights", torch.from_numpy(fitted.coef_ * gains).float()[:, None])
 
-    def forward(self, figures: Tensor, age: Tensor) -> Tensor:
-        log_left = (self.start + self.squash(figures) @ self.weights).clamp(max=1)
+    def forward(self, features: Tensor, age: Tensor) -> Tensor:
+        log_left = (self.start + self.squash(features) @ self.weights).clamp(max=1)
         return self.cap * (log_left.exp() - OFFSET).clamp(0, 1)

@@ -13,7 +13,7 @@ from torch.nn import functional
 from ruld_trainer.learners.examples import Examples, most_telling
 from ruld_trainer.networks.encoding import Bins, Squash
 
-BINNED, PLAIN = 16, 64  # figures
+BINNED, PLAIN = 16, 64  # features
 WIDTH = 64
 STEPS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 900, 128, 5e-3, 0.1
 PASSES = 40  # over the rows, at most
@@ -28,12 +28,12 @@ class Regressor(nn.Module):
     def __init__(self, examples: Examples, importances: np.ndarray, cap: float) -> None:
         super().__init__()
         chosen = most_telling(importances, PLAIN)
-        figures = torch.from_numpy(examples.figures[:, chosen])
-        self.cap, self.bins, self.squash = cap, Bins(figures[:, :BINNED]), Squash(figures)
+        features = torch.from_numpy(examples.features[:, chosen])
+        self.cap, self.bins, self.squash = cap, Bins(features[:, :BINNED]), Squash(features)
         loudness = torch.tensor((importances[chosen] / importances.max()) ** 0.25).float()
         self.register_buffer("columns", torch.from_numpy(chosen))
-        self.register_buffer("gains", loudness / self.squash(figures).std(dim=0).clamp(min=0.15))
-        inputs = self._encoded(figures)
+        self.register_buffer("gains", loudness / self.squash(features).std(dim=0).clamp(min=0.15))
+        inputs = self._encoded(features)
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
         for before, after in pairwise((inputs.shape[1], WIDTH, WIDTH, 1)):
             self.weights.append(torch.empty(len(NOISES), before, after).uniform_(-1, 1) * before**-0.5)
@@ -53,9 +53,9 @@ class Regressor(nn.Module):
             optimiser.step()
             optimiser.zero_grad()
 
-    def _encoded(self, figures: Tensor) -> Tensor:
+    def _encoded(self, features: Tensor) -> Tensor:
         return torch.cat(
-            (self.bins(figures[:, :BINNED]).flatten(1) - 0.5, self.squash(figures) * self.gains), 1
+            (self.bins(features[:, :BINNED]).flatten(1) - 0.5, self.squash(features) * self.gains), 1
         )
 
     def _shares_of_cap(self, values: Tensor) -> Tensor:
@@ -63,7 +63,7 @@ class Regressor(nn.Module):
             values = (functional.silu(values) if depth else values) @ weight + bias
         return 1 - functional.softplus(values * BEND) / BEND
 
-    def forward(self, figures: Tensor, age: Tensor) -> Tensor:
-        return self.cap * self._shares_of_cap(self._encoded(figures[:, self.columns])).mean(dim=0).clamp(
+    def forward(self, features: Tensor, age: Tensor) -> Tensor:
+        return self.cap * self._shares_of_cap(self._encoded(features[:, self.columns])).mean(dim=0).clamp(
             min=0
         )

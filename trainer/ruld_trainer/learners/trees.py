@@ -12,7 +12,7 @@ from ruld_trainer.learners.examples import Examples
 from ruld_trainer.networks.encoding import ROUNDING, Squash
 
 DEEPEST = 16
-MOST_TRIED = 50  # figures at each split
+MOST_TRIED = 50  # features at each split
 LIFE_TREES = 24
 HEAD_START, FAR = 0.1, 2  # caps
 ROUNDS, STEP, LEAVES, BOOSTED_DEPTH = 70, 0.12, 24, 6
@@ -52,8 +52,8 @@ class Forest(nn.Module):
         self.register_buffer("branches", torch.cat((left, right), dim=1).long())
         self.register_buffer("values", value.float())
 
-    def forward(self, figures: Tensor) -> Tensor:
-        by_column = figures.T
+    def forward(self, features: Tensor) -> Tensor:
+        by_column = features.T
         goes_right = by_column[self.columns[:, 0]] > self.thresholds[:, :1]
         node = self.branches.gather(1, goes_right.long() * self.size)
         for _ in range(self.depth - 1):
@@ -65,11 +65,11 @@ class Forest(nn.Module):
 def grow_extra_trees(
     examples: Examples, target: np.ndarray, count: int, seed: int
 ) -> tuple[Forest, np.ndarray]:
-    """The forest, and each figure's importance. Thresholds are drawn on a scale that tames heavy tails."""
-    figures = torch.from_numpy(examples.figures)
-    squash = Squash(figures)
+    """The forest, and each feature's importance. Thresholds are drawn on a scale that tames heavy tails."""
+    features = torch.from_numpy(examples.features)
+    squash = Squash(features)
     # Without this, a tree would split on the rounding in the mean of a counter at zero.
-    squashed = squash(figures) * ((figures - squash.centres).abs() > ROUNDING)
+    squashed = squash(features) * ((features - squash.centres).abs() > ROUNDING)
     # Rows are drawn by weight, which would leave out most rare failures. Larger leaves then keep trees small.
     surplus, weight = max(1, len(target) / TREE_ROWS), examples.weight
     drawn = surplus > 1 and np.quantile(weight, 0.75) < UNEVEN * np.quantile(weight, 0.25)
@@ -79,7 +79,7 @@ def grow_extra_trees(
         min_samples_leaf=LEAF_ROWS if drawn else round(LEAF_ROWS * surplus),
         bootstrap=drawn,
         max_samples=TREE_ROWS if drawn else None,
-        max_features=min(MOST_TRIED, -(-figures.shape[1] // 3)),
+        max_features=min(MOST_TRIED, -(-features.shape[1] // 3)),
         random_state=seed,
     ).fit(squashed.numpy(), target, examples.weight)
     trees = []
@@ -110,8 +110,8 @@ class ExtraTrees(nn.Module):
         super().__init__()
         self.forest, self.importances = grow_extra_trees(examples, examples.rul, count, seed)
 
-    def forward(self, figures: Tensor, age: Tensor) -> Tensor:
-        return self.forest(figures).mean(dim=0)[:, None]
+    def forward(self, features: Tensor, age: Tensor) -> Tensor:
+        return self.forest(features).mean(dim=0)[:, None]
 
 
 class LifeTrees(nn.Module):
@@ -122,8 +122,8 @@ class LifeTrees(nn.Module):
         self.cap, (self.forest, _) = cap, grow_extra_trees(examples, examples.log_lengths, LIFE_TREES, seed)
         self.forest.values.expm1_()
 
-    def forward(self, figures: Tensor, age: Tensor) -> Tensor:
-        return (self.forest(figures) - age.T).clamp(0, self.cap).mean(dim=0)[:, None]
+    def forward(self, features: Tensor, age: Tensor) -> Tensor:
+        return (self.forest(features) - age.T).clamp(0, self.cap).mean(dim=0)[:, None]
 
 
 class WearTrees(nn.Module):
@@ -136,8 +136,8 @@ class WearTrees(nn.Module):
         used = lived / (lived + np.minimum(examples.remaining, FAR * cap))
         self.forest, _ = grow_extra_trees(examples, used, LIFE_TREES, seed)
 
-    def forward(self, figures: Tensor, age: Tensor) -> Tensor:
-        left = (age.T + self.head_start) * (1 / self.forest(figures) - 1)
+    def forward(self, features: Tensor, age: Tensor) -> Tensor:
+        left = (age.T + self.head_start) * (1 / self.forest(features) - 1)
         return left.clamp(0, self.cap).mean(dim=0)[:, None]
 
 
@@ -150,8 +150,10 @@ def _edges(column: np.ndarray) -> np.ndarray:
 class BoostedTrees(nn.Module):
     def __init__(self, examples: Examples, cap: float, seed: int) -> None:
         super().__init__()
-        edges = [_edges(column) for column in examples.figures.T]
-        binned = np.stack([np.searchsorted(*each) for each in zip(edges, examples.figures.T, strict=True)], 1)
+        edges = [_edges(column) for column in examples.features.T]
+        binned = np.stack(
+            [np.searchsorted(*each) for each in zip(edges, examples.features.T, strict=True)], 1
+        )
         fitted = HistGradientBoostingRegressor(
             max_iter=ROUNDS,
             learning_rate=STEP,
@@ -173,5 +175,5 @@ class BoostedTrees(nn.Module):
         self.cap, self.start = cap, float(fitted._baseline_prediction.item())
         self.forest = Forest(trees, BOOSTED_DEPTH)
 
-    def forward(self, figures: Tensor, age: Tensor) -> Tensor:
-        return (self.start + self.forest(figures).sum(dim=0)[:, None]).clamp(0, self.cap)
+    def forward(self, features: Tensor, age: Tensor) -> Tensor:
+        return (self.start + self.forest(features).sum(dim=0)[:, None]).clamp(0, self.cap)

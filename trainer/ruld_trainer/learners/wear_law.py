@@ -144,9 +144,9 @@ class WearLaws:
         return np.mean([self._chances(lives, life, age, shift) for shift in range(1, FOLDS)], axis=0)
 
     def _chances(self, lives: Sequence[Run], life: np.ndarray, age: np.ndarray, shift: int) -> np.ndarray:
-        judges = np.array([(run.fold + shift) % FOLDS if _seen_new(run) else -1 for run in lives])[life]
+        fold_models = np.array([(run.fold + shift) % FOLDS if _seen_new(run) else -1 for run in lives])[life]
         found = np.zeros((len(age), self._bands), np.float32)
         for fold, law in enumerate(self._laws):
-            here = (judges == fold) & (age > 0)
+            here = (fold_models == fold) & (age > 0)
             found[here, :-1] = law.chances(lives, life[here], age[here])
         return found

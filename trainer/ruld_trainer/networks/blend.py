@@ -24,7 +24,7 @@ class Shares(NamedTuple):
     rul: Mapping[str, float]  # by learner, but for the network, which has the rest
     curve: Tensor  # (3, knots) of the network's curve, the age's, and the one that goes with the RUL
     believed_from: float  # the chance of being whole from which a history is believed
-    most_hope: float  # cycles that the others may add to the network's RUL before they are doubted
+    most_optimism: float  # cycles that the others may add to the network's RUL before they are doubted
 
 
 def belief(whole: Tensor, age_known: Tensor, believed_from: float) -> Tensor:
@@ -77,11 +77,11 @@ class Blend(nn.Module):
         assert self.by_age and self.by_rul
         age, known = (context[:, at : at + 1] for at in (self.age_column, self.age_column + 1))
         age, believed = age * self.bands.cap, belief(whole, known, self.shares.believed_from)
-        figures, hope = self.trends(context), torch.zeros_like(rul)
+        features, optimism = self.trends(context), torch.zeros_like(rul)
         for name, learner in self.learners.items():
-            hope = hope + self.shares.rul[name] * (learner(figures, age) - rul)
-        believed = believed * (3 - 2 * hope / self.shares.most_hope).clamp(0, 1)
-        rul = rul + believed * hope
+            optimism = optimism + self.shares.rul[name] * (learner(features, age) - rul)
+        believed = believed * (3 - 2 * optimism / self.shares.most_optimism).clamp(0, 1)
+        rul = rul + believed * optimism
         shares, cap = self.curve_shares, self.bands.cap_knot
         mixed = shares[0] * curve + shares[1] * self.by_age(age) + shares[2] * self.by_rul(rul)
         # The shares change at the cap, and the curve must not fall there.

@@ -12,7 +12,7 @@ ROUNDING = 1e-5  # deviations; a smaller difference is float32's
 BULK = 0.9  # of the values, which stay nearly linear
 EVEN_SHARE = 0.15  # of each bin's edge; keeps bins open where most values are the same
 BINS = 8
-BINNED_FIGURES = 8
+BINNED_FEATURES = 8
 MOST_SENSORS = 24
 TELLING = 0.01  # of the importance of all trends
 
@@ -72,8 +72,8 @@ class Encoder(nn.Module):
 
     def __init__(self, spec: ModelSpec, trends: WearTrends, importances: np.ndarray, sample: Tensor) -> None:
         super().__init__()
-        best = np.argsort(-importances, kind="stable")[:BINNED_FIGURES]
-        self.trends = WearTrends(spec, [trends.figures[at] for at in best])
+        best = np.argsort(-importances, kind="stable")[:BINNED_FEATURES]
+        self.trends = WearTrends(spec, [trends.features[at] for at in best])
         self.bins = Bins(self.trends(sample))
         loudness = torch.tensor(_loudness(spec, trends, importances), dtype=torch.float32)
         self.hears_all = len(spec.sensors) <= MOST_SENSORS  # and so needs no gather
@@ -91,9 +91,9 @@ class Encoder(nn.Module):
 
 def _loudness(spec: ModelSpec, trends: WearTrends, importances: np.ndarray) -> np.ndarray:
     by_sensor = np.full(len(spec.sensors), 1e-3 * importances.max() + 1e-12)
-    for figure, importance in zip(trends.figures, importances, strict=True):
-        if figure.sensor is not None:
-            by_sensor[figure.sensor] += importance
+    for feature, importance in zip(trends.features, importances, strict=True):
+        if feature.sensor is not None:
+            by_sensor[feature.sensor] += importance
     by_sensor[np.argsort(-by_sensor, kind="stable")[MOST_SENSORS:]] = 0
     loudness, columns = np.ones(context_size(spec)), context_columns(spec)
     for part in ("baseline", "means", "filled_in"):
@@ -102,7 +102,7 @@ def _loudness(spec: ModelSpec, trends: WearTrends, importances: np.ndarray) -> n
     telling = {
         column
         for at in np.flatnonzero(importances > TELLING).tolist()
-        for column in trends.figures[at].change
+        for column in trends.features[at].change
     }
     loudness[[column for column in columns["conditions"] if column not in telling]] = 0
     return loudness

@@ -26,7 +26,7 @@ class Minibatch(NamedTuple):
         return Minibatch(*(part.to(device) for part in self))
 
 
-class Opinion(NamedTuple):
+class Prediction(NamedTuple):
     chances: Tensor  # of each band
     whole: Tensor  # a column: the chance that the history and the counter are what they seem
 
@@ -39,8 +39,8 @@ class Opinion(NamedTuple):
         )
 
 
-def opinion(logits: Tensor) -> Opinion:
-    return Opinion(logits[..., 1:].softmax(dim=-1), logits[..., :1].sigmoid())
+def prediction(logits: Tensor) -> Prediction:
+    return Prediction(logits[..., 1:].softmax(dim=-1), logits[..., :1].sigmoid())
 
 
 class DistributionHead(nn.Module):
@@ -49,8 +49,8 @@ class DistributionHead(nn.Module):
         self.bands = Bands(spec.rul_cap)
         self.logits = nn.Linear(size, 1 + self.bands.count)
 
-    def forward(self, summary: Tensor) -> Opinion:
-        return opinion(self.logits(summary))
+    def forward(self, summary: Tensor) -> Prediction:
+        return prediction(self.logits(summary))
 
     @torch.no_grad()
     def start_from(self, curve: Tensor) -> None:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ruld.model.spec import ModelSpec
 from ruld_trainer.networks.encoding import Encoder
-from ruld_trainer.networks.heads import DistributionHead, Opinion, PointHead
+from ruld_trainer.networks.heads import DistributionHead, PointHead, Prediction
 from ruld_trainer.networks.presets import Preset
 
 LOUDEST = 8  # deviations in the window; the context carries how far a heavy tail went
@@ -70,5 +70,5 @@ class Network(nn.Module):
             summary = torch.cat((summary, self.encoder(context)), dim=1)
         return self.dense(summary)
 
-    def forward(self, window: Tensor, context: Tensor) -> Opinion | Tensor:
+    def forward(self, window: Tensor, context: Tensor) -> Prediction | Tensor:
         return self.head(self.encode(window, context))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Schedule:
     steps: int  # for a large fleet
     learning_rate: float
     weight_decay: float
@@ -21,8 +21,8 @@ class Preset:
     heads: int
     dense: tuple[int, ...]
     calibration_rows: int  # of each kind of damage
-    lesson: Lesson
-    committee: Lesson | None  # given one, learners compete, and the network uses the life context
+    schedule: Schedule
+    ensemble: Schedule | None  # given one, learners compete, and the network uses the life context
 
 
 PRESETS = {
@@ -35,8 +35,8 @@ PRESETS = {
         heads=2,
         dense=(128, 128, 64),
         calibration_rows=40_000,
-        lesson=Lesson(2000, 2e-3, 0.01, 256),
-        committee=Lesson(6000, 3.5e-3, 0.12, 256),
+        schedule=Schedule(2000, 2e-3, 0.01, 256),
+        ensemble=Schedule(6000, 3.5e-3, 0.12, 256),
     ),
     "reference": Preset(
         convolutions=(64, 128, 64),
@@ -47,7 +47,7 @@ PRESETS = {
         heads=8,
         dense=(256, 64, 32),
         calibration_rows=3000,
-        lesson=Lesson(10000, 1e-3, 0.01, 64),
-        committee=None,
+        schedule=Schedule(10000, 1e-3, 0.01, 64),
+        ensemble=None,
     ),
 }

@@ -13,7 +13,7 @@ from enum import IntEnum
 import numpy as np
 
 from ruld.model.packing import Packing
-from ruld.model.screening.limits import NEVER, ScreenLimits
+from ruld.model.screening.limits import NO_LIMIT, ScreenLimits
 from ruld.model.screening.trail import follow, looped
 
 MOVING_TOGETHER = 3  # sensors; when so many jump at once, it is the engine that changed
@@ -70,7 +70,7 @@ def check(
         memory["repeats"], ~changed, repeated if held is False else repeated & ~np.array(held)
     )[1]
     stuck = repeats > limits.repeats
-    if limits.looped < NEVER:
+    if limits.looped < NO_LIMIT:
         stuck[np.maximum(looped(packing, memory, raw), repeats.min(axis=1)) > limits.looped] = True
     jumped = trail.jump > limits.steps
     faults = stuck.view(np.uint8) * np.uint8(Fault.STUCK)
@@ -82,7 +82,7 @@ def check(
     leap = np.abs(sensors - trail.last)
     leapt = outside & (leap > limits.steps)
     jumped &= inside & (leap > limits.steps / 2) & ~limits.leaping
-    steady = limits.repeats >= NEVER
+    steady = limits.repeats >= NO_LIMIT
     misfit = repeated & (leapt | jumped) & ~steady  # the same raw value, in another regime
     keep = np.stack((~changed, ~inside, ~inside, ~inside), axis=1)
     add = np.stack((misfit, leapt, leapt & trail.had_level, outside & (changed | steady)), axis=1)

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import force_setattr
 
-NEVER = 1e30  # a limit that nothing reaches; JSON has no infinity
+NO_LIMIT = 1e30  # a limit that nothing reaches; JSON has no infinity
 
 
 def _absent() -> np.ndarray:
@@ -30,7 +30,7 @@ class ScreenLimits(Struct, frozen=True, eq=False):
     wears_down: np.ndarray = field(default_factory=_absent)  # (S,) bool: wear may lower it
     wears_up: np.ndarray = field(default_factory=_absent)  # (S,) bool
     witnessed: np.ndarray = field(default_factory=_absent)  # (S,) bool: wear in it shows in others too
-    looped: float = NEVER  # the most credible readings in a row that repeat earlier ones
+    looped: float = NO_LIMIT  # the most credible readings in a row that repeat earlier ones
     needed: float = 0.5  # the share of sensors that must be sound for an estimate
 
     def __post_init__(self) -> None:

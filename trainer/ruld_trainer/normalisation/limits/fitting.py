@@ -7,7 +7,7 @@ import numpy as np
 from ruld.model.regimes import normalise
 from ruld.model.screening import ScreenLimits
 from ruld.model.screening.filling import expected_where_unsound, residuals
-from ruld.model.screening.limits import NEVER
+from ruld.model.screening.limits import NO_LIMIT
 from ruld.model.spec import RegimeTables
 from ruld_trainer.data.runs import StackedRuns
 from ruld_trainer.normalisation.limits import habits
@@ -64,21 +64,21 @@ def fit_limits(tables: RegimeTables, rows: StackedRuns, young_cycles: int) -> Sc
         lowest=lowest,
         highest=highest,
         steps=steps,
-        repeats=np.where(steady, NEVER, habits.credible_runs(lives, repeats)),
+        repeats=np.where(steady, NO_LIMIT, habits.credible_runs(lives, repeats)),
         precision=precision,
-        residuals=np.where(leaping, NEVER, credible),
+        residuals=np.where(leaping, NO_LIMIT, credible),
         most_disagreeing=max(int((misfits > credible).sum(axis=1).max()) + 1, math.ceil(len(steps) / 3)),
         young_means=np.nan_to_num(np.nanmean(young, axis=0)),
         young_deviations=np.fmax(np.nanstd(young, axis=0), 0.05),
         floor=-_furthest(lives.most(-seen), -lowest) - few_lives,
-        ceiling=np.where(counts, NEVER, _furthest(lives.most(seen), highest) + few_lives),
+        ceiling=np.where(counts, NO_LIMIT, _furthest(lives.most(seen), highest) + few_lives),
         jitter=jitter,
         spiky=spiky,
         leaping=leaping,
         wears_down=wears_down,
         wears_up=wears_up | counts,
         witnessed=witnessed & ~leaping & rows.failed.any(),
-        looped=NEVER if steady.all() else float(habits.credible_runs(lives, looped[:, None])[0]),
+        looped=NO_LIMIT if steady.all() else float(habits.credible_runs(lives, looped[:, None])[0]),
         needed=_needed(raw),
     )
 

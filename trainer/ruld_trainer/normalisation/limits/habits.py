@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from ruld.model.screening import trail
-from ruld.model.screening.limits import NEVER
+from ruld.model.screening.limits import NO_LIMIT
 from ruld_trainer.data.runs import StackedRuns
 from ruld_trainer.normalisation.limits.by_life import ByLife, beyond_the_furthest
 
@@ -50,7 +50,7 @@ def trails(
     memory = np.zeros(len(lives.starts), [*trail.memory_fields(raw.shape[1]), ("runs", "f4", raw.shape[1:])])
     jumps, repeats, looped = np.empty_like(sensors), np.empty_like(sensors), np.empty(len(raw))
     for packing, at in lives.packed():
-        values = raw[at].clip(-NEVER, NEVER).astype(np.float32)
+        values = raw[at].clip(-NO_LIMIT, NO_LIMIT).astype(np.float32)
         found = trail.follow(packing, memory, np.ones(len(at)), values, sensors[at], sensors[at])
         jumps[at], looped[at] = found.jump, trail.looped(packing, memory, values)
         repeats[at] = packing.scan(memory["runs"], ~(found.change > jitter), found.change <= jitter)[1]

@@ -1,6 +1,6 @@
 """Small dense networks on the life context, each blind to one fold of the engines.
 
-Every engine so gets estimates from a member that never saw it, which is what the contest between learners
+Every engine so gets estimates from a member that never saw it, which is what the stacking between learners
 and calibration need. Their mean is steadier than any one of them, and is what the exported network learns
 to give. They train side by side in one batched product, on one stream.
 """
@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ruld_trainer.networks.encoding import Encoder
-from ruld_trainer.networks.heads import DistributionHead, Minibatch, Opinion, opinion
+from ruld_trainer.networks.heads import DistributionHead, Minibatch, Prediction, prediction
 from ruld_trainer.networks.network import Network
 
 
-class Committee(nn.Module):
+class FoldEnsemble(nn.Module):
     def __init__(
         self, encoder: Encoder, head: DistributionHead, dense: Sequence[int], members: int, noise: float
     ) -> None:
@@ -43,7 +43,7 @@ class Committee(nn.Module):
         encoded = self.encoder(batch.context)
         logits = self(encoded + 2 * self.noise * torch.rand_like(encoded[:, :1]) * torch.randn_like(encoded))
         members = torch.arange(len(logits), device=logits.device)
-        targets = Opinion(self.bands.targets(logits[..., 1:], batch.remaining, batch.failed), batch.whole)
+        targets = Prediction(self.bands.targets(logits[..., 1:], batch.remaining, batch.failed), batch.whole)
         return targets.misfit(self.bands, logits, batch.weight * (batch.fold != members[:, None]))
 
     @torch.no_grad()
@@ -58,23 +58,23 @@ class Committee(nn.Module):
             layer.bias.copy_(bias[0, 0])
 
 
-class Panel(nn.Module):
-    """The weighted opinion of several committees: of all their members, or of those blind to one fold."""
+class Teacher(nn.Module):
+    """The weighted opinion of several ensembles: of all their members, or of those blind to one fold."""
 
-    def __init__(self, committees: Sequence[Committee], shares: Sequence[float], fold: int | None) -> None:
+    def __init__(self, ensembles: Sequence[FoldEnsemble], shares: Sequence[float], fold: int | None) -> None:
         super().__init__()
-        self.committees, self.shares = committees, shares
+        self.ensembles, self.shares = ensembles, shares
         self.members = slice(None) if fold is None else slice(fold, fold + 1)
 
     @torch.no_grad()
-    def forward(self, window: Tensor, context: Tensor) -> Opinion:
-        encoded = self.committees[0].encoder(context)
-        opinions = [opinion(committee(encoded, self.members)) for committee in self.committees]
-        return Opinion(
+    def forward(self, window: Tensor, context: Tensor) -> Prediction:
+        encoded = self.ensembles[0].encoder(context)
+        predictions = [prediction(ensemble(encoded, self.members)) for ensemble in self.ensembles]
+        return Prediction(
             *(
                 torch.stack(
                     [share * each.mean(dim=0) for share, each in zip(self.shares, part, strict=True)]
                 ).sum(0)
-                for part in zip(*opinions, strict=True)
+                for part in zip(*predictions, strict=True)
             )
         )

@@ -18,17 +18,17 @@ from ruld_trainer.data.runs import FOLDS, Run, thinned
 from ruld_trainer.data.survival import Survival
 from ruld_trainer.fitting.batches import batches
 from ruld_trainer.fitting.censored_ends import outlooks
-from ruld_trainer.fitting.contest import Contest, Standings
 from ruld_trainer.fitting.loop import fit, infer_with, training_device
 from ruld_trainer.fitting.ranking import telling_trends
 from ruld_trainer.fitting.sampling import RowSample
+from ruld_trainer.fitting.stacking import OutOfFold, Stacking
 from ruld_trainer.learners.wear_law import WearLaws
 from ruld_trainer.networks.bands import knots_for
 from ruld_trainer.networks.encoding import Encoder
-from ruld_trainer.networks.heads import DistributionHead, Minibatch, Opinion, PointHead
+from ruld_trainer.networks.ensemble import FoldEnsemble, Teacher
+from ruld_trainer.networks.heads import DistributionHead, Minibatch, PointHead, Prediction
 from ruld_trainer.networks.network import Network
-from ruld_trainer.networks.presets import Lesson, Preset
-from ruld_trainer.networks.teachers import Committee, Panel
+from ruld_trainer.networks.presets import Preset, Schedule
 
 Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
 
@@ -37,17 +37,17 @@ FULL_HISTORY = 50_000  # rows of failed lives; likewise
 CENSORED_ROWS = 3  # for each row of a failed life: more add little, and are thinned out
 FEWEST_ROWS, MOST_ROWS = 100_000, 2_000_000
 PLAIN_EFFORT = 0.4  # lives as recorded are soon learnt by heart
-NOISE = 0.45  # in the committees' inputs, over the root of the number of failures
-LABEL_SHARE = 0.1  # of the network's target; the committees cannot teach what only the window shows
+NOISE = 0.45  # in the ensembles' inputs, over the root of the number of failures
+LABEL_SHARE = 0.1  # of the network's target; the ensembles cannot teach what only the window shows
 
 
 @dataclass(frozen=True)
-class Learnt:
+class Trained:
     graph: nn.Module
-    judges: dict[int, Infer]  # by the fold that each never saw
+    fold_models: dict[int, Infer]  # by the fold that each never saw
     batch: Minibatch
     steps: int
-    contest: tuple[RowSample, Standings] | None = None
+    stacking: tuple[RowSample, OutOfFold] | None = None
     unproven: float = 0  # the share of the fleet that outlives the record, where its wear was extrapolated
 
 
@@ -55,7 +55,7 @@ def untracked(stream: Iterable[Any], stage: str, steps: int) -> Iterable[Any]:
     return stream
 
 
-class Tutor:
+class Trainer:
     def __init__(self, spec: ModelSpec, runs: Sequence[Run], seed: int, effort: float, track: Track) -> None:
         _make_repeatable(seed)
         self._spec, self._seed, self._track = spec, seed % 2**32, track
@@ -67,7 +67,7 @@ class Tutor:
         self._effort = effort
         self._fleet_size = min(1, (self._failures / LARGE_FLEET) ** 0.5, (rows / FULL_HISTORY) ** 0.5)
 
-    def alone(self, preset: Preset) -> Learnt:
+    def alone(self, preset: Preset) -> Trained:
         """The network learns from the recorded lives, but for one fold that is left to judge it."""
         network = Network(self._spec, preset)
         head = network.head
@@ -77,12 +77,12 @@ class Tutor:
             return head.loss(network.encode(batch.window, batch.context), batch)
 
         lives = as_recorded([run for run in self._runs if run.fold], self._random)
-        lesson = self._cut(preset.lesson)
-        batch = self._teach(network, loss, lives, lesson, "network")
-        return Learnt(network, {0: infer_with(network)}, batch, lesson.steps)
+        schedule = self._cut(preset.schedule)
+        batch = self._teach(network, loss, lives, schedule, "network")
+        return Trained(network, {0: infer_with(network)}, batch, schedule.steps)
 
-    def in_contest(self, preset: Preset, entrants: Collection[str]) -> Learnt:
-        assert preset.committee
+    def stacked(self, preset: Preset, candidates: Collection[str]) -> Trained:
+        assert preset.ensemble
         spec, runs, random = self._spec, self._runs, self._random
         sample, survival = RowSample.of(spec, runs, self._effort, random), Survival(self._all_runs)
         trends, importances = telling_trends(spec, sample, survival, self._seed)
@@ -90,7 +90,7 @@ class Tutor:
         ends = outlooks(spec, sample, trends, survival, pace)
         sample = sample.foreseeing([ends.get(run) for run in runs])
         curriculum = Curriculum(spec, runs, ends, random)
-        # Whether redrawn lives help is for the contest to say.
+        # Whether redrawn lives help is for the stacking to say.
         curricula = {"network": curriculum.redrawn(pace), "plain-network": curriculum.plain()}
         encoder = Encoder(spec, trends, importances, torch.from_numpy(sample.context))
         network = Network(spec, preset, encoder)
@@ -99,58 +99,65 @@ class Tutor:
         by_age = survival.curves(sample.age, knots_for(spec.rul_cap))
         head.start_from(torch.from_numpy(np.average(by_age, axis=0, weights=sample.weight)))
 
-        committees = {}
+        ensembles = {}
         for name, effort in (("network", 1), ("plain-network", PLAIN_EFFORT)):
-            if name == "network" or name in entrants:
-                committees[name] = committee = Committee(
+            if name == "network" or name in candidates:
+                ensembles[name] = ensemble = FoldEnsemble(
                     encoder, head, preset.dense, FOLDS, NOISE / self._failures**0.5
                 )
-                lesson = self._cut(preset.committee, effort)
-                self._teach(committee, committee.loss, curricula[name], lesson, f"{name}s")
+                schedule = self._cut(preset.ensemble, effort)
+                self._teach(ensemble, ensemble.loss, curricula[name], schedule, f"{name}s")
         folds = self._track(range(FOLDS), "other learners", FOLDS)
-        contest = Contest(spec, self._all_runs, sample, trends, committees, entrants, self._seed, folds)
+        stacking = Stacking(spec, self._all_runs, sample, trends, ensembles, candidates, self._seed, folds)
 
-        contest.best_committee.hand_over(network)
-        lives = chain.from_iterable(zip(*(curricula[name] for name in committees), strict=True))
-        teachers, lesson = nn.ModuleList(committees.values()).to(training_device()), self._cut(preset.lesson)
-        laws = WearLaws.of(spec, runs) if "wear-law" in entrants else None
-        law_share = contest.share_of(laws) if laws else 0
-        loss = partial(_imitation, network, contest.panel(None), law_share)
-        batch = self._teach(network, loss, lives, lesson, "exported network", laws if law_share else None)
+        stacking.best_ensemble.hand_over(network)
+        lives = chain.from_iterable(zip(*(curricula[name] for name in ensembles), strict=True))
+        teachers, schedule = (
+            nn.ModuleList(ensembles.values()).to(training_device()),
+            self._cut(preset.schedule),
+        )
+        laws = WearLaws.of(spec, runs) if "wear-law" in candidates else None
+        law_share = stacking.share_of(laws) if laws else 0
+        loss = partial(_imitation, network, stacking.teacher(None), law_share)
+        batch = self._teach(network, loss, lives, schedule, "exported network", laws if law_share else None)
         teachers.cpu()
-        judges = {fold: infer_with(contest.blend(contest.panel(fold), fold)) for fold in range(FOLDS)}
-        graph, unproven = contest.blend(network, None), survival.unseen if ends else 0
-        return Learnt(graph, judges, batch, lesson.steps, (sample, contest.standings), unproven)
+        fold_models = {
+            fold: infer_with(stacking.blend(stacking.teacher(fold), fold)) for fold in range(FOLDS)
+        }
+        graph, unproven = stacking.blend(network, None), survival.unseen if ends else 0
+        return Trained(graph, fold_models, batch, schedule.steps, (sample, stacking.out_of_fold), unproven)
 
-    def _cut(self, lesson: Lesson, effort: float = 1) -> Lesson:
-        return replace(lesson, steps=max(1, round(lesson.steps * effort * self._effort * self._fleet_size)))
+    def _cut(self, schedule: Schedule, effort: float = 1) -> Schedule:
+        return replace(
+            schedule, steps=max(1, round(schedule.steps * effort * self._effort * self._fleet_size))
+        )
 
     def _teach(
         self,
         model: nn.Module,
         loss: Callable[[Minibatch], Tensor],
         lives: Iterator[Run],
-        lesson: Lesson,
+        schedule: Schedule,
         stage: str,
         laws: WearLaws | None = None,
     ) -> Minibatch:
         """Returns one of the batches."""
-        stream = batches(self._spec, lives, lesson, self._random, isinstance(model, Network), laws)
+        stream = batches(self._spec, lives, schedule, self._random, isinstance(model, Network), laws)
         first = next(stream)
-        shown = islice(chain([first], stream), lesson.steps)
-        fit(model, loss, self._track(shown, stage, lesson.steps), lesson)
+        shown = islice(chain([first], stream), schedule.steps)
+        fit(model, loss, self._track(shown, stage, schedule.steps), schedule)
         return first
 
 
-def _imitation(network: Network, panel: Panel, law_share: float, batch: Minibatch) -> Tensor:
+def _imitation(network: Network, teacher: Teacher, law_share: float, batch: Minibatch) -> Tensor:
     assert isinstance(network.head, DistributionHead)
     logits, bands = network.head.logits(network.encode(batch.window, batch.context)), network.head.bands
-    taught = panel(batch.window, batch.context)
+    taught = teacher(batch.window, batch.context)
     labels = bands.targets(taught.chances.clamp(min=1e-30).log(), batch.remaining, batch.failed)
     chances = taught.chances
     if law_share:
         chances = chances.lerp(batch.foreseen, law_share * batch.foreseen.sum(dim=1, keepdim=True))
-    return Opinion(chances.lerp(labels, LABEL_SHARE), taught.whole).misfit(bands, logits, batch.weight)
+    return Prediction(chances.lerp(labels, LABEL_SHARE), taught.whole).misfit(bands, logits, batch.weight)
 
 
 def _make_repeatable(seed: int) -> None:

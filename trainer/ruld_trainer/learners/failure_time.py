@@ -27,33 +27,33 @@ CLOCK = 1000  # ticks in a usual life
 AGE_STEPS, PACE_STEPS = 512, 9
 
 
-class FixedFigures(NamedTuple):
-    """Masks of the figures that stay as they are for a whole life."""
+class FixedFeatures(NamedTuple):
+    """Masks of the features that stay as they are for a whole life."""
 
     attributes: np.ndarray
     baselines: np.ndarray
 
     @classmethod
-    def of(cls, spec: ModelSpec, trends: WearTrends) -> "FixedFigures":
+    def of(cls, spec: ModelSpec, trends: WearTrends) -> "FixedFeatures":
         columns = context_columns(spec)
         parts = np.append(columns["attributes"], columns["conditions"]), columns["baseline"]
         return cls(
-            *(np.array([figure.change.keys() <= set(part) for figure in trends.figures]) for part in parts)
+            *(np.array([feature.change.keys() <= set(part) for feature in trends.features]) for part in parts)
         )
 
 
-class PacedAge(nn.Module):
+class AcceleratedFailureTime(nn.Module):
     centres: Tensor
     reaches: Tensor
     weights: Tensor
     levels: Tensor
 
-    def __init__(self, ends: Examples, runs: Sequence[Run], fixed: FixedFigures, cap: float) -> None:
+    def __init__(self, ends: Examples, runs: Sequence[Run], fixed: FixedFeatures, cap: float) -> None:
         """`ends` holds the last row of each of the `runs`."""
         super().__init__()
-        centres, deviations = ends.figures.mean(axis=0), ends.figures.std(axis=0) + 1e-3
+        centres, deviations = ends.features.mean(axis=0), ends.features.std(axis=0) + 1e-3
         lengths = ends.log_lengths
-        weights, stretches = _regress((ends.figures - centres) / deviations, lengths - lengths.mean(), fixed)
+        weights, stretches = _regress((ends.features - centres) / deviations, lengths - lengths.mean(), fixed)
         self.furthest = float(np.abs(stretches).max()) + 0.01
         levels = np.linspace(-self.furthest, self.furthest, PACE_STEPS)
         self.step = float(levels[1] - levels[0])
@@ -72,20 +72,22 @@ class PacedAge(nn.Module):
         }.items():
             self.register_buffer(name, torch.tensor(constant, dtype=torch.float32))
 
-    def forward(self, figures: Tensor, age: Tensor) -> Tensor:
-        apart = torch.minimum(torch.maximum(figures - self.centres, -self.reaches), self.reaches)
+    def forward(self, features: Tensor, age: Tensor) -> Tensor:
+        apart = torch.minimum(torch.maximum(features - self.centres, -self.reaches), self.reaches)
         stretch = (apart @ self.weights).clamp(-self.furthest, self.furthest)
         nearness = (1 - (stretch - self.levels).abs() / self.step).relu()
         return (self.means(age / stretch.exp()) * nearness).sum(dim=1, keepdim=True)
 
 
-def _regress(figures: np.ndarray, lengths: np.ndarray, fixed: FixedFigures) -> tuple[np.ndarray, np.ndarray]:
+def _regress(
+    features: np.ndarray, lengths: np.ndarray, fixed: FixedFeatures
+) -> tuple[np.ndarray, np.ndarray]:
     """The weights that best foretell each life's log length from the other lives, and what they foretell."""
-    count, size = figures.shape
+    count, size = features.shape
     choices = [(np.zeros(size), -lengths / max(count - 1, 1))]
     for gain, ridge in product(BASELINE_GAINS, RIDGES):
         gains = fixed.attributes + gain * fixed.baselines
-        scaled = figures * gains
+        scaled = features * gains
         solver = np.linalg.solve(scaled.T @ scaled + ridge * np.eye(size), scaled.T)
         weights, leverage = solver @ lengths, (scaled * solver.T).sum(axis=1) + 1 / (count + 1e-6)
         choices.append((weights * gains, lengths - (lengths - scaled @ weights) / (1 - leverage)))
