@@ -8,7 +8,8 @@ from sklearn import ensemble
 
 from benchmarks.accuracy.equipment import FOLDS, KEYS, Split, hold_out, units
 from benchmarks.accuracy.truth import Truth
-from ruld_trainer.evaluation.baseline import COVERAGE, AgeBaseline
+from ruld_trainer.evaluation.baseline import COVERAGE
+from ruld_trainer.survival import SurvivalCurve
 
 RIVALS = ("age", "boosted", "extra")
 HALF_LIVES = (2, 10, 50)
@@ -32,10 +33,10 @@ def features(table: pl.DataFrame) -> np.ndarray:
     return np.hstack([*parts, *(fast - slow for fast, slow in pairwise(means))], dtype=np.float32)
 
 
-def age_curve(table: pl.DataFrame) -> AgeBaseline:
+def age_curve(table: pl.DataFrame) -> SurvivalCurve:
     each = units(table)
     failed, ends = each["failed"].to_numpy(), each["end"].to_numpy()
-    return AgeBaseline(ends[failed], ends[~failed], each["entry"].to_numpy())
+    return SurvivalCurve.of(ends[failed], ends[~failed], each["entry"].to_numpy())
 
 
 def rul(rival: str, train: pl.DataFrame, test: pl.DataFrame, cap: float) -> np.ndarray:

@@ -7,7 +7,7 @@ from ruld_trainer.calibration.alerting import choose_alerts
 from ruld_trainer.calibration.held_out import HeldOut
 from ruld_trainer.calibration.intervals import calibrate
 from ruld_trainer.data.runs import Run
-from ruld_trainer.data.survival import Survival
+from ruld_trainer.data.survival import smoothed_survival
 from ruld_trainer.evaluation.costs import LifeSpans
 from ruld_trainer.normalisation.defaults import uncalibrated
 
@@ -56,4 +56,4 @@ def test_survival_allows_for_late_joins_and_goes_on_past_the_oldest_life():
         if entry <= end
     ]
     ages = np.array([50, 150, 250])
-    assert Survival(runs).outliving(ages) == pytest.approx(np.exp(-((ages / 200) ** 3)), abs=0.03)
+    assert smoothed_survival(runs).survival(ages) == pytest.approx(np.exp(-((ages / 200) ** 3)), abs=0.03)

@@ -130,7 +130,7 @@ def test_alert_bounds_come_from_the_daemons_config(tmp_path, failed):
 
 def test_it_warns_of_the_training_lives(tmp_path, bundle, whole, failed):
     ages = tuple(len(values) for values in whole.values())
-    trained_here = copy_of(bundle, tmp_path / "other", failure_ages=ages)
+    trained_here = copy_of(bundle, tmp_path / "other", failure_ages=ages, failure_entries=())
 
     assert any("too good" in note for note in figures(failed, "--model", trained_here)["notes"])
     assert not any("too good" in note for note in figures(failed)["notes"])

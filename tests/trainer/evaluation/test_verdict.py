@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from ruld_trainer.evaluation.baseline import AgeBaseline
 from ruld_trainer.evaluation.bootstrap import Bounded
 from ruld_trainer.evaluation.costs import LifeSpans, best_fixed_age
 from ruld_trainer.evaluation.judging import head_to_head
 from ruld_trainer.evaluation.verdict import Margin, judge
+from ruld_trainer.survival import SurvivalCurve
 from tests.support.scoring import estimates, life, scorer_of
 
 # Two failures, an overhaul, and a life that joined at 41 and still runs.
@@ -37,13 +37,13 @@ def test_a_fixed_age_pulls_every_engine_that_reaches_it():
 
 
 def test_the_best_fixed_age_follows_the_cost_of_a_failure():
-    curve = AgeBaseline([20, *[100] * 9], [])
+    curve = SurvivalCurve.of([20, *[100] * 9], [])
 
     assert [best_fixed_age(curve, cost) for cost in (1, 10, 1000)] == [None, 99, 19]
 
 
 def test_rare_failures_at_any_age_are_best_left_to_happen():
-    assert best_fixed_age(AgeBaseline(range(10, 200, 10), [200] * 500), failure_cost=10) is None
+    assert best_fixed_age(SurvivalCurve.of(range(10, 200, 10), [200] * 500), failure_cost=10) is None
 
 
 @pytest.mark.parametrize(

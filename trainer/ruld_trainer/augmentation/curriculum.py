@@ -9,14 +9,14 @@ from ruld.model.spec import ModelSpec
 from ruld_trainer.augmentation.damage import damaged
 from ruld_trainer.augmentation.synthesis import templates
 from ruld_trainer.data.runs import Run
-from ruld_trainer.data.survival import Survival
 from ruld_trainer.networks.bands import knots_for
+from ruld_trainer.survival import SurvivalCurve
 
 REDRAWN = 0.85  # of the lives; the rest are as recorded
 PACE, WIDEST_PACE = 0.1, 0.3
 
 
-def pace_for(survival: Survival) -> float:
+def pace_for(survival: SurvivalCurve) -> float:
     """The spread of the log of a redrawn life's pace.
 
     It is wider where many outlive the record: only slower copies can show what becomes of those.

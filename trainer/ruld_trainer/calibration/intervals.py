@@ -13,9 +13,9 @@ from ruld.model.estimates import Evidence
 from ruld.model.risk import CURVE
 from ruld.model.spec import IntervalTable
 from ruld_trainer.calibration.held_out import HeldOut
-from ruld_trainer.data.survival import surviving
 from ruld_trainer.networks.bands import BAND, knots_for, unused_tail
 from ruld_trainer.normalisation.defaults import KNOTS, uncalibrated
+from ruld_trainer.survival import surviving
 
 # A judge lacked a fifth of the engines, so it misses more often than the bundle: the more so, the fewer fail.
 MISS, JUDGES_EXCESS, MANY_FAILURES = 0.09, 0.035, 200

@@ -7,13 +7,13 @@ import numpy as np
 from ruld.alerts.scoring import interval_held
 from ruld.model.estimates import calibrated
 from ruld_trainer.calibration.validation import Validated
-from ruld_trainer.data.survival import surviving
-from ruld_trainer.evaluation.baseline import AgeBaseline
+from ruld_trainer.evaluation.baseline import age_curve
 from ruld_trainer.evaluation.bootstrap import Bounded, resampled_sums
 from ruld_trainer.evaluation.costs import best_fixed_age
 from ruld_trainer.evaluation.verdict import Margin, Verdict, judge
 from ruld_trainer.fitting.sampling import RowSample
 from ruld_trainer.fitting.stacking import OutOfFold
+from ruld_trainer.survival import surviving
 
 TREES = {"boosted-trees": "boosted trees", "extra-trees": "extra trees"}
 
@@ -40,7 +40,7 @@ def tried(validated: Validated, stacking: tuple[RowSample, OutOfFold] | None) ->
     coverage = Bounded.of(np.divide(*resampled_sums(rows.run, [weight * held, weight + 1e-12], 0)))
     errors = rul - np.minimum(rows.remaining, spec.rul_cap)
 
-    ages = AgeBaseline.of(spec)
+    ages = age_curve(spec)
     assert ages, "training needs failures"
     if stacking:
         over_age, *over_trees = _margins(*stacking, spec.rul_cap)

@@ -12,7 +12,7 @@ from ruld.model.features import counter_is_age
 from ruld.tables import History
 from ruld_trainer.config import TrainingSettings
 from ruld_trainer.data.runs import Run
-from ruld_trainer.data.survival import Survival
+from ruld_trainer.data.survival import smoothed_survival
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,9 @@ def with_births(runs: list[Run]) -> tuple[list[Run], int]:
 
 
 def choose_scale(runs: list[Run], channels: tuple[str, ...], settings: TrainingSettings) -> Scale:
-    suggested = max(5.0, float(f"{CAP_SHARE * Survival(runs).median():.2g}"))
+    survival = smoothed_survival(runs)
+    usual_life = min(survival.age_when_failed(0.5), survival.oldest)
+    suggested = max(5.0, float(f"{CAP_SHARE * usual_life:.2g}"))
     like_cmapss = is_turbofan(channels) and CMAPSS_CAP / 2 < suggested < CMAPSS_CAP * 2
     cap = settings.rul_cap or (CMAPSS_CAP if like_cmapss else suggested)
     degrading = settings.degrading_below or float(round(DEGRADING_SHARE * cap))

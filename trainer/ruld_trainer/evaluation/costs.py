@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ruld_trainer.evaluation.baseline import AgeBaseline
+from ruld_trainer.survival import SurvivalCurve
 
 FAILURE_COST = 10.0  # planned replacements
 
@@ -49,7 +49,7 @@ class LifeSpans:
         return self.on_alerts(np.maximum(np.nan if age is None else age, self.entry), 1, failure_cost)
 
 
-def best_fixed_age(curve: AgeBaseline, failure_cost: float) -> int | None:
+def best_fixed_age(curve: SurvivalCurve, failure_cost: float) -> int | None:
     """The age of replacement that costs least in the long run, or None if running to failure does."""
     ages = np.append(curve.last_safe_ages, np.inf)
     surviving = curve.survival(ages)

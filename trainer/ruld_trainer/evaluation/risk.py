@@ -11,6 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ruld_trainer.survival import at_risk
+
 LEAST_FOLLOWED = 0.05  # so no reading stands for more than 20
 BINS = 10
 
@@ -50,10 +52,9 @@ class RiskTruth:
         first = np.flatnonzero(np.diff(life, prepend=-1))
         ends = (age + remaining)[first]
         ages, lost = np.unique(ends[~exact[first]], return_counts=True)
-        joined = np.searchsorted(np.sort(age[first]), ages, "right")
-        at_risk = joined - np.searchsorted(np.sort(ends), ages, "right") + lost
+        going_on = at_risk(ages, age[first], ends - 1, np.ones(len(first)))
         # In logarithms, so that the curve goes on for lives that join after all the others were lost.
-        kept = np.append(0.0, np.cumsum(np.log(np.maximum(1 - lost / at_risk, 1e-9))))
+        kept = np.append(0.0, np.cumsum(np.log(np.maximum(1 - lost / (going_on + lost), 1e-9))))
 
         def followed(cycles: np.ndarray | float) -> np.ndarray:
             return np.exp(kept[np.searchsorted(ages, age + cycles)] - kept[np.searchsorted(ages, age)])

@@ -1,20 +1,19 @@
 """The choices that figures depend on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from ruld.alerts.scoring import LeadLimits
+from ruld.alerts.scoring import ModelBounds
 from ruld.domain.levels import AlertPolicy
 from ruld.errors import UserError
 from ruld.model.spec import ModelSpec
-from ruld_trainer.evaluation.baseline import AgeBaseline
+from ruld_trainer.evaluation.baseline import age_curve
 from ruld_trainer.evaluation.costs import FAILURE_COST
 from ruld_trainer.evaluation.timeline import Timeline
 
 HORIZON_TOLERANCE = 0.1  # of the cap
 FAILED_BY_FIXED_AGE = 0.1  # the B10 life
-LEADS_WITHOUT_RUL = LeadLimits(0.07, 0.8)  # of the median life
 
 
 @dataclass(frozen=True)
@@ -41,21 +40,17 @@ class Rules:
     @classmethod
     def of(cls, spec: ModelSpec, timeline: Timeline | None = None) -> "Rules":
         """The defaults that suit a bundle. Change any with `dataclasses.replace`."""
-        curve = AgeBaseline.of(spec)
-        rules = cls(
+        curve = age_curve(spec)
+        lengths = timeline.length[timeline.exact[timeline.last]] if timeline else ()
+        usual_life = float(np.median(lengths)) if len(lengths) else None
+        return cls(
             spec.rul_cap,
             spec.degrading_below,
             spec.critical_below,
             spec.alerts,
-            *LeadLimits.of(spec.degrading_below, spec.critical_below, spec.alerts.horizon),
+            *ModelBounds.of(spec, spec.alerts).leads(usual_life),
             replace_at=curve.age_when_failed(FAILED_BY_FIXED_AGE) - 1 if curve else None,
             horizon_tolerance=HORIZON_TOLERANCE * spec.rul_cap,
             horizons=spec.risk.horizons if spec.risk else (),
             failure_cost=spec.failure_cost,
         )
-        if spec.gives_rul or timeline is None or not timeline.exact.any():
-            return rules
-        # Such a bundle has no idea how long a life is.
-        usual = float(np.median(timeline.length[timeline.exact[timeline.last]]))
-        least, most = (round(share * usual) for share in LEADS_WITHOUT_RUL)
-        return replace(rules, min_lead=least, max_lead=most)

@@ -14,7 +14,7 @@ from ruld.errors import UserError, needs_extra
 from ruld.model.backends.base import verify
 from ruld.model.backends.cpu import CpuBackend
 from ruld.model.bundle import Bundle
-from ruld.model.estimator import Estimator
+from ruld.model.estimator import estimator_for
 from ruld.model.spec import ModelSpec
 from ruld.tables import Layout, Life, estimate_lives, read_history
 from ruld_trainer.evaluation.rules import Rules
@@ -122,7 +122,7 @@ def _read_lives(request: EvaluationRequest, spec: ModelSpec) -> list[Life]:
 def _score(scorer: Scorer, bundle: Bundle, lives: list[Life], policy: AlertPolicy) -> Scored:
     with closing(CpuBackend(bundle)) as backend:
         verify(backend, bundle)
-        estimates = estimate_lives(lives, Estimator(bundle.spec, backend.infer, scorer.rules.horizons))
+        estimates = estimate_lives(lives, estimator_for(bundle, backend.infer, scorer.rules.horizons))
     return scorer.model(bundle.name, estimates, policy, bundle.spec.gives_rul)
 
 

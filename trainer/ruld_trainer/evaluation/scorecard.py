@@ -12,7 +12,7 @@ from ruld.model.estimates import UNKNOWN, Estimates
 from ruld.model.spec import ModelSpec
 from ruld.tables import Life
 from ruld_trainer.evaluation.accuracy import Accuracy, Censored, Comparison
-from ruld_trainer.evaluation.baseline import AgeBaseline
+from ruld_trainer.evaluation.baseline import age_curve, forecast_by_age
 from ruld_trainer.evaluation.convergence import AlphaLambda, alpha_lambda, prognostic_horizon
 from ruld_trainer.evaluation.planning import (
     CRITICAL,
@@ -25,6 +25,7 @@ from ruld_trainer.evaluation.planning import (
 from ruld_trainer.evaluation.risk import RiskScore, RiskTruth
 from ruld_trainer.evaluation.rules import Rules
 from ruld_trainer.evaluation.timeline import Forecast, Timeline
+from ruld_trainer.survival import SurvivalCurve
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Scorer:
 
     def __init__(self, timeline: Timeline, spec: ModelSpec, rules: Rules | None = None) -> None:
         self.timeline, self.rules = timeline, rules or Rules.of(spec, timeline)
-        self.curve = AgeBaseline.of(spec)
+        self.curve = age_curve(spec)
         self.truths = {
             horizon: truth
             for horizon in self.rules.horizons
@@ -98,11 +99,11 @@ class Scorer:
         forecast = Forecast.of(estimates, timeline, rules.rul_cap)
         return self._with_forecast(scored, forecast, self._by_age.comparison.forecast, risk)
 
-    def _age_only(self, curve: AgeBaseline) -> Scored:
+    def _age_only(self, curve: SurvivalCurve) -> Scored:
         timeline, rules, age = self.timeline, self.rules, self.rules.replace_at or 0
         card, due = Scorecard("age only", 0.0, at_fixed_age(timeline, rules, age)), timeline.age >= age
         scored = Scored(card, np.ones_like(due), CRITICAL * due, alert_results(timeline, due, rules))
-        forecast = curve.forecast(timeline.age, rules.rul_cap)
+        forecast = forecast_by_age(curve, timeline.age, rules.rul_cap)
         risk = {horizon: curve.risk(timeline.age, horizon) for horizon in self.truths}
         return self._with_forecast(scored, forecast, forecast, risk)
 

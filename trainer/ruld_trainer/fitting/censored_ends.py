@@ -15,10 +15,10 @@ from sklearn.metrics import roc_auc_score
 from ruld.model.context import context_columns
 from ruld.model.spec import ModelSpec
 from ruld_trainer.data.runs import FOLDS, Run
-from ruld_trainer.data.survival import Survival
 from ruld_trainer.fitting.sampling import RowSample
 from ruld_trainer.networks.bands import knots_for
 from ruld_trainer.networks.trends import WearTrends
+from ruld_trainer.survival import SurvivalCurve
 
 SHOWS = 0.85  # the share of failures that look more worn at their end than a censored life at its own
 TREES, MOST_ROWS = 20, 6000
@@ -31,7 +31,7 @@ def outlooks(
     spec: ModelSpec,
     sample: RowSample,
     trends: WearTrends,
-    survival: Survival,
+    survival: SurvivalCurve,
     spread: float,
 ) -> dict[Run, np.ndarray]:
     """For each censored life of known age, its curve from the last reading. `spread` is of log lengths."""
@@ -59,7 +59,7 @@ def outlooks(
     at_share = np.exp(-0.5 * ((used[taught, None] - shares) / 0.01) ** 2)
     at_share /= at_share.sum(axis=0) + 1
     log_ages = np.arange(0, np.log(8 * survival.oldest), LOG_STEP)
-    outliving = gaussian_filter1d(survival.outliving(np.exp(log_ages)), spread / LOG_STEP, mode="nearest")
+    outliving = gaussian_filter1d(survival.survival(np.exp(log_ages)), spread / LOG_STEP, mode="nearest")
     knots, found = knots_for(spec.rul_cap), {}
     for row in wanted:
         likelihood = (1 + ((seeming[taught] - seeming[row]) / ALIKE) ** 2 / 4) ** -3 @ at_share

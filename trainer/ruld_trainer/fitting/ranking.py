@@ -8,13 +8,13 @@ import torch
 from ruld.model.context import context_columns
 from ruld.model.spec import ModelSpec
 from ruld_trainer.data.runs import FOLDS
-from ruld_trainer.data.survival import Survival
 from ruld_trainer.fitting.sampling import RowSample
 from ruld_trainer.learners.examples import Examples
 from ruld_trainer.learners.trees import grow_extra_trees
 from ruld_trainer.networks.bands import Bands, knots_for
 from ruld_trainer.networks.encoding import ROUNDING
 from ruld_trainer.networks.trends import WearTrends, features
+from ruld_trainer.survival import SurvivalCurve
 
 MOST_FEATURES = 128
 RANKING_TREES = 24
@@ -22,7 +22,7 @@ STEPS = 10  # of a feature's range, in judging whether it carries over
 
 
 def telling_trends(
-    spec: ModelSpec, sample: RowSample, survival: Survival, seed: int
+    spec: ModelSpec, sample: RowSample, survival: SurvivalCurve, seed: int
 ) -> tuple[WearTrends, np.ndarray]:
     """The trends that a forest finds most use for, and how much; or 0 where that does not carry over."""
     columns, failures = context_columns(spec), np.unique(sample.last[sample.failed])
@@ -32,7 +32,7 @@ def telling_trends(
         spec, np.median(wear, axis=0), np.median(ends[:, columns["baseline"]] + wear, axis=0)
     )
     knots = knots_for(spec.rul_cap)
-    outcomes = sample.outcomes(knots, survival.curves(sample.age, knots))
+    outcomes = sample.outcomes(knots, survival.risk(sample.age[:, None], knots))
     examples = examples_of(spec, WearTrends(spec, candidates), sample, outcomes)
     _, importances = grow_extra_trees(examples, examples.rul, RANKING_TREES, seed)
     kept = np.sort(np.argsort(-importances, kind="stable")[:MOST_FEATURES])

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ruld.model.context import context_columns
 from ruld.model.spec import ModelSpec
 from ruld_trainer.data.runs import FOLDS, Run
-from ruld_trainer.data.survival import Survival
+from ruld_trainer.data.survival import smoothed_survival
 from ruld_trainer.fitting import weighting
 from ruld_trainer.fitting.ranking import carrying_over, examples_of
 from ruld_trainer.fitting.sampling import RowSample
@@ -26,6 +26,7 @@ from ruld_trainer.networks.bands import Bands, knots_for
 from ruld_trainer.networks.blend import Blend, Shares, belief
 from ruld_trainer.networks.ensemble import FoldEnsemble, Teacher
 from ruld_trainer.networks.trends import WearTrends
+from ruld_trainer.survival import SurvivalCurve
 
 TREES, FOLD_TREES = 64, 24
 BELIEVED = 0.3  # a history is believed if the network gives it this chance of being whole
@@ -61,8 +62,9 @@ class Stacking:
         self._spec, self._sample, self._trends, self._seed = spec, sample, trends, seed
         self._bands, self._knots = Bands(spec.rul_cap), knots_for(spec.rul_cap)
         self._ensembles, self._candidates = list(ensembles.values()), candidates
-        self._survival: dict[Fold, Survival] = {
-            fold: Survival([run for run in runs if run.fold != fold]) for fold in (*range(FOLDS), None)
+        self._survival: dict[Fold, SurvivalCurve] = {
+            fold: smoothed_survival([run for run in runs if run.fold != fold])
+            for fold in (*range(FOLDS), None)
         }
         chances, whole = np.split(
             np.stack([self._predictions(each) for each in self._ensembles]), [-1], axis=2

@@ -15,7 +15,7 @@ from ruld.model.estimator import Infer
 from ruld.model.spec import ModelSpec
 from ruld_trainer.augmentation.curriculum import Curriculum, as_recorded, pace_for
 from ruld_trainer.data.runs import FOLDS, Run, thinned
-from ruld_trainer.data.survival import Survival
+from ruld_trainer.data.survival import smoothed_survival
 from ruld_trainer.fitting.batches import batches
 from ruld_trainer.fitting.censored_ends import outlooks
 from ruld_trainer.fitting.loop import fit, infer_with, training_device
@@ -84,7 +84,7 @@ class Trainer:
     def stacked(self, preset: Preset, candidates: Collection[str]) -> Trained:
         assert preset.ensemble
         spec, runs, random = self._spec, self._runs, self._random
-        sample, survival = RowSample.of(spec, runs, self._effort, random), Survival(self._all_runs)
+        sample, survival = RowSample.of(spec, runs, self._effort, random), smoothed_survival(self._all_runs)
         trends, importances = telling_trends(spec, sample, survival, self._seed)
         pace = pace_for(survival)
         ends = outlooks(spec, sample, trends, survival, pace)
@@ -96,7 +96,7 @@ class Trainer:
         network = Network(spec, preset, encoder)
         head = network.head
         assert isinstance(head, DistributionHead)
-        by_age = survival.curves(sample.age, knots_for(spec.rul_cap))
+        by_age = survival.risk(sample.age[:, None], knots_for(spec.rul_cap))
         head.start_from(torch.from_numpy(np.average(by_age, axis=0, weights=sample.weight)))
 
         ensembles = {}

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ruld.model.context import context_columns
 from ruld.model.spec import ModelSpec
 from ruld_trainer.data.runs import Run
-from ruld_trainer.data.survival import Survival
+from ruld_trainer.data.survival import smoothed_survival
 from ruld_trainer.learners.age import PAST_THE_OLDEST
 from ruld_trainer.learners.examples import Examples
 from ruld_trainer.networks.lookup import Lookup
@@ -59,10 +59,10 @@ class AcceleratedFailureTime(nn.Module):
         self.step = float(levels[1] - levels[0])
 
         ticks = CLOCK / np.exp(lengths.mean())
-        survival = Survival(runs, ticks / np.exp(stretches))
+        survival = smoothed_survival(runs, ticks / np.exp(stretches))
         end = PAST_THE_OLDEST * survival.oldest / ticks
         paces, lived = ticks / np.exp(levels), np.linspace(0, end, AGE_STEPS + 1)[:, None] * ticks
-        left = survival.mean_left(lived, cap * paces, paces / 2) / paces
+        left = survival.mean(lived, cap * paces, paces / 2) / paces
         self.means = Lookup(end, left.clip(0, cap))
         for name, constant in {
             "centres": centres,
