@@ -1,8 +1,12 @@
 """Sparkplug's STATE and commands, from a real link to a real Mosquitto."""
 
+import time
+from types import SimpleNamespace
+
 import pytest
 
 from ruld.config import load_settings
+from ruld.mqtt import client, primary_host
 from ruld.mqtt.link import Link
 from ruld.mqtt.session import Session
 from ruld.store.journal import Journal
@@ -57,3 +61,22 @@ def test_state_follows_the_daemon_and_a_command_goes_at_qos_0(protocol, tmp_path
         assert link.problem is None
         link.say_if_listening(False)
         link.attempt.close()
+
+
+def test_a_gateway_that_boots_in_1970_sends_a_state_that_edge_nodes_accept(tmp_path, monkeypatch):
+    last, clock = (
+        1_798_761_600_000,
+        SimpleNamespace(time=lambda: 60.0, monotonic=time.monotonic, sleep=time.sleep),
+    )
+    monkeypatch.setattr(primary_host, "time", clock)
+    with Mosquitto(tmp_path) as broker, Collector(broker, STATE) as node:
+        node.publish(STATE, {"online": False, "timestamp": last}, retain=True)
+        node.wait_for(STATE, online=False)
+        host = primary_host.PrimaryHost(load_settings(broker=broker.url), "gateway", "ruld")
+        host.follow(client.V5)
+        node.wait_for(STATE, online=True)
+        clock.time = lambda: last / 1000 + 3600
+        node.wait_for(STATE, 2, online=True)
+        host.follow(None)
+        node.wait_for(STATE, 2, online=False)
+    assert [each["timestamp"] - last for each in node.payloads(STATE)] == [0, 1, 3_600_000, 3_600_000]
