@@ -1,19 +1,17 @@
 """One value as a number."""
 
 import math
-import re
 from typing import Any
-
-_NUMBER = re.compile(r"\s*[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf|infinity)\s*", re.I | re.A)
 
 
 def number(value: Any) -> float | None:
     """A number, quoted or not. NaN if it is not finite, and None if it is no number at all."""
-    if type(value) is float and -1e308 < value < 1e308:
-        return value
-    if type(value) is str:
-        value = float(value) if _NUMBER.fullmatch(value) else None
-    if type(value) not in (float, int):
+    if type(value) is str and value.isascii() and "_" not in value:  # Python would read 1_000
+        try:
+            value = float(value)
+        except ValueError:
+            return None
+    elif type(value) is not float and type(value) is not int:
         return None
     return float(value) if -1e308 < value < 1e308 else math.nan
 

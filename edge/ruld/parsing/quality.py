@@ -24,7 +24,7 @@ _UA_HAS_INFO_BITS = 0x400
 
 
 def is_quality_word(text: str) -> bool:
-    word = text.strip().casefold()
+    word = text[:LONGEST_CODE].strip().casefold()
     return bool(_GOOD_WORD.fullmatch(word) or _BAD_WORD.fullmatch(word))
 
 
@@ -41,13 +41,15 @@ class Quality:
         self._is_good_code = lru_cache(maxsize=256, typed=True)(self._judge)
 
     def is_good(self, quality: Any) -> bool:
+        if isinstance(quality, int):
+            return self._is_good_code(quality)
         if quality is None or quality == "" or quality == {}:
             return self._optional
         if isinstance(quality, dict):  # OPC UA's has a code and its name
             return any(self.is_good(part) for part in quality.values() if isinstance(part, int | str))
         if isinstance(quality, str) and len(quality) > LONGEST_CODE:
             return False
-        return isinstance(quality, int | float | str) and self._is_good_code(quality)
+        return isinstance(quality, float | str) and self._is_good_code(quality)
 
     def is_known(self, quality: Any) -> bool:
         """False for a code that counts as bad only because nothing says what it means."""

@@ -14,6 +14,7 @@ from ruld.wire.topics import ENGINE, TAG, TopicSettings
 
 NOT_MEASURED = ("cycle", "engine", "time")
 SPARKPLUG_TOPICS = "spBv1.0/#"
+TELEGRAF_VALUES, OPC_UA_VALUES = ("fields",), ("Payload",)  # what `values` is in those formats
 
 
 def _listed(given: Any) -> Any:
@@ -101,9 +102,12 @@ class FeedSettings(BaseModel):
     date_order: DateOrder | None = None
     tag_pattern: str | None = None
     tags: dict[str, Annotated[tuple[Tag, ...], BeforeValidator(_listed), Field(min_length=1)]] = {}
+    shared_ids: bool = False
+    # Telegraf's:
+    name_labels: Spellings = ()
+    ignore_labels: Spellings = ()
     # Sparkplug's:
     engine_id: str = "{device}"
-    shared_ids: bool = False
     host_id: str | None = Field(default=None, pattern=r"^[^/+#\x00-\x1f]{1,128}$")
 
     @field_validator("timezone")
@@ -136,8 +140,11 @@ class FeedSettings(BaseModel):
         for each in self.measures:
             if (other := sources.setdefault(fold(each.channel), each)) is not each:
                 raise ValueError(f"{other.tag} and {each.tag} are both mapped to {each.channel}")
-        if self.format != "sparkplug" and self.model_fields_set & {"engine_id", "shared_ids", "host_id"}:
-            raise ValueError('engine_id, shared_ids and host_id need format = "sparkplug"')
+        if self.format != "sparkplug" and self.model_fields_set & {"engine_id", "host_id"}:
+            raise ValueError('engine_id and host_id need format = "sparkplug"')
+        has_labels = self.format == "influx" or self.values == TELEGRAF_VALUES
+        if (self.name_labels or self.ignore_labels) and not has_labels:
+            raise ValueError('name_labels and ignore_labels need format = "influx", or values = "fields"')
         if self.format in ("sparkplug", "tags") and self.engine:
             where = "engine_id" if self.format == "sparkplug" else f"{ENGINE} in topics.cycle"
             raise ValueError(f'with format = "{self.format}", an engine is named by {where}, not by engine')

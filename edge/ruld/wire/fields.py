@@ -7,13 +7,11 @@ import msgspec
 
 from ruld.domain.readings import Unusable
 from ruld.parsing.numbers import number, whole
-from ruld.parsing.quality import Quality
 from ruld.parsing.times import EARLIEST_TIME, LATEST_TIME, is_only_a_date, seconds_since_1970
 
 __all__ = [
     "EARLIEST_TIME",
     "LATEST_TIME",
-    "Quality",
     "is_only_a_date",
     "number",
     "seconds_since_1970",

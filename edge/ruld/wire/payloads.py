@@ -15,9 +15,11 @@ from ruld.cycles.assembler import COUNTER_NAMES
 from ruld.domain.channels import ChannelIndex, fold
 from ruld.domain.readings import LARGEST_CYCLE, NO_CYCLE, Reading, Unusable
 from ruld.model.spec import ModelSpec
+from ruld.parsing.numbers import number
+from ruld.wire.feed_settings import FeedSettings
 from ruld.wire.feeds import Feed
-from ruld.wire.fields import BAD_TIME, number, parse_json, seconds_since_1970
-from ruld.wire.samples import about
+from ruld.wire.fields import BAD_TIME, parse_json
+from ruld.wire.samples import TagReader
 
 MOST_KEYS = 1024
 LONGEST_KEY = 128  # characters
@@ -46,6 +48,8 @@ def check_size(payload: bytes, most_bytes: int) -> None:
 class Decoder:
     def __init__(self, spec: ModelSpec | None, max_payload_bytes: int, feed: Feed | None = None) -> None:
         self._max_bytes, self._feed = max_payload_bytes, feed
+        self._reader = feed.reader if feed else TagReader(FeedSettings())
+        self._has_missing = bool(self._reader.missing)
         self._channels = spec.channels if spec else ()
         self._measured = len(spec.settings + spec.sensors) if spec else 0  # the rest may be text
         self._position = lru_cache(maxsize=4096)(ChannelIndex(self._channels).find)
@@ -56,16 +60,19 @@ class Decoder:
         """Each reading with its engine, after any fields that it lost; or why it cannot be used."""
         try:
             check_size(payload, self._max_bytes)
-            if self._feed:
-                for part in self._feed.readings(parse_json(payload), engine):
-                    yield from [part] if isinstance(part, Unusable) else self._parts(*part, received, False)
+            if self._feed and self._feed.reshapes:
+                document, flat = parse_json(payload), False
+            else:
+                try:
+                    document, flat = _decode_flat(payload), True
+                except ValueError:
+                    document, flat = parse_json(payload), False
+            if self._feed and not flat:
+                for part in self._feed.readings(document, engine):
+                    yield from [part] if isinstance(part, Unusable) else self._reshaped(*part, received)
                 return
             if engine is None:
                 raise Unusable("bad_engine_id", "topics.cycle has no {engine}, and no [feed] finds it")
-            try:
-                document, flat = _decode_flat(payload), True
-            except ValueError:
-                document, flat = parse_json(payload), False
             if type(document) is not list:
                 yield from self._parts(engine, document, received, flat)
                 return
@@ -74,17 +81,27 @@ class Decoder:
             for place, each in enumerate(document):
                 for found in self._parts(engine, each, received, flat):
                     if isinstance(found, Unusable):
-                        found = about(engine, found.reason, f"item {place} of the array: {found}")
+                        found = Unusable(found.reason, f"item {place} of the array: {found}", engine)
                     yield found
         except Unusable as why:
-            yield about(engine, why.reason, str(why))
+            yield Unusable(why.reason, str(why), engine)
 
-    def _parts(self, engine: str, document: Any, received: float, flat: bool) -> list[Decoded]:
-        """`flat` promises that every value is a finite float, text or None."""
+    def _reshaped(self, engine: str, document: dict[str, Any], received: float) -> list[Decoded]:
+        values = (value for name, value in document.items() if name not in ("cycle", "time"))
+        flat = all(type(value) in (float, int) and -1e308 < value < 1e308 for value in values)
+        return self._parts(engine, document, received, flat, is_screened=True)
+
+    def _parts(
+        self, engine: str, document: Any, received: float, flat: bool, is_screened: bool = False
+    ) -> list[Decoded]:
+        """`flat` promises that every value is a finite number, text or None.
+
+        A feed's readings are screened for `feed.missing` before their units are converted.
+        """
         if type(document) is not dict:
-            return [about(engine, "malformed", "a reading is a JSON object")]
+            return [Unusable("malformed", "a reading is a JSON object", engine)]
         if len(document) > max(MOST_KEYS, 2 * len(self._channels)):
-            return [about(engine, "too_large", f"a reading may have {MOST_KEYS} keys")]
+            return [Unusable("too_large", f"a reading may have {MOST_KEYS} keys", engine)]
         counter, stamp = document.pop("cycle", _ABSENT), document.pop("time", None)
         if counter is _ABSENT or counter is None:
             counter = _pop_spelling(document, self._cycle_keys, counter)
@@ -93,17 +110,24 @@ class Decoder:
         if stamp is None and ("Time" in document or "TIME" in document):
             stamp = _pop_spelling(document, {"time"}, None)
         if counter is _ABSENT:
-            return [about(engine, "bad_cycle", 'there is no "cycle": for samples, add a [cycles] table')]
+            return [Unusable("bad_cycle", 'there is no "cycle": for samples, add a [cycles] table', engine)]
 
         parts: list[Decoded] = []
-        cycle, time = _cycle(counter), None if stamp is None else seconds_since_1970(stamp)
+        cycle, time = (
+            _cycle(counter),
+            None if stamp is None else self._reader.seconds(stamp, engine, received),
+        )
         if cycle is None:
             if time is None:
-                return [about(engine, "bad_cycle", BAD_CYCLE)]
-            parts.append(about(engine, "bad_cycle", f"{BAD_CYCLE}; the reading is placed by its time"))
+                return [Unusable("bad_cycle", BAD_CYCLE, engine)]
+            parts.append(Unusable("bad_cycle", f"{BAD_CYCLE}; the reading is placed by its time", engine))
             cycle = NO_CYCLE
         if time is None and stamp is not None:
-            parts.append(about(engine, "bad_time", f"{BAD_TIME}; the reading is used without it"))
+            parts.append(Unusable("bad_time", f"{BAD_TIME}; the reading is used without it", engine))
+        if self._has_missing and not is_screened:
+            for name in [name for name, value in document.items() if value in self._reader.missing]:
+                self._reader.dropped.count("declared_missing", name)
+                document[name] = None
         if flat and (layout := self._layout(tuple(document))) and not layout.twins:
             try:
                 parts.append(
@@ -121,7 +145,7 @@ class Decoder:
             if abs(numbers[one] - numbers[other]) > 0
         ]
         reading = Reading(cycle, layout.names, layout.pack(*numbers.values()), received, time, extra)
-        return [*parts, *(about(engine, *why) for why in lost), (engine, reading)]
+        return [*parts, *(Unusable(*why, engine) for why in lost), (engine, reading)]
 
     def _plan(self, names: tuple[str, ...]) -> _Layout | None:
         if any(len(name) > LONGEST_KEY for name in names):

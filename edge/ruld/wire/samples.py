@@ -1,52 +1,57 @@
-"""What the feeds' decoders share: a sample, its limits, and the names of tags."""
+"""What the feeds' decoders share: a sample, its limits, and how a tag's name, quality and value are read."""
 
 import math
 import re
+from collections import Counter
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from ruld.domain.readings import Unusable
-from ruld.wire.fields import number
+from ruld.parsing.missing import Missing
+from ruld.parsing.numbers import number
+from ruld.parsing.quality import Quality
+from ruld.parsing.times import TimeReader
+from ruld.wire.feed_settings import FeedSettings
 from ruld.wire.messages import Incoming
 from ruld.wire.topics import engine_id
 
 LONGEST_TAG = 512  # characters, before `tag_pattern`
 LONGEST_TEXT = 128  # characters; a longer value is bad
 MOST_SAMPLES = 100_000  # in one message
+MOST_DROPPED_NAMES = 1000
 
 # Engine, tag, seconds since 1970 if the source says, and value. NaN says that the tag is bad.
 Sample = tuple[str, str, float | None, float | str]
+Found = list[Sample | Unusable]
+Why = Literal["bad_quality", "declared_missing", "no_value", "not_in_pattern", "no_engine", "skipped"]
+
+
+class Dropped(Counter[tuple[Why, str]]):
+    """What a feed left out with no rejection, by the reason and the tag's name."""
+
+    def count(self, why: Why, name: str) -> None:
+        key = why, name[:LONGEST_TEXT]
+        self[key if key in self or len(self) < MOST_DROPPED_NAMES else (why, "")] += 1
 
 
 class SampleFeed(Protocol):
-    def samples(self, message: Incoming, engine: str | None) -> list[Sample | Unusable]:
+    dropped: Dropped
+
+    def samples(self, message: Incoming, engine: str | None) -> Found:
         """`engine` is the one in the topic. Raises Unusable if none of the message can be used."""
 
 
-def sample_value(value: Any) -> float | str:
-    amount = float(value) if type(value) is bool else number(value)
-    if amount is None:
-        return value if type(value) is str and len(value) <= LONGEST_TEXT else math.nan
-    return amount
+class TagReader:
+    """Applies the keys of `[feed]` that every format has."""
 
-
-def check_count(samples: int) -> None:
-    if samples > MOST_SAMPLES:
-        raise Unusable("too_large", f"a message may hold {MOST_SAMPLES} samples")
-
-
-def about(engine: str | None, reason: str, detail: str) -> Unusable:
-    why = Unusable(reason, detail)
-    why.engine = engine
-    return why
-
-
-class TagNames:
-    """Splits a tag's whole name by `feed.tag_pattern`."""
-
-    def __init__(self, pattern: str | None) -> None:
-        self._pattern = re.compile(pattern) if pattern else None
+    def __init__(self, settings: FeedSettings, needs_quality: bool = False) -> None:
+        self._pattern = re.compile(settings.tag_pattern) if settings.tag_pattern else None
+        self._quality = Quality(settings.good_quality, settings.quality_optional or not needs_quality)
+        self.missing, self.dropped = Missing(settings.missing), Dropped()
+        self._missing_numbers = self.missing.numbers
+        self.seconds = TimeReader(settings.timezone, settings.date_order).seconds
         self.split = lru_cache(2**14)(self._split)
+        self.is_good = self._quality.is_good
 
     def _split(self, name: str) -> tuple[str | None, str] | None:
         """The engine, if the name has one, and the tag. None for a tag that the pattern drops."""
@@ -58,3 +63,39 @@ class TagNames:
             return None
         engine = parts.groupdict().get("engine")
         return engine_id(engine) if engine else None, parts["tag"]
+
+    def value(self, tag: str, given: Any) -> float | str:
+        """A number, a short text, or NaN."""
+        if type(given) is float and -1e308 < given < 1e308 and given not in self._missing_numbers:
+            return given
+        if given in self.missing:
+            self.dropped.count("declared_missing", tag)
+            return math.nan
+        amount = float(given) if type(given) is bool else number(given)
+        if amount is None and type(given) is str and len(given) <= LONGEST_TEXT:
+            return given
+        if amount is None or math.isnan(amount):
+            self.dropped.count("no_value", tag)
+            return math.nan
+        return amount
+
+    def discard(self, engine: str, tag: str, quality: Any) -> list[Unusable]:
+        """For a value whose quality is not good. Gives a rejection if the code may have meant good."""
+        self.dropped.count("bad_quality", tag)
+        if self._quality.is_known(quality):
+            return []
+        code = repr(quality)[:40]
+        detail = (
+            f"{tag} has the quality {code}, which may mean good or bad, so its value is missing: "
+            f"list the good codes in [feed], like good_quality = [{code}]"
+        )
+        return [Unusable("bad_feed", detail, engine)]
+
+
+def check_count(samples: int) -> None:
+    if samples > MOST_SAMPLES:
+        raise Unusable("too_large", f"a message may hold {MOST_SAMPLES} samples")
+
+
+def about(engine: str | None, reason: str, detail: str) -> Unusable:
+    return Unusable(reason, detail, engine)

@@ -3,22 +3,26 @@
 - A birth names a device's metrics and their aliases, and gives each a value. Data has only what changed.
 - A death puts the device's engines offline, so their held values stop counting until the next birth.
   Historical data shows that the edge node went on watching, and puts that time back.
+- Data is QoS 0, so the time in which we were not connected is an outage too. Any data ends that one.
 """
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from msgspec import Struct
 
 from ruld.cycles.assembler import ONLINE
 from ruld.domain.readings import Unusable
+from ruld.parsing.quality import Quality
+from ruld.parsing.times import seconds_since_1970
 from ruld.wire.feed_settings import FeedSettings
-from ruld.wire.fields import BAD_TIME, seconds_since_1970
+from ruld.wire.fields import BAD_TIME
 from ruld.wire.messages import Incoming
-from ruld.wire.samples import Sample, TagNames, about, check_count
-from ruld.wire.sparkplug_payload import members, parse, value_of
+from ruld.wire.samples import Found, TagReader, Why, check_count
+from ruld.wire.sources import Sources
+from ruld.wire.sparkplug_payload import GOOD, TEMPLATE, UINT64, Templates, name_of, parse, value_of
 from ruld.wire.sparkplug_rebirths import NodeId, Rebirths
 from ruld.wire.topics import engine_id
 
@@ -29,8 +33,7 @@ _TOPIC = re.compile(r"spBv1\.0/([^/]{1,256})/([ND](?:BIRTH|DATA|DEATH))/([^/]{1,
 _NOT_FOR_HOSTS = re.compile(r"spBv1\.0/(?:STATE|[^/]*/[ND]CMD)/")
 _NOT_MEASURED = ("bdSeq", "Node Control/", "Device Control/", "Node Info/", "Device Info/", "Properties/")
 
-Found = list[Sample | Unusable]
-_Value = tuple[str, float | None, float | str | None]  # a metric's name, time and value
+_Value = tuple[str, float | None, float | str | None, Why | None]  # a metric's name, time, value and fault
 
 
 class Device(Struct, array_like=True):
@@ -45,6 +48,7 @@ class Device(Struct, array_like=True):
     session: float | str | None = None  # an edge node's bdSeq
     outages: list[tuple[float, float]] = []  # the last few, which historical data may take back
     heard: float | None = None  # like those, by the source's clock
+    is_unwatched: bool = False  # its last outage is only our own absence
 
     @property
     def node_id(self) -> NodeId:
@@ -56,31 +60,55 @@ class Device(Struct, array_like=True):
 
 
 class SparkplugFeed:
-    """`changed` gathers the devices to be stored, and `known` takes them back after a restart."""
+    """`changed` gathers the devices to be stored, and `known` takes them back after a restart.
+
+    `latest` gives the time of an engine's last stored sample.
+    """
 
     def __init__(
-        self, settings: FeedSettings, most_bytes: int, most_devices: int, known: Iterable[Device] = ()
+        self,
+        settings: FeedSettings,
+        most_bytes: int,
+        most_devices: int,
+        known: Iterable[Device] = (),
+        latest: Callable[[str], float | None] = lambda _: None,
     ) -> None:
         self._settings, self._most_bytes, self._room = settings, most_bytes, most_devices
-        self._names = TagNames(settings.tag_pattern)
+        self._reader, self._sources, self._latest = TagReader(settings), Sources(settings), latest
+        self._is_good = Quality(settings.good_quality or (GOOD,)).is_good
+        self.dropped = self._reader.dropped
         self._nodes: dict[NodeId, dict[str, Device]] = {}
-        self._sources: dict[str, NodeId] = {}  # of each engine
+        self._node_of: dict[str, NodeId] = {}  # by engine
+        self._absent_from: set[NodeId] = set()
         self.rebirths = Rebirths()
         self.changed: dict[tuple[str, str, str], Device] = {}
         for device in known:
             device.heard, self._room = None, self._room - 1
             self._nodes.setdefault(device.node_id, {})[device.name] = device
-            self._sources |= dict.fromkeys(device.engines, device.node_id)
-            self.rebirths.ask(device.node_id)  # for what changed while we were away
+            self._node_of |= dict.fromkeys(device.engines, device.node_id)
+        self.lose_contact()
+
+    def lose_contact(self) -> None:
+        """Call it when the connection to the broker has ended."""
+        self._absent_from = set(self._nodes)
+        for node_id in self._nodes:
+            self.rebirths.ask(node_id)  # for what changed while we were away
 
     def samples(self, incoming: Incoming, engine: str | None) -> Found:
         if _NOT_FOR_HOSTS.match(incoming.topic):
             return []
         if not (levels := _TOPIC.fullmatch(incoming.topic)) or bool(levels[4]) != levels[2].startswith("D"):
             raise Unusable("unknown_topic", "it is not spBv1.0/GROUP/TYPE/NODE, with /DEVICE for a device's")
-        message, kind, received = parse(incoming.payload, self._most_bytes), levels[2], incoming.received
+        message, received = parse(incoming.payload, self._most_bytes), incoming.received
         check_count(len(message.metrics))
         device = self._device((levels[1], levels[3]), levels[4] or "")
+        found = self._end_absence(device.node_id, received) if device.node_id in self._absent_from else []
+        try:
+            return found + self._take(levels[2], device, message, received)
+        except Unusable as why:
+            return [*found, why]
+
+    def _take(self, kind: str, device: Device, message: Any, received: float) -> Found:
         if kind == "NDEATH":
             is_current = device.session is None or _session(message) in (None, device.session)
             return self._lose_node(device.node_id, received) if is_current else []
@@ -106,60 +134,96 @@ class SparkplugFeed:
 
     def _birth(self, device: Device, message: Any, received: float) -> Found:
         """Its values are current ones, however long ago each last changed, so they share one time."""
-        named = [(metric.name.decode(errors="replace")[:1024], metric) for metric in message.metrics]
-        metrics = [member for name, metric in named for member in members(name, metric)]
-        if len(metrics) > MOST_METRICS:
-            device.aliases = {}
-            raise Unusable("too_large", f"a device may have {MOST_METRICS} metrics")
         before, sent = device.datatypes, seconds_since_1970(message.timestamp)
-        device.aliases = {metric.alias: name for name, metric in named + metrics if metric.HasField("alias")}
-        device.datatypes = {name: metric.datatype for name, metric in metrics}
-        stamp = seconds_since_1970(max((metric.timestamp for _, metric in metrics), default=0)) or sent
-        died = device.outages[-1][0] if device.is_dead else -math.inf
-        if stamp and stamp <= died:
+        named, found = self._named(device, message)  # Node-RED may answer a request with aliases alone
+        templates, members = Templates(before, self._is_good), []
+        for name, metric in named:
+            members += templates.members(name, metric)
+            if len(members) > MOST_METRICS:
+                device.aliases = {}
+                raise Unusable("too_large", f"a device may have {MOST_METRICS} metrics")
+        aliased = [*((name, metric) for name, metric, _ in members), *named]
+        device.aliases = {metric.alias: name for name, metric in aliased if metric.HasField("alias")}
+        device.datatypes = {
+            name: before.get(name, 0) if metric.datatype in (0, TEMPLATE) else metric.datatype
+            for name, metric, _ in members
+        }
+        stamp = seconds_since_1970(max((metric.timestamp for _, metric, _ in members), default=0)) or sent
+        if stamp and device.is_dead and stamp <= device.outages[-1][0]:
             stamp = max(stamp, sent or received)
-        values = [(name, stamp, value_of(metric, metric.datatype)) for name, metric in metrics]
-        values += [(name, stamp, math.nan) for name in before if name not in device.datatypes]
-        found, time = self._samples(device, values, received), stamp or received
+        values: list[_Value] = [
+            (name, stamp, math.nan if fault else value_of(metric, device.datatypes[name]), fault)
+            for name, metric, fault in members
+        ]
+        values += [(name, stamp, math.nan, "no_value") for name in before if name not in device.datatypes]
+        found += self._samples(device, values, received)
         self._remember(device)
         if device.is_dead:
-            device.outages[-1] = died, max(time, died + INSTANT)
-            found += self._mark(device, device.outages[-1][1], 1.0)
+            found += self._revive(device, stamp or received)
         elif self._settings.shared_ids:  # it may have died under another edge node
-            found += self._mark(device, time, 1.0)
+            found += self._mark(device, stamp or received, 1.0)
         return found
 
     def _data(self, device: Device, message: Any, received: float) -> Found:
-        values, history, unknown, has_bad_time = [], set(), 0, False
+        values: list[_Value] = []
+        (named, found), datatypes = self._named(device, message), device.datatypes
+        templates, history, has_bad_time = Templates(datatypes, self._is_good), set(), False
         stamp, time, sent = 0, None, message.timestamp
-        for metric in message.metrics:
-            name = device.aliases.get(metric.alias) if metric.HasField("alias") else None
-            if not (name := metric.name.decode(errors="replace")[:1024] or name):
-                unknown += 1
-                continue
-            for member_name, member in members(name, metric):
+        for whole_name, metric in named:
+            for name, member, fault in templates.members(whole_name, metric):
                 if (own := member.timestamp or metric.timestamp or sent) != stamp:
                     stamp, time = own, seconds_since_1970(own)
                     has_bad_time |= time is None
-                datatype = device.datatypes.get(member_name) or member.datatype
-                values.append((member_name, time, value_of(member, datatype)))
+                value = math.nan if fault else value_of(member, datatypes.get(name) or member.datatype)
+                values.append((name, time, value, fault))
                 if metric.is_historical and time:
                     history.add(time)
-        check_count(len(values))
-        found = self._samples(device, values, received)
+            check_count(len(values))
+        if found or device.is_dead or not datatypes:
+            self.rebirths.ask(device.node_id)
+        found += self._samples(device, values, received)
         if has_bad_time:
             found.append(Unusable("bad_time", BAD_TIME))
-        if unknown or device.is_dead or not device.datatypes:
-            self.rebirths.ask(device.node_id)
-        if unknown:
-            detail = f"{unknown} metrics have an alias that no birth has named, so a rebirth is needed"
-            found.append(about(next(iter(device.engines), None), "unknown_alias", detail))
+        if device.is_unwatched and values:
+            found += self._revive(device, max(time or received for _, time, _, _ in values))
         for died, reborn in list(device.outages) if history else ():
             if any(died <= time <= reborn for time in history):
                 found += self._mark(device, died + INSTANT, 1.0)
                 device.outages.remove((died, reborn))
                 self._remember(device)
         return found
+
+    def _named(self, device: Device, message: Any) -> tuple[list[tuple[str, Any]], Found]:
+        """The metrics whose name is stated or known, and a rejection of any others."""
+        named, aliases = [], device.aliases
+        for metric in message.metrics:
+            if metric.name:
+                named.append((name_of(metric), metric))
+            elif metric.HasField("alias") and (name := aliases.get(metric.alias)):
+                named.append((name, metric))
+        if not (unknown := len(message.metrics) - len(named)):
+            return named, []
+        detail = f"{unknown} metrics have an alias that no birth has named, so a rebirth is needed"
+        return named, [Unusable("unknown_alias", detail, min(device.engines, default=None))]
+
+    def _end_absence(self, node_id: NodeId, received: float) -> Found:
+        """Nobody knows what the edge node's machines did while we were not listening."""
+        self._absent_from.remove(node_id)
+        found: Found = []
+        for device in self._nodes[node_id].values():
+            device.heard = device.heard or max(
+                (self._latest(each) or 0 for each in device.engines), default=0
+            )
+            if device.heard and not device.is_dead:
+                found += self._die(device, None, received)
+                device.is_unwatched = True
+        return found
+
+    def _revive(self, device: Device, time: float) -> Found:
+        died = device.outages[-1][0]
+        device.outages[-1], device.is_unwatched = (died, max(time, died + INSTANT)), False
+        self._remember(device)
+        return self._mark(device, device.outages[-1][1], 1.0)
 
     def _lose_node(self, node_id: NodeId, received: float) -> Found:
         """Its will was written as it connected, so the death is dated by the last that was heard."""
@@ -169,7 +233,9 @@ class SparkplugFeed:
         return [part for each in self._nodes[node_id].values() for part in self._die(each, None, received)]
 
     def _die(self, device: Device, stated: float | None, received: float) -> Found:
+        device.is_unwatched = False
         if device.is_dead:
+            self._remember(device)
             return []
         died = max(stated or 0, device.heard + INSTANT if device.heard else 0) or received
         device.outages = [*device.outages[-MOST_OUTAGES:], (died, math.inf)]
@@ -177,7 +243,7 @@ class SparkplugFeed:
         return self._mark(device, died, 0.0)
 
     def _mark(self, device: Device, time: float, online: float) -> Found:
-        engines = (engine for engine in sorted(device.engines) if self._sources[engine] == device.node_id)
+        engines = (engine for engine in sorted(device.engines) if self._node_of[engine] == device.node_id)
         return [(engine, ONLINE, time, online) for engine in engines]
 
     def _remember(self, device: Device) -> None:
@@ -189,23 +255,35 @@ class SparkplugFeed:
         if device.name or "{device}" not in self._settings.engine_id:
             own = self._settings.engine_id.format(group=device.group, node=device.node, device=device.name)
         engines: dict[str, str | None] = {}
-        for name, time, value in values:
+        reader, place = self._reader, device.name or device.node
+        for name, time, value, fault in values:
+            if name.startswith(_NOT_MEASURED):
+                continue
             try:
-                if value is None or name.startswith(_NOT_MEASURED) or not (parts := self._names.split(name)):
+                parts = reader.split(name)
+                if not parts or value is None or not (given := parts[0] or own):
+                    self.dropped.count(
+                        "not_in_pattern" if not parts else "no_value" if value is None else "no_engine", name
+                    )
                     continue
-                if (given := parts[0] or own) and given not in engines:
-                    engines[given] = None
+                if given not in engines:
+                    engines[given] = None  # so that a refusal is reported once
                     engines[given] = self._claim(engine_id(given), device)
-                if given and (engine := engines[given]):
-                    found.append((engine, parts[1], time, value))
+                if not (engine := engines[given]):
+                    continue
+                if why := self._sources.refusal(engine, parts[1], (place, None, name)):
+                    raise why
+                if fault:
+                    self.dropped.count(fault, parts[1])
+                found.append((engine, parts[1], time, math.nan if fault else reader.value(parts[1], value)))
             except Unusable as why:
                 found.append(why)
-        device.heard = max([device.heard or 0, *(time or received for _, time, _ in values)]) or None
+        device.heard = max([device.heard or 0, *(each[1] or received for each in values)]) or None
         return found
 
     def _claim(self, engine: str, device: Device) -> str:
         here = device.node_id
-        if (source := self._sources.get(engine, here)) != here and not self._settings.shared_ids:
+        if (source := self._node_of.get(engine, here)) != here and not self._settings.shared_ids:
             raise Unusable(
                 "bad_engine_id",
                 f"{engine} is under both {'/'.join(source)} and {'/'.join(here)}: if they are two engines, "
@@ -216,9 +294,9 @@ class SparkplugFeed:
                 raise Unusable("too_large", f"a device may have {MOST_METRICS} metrics")
             device.engines.add(engine)
             self._remember(device)
-        self._sources[engine] = here
+        self._node_of[engine] = here
         return engine
 
 
 def _session(message: Any) -> float | str | None:
-    return next((value_of(metric, 0) for metric in message.metrics if metric.name == b"bdSeq"), None)
+    return next((value_of(metric, UINT64) for metric in message.metrics if metric.name == b"bdSeq"), None)

@@ -2,20 +2,24 @@
 
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Collection
+from functools import cached_property
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from ruld.domain.readings import Unusable
-from ruld.wire.samples import sample_value
+from ruld.wire.samples import Why, check_count
 
 COMPRESSED = b"SPBV1.0_COMPRESSED"
 REBIRTH = "Node Control/Rebirth"
 GOOD = 192
-BOOLEAN = 11
+UINT64, BOOLEAN, TEMPLATE = 8, 11, 19  # datatypes
+LONGEST_NAME = 1024  # characters
 _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}  # by datatype; the payload's integers are all unsigned
+
+Member = tuple[str, Any, Why | None]  # a name like `Motor/Speed`, the metric, and why it has no value
 
 # Name, number and type of each field. * repeats, and | is one of the `value`. Text is read as bytes, so that
 # a name that is not UTF-8 does not lose the message.
@@ -74,27 +78,58 @@ def rebirth_request(now: float) -> bytes:
     return Payload(timestamp=stamp, metrics=[metric]).SerializeToString()
 
 
-def members(name: str, metric: Any) -> Iterator[tuple[str, Any]]:
-    """The metric, or each that a template holds, named like `Motor/Speed`."""
-    if not metric.HasField("template_value"):
-        yield name, metric
-    elif not metric.template_value.is_definition:
+class Templates:
+    """Opens the templates in one message. `known` names the device's metrics, from its last birth."""
+
+    def __init__(self, known: Collection[str], is_good: Callable[[int], bool]) -> None:
+        self._known, self._is_good = known, is_good
+
+    def members(self, name: str, metric: Any) -> list[Member]:
+        """The metric, or each that it holds. A template that is null or bad passes that on to all of them."""
+        fault: Why | None = "no_value" if metric.is_null else None
+        if metric.HasField("properties") and not self._is_good(_quality(metric.properties)):
+            fault = "bad_quality"
+        is_template = metric.HasField("template_value") or (fault and metric.datatype == TEMPLATE)
+        if not is_template and (not fault or name in self._known or name not in self._held):
+            return [(name, metric, fault)]
+        if metric.template_value.is_definition:
+            return []
+        stated = []
         for member in metric.template_value.metrics:
-            yield from members(f"{name}/{member.name.decode(errors='replace')}"[:1024], member)
+            stated += self.members(f"{name}/{name_of(member)}"[:LONGEST_NAME], member)
+            check_count(len(stated))
+        if not fault:
+            return stated
+        held = dict.fromkeys(self._held.get(name, ()), metric) | {each: member for each, member, _ in stated}
+        return [(each, member, fault) for each, member in held.items()]
+
+    @cached_property
+    def _held(self) -> dict[str, list[str]]:
+        held: dict[str, list[str]] = {}
+        for name in self._known:
+            holder = name
+            while holder := holder.rpartition("/")[0]:
+                held.setdefault(holder, []).append(name)
+        return held
+
+
+def name_of(metric: Any) -> str:
+    return str(metric.name.decode(errors="replace")[:LONGEST_NAME])
 
 
 def value_of(metric: Any, datatype: int) -> float | str | None:
-    """NaN if it is null or not good. None for what is no measurement, such as a file or a table."""
-    if metric.is_null or (metric.HasField("properties") and not _is_good(metric.properties)):
-        return math.nan
+    """NaN if it cannot be read. None for what is no measurement, such as a file or a table."""
     if (kind := metric.WhichOneof("value")) is None:
         return None
     value = getattr(metric, kind)
-    if type(value) is int and (bits := _SIGNED_BITS.get(datatype)):
-        value = (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
-    return sample_value(value.decode(errors="replace") if type(value) is bytes else value)
+    if type(value) is int:
+        if bits := _SIGNED_BITS.get(datatype):
+            return float((value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1))
+        # With no datatype, a top bit that is set may be a minus sign.
+        return math.nan if not datatype and value.bit_length() in _SIGNED_BITS.values() else float(value)
+    return value.decode(errors="replace") if type(value) is bytes else float(value)
 
 
-def _is_good(properties: Any) -> bool:
+def _quality(properties: Any) -> int:
     pairs = zip(properties.keys, properties.values, strict=False)
-    return all(value.int_value + value.long_value == GOOD for key, value in pairs if key == b"Quality")
+    return next((value.int_value + value.long_value for key, value in pairs if key == b"Quality"), GOOD)

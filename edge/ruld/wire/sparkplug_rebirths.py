@@ -10,9 +10,14 @@ from ruld.wire.messages import Outgoing
 from ruld.wire.sparkplug_payload import rebirth_request
 
 REORDER_SECONDS = 2.0  # for a gap in `seq` to fill
+ANSWER_SECONDS = 4.0
 SHORTEST_PAUSE, LONGEST_PAUSE = 10.0, 600.0  # between requests; it grows while they do not help
 
 NodeId = tuple[str, str]  # group and edge node
+
+
+class Unanswered(Unusable):
+    """The edge node sends data, but no birth when it is asked for one."""
 
 
 @dataclass
@@ -27,6 +32,7 @@ class Rebirths:
     def __init__(self) -> None:
         self._nodes: defaultdict[NodeId, _Sequence] = defaultdict(_Sequence)
         self._due: dict[NodeId, float] = {}
+        self._awaited: set[NodeId] = set()
 
     def ask(self, node_id: NodeId, due: float = -math.inf) -> None:
         self._due[node_id] = min(due, self._due.get(node_id, due))
@@ -37,6 +43,7 @@ class Rebirths:
         if is_birth:
             node.skipped.clear()
             self._due.pop(node_id, None)
+            self._awaited.discard(node_id)
         elif node.expected is None:
             self.ask(node_id)
         elif seq is None or seq == (node.expected - 1) % 256:
@@ -52,7 +59,18 @@ class Rebirths:
         node.expected = ((seq or 0) + 1) % 256
 
     def requests(self, now: float) -> Iterator[Outgoing | Unusable]:
-        """Those that are due, each after a report of any messages that were lost."""
+        """Those that are due, with reports of lost messages and of requests that had no answer."""
+        for group, name in sorted(self._awaited):
+            node = self._nodes[group, name]
+            if (
+                node.expected is not None and abs(now - node.asked) >= ANSWER_SECONDS
+            ):  # it is known to be alive
+                self._awaited.remove((group, name))
+                detail = (
+                    f"{group}/{name} does not answer rebirth requests, so its steady tags may be unknown: "
+                    "restart that edge node, and check that ruld may publish to its NCMD topic"
+                )
+                yield Unanswered("lost_messages", detail)
         for (group, name), due in list(self._due.items()):
             node = self._nodes[group, name]
             if now < due or (quiet := abs(now - node.asked)) < node.pause:
@@ -62,4 +80,5 @@ class Rebirths:
             del self._due[group, name]
             node.pause = min(2 * node.pause, LONGEST_PAUSE) if quiet < 2 * node.pause else SHORTEST_PAUSE
             node.asked, node.skipped = now, set()
+            self._awaited.add((group, name))
             yield Outgoing(f"spBv1.0/{group}/NCMD/{name}", rebirth_request(now), False)

@@ -107,6 +107,23 @@ def test_opc_ua_leaves_a_good_status_out():
     assert [value for *_, value in decode(Feed(config.feed), json.dumps(records))] == [2, BAD, 3]
 
 
+def test_opc_uas_keep_alives_arrays_and_variants():
+    config, message = example("opcua")
+    feed, alive = Feed(config.feed), {"DataSetWriterName": "017", "SequenceNumber": 4}
+    fields = {"a": {"Type": 11, "Body": 2}, "b": {"Value": 3, "Status": {"Code": 0x480}}}
+    array = [{"Messages": [alive]}, {"Messages": [alive | {"Payload": fields}]}, json.loads(message)]
+    assert [tag[1::2] for tag in decode(feed, json.dumps(array))][:3] == [("a", 2), ("b", 3), ("Running", 1)]
+    assert decode(feed, json.dumps({"MessageId": "1", "Messages": []})) == []
+    assert decode(feed, '{"other": 1}') == ["bad_feed"]
+    assert feed.dropped == {("skipped", "keep-alive"): 2, ("bad_quality", "N1"): 1}
+
+
+def test_the_config_for_telegrafs_opc_ua_input_reads_its_example():
+    config, message = example("telegraf-opcua")
+    at = 1798761600
+    assert decode(Feed(config.feed), message) == [("017", "rpm", at, 1450), ("017", "oil_temp", at, BAD)]
+
+
 def test_thingsboards_devices_are_keys(shared):
     config, message = example("thingsboard")
     plant = Plant(feed=config.feed, topics=config.topics)
@@ -131,7 +148,7 @@ def test_kepware_by_exception_needs_only_a_cycles_table():
     ]
     values = [{"id": f"P.7.{name}", "v": v, "q": q, "t": (DAWN + t) * 1000} for name, v, q, t in tags]
     plant = Plant(feed=config.feed, topics=config.topics, cycles={})
-    assert plant.send(("iotgateway/a", json.dumps({"values": values}))).wait().cycles() == {
+    assert plant.send(("iotgateway/a", json.dumps({"values": values}))).wait().cycles("P.7") == {
         1: {"T50": 527.67}
     }
 
@@ -158,6 +175,8 @@ def test_too_many_samples_in_a_message_are_refused():
         ({"feed": {"format": "sparkplug"}, "topics": {"cycle": "plant/#"}}, "sent under"),
         ({"feed": {"tags": {"a": {"reports": 10}}}}, "has a unit"),
         ({"feed": {"tags": {"a": [{"aggregate": "max"}, {"aggregate": "min"}]}}}, "both mapped"),
+        ({"feed": {"timezone": "Berlin"}}, "not a time zone"),
+        ({"feed": {"name_labels": ["probe"]}}, 'need format = "influx"'),
         ({"cycles": {"running": "a >"}}, "one comparison"),
     ],
 )

@@ -65,7 +65,7 @@ def test_telegraf_without_batching(bundle):
 def test_kepware_splits_devices_and_drops_bad_values(bundle):
     message = kepware(
         ("Plant.017.Cycle", 31, True),
-        ("Plant.017.Hot.EGT", 0, False),
+        ("Plant.017.EGT", 0, False),
         ("Plant.017.T24", 642.5, True),
         ("Plant.017._System._Error", False, True),
         ("_System._Time", "noon", True),
@@ -74,17 +74,17 @@ def test_kepware_splits_devices_and_drops_bad_values(bundle):
         ("Plant.C.Cycle", 0, False),
     )
     first, second, lost, third = decode(bundle, shipped("kepware"), message)
-    assert first == ("017", 31, NOON + 0.1, {"T50": None, "T24": 642.5})
-    assert second == ("B", 4, NOON + 0.1, {"T50": 491.67})
+    assert first == ("Plant.017", 31, NOON + 0.1, {"T50": None, "T24": 642.5})
+    assert second == ("Plant.B", 4, NOON + 0.1, {"T50": 491.67})
     assert "placed by its time" in lost
-    assert third == ("C", -1, NOON + 0.1, {})
+    assert third == ("Plant.C", -1, NOON + 0.1, {})
 
 
 @pytest.mark.parametrize(("measured", "time"), [((NOON - 10**6) * 1000, NOON - 10**6), (None, NOON + 0.12)])
 def test_kepware_dates_a_reading_by_its_cycle_tag_and_not_by_its_delivery(bundle, measured, time):
     message = kepware(("P.A.Cycle", 1, True), measured=measured)
     message["values"] += kepware(("P.A.T24", 640, True))["values"]
-    assert decode(bundle, shipped("kepware"), message) == [("A", 1, time, {"T24": 640})]
+    assert decode(bundle, shipped("kepware"), message) == [("P.A", 1, time, {"T24": 640})]
 
 
 def test_two_cycles_in_one_kepware_message_are_not_mixed(bundle):
@@ -97,7 +97,9 @@ def test_two_cycles_in_one_kepware_message_are_not_mixed(bundle):
 def test_only_a_quality_known_to_be_good_lets_a_value_through(bundle, quality):
     feed = FeedSettings(quality_key="q")
     record = {"cycle": 1, "T24": {"v": 640, "q": quality}, "T30": {"v": 1580, "q": "Good"}}
-    assert decode(bundle, feed, record, "A") == [("A", 1, None, {"T24": None, "T30": 1580})]
+    *rejections, reading = decode(bundle, feed, record, "A")
+    assert reading == ("A", 1, None, {"T24": None, "T30": 1580})
+    assert ["good_quality" in each for each in rejections] == [True] * (type(quality) is int)
 
 
 def test_a_record_of_bad_quality_keeps_its_cycle_and_no_value(bundle):
@@ -169,3 +171,40 @@ def test_any_json_gives_readings_or_reasons(name):
             assert feed.samples(Incoming("", json.dumps(document).encode(), NOON), None)
 
     check()
+
+
+def test_kepwares_channels_and_groups_are_part_of_its_names(bundle):
+    message = kepware(
+        *(
+            (f"{pump}.Device1.{tag}", value, True)
+            for pump, value in (("PumpA", 1), ("PumpB", 2))
+            for tag in ("Cycle", "Inlet.Temp", "Outlet.Temp")
+        )
+    )
+    assert decode(bundle, shipped("kepware"), message) == [
+        ("PumpA.Device1", 1, NOON + 0.1, {"Inlet.Temp": 1, "Outlet.Temp": 1}),
+        ("PumpB.Device1", 2, NOON + 0.1, {"Inlet.Temp": 2, "Outlet.Temp": 2}),
+    ]
+    loose = shipped("kepware").model_copy(update={"tag_pattern": r"\w+\.(?P<engine>\w+)\.(?P<tag>.*)"})
+    rejection, reading = decode(bundle, loose, message)
+    assert "PumpA.Device1.Cycle and PumpB.Device1.Cycle: make feed.tag_pattern" in rejection
+    assert reading == ("Device1", 1, NOON + 0.1, {"Inlet.Temp": 1, "Outlet.Temp": 1})
+
+
+def test_telegrafs_metrics_for_each_node_make_one_reading(bundle):
+    nodes = [("T24", 642, "OK (0x0)"), ("cycle", 7, "OK (0x0)"), ("T30", 0, "Failed. StatusBad (0x80000000)")]
+    batch = [
+        metric("a", **{name: value, "Quality": quality}) | {"tags": {"engine": "a", "id": f"ns=3;s={name}"}}
+        for name, value, quality in nodes
+    ]
+    assert decode(bundle, shipped("telegraf"), {"metrics": batch}) == [
+        ("a", 7, NOON, {"T24": 642, "T30": None})
+    ]
+
+
+@pytest.mark.parametrize("mapping", [{}, {"tags": {"T24": {"offset": 65533}}}])
+def test_readings_follow_the_feeds_timezone_and_missing_values(bundle, mapping):
+    feed = FeedSettings(timezone="Europe/Berlin", missing=[65535, "Shutdown"], **mapping)
+    record = {"cycle": 65535, "time": "2027-01-01 13:00", "T24": 2, "T30": 65535, "T50": "shutdown"}
+    values = {"T24": 65535 if mapping else 2, "T30": None, "T50": None}
+    assert decode(bundle, feed, record, "A") == [("A", 65535, NOON, values)]

@@ -108,13 +108,53 @@ def test_unknown_aliases_ask_for_a_rebirth_but_not_in_a_flood():
     node = Node()
     for second in range(35):
         node.data(second, 1, 10).plant.wait(1)
-    assert (len(node.plant.sent), set(node.plant.reasons)) == (3, {"unknown_alias"})
+    assert (len(node.plant.sent), set(node.plant.reasons)) == (3, {"unknown_alias", "lost_messages"})
 
 
 def test_aliases_outlive_a_restart_which_asks_for_what_was_missed():
     node = Node().birth(0, 1, 10)
     node.plant.restart()
     assert (node.requests, node.data(5, 0, 0).cycles) == (1, {1: {"a": 10}})
+
+
+def test_an_edge_node_that_answers_no_request_is_reported():
+    node = Node().send("DDATA", 0, {"name": "a", "double_value": 1})
+    [why] = node.plant.wait(6).lost
+    assert "plant/edge does not answer rebirth requests" in str(why)
+    node = Node().send("DDATA", 0, {"name": "a", "double_value": 1}).birth(1, 1, 10)
+    assert node.plant.wait(6).lost == []
+
+
+def test_a_birth_with_aliases_alone_keeps_their_names():
+    node = Node().birth(0, 1, 10).send("NBIRTH", 5, {"name": "bdSeq", "long_value": 0})
+    node.send("DBIRTH", 5, {"alias": 0, "double_value": 1}, {"alias": 1, "double_value": 20})
+    assert (node.data(10, 0, 0).cycles, node.plant.lost) == ({1: {"a": 15}}, [])
+
+
+@pytest.mark.parametrize(("sent", "read"), [(2**32 - 5, None), (2**16 - 5, None), (251, None), (1450, 1450)])
+def test_before_a_birth_an_integer_that_may_be_negative_is_missing(sent, read):
+    running = {"name": "running", "boolean_value": True}
+    node = Node().send("DDATA", 0, running, {"name": "t", "int_value": sent}, {"name": "a", "int_value": 1})
+    assert node.send("DDATA", 1, running | {"boolean_value": False}).cycles[1].get("t") == read
+
+
+@pytest.mark.parametrize(
+    "void",
+    [
+        {"is_null": True},
+        {"properties": BAD_QUALITY},
+        {"properties": BAD_QUALITY, "template_value": {"metrics": [{"name": b"amps", "double_value": 0}]}},
+    ],
+)
+def test_a_template_that_is_null_or_bad_has_no_values(void):
+    def motor(value):
+        members = [{"name": name, "double_value": value} for name in (b"amps", b"volts")]
+        return {"name": "Motor", "template_value": {"metrics": members}}
+
+    node = Node().send("DBIRTH", 0, {"name": "running", "boolean_value": True}, motor(10))
+    node.send("DDATA", 1, {"name": "Motor", **void}).send("DDATA", 9, motor(20))
+    node.send("DDATA", 10, {"name": "running", "boolean_value": False})
+    assert node.cycles == {1: {"Motor/amps": 15, "Motor/volts": 15}}
 
 
 def test_aliases_die_with_their_session():
