@@ -70,7 +70,7 @@ class Connection:
         self.accepted_at: float | None = None
         self.session_present = self.subscribed = self.holds_input = False
         self.subscription_problem: str | None = None
-        self.terms = BrokerLimits()
+        self.limits = BrokerLimits()
         self.disconnect_reason: int | None = None  # the reason code of the broker's DISCONNECT
         self.ending = ""  # why, in a few words
         self.awaited_topics: Callable[[str], bool] | None = None  # cleared by the first message that fits
@@ -218,7 +218,7 @@ class Connection:
         if getattr(properties, "MaximumQoS", 1) == 0 or not getattr(properties, "RetainAvailable", True):
             return self._fail(BrokerError(f"{self._settings.address} must allow QoS 1 and retained messages"))
         self.accepted_at, self.session_present = time.monotonic(), flags.session_present
-        self.terms = BrokerLimits.announced(properties)
+        self.limits = BrokerLimits.announced(properties)
         self._client.ping_at_least_every(self._settings.keepalive_seconds)
         if self._session.expected_at_broker and not flags.session_present:
             log.warning("the broker has no session for us: anything published while we were away is lost")

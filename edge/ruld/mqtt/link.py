@@ -73,7 +73,9 @@ class Link:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return self._connection.terms.warnings + self._publisher.refusals.warnings if self._connection else ()
+        return (
+            self._connection.limits.warnings + self._publisher.refusals.warnings if self._connection else ()
+        )
 
     @property
     def heard_nothing_since(self) -> str | None:

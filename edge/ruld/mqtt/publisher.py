@@ -14,12 +14,12 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from ruld.config import Settings
 from ruld.mqtt.connection import Connection
-from ruld.mqtt.in_flight import TOO_FAST, InFlight
-from ruld.mqtt.lanes import KindOf, Lanes
 from ruld.mqtt.outbox import Outbox, Pending, settle
-from ruld.mqtt.pace import Pace
-from ruld.mqtt.refusals import Refusals
-from ruld.mqtt.send_queue import SendQueue
+from ruld.mqtt.publishing.in_flight import TOO_FAST, InFlight
+from ruld.mqtt.publishing.priorities import KindOf, Priorities
+from ruld.mqtt.publishing.rate_limiter import RateLimiter
+from ruld.mqtt.publishing.refusals import Refusals
+from ruld.mqtt.publishing.send_queue import SendQueue
 from ruld.store.journal import Journal
 from ruld.wire.messages import OutboxBatch, Outgoing
 
@@ -27,7 +27,7 @@ MAX_IN_FLIGHT = 4096
 SENT_ALONE = 32  # messages, after a hang-up
 MOST_THROTTLED = 5  # times for one message, after which the rate is not the cause
 SKIPPED_SECONDS = 10.0  # for a PUBACK, once later ones have come
-# With a small Receive Maximum, one flight a turn falls behind the input. So wait for a broker that is near.
+# With a small Receive Maximum, one window a turn falls behind the input. So wait for a broker that is near.
 ANSWER_SECONDS, CATCH_UP_SECONDS = 0.002, 0.1
 NOT_ABOUT_A_MESSAGE = (0x8B, 0x8E)  # the broker is shutting down; another client has our id
 
@@ -39,8 +39,8 @@ class Publisher:
         self._settings, self._kind_of = settings, kind_of
         self._speaks_sparkplug = bool(settings.feed and settings.feed.format == "sparkplug")
         is_limited = bool(settings.max_publish_rate or settings.max_in_flight)
-        self.queue, self._flight = SendQueue(Outbox(journal), Lanes(kind_of, is_limited)), InFlight()
-        self._pace, self.refusals = Pace(settings.max_publish_rate), Refusals(kind_of)
+        self.queue, self._in_flight = SendQueue(Outbox(journal), Priorities(kind_of, is_limited)), InFlight()
+        self._rate_limiter, self.refusals = RateLimiter(settings.max_publish_rate), Refusals(kind_of)
         self._retries: list[Outgoing] = []
         self.window = self._to_send_alone = 0
         self._suspect: str | None = None  # a topic
@@ -51,11 +51,11 @@ class Publisher:
     def congested(self) -> bool:
         """Background work should wait, or a new alert would."""
         soon = min(self.window, self._settings.max_publish_rate or math.inf)
-        return self.queue.outbox.has_unread or len(self.queue.lanes.first) > soon
+        return self.queue.outbox.has_unread or len(self.queue.priorities.first) > soon
 
     @property
     def idle(self) -> bool:
-        return self.queue.is_empty and not self._flight.sent
+        return self.queue.is_empty and not self._in_flight.sent
 
     @property
     def has_announced(self) -> bool:
@@ -67,12 +67,14 @@ class Publisher:
         if self.queue.can_read_more:
             return 0.0
         can_send = self._room and (self.queue.has_messages or self._retries)
-        return self._pace.seconds_until_next(time.monotonic()) if can_send else math.inf
+        return self._rate_limiter.seconds_until_next(time.monotonic()) if can_send else math.inf
 
     def attach(self, connection: Connection) -> None:
-        self.connection, terms, settings = connection, connection.terms, self._settings
-        self.window = min(terms.receive_maximum, settings.max_in_flight or MAX_IN_FLIGHT, MAX_IN_FLIGHT)
-        limits = filter(None, (terms.max_packet_bytes, settings.max_packet_bytes))
+        self.connection, broker_limits, settings = connection, connection.limits, self._settings
+        self.window = min(
+            broker_limits.receive_maximum, settings.max_in_flight or MAX_IN_FLIGHT, MAX_IN_FLIGHT
+        )
+        limits = filter(None, (broker_limits.max_packet_bytes, settings.max_packet_bytes))
         self.refusals.limit_packets(min(limits, default=None))
         self.queue.outbox.fall_behind()
         self._retained_is_owed |= not (self._ended_by_trial and connection.session_present)
@@ -80,9 +82,9 @@ class Publisher:
     def detach(self) -> bool:
         """The connection has ended. True where a message was found to be the cause."""
         self._take_answers()
-        disconnect_reason, sent = self.connection.disconnect_reason, self._flight.sent
+        disconnect_reason, sent = self.connection.disconnect_reason, self._in_flight.sent
         too_fast = (
-            disconnect_reason in TOO_FAST or self._flight.has_skipped
+            disconnect_reason in TOO_FAST or self._in_flight.has_skipped
         )  # some limiters discard in silence
         may_be_blamed = len(sent) == 1 and disconnect_reason not in (*TOO_FAST, *NOT_ABOUT_A_MESSAGE)
         alone = sent[0].message if may_be_blamed else None
@@ -107,9 +109,9 @@ class Publisher:
         """Send this first, and not through the journal. It replaces any that still waits for its topic."""
         self.queue.announcements[message.topic] = message
 
-    def offer(self, parcels: list[OutboxBatch]) -> None:
-        for parcel in parcels:
-            self.queue.offer(parcel)
+    def offer(self, batches: list[OutboxBatch]) -> None:
+        for batch in batches:
+            self.queue.offer(batch)
 
     def restock(self) -> None:
         """The part that needs the journal, and so may raise JournalError."""
@@ -121,30 +123,32 @@ class Publisher:
         self._try_again(started)
         while True:
             self._take_answers()
-            self._fill_flight(now := time.monotonic())
+            self._fill_window(now := time.monotonic())
             if now - started > CATCH_UP_SECONDS or not self._is_far_behind:
                 break
-            if not self.connection.wait_for_pubacks(len(self._flight.sent), ANSWER_SECONDS):
+            if not self.connection.wait_for_pubacks(len(self._in_flight.sent), ANSWER_SECONDS):
                 break
-        patience = SKIPPED_SECONDS if self._flight.has_skipped else math.inf
+        patience = SKIPPED_SECONDS if self._in_flight.has_skipped else math.inf
         patience = min(patience, 2 * self._settings.keepalive_seconds)
-        if self._flight.sent and now - self._answered_at > patience:
+        if self._in_flight.sent and now - self._answered_at > patience:
             self.connection.give_up("the broker does not acknowledge what we publish")
 
     @property
     def _is_far_behind(self) -> bool:
-        next_flight = 0 if self._to_send_alone else self.window
-        return len(self.queue.lanes.first) > next_flight and bool(self._flight.sent) and not self._room
+        next_window = 0 if self._to_send_alone else self.window
+        return (
+            len(self.queue.priorities.first) > next_window and bool(self._in_flight.sent) and not self._room
+        )
 
     @property
     def _room(self) -> int:
         connection = self.connection
-        if connection.error or self._flight.is_throttled:
+        if connection.error or self._in_flight.is_throttled:
             return 0
         if self._to_send_alone:  # and only once the subscription, another suspect, is answered
             answered = connection.subscribed or connection.subscription_problem
-            return 1 if answered and not self._flight.sent else 0
-        return self.window - len(self._flight.sent)
+            return 1 if answered and not self._in_flight.sent else 0
+        return self.window - len(self._in_flight.sent)
 
     def _try_again(self, now: float) -> None:
         retries, reopened = self.refusals.next_retries(now)
@@ -154,9 +158,9 @@ class Publisher:
         elif retries:
             self._retries = retries
 
-    def _fill_flight(self, now: float) -> None:
-        while (room := int(min(self._room, self._pace.allowance(now)))) > 0:
-            if not self._flight.sent and (trial := self.refusals.next_trial(now)):
+    def _fill_window(self, now: float) -> None:
+        while (room := int(min(self._room, self._rate_limiter.allowance(now)))) > 0:
+            if not self._in_flight.sent and (trial := self.refusals.next_trial(now)):
                 self._retries.insert(0, trial)
                 room, self._to_send_alone = 1, max(1, self._to_send_alone)
             if self._retries:
@@ -171,18 +175,18 @@ class Publisher:
                 self.queue.hold([pending for pending, message in admitted if message is None])
                 waiting = [pending for pending, message in admitted if message]
                 messages = [message for _, message in admitted if message]
-            if not self._flight.sent:
+            if not self._in_flight.sent:
                 self._answered_at = now
             if messages:
-                self._pace.spend(len(messages))
-                self.connection.publish(messages, self._flight.add(waiting))
+                self._rate_limiter.spend(len(messages))
+                self.connection.publish(messages, self._in_flight.add(waiting))
 
     def _take(self, most: int) -> list[Pending]:
         waiting = self.queue.take(most)
         if self._speaks_sparkplug:  # its commands must be QoS 0
             for command in [each for each in waiting if self._kind_of(each.message.topic) == "to_sparkplug"]:
                 self.connection.publish_at_most_once(command.message)
-                self._pace.spend(1)
+                self._rate_limiter.spend(1)
                 settle([command])
                 waiting.remove(command)
         return waiting
@@ -191,14 +195,14 @@ class Publisher:
         packet_ids, codes = self.connection.take_pubacks()
         if not packet_ids:
             return
-        taken, refused = self._flight.answer(packet_ids, codes)
+        taken, refused = self._in_flight.answer(packet_ids, codes)
         for pending, code in refused:
             self._refuse(pending, code)
         if taken or refused:
             self._answered_at = time.monotonic()
             self._settle(taken)
             self._to_send_alone = max(0, self._to_send_alone - len(taken) - len(refused))
-        if self._flight.is_throttled and self._flight.is_all_answered:
+        if self._in_flight.is_throttled and self._in_flight.is_all_answered:
             self._after_throttling()
         self.queue.outbox.sweep()
 
@@ -227,13 +231,13 @@ class Publisher:
         self.queue.hold([pending])
 
     def _recall(self) -> list[Pending]:
-        taken, again = self._flight.recall()
+        taken, again = self._in_flight.recall()
         settle(taken)
         return again
 
     def _put_back(self, again: list[Pending], too_fast: bool) -> None:
         if too_fast:
-            self._pace.slow_down(time.monotonic())
+            self._rate_limiter.slow_down(time.monotonic())
         is_closed = self.refusals.is_closed  # a retry comes round again by itself
         again = [each for each in again if each.delivery or not is_closed(each.message.topic)]
         self.queue.put_back(again, by_priority=too_fast)

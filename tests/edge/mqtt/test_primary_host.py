@@ -55,8 +55,8 @@ def test_state_follows_the_daemon_and_a_command_goes_at_qos_0(protocol, tmp_path
         node.publish("subscribed", b"")
         node.flush()
         with journal.transaction():
-            parcel = journal.post([Outgoing(COMMAND, b"rebirth", False)])
-        link.publisher.offer([parcel])
+            batch = journal.post([Outgoing(COMMAND, b"rebirth", False)])
+        link.publisher.offer([batch])
         run_until(lambda: levels == [0] and not journal.parcels())
         assert link.problem is None
         link.say_if_listening(False)

@@ -11,7 +11,7 @@ from ruld.config import load_settings
 from ruld.mqtt import codec, publisher
 from ruld.mqtt.broker_limits import BrokerLimits
 from ruld.mqtt.publisher import Publisher
-from ruld.mqtt.shortening import shorten
+from ruld.mqtt.publishing.shortening import shorten
 from ruld.store.journal import Journal
 from ruld.wire.messages import Outgoing
 
@@ -25,8 +25,8 @@ class Line:
     session_present = subscribed = True
     disconnect_reason, error, ending = None, None, "gone"
 
-    def __init__(self, terms):
-        self.terms, self.unread, self.answers = terms, deque(), ([], {})
+    def __init__(self, broker_limits):
+        self.limits, self.unread, self.answers = broker_limits, deque(), ([], {})
 
     def publish(self, messages, packet_ids):
         self.unread += zip(messages, packet_ids, strict=True)
@@ -43,8 +43,12 @@ class Line:
 
 
 class World:
-    def __init__(self, journal, monkeypatch, terms=None, **settings):
-        self.journal, self.settings, self.terms = journal, load_settings(**settings), terms or BrokerLimits()
+    def __init__(self, journal, monkeypatch, broker_limits=None, **settings):
+        self.journal, self.settings, self.broker_limits = (
+            journal,
+            load_settings(**settings),
+            broker_limits or BrokerLimits(),
+        )
         self.now, self.serial, self.connections, self.most_in_flight = 1000.0, 0, 0, 0
         monkeypatch.setattr(publisher, "time", SimpleNamespace(monotonic=lambda: self.now))
         self.verdict = lambda message: 0
@@ -56,7 +60,7 @@ class World:
         self.connect()
 
     def connect(self):
-        self.line, self.connections = Line(self.terms), self.connections + 1
+        self.line, self.connections = Line(self.broker_limits), self.connections + 1
         self.publisher.attach(self.line)
 
     def make(self, *topics, size=0):
@@ -70,8 +74,8 @@ class World:
 
     def post(self, messages):
         with self.journal.transaction():
-            parcel = self.journal.post(messages)
-        self.publisher.offer([parcel])
+            batch = self.journal.post(messages)
+        self.publisher.offer([batch])
 
     def run(self, seconds, republish=False):
         for _ in range(round(seconds / TICK)):
@@ -134,7 +138,7 @@ def limiter(world, rate, excess):
 @pytest.fixture
 def new_world(tmp_path, monkeypatch):
     with Journal(tmp_path) as journal:
-        yield lambda *terms, **settings: World(journal, monkeypatch, *terms, **settings)
+        yield lambda *broker_limits, **settings: World(journal, monkeypatch, *broker_limits, **settings)
 
 
 def test_with_no_limit_messages_go_once_and_in_order_while_packet_ids_come_round(new_world):
@@ -155,7 +159,7 @@ def test_under_a_rate_alerts_and_newest_estimates_overtake_a_backlog_that_waits_
     world.make("0/rul", "1/alert", "0/rul")
     world.run(TICK)
     assert world.taken[sent : sent + 2] == world.made[-2:]
-    assert len(world.publisher.queue.lanes.backlog) < 10
+    assert len(world.publisher.queue.priorities.backlog) < 10
     world.run(25)
     world.assert_all_is_delivered()
     assert len(world.taken) == len(world.made)
@@ -206,7 +210,7 @@ def test_a_topic_that_is_refused_in_any_way_holds_up_no_other_and_goes_once_allo
     assert {message.topic for message in world.missing()} == {"bad/alert"}
     assert "bad/alert" in world.publisher.refusals.problem
     assert world.publisher.queue.set_aside == 3
-    assert sum(len(parcel.messages) for parcel in world.journal.parcels()) == 3
+    assert sum(len(batch.messages) for batch in world.journal.parcels()) == 3
     assert b"truncated" not in b"".join(message.payload for message in world.taken)
 
     world.verdict = lambda message: 0
@@ -260,7 +264,7 @@ def test_a_packet_size_shortens_alerts_and_rejections_and_sets_an_estimate_aside
     assert "2/rul" in world.publisher.refusals.problem
     assert world.connections == 1 or not announced
 
-    world.verdict, world.terms, world.line.error = lambda message: 0, BrokerLimits(), "restarted"
+    world.verdict, world.broker_limits, world.line.error = lambda message: 0, BrokerLimits(), "restarted"
     world.run(60, republish=True)
     world.assert_all_is_delivered()
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ruld.mqtt import codec
-from ruld.mqtt.lanes import KindOf
-from ruld.mqtt.shortening import shorten
+from ruld.mqtt.publishing.priorities import KindOf
+from ruld.mqtt.publishing.shortening import shorten
 from ruld.wire.messages import Outgoing
 
 log = logging.getLogger(__name__)
@@ -161,12 +161,12 @@ class Refusals:
         if not reopened:
             return self._rotate(self._answered, TOPICS_RETRIED_AT_ONCE), False
         # What opened one topic has probably opened these too.
-        hopeful = [*self._answered, *(topic for topic in self._untried if not self._is_doubted(topic))]
-        self._chance.shuffle(hopeful)
+        likely_open = [*self._answered, *(topic for topic in self._untried if not self._is_doubted(topic))]
+        self._chance.shuffle(likely_open)
         self._answered = {}
-        for topic in hopeful:
+        for topic in likely_open:
             self._untried.pop(topic, None)
-        return [self._closed.pop(topic).newest for topic in hopeful], True
+        return [self._closed.pop(topic).newest for topic in likely_open], True
 
     def _is_doubted(self, topic: str) -> bool:
         kind_is_closed = self._hang_ups_in_a_row[self._kind_of(topic)] >= HANG_UPS_THAT_CLOSE_A_KIND

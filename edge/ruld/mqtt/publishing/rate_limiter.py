@@ -8,7 +8,7 @@ PAUSE_SECONDS = 1.0  # rate limiters count by the second
 DOUBLING_SECONDS = 30.0
 
 
-class Pace:
+class RateLimiter:
     def __init__(self, limit: float | None) -> None:
         self._limit = self._rate = limit or math.inf
         self._credit = 1.0

@@ -13,7 +13,7 @@ from ruld.mqtt.outbox import Outbox, Pending
 KindOf = Callable[[str], str]  # a topic's name among the settings, such as "rul" or "alert"
 
 
-class Lanes:
+class Priorities:
     def __init__(self, kind_of: KindOf, by_priority: bool) -> None:
         self._kind_of, self._by_priority = kind_of, by_priority
         self.first: list[Pending] = []
@@ -69,7 +69,7 @@ class Lanes:
         return _take(self.old_backlog if self.old_backlog or disk.has_backlog else self.backlog, most)
 
 
-def _take(lane: list[Pending], most: int) -> list[Pending]:
-    taken = lane[:most]
-    del lane[:most]
+def _take(queue: list[Pending], most: int) -> list[Pending]:
+    taken = queue[:most]
+    del queue[:most]
     return taken

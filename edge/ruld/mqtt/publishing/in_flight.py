@@ -16,7 +16,7 @@ Refused = list[tuple[Pending, int]]  # each with its reason code
 class InFlight:
     def __init__(self) -> None:
         self.sent: list[Pending] = []
-        self.answered = 0  # how many have left the flight
+        self.answered = 0  # how many are no longer in flight
         self._packet_ids: list[int] = []
         self._early: dict[int, int] = {}  # reason codes that came out of turn, or that say "too fast"
 
@@ -45,7 +45,7 @@ class InFlight:
     def answer(self, packet_ids: list[int], refusals: dict[int, int]) -> tuple[list[Pending], Refused]:
         """Those that have now been taken, and those refused for another reason than the rate."""
         if not (refusals or self._early) and packet_ids == self._packet_ids[: len(packet_ids)]:
-            return self._land(len(packet_ids)), []
+            return self._remove_oldest(len(packet_ids)), []
         in_flight = set(self._packet_ids)
         self._early |= {each: refusals.get(each, TAKEN) for each in packet_ids if each in in_flight}
         codes = []
@@ -53,17 +53,17 @@ class InFlight:
             if self._early.get(packet_id) in (None, *TOO_FAST):
                 break
             codes.append(self._early.pop(packet_id))
-        outcomes = list(zip(self._land(len(codes)), codes, strict=True))
+        outcomes = list(zip(self._remove_oldest(len(codes)), codes, strict=True))
         return [pending for pending, code in outcomes if code == TAKEN], [
             each for each in outcomes if each[1]
         ]
 
     def recall(self) -> tuple[list[Pending], list[Pending]]:
-        """End the flight. Gives those that were taken, and those that must go again."""
+        """Stop waiting for answers. Gives those that were taken, and those that must go again."""
         codes = [self._early.get(packet_id) for packet_id in self._packet_ids]
         newest = {pending.message.topic: pending for pending in self.sent if pending.message.retain}
         taken, again, unfinished = [], [], set()
-        for pending, code in zip(self._land(len(codes)), codes, strict=True):
+        for pending, code in zip(self._remove_oldest(len(codes)), codes, strict=True):
             topic = pending.message.topic
             is_newest = newest.get(topic) is pending
             if code == TAKEN and not (is_newest and topic in unfinished):
@@ -75,8 +75,8 @@ class InFlight:
         self._early = {}
         return taken, again
 
-    def _land(self, count: int) -> list[Pending]:
-        landed = self.sent[:count]
+    def _remove_oldest(self, count: int) -> list[Pending]:
+        removed = self.sent[:count]
         del self.sent[:count], self._packet_ids[:count]
         self.answered += count
-        return landed
+        return removed
