@@ -30,18 +30,21 @@ class Feed:
 
     def samples(self, message: Incoming, engine: str | None) -> Found:
         reader, received, found = self.reader, message.received, Found()
+        is_local = self._settings.timezone is not None
         for record in self._records.of(parse_json(message.payload), message.topic, engine):
             if isinstance(record, Unusable):
                 found.append(record)
                 continue
-            engine, bad_stamp = record.engine, None
+            engine, stamp, time = record.engine, None, None
             for entry in record.entries:
                 if entry.tag.role in ("engine", "time"):
                     continue
-                tag, stamp = entry.tag.name, entry.time or record.time
-                if (time := reader.seconds(stamp, (engine, tag), received)) is None and stamp != bad_stamp:
-                    found += [] if stamp is None else [Unusable("bad_time", BAD_TIME, engine)]
-                    bad_stamp = stamp
+                tag, is_new = entry.tag.name, (entry.time or record.time) != stamp
+                if is_new or is_local:  # each tag has its own way through a repeated hour
+                    stamp = entry.time or record.time
+                    time = reader.seconds(stamp, (engine, tag), received)
+                    if is_new and time is None and stamp is not None:
+                        found.append(Unusable("bad_time", BAD_TIME, engine))
                 if entry.is_good:
                     found.append((engine, tag, time, reader.value(tag, entry.value)))
                 else:
@@ -62,7 +65,7 @@ class Feed:
 
     def _reading(self, record: Record) -> Iterator[FlatReading | Unusable]:
         reading: dict[str, Any] = {}
-        time, listed, missing = record.time, self._settings.tags, self.reader.missing or None
+        time, missing = record.time, self.reader.missing or None
         for entry in record.entries:
             tag, given = entry.tag, entry.value
             if not entry.is_good:
@@ -72,13 +75,14 @@ class Feed:
                 self.dropped.count("declared_missing", tag.name)
                 given = None
             for each in tag.measures:
-                is_mapped = each.tag in listed and each.channel not in NOT_MEASURED
-                value = _converted(given, each) if is_mapped else given
-                if reading.setdefault(each.channel, value) != value:
+                channel, value = each.channel, given
+                if tag.is_listed and channel not in NOT_MEASURED:
+                    value = _converted(given, each)
+                if reading.setdefault(channel, value) != value:
                     raise misfit(
                         f"{tag.name} has two values in one record: for samples, add a [cycles] table"
                     )
-                if each.channel == "cycle" and entry.time:
+                if entry.time and channel == "cycle":
                     time = entry.time
         if "cycle" not in reading:
             raise misfit(f"engine {record.engine} has no cycle tag (see feed.cycle, feed.tags, [cycles])")

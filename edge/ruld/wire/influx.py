@@ -97,6 +97,7 @@ class InfluxFeed:
         is_good = reader.is_good(quality)
         if (time := reader.seconds(stamp, (known, series), message.received)) is None and stamp:
             found.append(Unusable("bad_time", BAD_TIME, known))
+        last_engine, accepted = None, set[str]()
         for name, value in self._metrics.named(series.measurement, head.labels, fields).items():
             if not (parts := reader.split(name)):
                 self.dropped.count("not_in_pattern", name)
@@ -104,7 +105,11 @@ class InfluxFeed:
             engine, tag = parts[0] or known, parts[1]
             if engine is None:
                 raise Unusable("bad_feed", "the line has no tag engine (see feed.engine)")
-            if why := self._sources.refusal(engine, tag, (message.topic, series, name)):
+            if engine != last_engine:
+                last_engine, accepted = engine, self._sources.accepted(engine, message.topic, series)
+            if name not in accepted and (
+                why := self._sources.refusal(engine, tag, (message.topic, series, name))
+            ):
                 found.append(why)
             elif is_good:
                 found.append((engine, tag, time, reader.value(tag, value)))

@@ -87,8 +87,8 @@ class Decoder:
             yield Unusable(why.reason, str(why), engine)
 
     def _reshaped(self, engine: str, document: dict[str, Any], received: float) -> list[Decoded]:
-        values = (value for name, value in document.items() if name not in ("cycle", "time"))
-        flat = all(type(value) in (float, int) and -1e308 < value < 1e308 for value in values)
+        values = [value for name, value in document.items() if name != "time"]
+        flat = {float, int}.issuperset(map(type, values)) and -1e308 < min(values) <= max(values) < 1e308
         return self._parts(engine, document, received, flat, is_screened=True)
 
     def _parts(

@@ -1,6 +1,7 @@
 """Finds the records in a plant's own JSON, and each engine's tags in a record."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -25,6 +26,7 @@ class Tag(Struct, frozen=True, gc=False):
     name: str
     measures: list[Measure]
     role: str | None  # "cycle", "engine" or "time", unless it is a measurement
+    is_listed: bool = False  # in `[feed.tags]`
 
 
 class Entry(Struct, gc=False):
@@ -112,13 +114,14 @@ class Records:
             series = self._metrics.series(str(record.get("name", "")), labels)
             values = self._metrics.named(series.measurement, labels, values)
         is_good = quality is None or self._reader.is_good(quality)
-        by_engine: dict[str | None, list[Entry]] = {}
+        by_engine: dict[str | None, list[Entry]] = defaultdict(list)
+        find_tag = self._tag
         for name, given in self._pairs(values):
-            if tag := self._tag(name if isinstance(name, str) else ""):
+            if (tag := find_tag(name if type(name) is str else "")) is not None:
                 entry = self._opened(tag, given) if type(given) is dict else Entry(tag, given)
                 if not is_good and not tag.role:
                     entry.is_good, entry.quality = False, quality
-                by_engine.setdefault(tag.engine, []).append(entry)
+                by_engine[tag.engine].append(entry)
             else:
                 self._reader.dropped.count("not_in_pattern", name)
         if not by_engine:
@@ -127,12 +130,12 @@ class Records:
             )
         return series, by_engine
 
-    def _pairs(self, values: Any) -> list[tuple[Any, Any]]:
+    def _pairs(self, values: Any) -> Iterable[tuple[Any, Any]]:
         if not isinstance(values, dict | list):
             raise misfit("the tags are neither an object nor a list (see feed.values)")
         check_count(len(values))
         if isinstance(values, dict):
-            return list(values.items())
+            return values.items()
         key = self._settings.tag_key or "id"
         try:
             return [(entry[key], entry) for entry in values]
@@ -160,8 +163,8 @@ class Records:
         measures = measures_of(name, self._listed)
         if measures == [Measure(name, name)] and fold(name) in NOT_MEASURED:
             measures = [Measure(name, fold(name))]
-        channel = measures[0].channel
-        return Tag(whole_name, engine, name, measures, channel if channel in NOT_MEASURED else None)
+        role = measures[0].channel if measures[0].channel in NOT_MEASURED else None
+        return Tag(whole_name, engine, name, measures, role, measures[0].tag in self._settings.tags)
 
     def _record(self, record: Any, entries: list[Entry], named: str | None, known: str | None) -> Record:
         settings = self._settings
@@ -181,14 +184,20 @@ class Records:
 
     def _owned(self, record: Record, topic: str, series: Series | None) -> list[Record | Unusable]:
         """The record without the tags that another source owns, after one rejection for them all."""
-        if not (topic or series or self._settings.tag_pattern):
+        if not (topic or series or self._settings.tag_pattern):  # the names are all that the sender said
             return [record]
-        refusal, kept, first = self._sources.refusal, [], None
+        accepted = self._sources.accepted(record.engine, topic, series)
+        if accepted.issuperset([entry.tag.whole_name for entry in record.entries]):
+            return [record]
+        kept, first = [], None
         for entry in record.entries:
-            tag = entry.tag
-            if tag.role in ("engine", "time") or not (
-                why := refusal(record.engine, tag.name, (topic, series, tag.whole_name))
-            ):
+            source = topic, series, entry.tag.whole_name
+            why = (
+                None
+                if source[2] in accepted
+                else self._sources.refusal(record.engine, entry.tag.name, source)
+            )
+            if why is None or entry.tag.role in ("engine", "time"):
                 kept.append(entry)
             else:
                 first = first or why

@@ -22,6 +22,7 @@ class Metrics:
     def __init__(self, settings: FeedSettings) -> None:
         self._settings = settings
         self._quality_key = settings.quality[-1] if settings.quality else None
+        self._renames = bool(settings.name_labels) or any("." in name for name in settings.tags)
         paths = (settings.engine, settings.cycle, settings.time, settings.quality)
         self._ignored = {*settings.ignore_labels, *USUAL_QUALITY_KEYS, *(path[-1] for path in paths if path)}
 
@@ -44,7 +45,7 @@ class Metrics:
     def named(self, measurement: str, labels: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
         """The fields, under the names of their tags."""
         settings, listed = self._settings, self._settings.tags
-        if not (listed or settings.name_labels or "value" in fields):
+        if not self._renames and "value" not in fields:
             return fields
         subject = labels.get(settings.tag_key or "", measurement)
         suffix = "".join(f".{labels[key]}" for key in settings.name_labels if key in labels)

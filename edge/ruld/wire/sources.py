@@ -5,11 +5,11 @@ what `tag_pattern` does not capture. The first source of an engine's tag owns it
 """
 
 from ruld.domain.readings import Unusable
-from ruld.wire.feed_settings import FeedSettings
+from ruld.wire.feed_settings import NOT_MEASURED, FeedSettings
 from ruld.wire.series import Series
 
 MOST_REMEMBERED_BYTES = 64 << 20
-BYTES_PER_TAG = 200  # what Python adds
+BYTES_PER_TAG = 150  # what Python adds
 
 Source = tuple[str, Series | None, str]  # the topic or Sparkplug device, the series, and the whole name
 
@@ -18,32 +18,31 @@ class Sources:
     def __init__(self, settings: FeedSettings) -> None:
         self._is_shared, self._is_sparkplug = settings.shared_ids, settings.format == "sparkplug"
         self._owners: dict[str, dict[str, Source]] = {}
+        self._accepted: dict[tuple[str, str, Series | None], set[str]] = {}
         self._bytes = 0
+
+    def accepted(self, engine: str, place: str, series: Series | None) -> set[str]:
+        """The whole names that have passed `refusal` from this source, and need not be checked again."""
+        return self._accepted.get((engine, place, series)) or set()
 
     def refusal(self, engine: str, tag: str, source: Source) -> Unusable | None:
         """None if the source owns the tag, as it does from now on if no other did."""
-        try:
-            owner = self._owners[engine][tag]
-        except KeyError:
-            self._claim(engine, tag, source)
-            return None
-        if owner == source:
-            return None
-        advice = self._advice(tag, owner, source)
-        return Unusable("bad_feed", f"{tag} comes from two sources{advice}", engine) if advice else None
-
-    def _claim(self, engine: str, tag: str, source: Source) -> None:
         if self._bytes > MOST_REMEMBERED_BYTES:
-            self._owners, self._bytes = {}, 0
-        place, series, name = self._owners.setdefault(engine, {})[tag] = source
-        self._bytes += BYTES_PER_TAG + len(place) + len(name) + (len(str(series)) if series else 0)
+            self._owners, self._accepted, self._bytes = {}, {}, 0
+        owner = self._owners.setdefault(engine, {}).setdefault(tag, source)
+        if owner != source and (advice := self._advice(tag, owner, source)):
+            return Unusable("bad_feed", f"{tag} comes from two sources{advice}", engine)
+        place, series, name = source
+        self._accepted.setdefault((engine, place, series), set()).add(name)
+        self._bytes += BYTES_PER_TAG + len(place) + len(name) + (len(str(series.labels)) if series else 0)
+        return None
 
     def _advice(self, tag: str, owner: Source, source: Source) -> str | None:
         """None where the difference does not matter. A rejection has room for 256 characters."""
         (old_place, old_series, old_name), (place, series, name) = owner, source
         if name != old_name:
             return f", {old_name} and {name}: make feed.tag_pattern capture the part that differs"
-        if tag.lower() == "cycle":  # each of an engine's series may state it
+        if tag.lower() in NOT_MEASURED:  # each of an engine's series may state these
             return None
         if series and old_series and series.measurement != old_series.measurement:
             both = f"{old_series.measurement} and {series.measurement}"

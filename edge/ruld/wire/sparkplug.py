@@ -9,6 +9,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -77,6 +78,9 @@ class SparkplugFeed:
         self._reader, self._sources, self._latest = TagReader(settings), Sources(settings), latest
         self._is_good = Quality(settings.good_quality or (GOOD,)).is_good
         self.dropped = self._reader.dropped
+        self._split = lru_cache(2**14)(
+            lambda name: None if name.startswith(_NOT_MEASURED) else self._reader.split(name)
+        )
         self._nodes: dict[NodeId, dict[str, Device]] = {}
         self._node_of: dict[str, NodeId] = {}  # by engine
         self._absent_from: set[NodeId] = set()
@@ -171,7 +175,7 @@ class SparkplugFeed:
         stamp, time, sent = 0, None, message.timestamp
         for whole_name, metric in named:
             for name, member, fault in templates.members(whole_name, metric):
-                if (own := member.timestamp or metric.timestamp or sent) != stamp:
+                if (own := member.timestamp or (member is not metric and metric.timestamp) or sent) != stamp:
                     stamp, time = own, seconds_since_1970(own)
                     has_bad_time |= time is None
                 value = math.nan if fault else value_of(member, datatypes.get(name) or member.datatype)
@@ -199,7 +203,7 @@ class SparkplugFeed:
         for metric in message.metrics:
             if metric.name:
                 named.append((name_of(metric), metric))
-            elif metric.HasField("alias") and (name := aliases.get(metric.alias)):
+            elif ((alias := metric.alias) or metric.HasField("alias")) and (name := aliases.get(alias)):
                 named.append((name, metric))
         if not (unknown := len(message.metrics) - len(named)):
             return named, []
@@ -254,32 +258,35 @@ class SparkplugFeed:
         own = None
         if device.name or "{device}" not in self._settings.engine_id:
             own = self._settings.engine_id.format(group=device.group, node=device.node, device=device.name)
-        engines: dict[str, str | None] = {}
         reader, place = self._reader, device.name or device.node
+        engines: dict[str, tuple[str, set[str]] | None] = {}  # each id as it is used, with its accepted names
         for name, time, value, fault in values:
-            if name.startswith(_NOT_MEASURED):
-                continue
             try:
-                parts = reader.split(name)
-                if not parts or value is None or not (given := parts[0] or own):
-                    self.dropped.count(
-                        "not_in_pattern" if not parts else "no_value" if value is None else "no_engine", name
+                if not (parts := self._split(name)) or value is None or not (given := parts[0] or own):
+                    self._drop(
+                        name, "not_in_pattern" if not parts else "no_value" if value is None else "no_engine"
                     )
                     continue
                 if given not in engines:
                     engines[given] = None  # so that a refusal is reported once
-                    engines[given] = self._claim(engine_id(given), device)
-                if not (engine := engines[given]):
+                    engine = self._claim(engine_id(given), device)
+                    engines[given] = engine, self._sources.accepted(engine, place, None)
+                if not (claimed := engines[given]):
                     continue
-                if why := self._sources.refusal(engine, parts[1], (place, None, name)):
+                (engine, accepted), tag = claimed, parts[1]
+                if name not in accepted and (why := self._sources.refusal(engine, tag, (place, None, name))):
                     raise why
                 if fault:
-                    self.dropped.count(fault, parts[1])
-                found.append((engine, parts[1], time, math.nan if fault else reader.value(parts[1], value)))
+                    self.dropped.count(fault, tag)
+                found.append((engine, tag, time, math.nan if fault else reader.value(tag, value)))
             except Unusable as why:
                 found.append(why)
         device.heard = max([device.heard or 0, *(each[1] or received for each in values)]) or None
         return found
+
+    def _drop(self, name: str, why: Why) -> None:
+        if not name.startswith(_NOT_MEASURED):
+            self.dropped.count(why, name)
 
     def _claim(self, engine: str, device: Device) -> str:
         here = device.node_id

@@ -121,7 +121,8 @@ def value_of(metric: Any, datatype: int) -> float | str | None:
     """NaN if it cannot be read. None for what is no measurement, such as a file or a table."""
     if (kind := metric.WhichOneof("value")) is None:
         return None
-    value = getattr(metric, kind)
+    if type(value := getattr(metric, kind)) is float:
+        return value
     if type(value) is int:
         if bits := _SIGNED_BITS.get(datatype):
             return float((value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1))
