@@ -7,7 +7,9 @@ import msgspec
 import numpy as np
 
 from ruld.config import Settings
+from ruld.daemon.inspection_advice import listed, suggest_cycles, suggest_learning
 from ruld.daemon.intake import Intake, Part, scratch_journal
+from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.readings import CLOCK_SKEW, ChannelMap, Reading, Recut, Unusable, timestamp
 from ruld.model.backends.cpu import CpuBackend
 from ruld.model.bundle import Bundle
@@ -16,9 +18,10 @@ from ruld.model.estimator import Estimator
 from ruld.wire.events import event_payload, read_event
 from ruld.wire.fields import text
 from ruld.wire.messages import Incoming, Outgoing
+from ruld.wire.sparkplug_rebirths import Unanswered
 from ruld.wire.topics import Topics
 
-QUOTED_BYTES, MOST_TOPICS_SHOWN, MOST_LISTED = 300, 100, 10
+QUOTED_BYTES, MOST_TOPICS_SHOWN = 300, 100
 JOURNAL_MB = 256  # in memory
 # A reading is judged alone, so what the flags say of its life means nothing here.
 SUSPICIONS = ("unknown_regime", "out_of_distribution", "outlier:")
@@ -39,6 +42,8 @@ class Inspector:
         self._missing: Counter[str] = Counter()
         self._topics_shown: set[str] = set()
         self._tags: dict[str, tuple[str, ...]] = {}
+        self._heard: dict[str, dict[str, None]] = {}  # each engine's channels
+        self._sensors = range(len(bundle.spec.settings), len(bundle.spec.settings + bundle.spec.sensors))
 
     @property
     def understands(self) -> bool:
@@ -83,6 +88,7 @@ class Inspector:
         for track in self._intake.sampler.tracks if self._intake.takes_samples else ():
             if len(track.tags) > len(known := self._tags.get(track.engine, ())):
                 self._tags[track.engine] = tags = tuple(track.tags)
+                self._heard[track.engine] = dict.fromkeys(self._intake.sampler.assembler(tags).channels)
                 roles = [self._role(tag) for tag in tags[len(known) :] if tag]
                 lines += [f"engine {track.engine}, new tags: {', '.join(roles)}"] if roles else []
         return [*lines, *self._parts(parts)]
@@ -90,7 +96,19 @@ class Inspector:
     def finish(self, now: float) -> list[str]:
         """The cycles that the last samples end, and a summary."""
         self._asks_rebirth = False
-        return [*self.settle(now + 1), *self.settle(now + 2), *self._summary()]
+        lines = [*self.settle(now + 1), *self.settle(now + 2), *self._summary()]
+        assemblers = (self._intake.sampler.assembler(tags) for tags in self._tags.values())
+        if self._intake.rule == CycleRule() and any(each.lacks for each in assemblers):
+            lines += suggest_cycles()
+        unfit = {
+            engine: list(names) for engine, names in self._heard.items() if names and not self._fits(names)
+        }
+        return lines + suggest_learning(unfit)
+
+    def _fits(self, names: Iterable[str]) -> bool:
+        """Whether these are at least half of the model's sensors."""
+        found = {self._channels.position(name) for name in names}.intersection(self._sensors)
+        return 2 * len(found) >= len(self._sensors)
 
     def _summary(self) -> list[str]:
         if not self.messages:
@@ -120,8 +138,7 @@ class Inspector:
             for tag in assembler.lacks:
                 engines.setdefault(f"NO CYCLES without the tag {tag} (see [cycles])", []).append(engine)
         for problem, names in engines.items():
-            more = f" and {len(names) - MOST_LISTED} more" if len(names) > MOST_LISTED else ""
-            yield f"{problem}, for engine {', '.join(names[:MOST_LISTED])}{more}."
+            yield f"{problem}, for engine {listed(names)}."
 
     def _event(self, engine: str | None, message: Incoming) -> Iterator[str]:
         event = read_event(message.payload, engine or "", message.retained, str)
@@ -142,6 +159,8 @@ class Inspector:
                     yield from self._reading(part.engine, reading)
             elif isinstance(part, tuple):
                 yield from self._reading(*part)
+            elif isinstance(part, Unanswered) and not self._asks_rebirth:
+                continue  # the request was never sent
             elif isinstance(part, Unusable) and not (self._asks_rebirth and part.reason == "unknown_alias"):
                 self._rejected += 1
                 yield f"  REJECTED ({part.reason}): {part}"
@@ -156,6 +175,7 @@ class Inspector:
         self._estimator.close(slot)
         self._readings += 1
         self._missing.update(missing)
+        self._heard.setdefault(engine, {}).update(dict.fromkeys(reading.names))
         yield f"  engine {engine}, cycle {reading.cycle}, {self._when(reading)}"
         for heading, items in (
             ("values", [f"{name}={value:.7g}" for name, value in by_channel.items() if name not in missing]),
