@@ -41,6 +41,7 @@ _QUICK_DATES = (
     "%d-%m-%Y",
     "%d-%b-%Y",
     "%d %b %Y",
+    "%a %b %d",
 )
 _QUICK_CLOCKS = (
     *(f"%H:%M:%S{fraction}" for fraction in ("", "%.3f", "%.6f", "%.9f", "%.f")),
@@ -160,32 +161,51 @@ def _typed(cells: pl.Series) -> _Written | None:
 
 def _uniform(cells: pl.Series, order: DateOrder | None) -> _Written | None:
     """Many times faster than `_varied`, for a format that polars reads just as that does in a sample."""
-    if cells.dtype != pl.String or len(cells) <= SAMPLE_CELLS:
+    if len(cells) <= SAMPLE_CELLS or not (cells.dtype == pl.String or cells.dtype.is_integer()):
         return None
-    sample = _sample(cells)
+    cells, sample = cells.cast(pl.String), _sample(cells)
     try:
         wanted = _varied(sample, None, order, False)
     except TimeError:
         return None
-    if len(np.unique(wanted.offset)) != 1 or len(wanted.forms) != 1 or wanted.date_only.any():
+    if len(wanted.forms) != 1 or wanted.date_only.any():
         return None
-    first = re.match(AROUND_CLOCK, sample[0])
-    if first is None or "%" in first["after"]:
+    offset, meant = wanted.offset[np.abs(wanted.offset).argmax()], wanted.wall - np.nan_to_num(wanted.offset)
+    fitting = (
+        each for each in _formats(sample[0]) if (np.abs(_formatted(sample, each) - meant) < 1e-5).all()
+    )
+    if (form := next(fitting, None)) is None:
         return None
-    for date, clock in product(_QUICK_DATES, _QUICK_CLOCKS):
-        form = date + first["before"][-1:] + clock + first["after"]
-        if np.allclose(_formatted(sample, form), wanted.wall, rtol=0, atol=1e-5):
-            runs = cells.rle().struct.unnest()  # the tags of one scan share a time
-            wall = _formatted(runs["value"], form)
-            if not _are_credible(wall[(runs["value"].fill_null("") != "").to_numpy()]):
-                return None
-            wall = np.repeat(wall, runs["len"].to_numpy())
-            return _Written(wall, np.array(wanted.offset[0]), np.array(False), wanted.forms)
-    return None
+    swapped = re.sub("^(%[dm])([/-])(%[dm])", r"\3\2\1", form)
+    if swapped != form and (_formatted(sample, swapped) == _formatted(sample, form)).all():
+        return None  # the sample has only dates like 01/01, so the other rows must settle the order
+    has_runs = cells.head(SAMPLE_CELLS).is_duplicated().any()  # the tags of one scan share a time
+    runs = cells.rle().struct.unnest() if has_runs else cells.to_frame("value")
+    seconds = _formatted(runs["value"], form)
+    if not (_are_credible(seconds) or _are_credible(seconds[(runs["value"].fill_null("") != "").to_numpy()])):
+        return None
+    seconds = np.repeat(seconds, runs["len"].to_numpy()) if has_runs else seconds
+    return _Written(
+        seconds + offset if abs(offset) > 0 else seconds, np.array(offset), np.array(False), wanted.forms
+    )
+
+
+def _formats(cell: str) -> list[str]:
+    """Those that this cell might have."""
+    if not (parts := re.match(AROUND_CLOCK, cell)):
+        return ["%Y%m%d%H%M%S", "%Y%m%d%H%M", "%Y%m%dT%H%M%S", "%Y%m%d %H%M%S"]
+    after = re.sub(r"(?<= )\d{4}$", "%Y", parts["after"].replace("%", "%%"))
+    after = re.sub(r"[+-](?!00:?00)\d\d:?\d\d$", "%z", after)
+    return [
+        date + parts["before"][-1:] + clock + after for date, clock in product(_QUICK_DATES, _QUICK_CLOCKS)
+    ]
 
 
 def _formatted(cells: pl.Series, form: str) -> np.ndarray:
-    moments = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    try:
+        moments = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    except pl.exceptions.PolarsError:  # it takes no format that has a day but no year
+        return np.full(len(cells), np.nan)
     return moments.to_physical().to_numpy() / 1e6
 
 

@@ -101,6 +101,21 @@ def test_a_long_column_settles_its_own_order(form):
     assert found.forms == (cells[0], cells[3])
 
 
+@pytest.mark.parametrize("form", ["%Y-%m-%d %H:%M:%S%z", "%a %b %d %H:%M:%S %Z %Y", "%Y%m%d%H%M%S"])
+def test_a_long_column_passes_from_winter_to_summer(form):
+    meant = [utc("2027-01-01 11:00") + 86_400 * day for day in range(200)]
+    cells = pl.Series([datetime.fromtimestamp(each, ZoneInfo(BERLIN)).strftime(form) for each in meant])
+    found = read_times(cells, timezone=BERLIN)
+    assert (found.seconds.tolist(), found.has_offset) == (meant, "%z" in form.lower())
+
+
+def test_the_order_is_not_guessed_from_dates_that_read_alike_both_ways():
+    cells = pl.Series(["01/01/2027 10:00"] * 199 + ["01/02/2027 10:00"])
+    with pytest.raises(TimeError, match="day or the month first"):
+        read_times(cells)
+    assert read_times(cells, date_order="mdy").seconds[-1] == utc("2027-01-02 10:00")
+
+
 def test_a_column_says_what_its_cells_state():
     found = read_times(pl.Series(["2027-01-05", "2027-01-05T09:30+02:00"]))
     assert found.date_only.tolist() == [True, False]
