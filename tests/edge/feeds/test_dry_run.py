@@ -143,3 +143,20 @@ def test_a_dry_run_suggests_learning_only_for_what_fits_no_model(bundle):
     shown = summary(bundle, [("plant/P1/load", 3), ("plant/P1/oil", 60)], **TAGS)
     assert "  [cycles]\n" in shown
     assert '  [learn]\n  after = "30d"' in shown
+
+
+def test_a_dry_run_names_the_setting_for_a_quality_of_zero(tmp_path, shared):
+    live = shared / "cases/tables/live"
+    messages = [line.split(" ", 1) for line in (live / "quality_zero.txt").read_text().splitlines()]
+    flags = ("--config", live / "runs.toml", "--count", len(messages))
+    with (
+        Mosquitto(tmp_path) as broker,
+        Collector(broker) as client,
+        started("dry-run", "--broker", broker.url, *flags) as dry_run,
+    ):
+        assert "listening to" in dry_run.stderr.readline()
+        for message in messages:
+            client.publish(*message)
+        output = dry_run.stdout.read()
+        assert dry_run.wait(PATIENCE) == 1
+    assert "good_quality = [0]" in output
