@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +14,8 @@ import safetensors.torch
 import torch
 from msgspec import structs
 
-from ruld.model.backends.base import verify
+from ruld.errors import UserError
+from ruld.model.backends.base import disagreement, tolerance, verify
 from ruld.model.backends.cpu import CpuBackend
 from ruld.model.bundle import FILES, MANIFEST, Bundle, TestVectors, load_bundle, write_bundle
 from ruld.model.context import context_size
@@ -21,6 +23,7 @@ from ruld.model.spec import ModelSpec
 from ruld_trainer.fitting.loop import infer_with
 
 OPSET = 17  # the newest that TensorRT 8.6 parses
+VECTORS, SENSITIVE_VECTORS = 16, 8
 
 
 def to_onnx(network: torch.nn.Module, inputs: Mapping[str, np.ndarray]) -> bytes:
@@ -57,6 +60,17 @@ def export_without_rul(folder: Path, family: str, spec: ModelSpec, training: dic
     return export(folder, family, structs.replace(spec, gives_rul=False), NoForecast(), inputs, training)
 
 
+def moved_by_rounding(network: torch.nn.Module, inputs: Mapping[str, np.ndarray], cap: float) -> np.ndarray:
+    """How far each row's answer moves if each input's last bit changes, and no step after that rounds."""
+    random = np.random.default_rng(0)
+    nudged = {
+        name: values + np.spacing(values).astype(float) * random.choice((-1, 1), values.shape)
+        for name, values in inputs.items()
+    }
+    usual, exact = infer_with(network)(inputs), infer_with(deepcopy(network).double())(nudged)
+    return disagreement(usual, exact, cap)
+
+
 def export(
     folder: Path,
     family: str,
@@ -65,7 +79,20 @@ def export(
     inputs: dict[str, np.ndarray],
     training: dict[str, Any],
 ) -> Bundle:
+    """`inputs` are training rows. Those that rounding moves most become the test vectors."""
+    movement = moved_by_rounding(network, inputs, spec.rul_cap)
+    if not movement.max() <= tolerance(spec.rul_cap):
+        raise UserError(
+            f"rounding moves this model's answers by {movement.max():.3g} cycles, so a GPU could disagree "
+            "with the CPU. Train again with another --seed, or with fewer --learners"
+        )
+    evenly = np.linspace(0, len(movement) - 1, VECTORS).astype(int)
+    rows = np.union1d(evenly, np.argsort(movement)[-SENSITIVE_VECTORS:])
+    inputs = {name: values[rows] for name, values in inputs.items()}
     vectors = TestVectors(inputs, infer_with(network)(inputs))
+    training = training | {
+        "rounding": {"rows": len(movement), "most_cycles": round(float(movement.max()), 5)}
+    }
     weights = safetensors.torch.save(network.state_dict())
     onnx = to_onnx(network, inputs)
     folder.mkdir(parents=True, exist_ok=True)

@@ -12,6 +12,7 @@ BAND = 0.04  # of the cap, as are the knots
 NEAR = (0, 0.01, 0.02, 0.04, 0.06, *BAND * np.arange(2, 25))
 FAR = (1.06, 1.14, 1.25, 1.4, 1.6, 1.85, 2.2, 2.7, 3.3, 4.0)
 TAIL = 0.05
+FLATTEST = 0.005  # the least rise of a curve over a band; on a flat one, rounding would decide a quantile
 LABEL_BLUR = 0.5  # of a band
 SQUARED_ERROR_SHARE = 1.0
 SMALLEST_ERROR = 0.005  # squared, in caps; below it the loss stops caring more for the mean
@@ -63,7 +64,7 @@ class Bands(nn.Module):
         """Columns for the low end, the median and the high end: the width of the bands below each."""
         levels = self.levels + self.low_end * unused_tail(curve[:, self.cap_knot : self.cap_knot + 1, None])
         before, after = curve[:, None, :-1], curve[:, None, 1:]
-        below = ((levels - before) / (after - before).clamp(min=1e-6)).clamp(0, 1)
+        below = (0.5 + (levels - (before + after) / 2) / (after - before).clamp(min=FLATTEST)).clamp(0, 1)
         return (below * self.widths[1:]).sum(dim=2)
 
     @torch.no_grad()

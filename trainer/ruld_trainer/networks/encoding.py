@@ -33,10 +33,6 @@ class Squash(nn.Module):
         scaled = (values - self.centres) / self.scales
         return scaled.sign() * (scaled.abs() + 1).log()
 
-    def undo(self, squashed: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        scaled = np.sign(squashed) * np.expm1(np.abs(squashed))
-        return self.centres.numpy()[columns] + self.scales.numpy()[columns] * scaled
-
 
 def _scale(distances: Tensor) -> float:
     moved = distances[distances > ROUNDING]

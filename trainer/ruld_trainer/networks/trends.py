@@ -1,8 +1,4 @@
-"""What the life context says of wear: levels, changes, ratios, slopes, and the time to the level of failure.
-
-Only sums of two terms, products and quotients are used. Those are rounded alike at every batch size, so a
-tree that compares them with its thresholds takes the same branch however readings are batched.
-"""
+"""What the life context says of wear: levels, changes, ratios, slopes, and the time to a failure's level."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +12,7 @@ from ruld.model.spec import ModelSpec
 
 Terms = dict[int, float]  # a column of the context: its sign
 SHORTEST_LAG = 0.3  # cycles; keeps a slope finite at the first reading
-TINY = 1e-6
+SLOWEST = 0.02  # deviations in a cap; near a pace of zero, rounding would decide the time to a level
 NEAR_ZERO = 20  # deviations; a sensor that reads further from zero changes by much the same share in all
 
 
@@ -85,6 +81,6 @@ class WearTrends(nn.Module):
     def forward(self, context: Tensor) -> Tensor:
         """A time t, in caps, is given as t / (t + 1)."""
         change, over = context @ self.changes, (context @ self.overs + self.offsets).abs() + self.floors
-        way_to_go = (self.goals - context @ self.levels).relu() * over
-        time = way_to_go / (way_to_go + change.clamp(min=TINY))
-        return self.timed * time + (1 - self.timed) * (change / over)
+        ratio, way_to_go = change / over, (self.goals - context @ self.levels).relu()
+        time = way_to_go / (way_to_go + ratio.clamp(min=SLOWEST))
+        return self.timed * time + (1 - self.timed) * ratio

@@ -27,6 +27,15 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
+def tolerance(cap: float) -> float:
+    return TOLERANCE * max(1, cap / USUAL_CAP)
+
+
+def disagreement(first: np.ndarray, second: np.ndarray, cap: float) -> np.ndarray:
+    """The most in each row of two answers. Past the cap, a tiny change moves a quantile far."""
+    return np.abs(np.minimum(first, cap) - np.minimum(second, cap)).max(axis=1)
+
+
 def verify(backend: Backend, bundle: Bundle) -> None:
     """Raise unless `backend` reproduces the bundle's test vectors at several batch sizes."""
     vectors, cap = bundle.vectors, bundle.spec.rul_cap
@@ -34,10 +43,8 @@ def verify(backend: Backend, bundle: Bundle) -> None:
         rows = (np.arange(size) + size) % len(vectors.expected)  # shifted, so a stale buffer fails
         answer = backend.infer({name: values[rows] for name, values in vectors.inputs.items()})
         expected = vectors.expected[rows]
-        error = np.inf
-        if answer.shape == expected.shape:  # past the cap, a tiny change in the network moves a quantile far
-            error = np.abs(np.minimum(answer, cap) - np.minimum(expected, cap)).max()
-        if not error <= TOLERANCE * max(1, cap / USUAL_CAP):
+        error = disagreement(answer, expected, cap).max() if answer.shape == expected.shape else np.inf
+        if not error <= tolerance(cap):
             raise BackendError(
                 f"the {backend.name} back end does not reproduce the test vectors of {bundle.name}: "
                 f"off by {error:.3g} cycles at batch size {size}"
