@@ -4,6 +4,7 @@ An engine is replaced at its first critical alert, at a cost of 1. A failure tha
 costs `failure_cost`. The bound with the least cost for each cycle of service is chosen.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,25 +30,29 @@ QUIET = 0.001  # where failures are rare: the share of survivors that may be cri
 @dataclass(frozen=True)
 class AlertChoice:
     policy: AlertPolicy
-    alert_ages: np.ndarray  # of each life's first critical alert, or NaN
+    alert_ages: np.ndarray  # of each life's first critical alert, or NaN, at a bound chosen without its fold
     notice: float  # that an alert must give to be of use
 
 
-def choose_alerts(spec: ModelSpec, sample: HeldOut, spans: LifeSpans) -> AlertChoice:
+def choose_alerts(spec: ModelSpec, sample: HeldOut, spans: LifeSpans, fold: np.ndarray) -> AlertChoice:
+    """`fold` is each life's."""
     rul, low, high = bounds(spec, sample.outputs, sample.evidence)
     unforeseen = np.isnan(sample.first(rul <= spec.critical_below)[spans.failed])
     if spec.risk and spans.failed.mean() < RARE and unforeseen.sum() > SUDDEN * len(unforeseen):
         risks = risk_within(spec.risk.knots, sample.outputs, low, high, np.array(spec.risk.horizons))
         choices = [
-            _on_risk(spec, sample, spans, *each) for each in zip(spec.risk.horizons, risks.T, strict=True)
+            _on_risk(spec, sample, spans, fold, *each)
+            for each in zip(spec.risk.horizons, risks.T, strict=True)
         ]
         return min(
             choices, key=lambda choice: spans.on_alerts(choice.alert_ages, 0, spec.failure_cost).per_cycle
         )
-    return _on_rul_low(spec, sample, spans, published(spec, rul, low, high))
+    return _on_rul_low(spec, sample, spans, fold, published(spec, rul, low, high))
 
 
-def _on_rul_low(spec: ModelSpec, sample: HeldOut, spans: LifeSpans, numbers: np.ndarray) -> AlertChoice:
+def _on_rul_low(
+    spec: ModelSpec, sample: HeldOut, spans: LifeSpans, fold: np.ndarray, numbers: np.ndarray
+) -> AlertChoice:
     """Costs are blurred over the bounds, which keeps the choice clear of the first miss."""
     limits, (rul, low, high) = LeadLimits.of(spec.degrading_below, spec.critical_below), numbers.T
     candidates = np.unique(np.linspace(0, limits.most, CANDIDATES).round(0 if limits.least >= 10 else 1))
@@ -61,26 +66,40 @@ def _on_rul_low(spec: ModelSpec, sample: HeldOut, spans: LifeSpans, numbers: np.
         ]
     )
     blur = np.exp(-0.5 * ((candidates - candidates[:, None]) / (BLUR * limits.least)) ** 2)
-    best = np.argmin(
-        blur @ spans.on_alerts(ages, limits.least, spec.failure_cost).per_cycle / blur.sum(axis=1)
-    )
-    return AlertChoice(policies[best], ages[best], limits.least)
+    bill = spans.on_alerts(ages, limits.least, spec.failure_cost)
+
+    def cheapest(lives: np.ndarray) -> int:
+        return int(np.argmin(blur @ bill.of(lives).per_cycle / blur.sum(axis=1)))
+
+    return AlertChoice(policies[cheapest(fold >= 0)], _chosen_blind(ages, fold, cheapest), limits.least)
 
 
 def _on_risk(
-    spec: ModelSpec, sample: HeldOut, spans: LifeSpans, horizon: int, risk: np.ndarray
+    spec: ModelSpec, sample: HeldOut, spans: LifeSpans, fold: np.ndarray, horizon: int, risk: np.ndarray
 ) -> AlertChoice:
     """Where failures are rare and sudden, the mean stays high to the end, and any notice counts."""
     tops = np.quantile(np.maximum.reduceat(risk, sample.starts), 1 - np.geomspace(0.001, 0.5, 2 * CANDIDATES))
     candidates = np.unique(np.append(tops, 1).clip(0.001).round(3))
     ages = np.array([sample.first(risk >= bound) for bound in candidates])
-    survivors_alerted = np.isfinite(ages[:, ~spans.failed]).mean(axis=1)
 
-    def cheapest(failure_cost: float) -> int:
-        quiet = survivors_alerted <= max(QUIET * failure_cost, survivors_alerted.min())
-        return int(np.where(quiet, spans.on_alerts(ages, 0, failure_cost).per_cycle, np.inf).argmin())
+    def cheapest(lives: np.ndarray, failure_cost: float = spec.failure_cost) -> int:
+        survivors = lives & ~spans.failed
+        alerted = np.isfinite(ages[:, survivors]).sum(axis=1) / max(survivors.sum(), 1)
+        quiet = alerted <= max(QUIET * failure_cost, alerted.min())
+        return int(
+            np.where(quiet, spans.on_alerts(ages, 0, failure_cost).of(lives).per_cycle, np.inf).argmin()
+        )
 
-    best = cheapest(spec.failure_cost)
-    critical = float(candidates[best])
-    warning = round(min(float(candidates[cheapest(WARNING * spec.failure_cost)]), 0.8 * critical), 4)
-    return AlertChoice(AlertPolicy(f"risk_{horizon}", warning, critical, warning / 2), ages[best], 0)
+    critical = float(candidates[cheapest(fold >= 0)])
+    warning = round(
+        min(float(candidates[cheapest(fold >= 0, WARNING * spec.failure_cost)]), 0.8 * critical), 4
+    )
+    policy = AlertPolicy(f"risk_{horizon}", warning, critical, warning / 2)
+    return AlertChoice(policy, _chosen_blind(ages, fold, cheapest), 0)
+
+
+def _chosen_blind(ages: np.ndarray, fold: np.ndarray, cheapest: Callable[[np.ndarray], int]) -> np.ndarray:
+    """Of each life's alert ages at every bound, the one at the bound that suits the other folds best."""
+    folds, place = np.unique(fold, return_inverse=True)
+    chosen = np.array([cheapest((fold != each) | (len(folds) == 1)) for each in folds])
+    return ages[chosen[place], np.arange(len(fold))]

@@ -1,15 +1,15 @@
-"""Estimates for lives, each by a judge that was blind to its engine."""
+"""Estimates for lives, each by a model that was blind to its engine."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ruld.model.estimates import Evidence
-from ruld.model.estimator import Infer
 from ruld.model.features import FeatureStep
 from ruld.model.spec import ModelSpec
-from ruld_trainer.data.runs import Run, groups, prepare
+from ruld_trainer.data.runs import Run, groups, is_held_out, prepare
+from ruld_trainer.fitting.trainer import FoldModel
 
 
 @dataclass(frozen=True)
@@ -23,26 +23,36 @@ class HeldOut:
     failed: np.ndarray
     weight: np.ndarray
     age: np.ndarray
+    rivals: np.ndarray  # a column of RUL for each, where they were asked for
 
     @classmethod
     def of(
-        cls, spec: ModelSpec, runs: Sequence[Run], fold_models: Mapping[int, Infer], most: int
+        cls,
+        spec: ModelSpec,
+        runs: Sequence[Run],
+        fold_models: Mapping[int, FoldModel],
+        most: int,
+        with_rivals: bool = False,
     ) -> "HeldOut":
         """Each fold's model judges its fold. In all they judge about `most` rows, evenly spaced."""
         every = sum(len(run.cycles) for run in runs) // most + 1
         step, parts, places = FeatureStep(spec), [], {run: at for at, run in enumerate(runs)}
-        for fold, infer in fold_models.items():
-            for group in groups([run for run in runs if run.fold == fold]):
+        for fold, model in fold_models.items():
+            infers = [model.infer, *(model.rivals.values() if with_rivals else ())]
+            for group in groups([run for run in runs if is_held_out(run, fold)]):
                 rows, prepared = prepare(step, group)
                 used = np.flatnonzero((prepared.place >= 0) & rows.labelled)
                 used = used[(np.searchsorted(rows.run, rows.run[used], "right") - 1 - used) % every == 0]
-                if prepared.features is not None and len(used):
-                    pieces = np.array_split(prepared.place[used], len(used) // 4096 + 1)
-                    outputs = np.concatenate([infer(prepared.features.inputs(piece)) for piece in pieces])
-                    run = np.array([places[run] for run in group])[rows.run]
-                    age = rows.cycles - np.array([run.birth for run in group])[rows.run]
-                    labels = (prepared.evidence, rows.remaining, rows.failed, rows.weight, age)
-                    parts.append((run[used], outputs, *(each[used] for each in labels)))
+                if prepared.features is None or not len(used):
+                    continue
+                run = np.array([places[run] for run in group])[rows.run]
+                age = rows.cycles - np.array([run.birth for run in group])[rows.run]
+                labels = (prepared.evidence, rows.remaining, rows.failed, rows.weight, age)
+                for piece in np.array_split(used, len(used) // 4096 + 1):
+                    inputs = prepared.features.inputs(prepared.place[piece])
+                    outputs, *rivals = (infer(inputs) for infer in infers)
+                    by_rivals = np.hstack([outputs[:, :0], *rivals])
+                    parts.append((run[piece], outputs, *(each[piece] for each in labels), by_rivals))
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def where(self, kept: np.ndarray) -> "HeldOut":
@@ -61,7 +71,8 @@ class HeldOut:
 
     def beside(self, other: "HeldOut", share: float) -> "HeldOut":
         """These rows and the other's, which weigh `share` of what these do."""
-        joined = HeldOut(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+        both = (vars(replace(each, rivals=each.rivals[:, :0])).values() for each in (self, other))
+        joined = HeldOut(*map(np.concatenate, zip(*both, strict=True)))
         if len(self.run) and len(other.run):
             joined.weight[len(self.run) :] *= share * self.weight.sum() / other.weight.sum()
         return joined

@@ -17,11 +17,11 @@ from ruld_trainer.networks.bands import BAND, knots_for, unused_tail
 from ruld_trainer.normalisation.defaults import KNOTS, uncalibrated
 from ruld_trainer.survival import surviving
 
-# A judge lacked a fifth of the engines, so it misses more often than the bundle: the more so, the fewer fail.
-MISS, JUDGES_EXCESS, MANY_FAILURES = 0.09, 0.035, 200
+MISS = 0.09  # a little under the promise, since the held-out engines are a sample too
 WARINESS = {Evidence.SOUND: 1, Evidence.DAMAGED: 0.6, Evidence.SHORT: 0.75}  # real damage is less tidy
 FEWEST_ROWS = 20
 ROUNDS = 4
+TRUSTED = 20  # failures; with this many, an interval is narrowed by half of what they call for
 BORROWED = 10  # lives; with this many, a knot draws on its neighbours' rows at a tenth of the cap
 
 
@@ -30,10 +30,10 @@ def calibrate(
 ) -> IntervalTable:
     """`unproven` widens the intervals. It is the share of the fleet that outlives every failure seen."""
     table = uncalibrated(cap)
-    miss = (MISS + JUDGES_EXCESS / (1 + failures / MANY_FAILURES)) * (1 - unproven / 2)
+    miss = MISS * (1 - unproven / 2)
     # The rows of one life miss together, so few failures say little, unless errors are smaller than a band.
     errors = (everything.outputs[:, 0] - np.minimum(everything.remaining, cap))[everything.failed]
-    doubt = BORROWED / (failures + BORROWED) * min(1, float(np.mean(errors**2)) / (BAND * cap) ** 2)
+    doubt = min(1, float(np.mean(errors**2)) / (BAND * cap) ** 2) / (1 + (failures / TRUSTED) ** 2)
     narrowing = max(0, 1 - 2 * unproven) * (1 - doubt)
     for evidence, own in samples.items():
         rows = own if own.failed.sum() >= FEWEST_ROWS else everything

@@ -1,21 +1,21 @@
 """How a new bundle did on engines that it never saw, beside age and trees."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ruld.alerts.scoring import interval_held
 from ruld.model.estimates import calibrated
+from ruld.model.spec import ModelSpec
+from ruld_trainer.calibration.held_out import HeldOut
 from ruld_trainer.calibration.validation import Validated
 from ruld_trainer.evaluation.baseline import age_curve
 from ruld_trainer.evaluation.bootstrap import Bounded, resampled_sums
 from ruld_trainer.evaluation.costs import best_fixed_age
 from ruld_trainer.evaluation.verdict import Margin, Verdict, judge
-from ruld_trainer.fitting.sampling import RowSample
-from ruld_trainer.fitting.stacking import OutOfFold
+from ruld_trainer.fitting.trainer import Trained
 from ruld_trainer.survival import surviving
-
-TREES = {"boosted-trees": "boosted trees", "extra-trees": "extra trees"}
 
 
 @dataclass(frozen=True)
@@ -32,58 +32,51 @@ class Trial:
     verdict: Verdict
 
 
-def tried(validated: Validated, stacking: tuple[RowSample, OutOfFold] | None) -> Trial:
+def tried(validated: Validated, trained: Trained) -> Trial:
     spec, rows, spans, alerts = validated.spec, validated.recorded, validated.spans, validated.alerts
-    weight = _standing_for(rows.remaining, rows.failed, rows.weight, spec.rul_cap)
-    rul, low, high = calibrated(spec, rows.outputs, rows.evidence).T
+    # An engine's lives share its site, its load and its sensors, so they count as one in every bound.
+    engine = np.unique([":".join(run.engine) for run in validated.lives], return_inverse=True)[1]
+    weight = _standing_for(rows, spec.rul_cap)
+    _, low, high = calibrated(spec, rows.outputs, rows.evidence).T
     held = interval_held(low, high, rows.remaining, spec.rul_cap)
-    coverage = Bounded.of(np.divide(*resampled_sums(rows.run, [weight * held, weight + 1e-12], 0)))
-    errors = rul - np.minimum(rows.remaining, spec.rul_cap)
+    coverage = Bounded.of(np.divide(*resampled_sums(engine[rows.run], [weight * held, weight + 1e-12], 0)))
 
+    rivals = list(trained.fold_models[0].rivals)
+    over_age, *over_trees = _margins(spec, rows, engine, rivals)
+    later = _margins(spec, validated.later, engine, rivals[:1])[0] if validated.later else None
     ages = age_curve(spec)
     assert ages, "training needs failures"
-    if stacking:
-        over_age, *over_trees = _margins(*stacking, spec.rul_cap)
-    else:
-        by_age = ages.mean(rows.age, spec.rul_cap) - rul + errors
-        over_age, over_trees = Margin.of_errors("rmse", "age alone", rows.run, errors, by_age, weight), []
+    of_lives, failures = engine[rows.run[rows.starts]], int(spans.failed.sum())
     fixed_age = best_fixed_age(ages, spec.failure_cost)
-    lives, failures = np.arange(len(spans.end)), int(spans.failed.sum())
-    saving = Margin.of_costs(spans, lives, alerts.alert_ages, alerts.notice, fixed_age, spec.failure_cost)
+    saving = Margin.of_costs(spans, of_lives, alerts.alert_ages, alerts.notice, fixed_age, spec.failure_cost)
+    failed_engines = len(np.unique(of_lives[spans.failed]))
     return Trial(
         failures=failures,
-        rmse=round(float(np.sqrt(np.average(errors**2, weights=weight))), 2),
+        rmse=round(over_age.value, 2),
         coverage=round(coverage.value, 3),
         width=round(float(np.average(high - low, weights=weight)), 1),
-        learners={name: round(share, 2) for name, share in stacking[1].shares.items() if share}
-        if stacking
-        else {},
+        learners={name: round(share, 2) for name, share in trained.shares.items()},
         missed=int((spans.failed & ~(alerts.alert_ages + alerts.notice <= spans.end)).sum()),
         survivors_alerted=round(
-            np.isfinite(alerts.alert_ages[~spans.failed]).sum().item() / max(len(lives) - failures, 1), 4
+            np.isfinite(alerts.alert_ages[~spans.failed]).sum().item() / max(len(of_lives) - failures, 1), 4
         ),
-        verdict=judge([over_age], saving, coverage, failures, spec.failure_cost, over_trees),
+        verdict=judge([over_age], saving, coverage, failed_engines, spec.failure_cost, over_trees, later),
     )
 
 
-def _margins(sample: RowSample, out_of_fold: OutOfFold, cap: float) -> list[Margin]:
-    """Over age, then over each kind of tree that took part."""
-    weight, label = (
-        _standing_for(sample.remaining, sample.failed, sample.weight, cap),
-        sample.remaining.clip(max=cap),
-    )
+def _margins(spec: ModelSpec, rows: HeldOut, engine: np.ndarray, rivals: Sequence[str]) -> list[Margin]:
+    label, weight = np.minimum(rows.remaining, spec.rul_cap), _standing_for(rows, spec.rul_cap) + 1e-12
+    errors = rows.outputs[:, 0].clip(0, spec.rul_cap) - label
     return [
-        Margin.of_errors(
-            "rmse", words, sample.run, out_of_fold.blended - label, rival - label, weight + 1e-12
-        )
-        for name, words in ({"age": "age alone"} | TREES).items()
-        if (rival := out_of_fold.estimates.get(name)) is not None
+        Margin.of_errors("rmse", name, engine[rows.run], errors, rul - label, weight)
+        for name, rul in zip(rivals, rows.rivals.T, strict=False)
     ]
 
 
-def _standing_for(remaining: np.ndarray, failed: np.ndarray, weight: np.ndarray, cap: float) -> np.ndarray:
+def _standing_for(rows: HeldOut, cap: float) -> np.ndarray:
     """Weights by which a known label also counts for like rows whose label was censored."""
-    known = failed | (remaining >= cap)
+    remaining, weight = rows.remaining, rows.weight
+    known = rows.failed | (remaining >= cap)
     order = np.lexsort((~known, np.minimum(remaining, cap)))
     followed = np.empty(len(order))
     followed[order] = surviving(~known[order], weight[order])

@@ -13,7 +13,7 @@ from ruld_trainer.augmentation import damage
 from ruld_trainer.calibration.alerting import AlertChoice, choose_alerts
 from ruld_trainer.calibration.held_out import HeldOut
 from ruld_trainer.calibration.intervals import calibrate
-from ruld_trainer.data.runs import Run
+from ruld_trainer.data.runs import LATER, Run
 from ruld_trainer.evaluation.costs import LifeSpans
 from ruld_trainer.fitting.trainer import Trained
 from ruld_trainer.networks.presets import Preset
@@ -26,18 +26,24 @@ STRUCK = {Evidence.DAMAGED: 1, Evidence.SHORT: 4}  # the weight of struck rows, 
 @dataclass(frozen=True)
 class Validated:
     spec: ModelSpec
+    lives: list[Run]  # that `run` in the rows refers to
     recorded: HeldOut
-    spans: LifeSpans  # of its lives
+    later: HeldOut | None  # the lives that began last, by a model of the earlier ones
+    spans: LifeSpans  # of the lives in `recorded`
     alerts: AlertChoice
 
 
 def validate(spec: ModelSpec, runs: Sequence[Run], trained: Trained, preset: Preset, seed: int) -> Validated:
-    random, fold_models = np.random.default_rng(seed), trained.fold_models
+    random = np.random.default_rng(seed)
+    fold_models = {fold: model for fold, model in trained.fold_models.items() if fold != LATER}
     held = [run for run in runs if run.fold in fold_models]
     failures = sum(run.failed for run in held)
     rows = sum(len(run.cycles) for run in held)
     # Alerts on rare failures need every reading; for the rest a few hundred of each life will do.
-    recorded = HeldOut.of(spec, held, fold_models, min(preset.calibration_rows * 25, 300 * len(held)))
+    most = min(preset.calibration_rows * 25, 300 * len(held))
+    recorded, later = HeldOut.of(spec, held, fold_models, most, with_rivals=True), None
+    if of_earlier_lives := trained.fold_models.get(LATER):
+        later = HeldOut.of(spec, held, {LATER: of_earlier_lives}, most, with_rivals=True)
 
     struck, budget = [], min(STRUCK_ROWS, STRUCK_COPIES * rows)
     for at in cycle(random.permutation(len(held))):
@@ -50,9 +56,10 @@ def validate(spec: ModelSpec, runs: Sequence[Run], trained: Trained, preset: Pre
     }
     samples[Evidence.SOUND] = recorded.of_kind(Evidence.SOUND)
     spec = replace(spec, intervals=calibrate(spec.rul_cap, samples, recorded, failures, trained.unproven))
-    spans = _spans([held[at] for at in recorded.run[recorded.starts]])
-    alerts = choose_alerts(spec, recorded, spans)
-    return Validated(replace(spec, alerts=alerts.policy), recorded, spans, alerts)
+    judged = [held[at] for at in recorded.run[recorded.starts]]
+    spans = _spans(judged)
+    alerts = choose_alerts(spec, recorded, spans, np.array([run.fold for run in judged]))
+    return Validated(replace(spec, alerts=alerts.policy), held, recorded, later, spans, alerts)
 
 
 def _spans(runs: Sequence[Run]) -> LifeSpans:

@@ -1,12 +1,14 @@
-"""Bounds on a figure, from resampling whole engines: the rows of one engine are far from independent."""
+"""Bounds on a figure, from reweighting whole engines at random: one engine's rows are not independent."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
 RESAMPLES = 1000
 CONFIDENCE = 0.95
+LEAST_CONCENTRATION = 0.05  # nearly all the weight then falls on one engine
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Bounded:
 
     @classmethod
     def of_gain(cls, ours: np.ndarray, theirs: np.ndarray) -> "Bounded":
-        """The share by which one figure is lower than another. Anything is twice as much as nothing."""
+        """The share by which one figure is lower than another. If the other is zero, any more gives -1."""
         return cls.of(1 - np.divide(ours, theirs, out=1.0 + (ours > 0), where=theirs > 0))
 
 
@@ -41,8 +43,18 @@ def resampled_sums(engine: np.ndarray, terms: Sequence[np.ndarray], seed: int) -
     per_engine = np.stack([np.bincount(engine, term) for term in terms])
     per_engine = per_engine[:, per_engine.any(axis=0)]
     count = per_engine.shape[1]
-    random = np.random.default_rng(seed)
     sums = [per_engine.sum(axis=1)]
-    for _ in range(RESAMPLES if count > 1 else 0):
-        sums.append(per_engine.take(random.integers(count, size=count), axis=1).sum(axis=1))
+    if count > 1:
+        random, concentration = np.random.default_rng(seed), np.full(count, _concentration(count))
+        sums += [count * per_engine @ random.dirichlet(concentration) for _ in range(RESAMPLES)]
     return np.stack(sums, axis=1)
+
+
+def _concentration(count: int) -> float:
+    """Of the engines' random weights, such that a mean's bounds are as far apart as Student's t puts them.
+
+    The plain bootstrap is too sure of itself on a few engines.
+    """
+    z, freedom = NormalDist().inv_cdf((1 + CONFIDENCE) / 2), count - 1
+    t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+    return max((freedom * (z / t) ** 2 - 1) / count, LEAST_CONCENTRATION)

@@ -20,6 +20,9 @@ class Bill:
     cost: np.ndarray
     cycles: np.ndarray
 
+    def of(self, lives: np.ndarray) -> "Bill":
+        return Bill(self.cost[..., lives], self.cycles[..., lives])
+
     @property
     def per_cycle(self) -> np.ndarray:
         return self.cost.sum(axis=-1) / self.cycles.sum(axis=-1)

@@ -47,7 +47,7 @@ def verdict_on(scorer: Scorer, model: Scored, rivalry: HeadToHead | None, seen_b
         _error_margins(scorer, model, by_age, "age alone", rules.rul_cap) if by_age else (),
         _saving(scorer, model),
         accuracy.all_cycles.coverage if accuracy and not timeline.mostly_censored else None,
-        int(timeline.exact[timeline.last].sum()),
+        len(np.unique(timeline.engine[timeline.exact])),
         rules.failure_cost,
     )
     reasons = [*verdict.reasons, _alerts_in_words(model), *(rivalry.in_words() if rivalry else ())]

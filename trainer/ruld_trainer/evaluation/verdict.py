@@ -13,7 +13,8 @@ from ruld_trainer.evaluation.costs import Bill, LifeSpans
 Measure = Literal["rmse", "brier", "cost"]
 Decision = Literal["deploy", "undecided", "do not deploy"]
 
-FEWEST_FAILURES = 4  # resamples of fewer agree by chance
+FEWEST_ENGINES = 5  # that failed; fewer all favour one side by chance more often than 1 time in 20
+NO_WORSE = 0.05  # a saving alone is enough only where the error is surely within this of age's
 LEAST_COVERAGE = 0.85
 SLIGHT = 0.01  # a difference that matters to nobody, however sure
 LARGE = 0.1  # a loss that nobody should risk, however unsure
@@ -91,6 +92,10 @@ class Margin:
         return self.gain.high is not None and self.gain.high < 0 and self.gain.value < -SLIGHT
 
     @property
+    def no_worse(self) -> bool:
+        return self.gain.low is not None and self.gain.low > -NO_WORSE and self.gain.value > 0
+
+    @property
     def large_loss(self) -> bool:
         return self.gain.value < -LARGE
 
@@ -123,22 +128,36 @@ def judge(
     over_age: Sequence[Margin],
     saving: Margin | None,
     coverage: Bounded | None,
-    failures: int,
+    failed_engines: int,
     failure_cost: float,
     others: Sequence[Margin] = (),
+    later: Margin | None = None,
 ) -> Verdict:
-    """The first of `over_age` decides, with the saving. `others`, such as trees, are only reported."""
+    """The first of `over_age` decides, with the saving. `others`, such as trees, are only reported.
+
+    `later` is the margin over age on the lives that began last, of a model that saw only the earlier ones.
+    """
     margins = [*over_age, *others, *filter(None, [saving])]
-    narrow = coverage is not None and coverage.high is not None and coverage.high < LEAST_COVERAGE
-    decision, advice = _decide(over_age[0] if over_age else None, saving, failures)
-    if decision == "deploy" and narrow:
+    reasons = list(_reasons(margins, coverage, failure_cost))
+    decision, advice = _decide(over_age[0] if over_age else None, saving, failed_engines)
+    if later:
+        reasons.append(f"It was also trained on the earlier lives and tried on the later. {later.in_words()}")
+        if decision == "deploy" and later.gain.value < 0:
+            decision, advice = (
+                "undecided",
+                "Deploying it is not shown to pay: on later lives, age did better.",
+            )
+    if decision == "deploy" and coverage and coverage.high is not None and coverage.high < LEAST_COVERAGE:
         advice += " Its intervals are too narrow here, so allow more margin than they say."
-    return Verdict(decision, advice, list(_reasons(margins, coverage, failure_cost)), margins)
+    return Verdict(decision, advice, reasons, margins)
 
 
-def _decide(error: Margin | None, saving: Margin | None, failures: int) -> tuple[Decision, str]:
-    if failures < FEWEST_FAILURES:
-        return "undecided", f"Too few failures ({failures}) to say whether to deploy it."
+def _decide(error: Margin | None, saving: Margin | None, failed_engines: int) -> tuple[Decision, str]:
+    if failed_engines < FEWEST_ENGINES:
+        return "undecided", (
+            f"Too few machines have failed ({failed_engines}) to say whether it would hold on another. "
+            f"That takes {FEWEST_ENGINES}."
+        )
     saves, wastes = (saving.clear_win, saving.clear_loss) if saving else (False, False)
     if error and error.clear_loss and not saves:
         return "do not deploy", "Do not deploy it: age alone does better."
@@ -151,8 +170,13 @@ def _decide(error: Margin | None, saving: Margin | None, failures: int) -> tuple
                 "Deploy it for its estimates, which beat age alone. Acting on each alert would not pay.",
             )
         return "deploy", "Deploy it: it beats age alone, though a saving is not shown."
-    if saves:
+    if saves and (error is None or error.no_worse):
         return "deploy", "Deploy it: acting on its alerts saves money."
+    if saves:
+        return (
+            "undecided",
+            "Acting on its alerts would have saved money, but its estimates may be worse than age's.",
+        )
     if wastes:
         return "do not deploy", "Do not deploy it: acting on its alerts would cost more than it saves."
     return (
