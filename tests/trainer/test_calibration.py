@@ -13,7 +13,9 @@ from ruld_trainer.normalisation.defaults import uncalibrated
 
 
 def held_out(run, outputs, remaining, failed, age):
-    return HeldOut(run, outputs, np.zeros(len(run), int), remaining, failed, np.ones(len(run)), age)
+    return HeldOut(
+        run, outputs, np.zeros(len(run), int), remaining, failed, np.ones(len(run)), age, outputs[:, :0]
+    )
 
 
 @pytest.mark.parametrize("followed", [np.inf, 200], ids=["to failure", "a quarter censored"])
@@ -41,7 +43,7 @@ def test_dearer_failures_bring_the_alert_forward(bundle):
     spans = LifeSpans(np.ones(lives), np.full(lives, length), np.ones(lives, bool), np.zeros(lives, bool))
     spec = replace(bundle.spec, intervals=uncalibrated(125))
     bounds = [
-        choose_alerts(replace(spec, failure_cost=cost), sample, spans).policy.critical
+        choose_alerts(replace(spec, failure_cost=cost), sample, spans, np.arange(lives) % 5).policy.critical
         for cost in (1.5, 10, 100)
     ]
     assert 15 < bounds[0] < bounds[1] <= bounds[2] < 65 and bounds[0] + 5 < bounds[2]

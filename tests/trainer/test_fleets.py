@@ -58,7 +58,7 @@ def scored(bundle, table):
 
 
 def by_age(trial):
-    return trial.learners.get("age", 0) + trial.learners.get("paced-age", 0)
+    return trial.learners.get("paced-age", 0)
 
 
 def wearing(_, used, random):

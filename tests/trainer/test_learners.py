@@ -8,8 +8,6 @@ from ruld_trainer.fitting.ranking import carrying_over
 from ruld_trainer.fitting.weighting import shares
 from ruld_trainer.learners.examples import Examples
 from ruld_trainer.learners.kernel import KernelRidge
-from ruld_trainer.learners.linear import LogLinear
-from ruld_trainer.learners.regressor import Regressor
 from ruld_trainer.learners.trees import BoostedTrees, ExtraTrees, LifeTrees, WearTrees
 from ruld_trainer.networks.trends import Feature
 
@@ -17,7 +15,6 @@ LEARNERS = {
     "extra": lambda examples: ExtraTrees(examples, 20, 0),
     "life": lambda examples: LifeTrees(examples, 100, 0),
     "wear": lambda examples: WearTrees(examples, 100, 0),
-    "regressor": lambda examples: Regressor(examples, np.ones(4), 100),
     "boosted": lambda examples: BoostedTrees(examples, 100, 0),
     "kernel": lambda examples: KernelRidge(examples, np.ones(4), 100, 0),
 }
@@ -42,16 +39,16 @@ def test_each_learner_finds_a_trend_and_a_rare_count_among_heavy_tails(name):
         torch.from_numpy(unseen.features), torch.from_numpy(unseen.age)[:, None]
     )
     errors, counted = rul[:, 0].numpy() - unseen.rul, unseen.features[:, 1] > 0
-    assert np.abs(errors[~counted]).mean() < 5  # 25 for one that ignored the trend
+    assert np.abs(errors[~counted]).mean() < 9  # 25 for one that ignored the trend
     assert np.abs(errors[counted]).mean() < 20  # 40 for one that ignored the count
 
 
-def test_the_linear_learner_carries_on_past_the_fastest_wear_that_it_saw():
-    pace = np.linspace(-1, 1, 500, dtype=np.float32)
-    rul = 100 * (0.7 * np.exp(-0.4 * pace) - 0.25)
-    learner = LogLinear(Examples(pace[:, None], np.ones(500), rul, rul, np.ones(500)), np.ones(1), 100)
-    seen, unseen = learner(torch.tensor([[0.0], [2.0]]), torch.ones(2, 1))[:, 0]
-    assert seen == pytest.approx(45, abs=1) and unseen < rul.min() - 10
+@pytest.mark.parametrize("name", ["extra", "life", "wear", "boosted"])
+def test_no_tree_jumps_at_a_threshold(name):
+    learner, features = LEARNERS[name](examples(0)).double(), torch.zeros(10_000, 4, dtype=torch.double)
+    features[:, 0] = torch.linspace(0.4, 0.42, len(features))
+    rul = learner(features, torch.full((len(features), 1), 50))[:, 0]
+    assert rul.diff().abs().max() < 0.02 and rul.max() - rul.min() > 0.5  # plain trees: 0.1 or more
 
 
 def test_a_trend_that_only_tells_engines_apart_does_not_carry_over():

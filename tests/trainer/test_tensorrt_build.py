@@ -46,7 +46,7 @@ ANY_TYPE = {
     *("Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze", "Where"),
 }
 CONSTANT_INPUT = {"Conv": 1, "CumSum": 1, "Slice": 3, "Squeeze": 1, "Unsqueeze": 1}  # weights or axes
-MOST_LAYERS = 2000  # against bloat: with every learner there are about 1,700
+MOST_LAYERS = 2000  # against bloat: with every learner there are about 1,900
 
 
 def unfit_for_8_6(model):

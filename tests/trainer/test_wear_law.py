@@ -36,7 +36,7 @@ def test_its_chances_hold_on_engines_that_it_never_saw(decided):
     runs, knots = decided.runs, knots_for(50)
     life = np.repeat([at for at, run in enumerate(runs) if run.end > 55], 2)
     age = np.resize((35, 55), len(life))
-    curves = WearLaws.of(decided.spec, runs).unseen(runs, life, age).cumsum(axis=1)[:, :-1]
+    curves = WearLaws.of(decided.spec, runs).chances(runs, life, age).cumsum(axis=1)[:, :-1]
     left = np.array([runs[at].end for at in life]) - age
     low, median, high = (knots[(curves < level).sum(axis=1)] for level in (0.05, 0.5, 0.95))
     assert 0.85 < np.mean((low <= left) & (left <= high)) < 0.99
@@ -47,7 +47,7 @@ def test_its_chances_hold_on_engines_that_it_never_saw(decided):
 def test_it_has_no_say_on_a_life_that_was_not_seen_from_new(decided):
     run = decided.runs[0]
     histories = [run, run.rows(slice(30, None)), replace(run, whole=False)]
-    chances = WearLaws.of(decided.spec, decided.runs).teach(histories, np.arange(3), np.full(3, 40))
+    chances = WearLaws.of(decided.spec, decided.runs).chances(histories, np.arange(3), np.full(3, 40))
     assert chances.sum(axis=1) == pytest.approx([1, 0, 0])
 
 

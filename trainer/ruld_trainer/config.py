@@ -20,17 +20,13 @@ Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 Horizon = Annotated[int, Field(ge=1, le=10**6)]
 Learner = Literal[
     "network",
-    "plain-network",
     "wear-law",
-    "age",
     "paced-age",
     "extra-trees",
     "life-trees",
     "wear-trees",
     "boosted-trees",
     "kernel",
-    "regressor",
-    "linear",
 ]
 
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 from msgspec.structs import replace
 
 from ruld.domain.channels import is_turbofan
@@ -23,6 +24,7 @@ from ruld_trainer.data.renewals import since_renewal
 from ruld_trainer.data.runs import FOLDS, Run, StackedRuns, in_folds
 from ruld_trainer.data.selection import select
 from ruld_trainer.export import export, export_without_rul
+from ruld_trainer.fitting.sampling import recorded_inputs
 from ruld_trainer.fitting.trainer import Track, Trainer, untracked
 from ruld_trainer.networks.bands import knots_for
 from ruld_trainer.networks.presets import PRESETS, Preset
@@ -30,7 +32,6 @@ from ruld_trainer.normalisation.freezing import freeze
 from ruld_trainer.normalisation.regimes import LEAKING_SHARE, regime_shares
 
 HORIZONS = (0.08, 0.24, 0.8)  # of the cap: 10, 30 and 100 cycles of 125
-VECTORS = 24
 
 
 @dataclass(frozen=True)
@@ -103,10 +104,11 @@ def train(
     else:
         trained = trainer.alone(preset)
     validated = validate(spec, decided.runs, trained, preset, settings.seed)
-    trial = tried(validated, trained.stacking)
+    trial = tried(validated, trained)
     record |= settings.model_dump(include={"preset", "seed", "effort"})
     record |= {"steps": trained.steps, "validation": asdict(trial)}
-    inputs = {name: getattr(trained.batch, name)[:VECTORS].numpy() for name in ("window", "context")}
+    rows = preset.calibration_rows // 5
+    inputs = recorded_inputs(spec, decided.runs, rows, np.random.default_rng(settings.seed))
     return export(out, family, validated.spec, trained.graph, inputs, record), trial
 
 

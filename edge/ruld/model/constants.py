@@ -33,9 +33,10 @@ def changed(
 
 
 def shifted(
-    limits: ScreenLimits, packing: Packing, memory: np.ndarray, unfamiliar: np.ndarray, disagree: np.ndarray
+    limits: ScreenLimits, packing: Packing, memory: np.ndarray, changed: np.ndarray, disagree: np.ndarray
 ) -> np.ndarray:
     """The packed rows whose sensors an unfamiliar condition may have shifted."""
+    unfamiliar = changed.sum(axis=1) > 0
     keep = np.float32(KEEP) * unfamiliar
     lately = packing.scan(memory["disagreement"], keep, unfamiliar & disagree)[1]
     witnessed = limits.witnessed.sum() > max(1, len(limits.witnessed) / 2)

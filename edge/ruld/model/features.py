@@ -118,8 +118,7 @@ class FeatureStep:
             held = held[packing.rows, settings : settings + len(spec.sensors)]
         screened = screening.screen(spec.screen, packing, memory, gaps, raw, rows.sensors, held)
         changed = constants.changed(spec, packing, memory, rows.regime, unused)
-        unfamiliar = changed.any(axis=1)
-        shifted = constants.shifted(spec.screen, packing, memory, unfamiliar, screened.disagree)
+        shifted = constants.shifted(spec.screen, packing, memory, changed, screened.disagree)
         if shifted.any():
             screened = screening.without(screened, shifted)
         moved = anomaly.follow(spec.anomaly, packing, memory, screened.measured, from_new)

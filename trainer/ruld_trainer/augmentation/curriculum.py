@@ -29,31 +29,18 @@ def as_recorded(runs: Sequence[Run], random: np.random.Generator) -> Iterator[Ru
         yield from (runs[at] for at in random.permutation(len(runs)))
 
 
-class Curriculum:
-    """Endless streams of lives, some damaged. A life with an outlook is given an end drawn from it."""
-
-    def __init__(
-        self,
-        spec: ModelSpec,
-        runs: Sequence[Run],
-        outlooks: Mapping[Run, np.ndarray],
-        random: np.random.Generator,
-    ) -> None:
-        self._spec, self._runs, self._outlooks, self._random = spec, runs, outlooks, random
-        self._knots = knots_for(spec.rul_cap)
-
-    def plain(self) -> Iterator[Run]:
-        for run in as_recorded(self._runs, self._random):
-            yield from self._shown(run, run)
-
-    def redrawn(self, pace: float) -> Iterator[Run]:
-        made = dict(zip(self._runs, templates(self._spec, self._runs), strict=True))
-        for run in as_recorded(self._runs, self._random):
-            anew = self._random.random() < REDRAWN
-            yield from self._shown(run, made[run].draw(pace, self._random) if anew else run)
-
-    def _shown(self, run: Run, drawn: Run) -> list[Run]:
-        if (curve := self._outlooks.get(run)) is not None:
-            left = np.interp(self._random.random(), curve, self._knots) * drawn.length / run.length
+def curriculum(
+    spec: ModelSpec,
+    runs: Sequence[Run],
+    outlooks: Mapping[Run, np.ndarray],
+    pace: float,
+    random: np.random.Generator,
+) -> Iterator[Run]:
+    """Lives without end, most redrawn and some damaged. One with an outlook is given an end drawn from it."""
+    made, knots = dict(zip(runs, templates(spec, runs), strict=True)), knots_for(spec.rul_cap)
+    for run in as_recorded(runs, random):
+        drawn = made[run].draw(pace, random) if random.random() < REDRAWN else run
+        if (curve := outlooks.get(run)) is not None:
+            left = np.interp(random.random(), curve, knots) * drawn.length / run.length
             drawn = replace(drawn, end=max(drawn.end, int(drawn.cycles[-1] + np.ceil(left))), failed=True)
-        return damaged(self._spec, drawn, self._random)
+        yield from damaged(spec, drawn, random)

@@ -69,8 +69,9 @@ def templates(spec: ModelSpec, runs: Sequence[Run]) -> list[Template]:
     """Peers wore out in the same way. They come from one fold, so that nothing leaks between folds."""
     unalignments = np.linalg.inv(spec.regimes.alignments)
     made = [Template(spec, run, unalignments) for run in runs]
-    for fold in {run.fold for run in runs}:
-        whole = [each for each in made if each.run.fold == fold and each.run.seen_failing and each.trend.fits]
+    smooth = [each for each in made if each.run.seen_failing and each.trend.fits]
+    for part in {(run.fold, run.later) for run in runs}:
+        whole = [each for each in smooth if (each.run.fold, each.run.later) == part]
         wear = np.array([np.diff(each.trend.at(np.array((0, 1))), axis=0)[0] for each in whole])
         count = min(MOST_PEERS, round(PEER_SHARE * len(whole)))
         for each, own in zip(whole, wear, strict=True):

@@ -11,13 +11,12 @@ from ruld.errors import UserError
 from ruld.model.features import counter_is_age
 from ruld.tables import History
 from ruld_trainer.config import TrainingSettings
-from ruld_trainer.data.runs import Run
+from ruld_trainer.data.runs import Run, with_later
 from ruld_trainer.data.survival import smoothed_survival
 
 log = logging.getLogger(__name__)
 
 FEWEST_TO_TRAIN = 5  # failures
-FEWEST_TO_CALIBRATE = 19  # with fewer, no engine is left to mark a 5% tail
 JOINING = 0.05  # of the lives
 LATEST_JOIN = 3  # times the longest record
 CMAPSS_CAP = 125.0  # the cap of the published results
@@ -34,7 +33,7 @@ class Scale:
 
 def labelled(history: History) -> list[Run]:
     """Readings past a failure are left out. No life is guessed to have failed."""
-    runs = []
+    runs, starts = [], []
     for life in history.lives:
         if life.outcome is None and life.failure_cycle is None:
             raise UserError(
@@ -50,23 +49,13 @@ def labelled(history: History) -> list[Run]:
         )
         if life.cycles[0] <= end:
             runs.append(replace(run.rows(life.cycles <= end), overhauled=life.outcome == "preventive"))
-    return runs
+            starts.append(np.nan if life.stated_times is None else np.fmin.reduce(life.stated_times))
+    return with_later(runs, np.array(starts))
 
 
 def enough_failures(runs: list[Run]) -> bool:
     """For a RUL. With fewer, the bundle reports anomaly alone."""
-    failed = sum(run.seen_failing for run in runs)
-    counted = f"{failed} of {len(runs)} lives ran to failure"
-    if failed < FEWEST_TO_TRAIN:
-        return False
-    if failed < FEWEST_TO_CALIBRATE:
-        log.warning(
-            "too few failures to calibrate a 90%% interval well: %s, and it takes %d. "
-            "The intervals may miss more often than one time in ten",
-            counted,
-            FEWEST_TO_CALIBRATE,
-        )
-    return True
+    return sum(run.seen_failing for run in runs) >= FEWEST_TO_TRAIN
 
 
 def with_births(runs: list[Run]) -> tuple[list[Run], int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -9,8 +10,21 @@ from ruld.domain.lives import Origin
 from ruld.model.features import FeatureStep, Prepared
 
 FOLDS = 5
+LATER = FOLDS  # as if one more fold: the lives that began last, where there are times
+LATER_SHARE = 1 / 3  # of the failures
+FEWEST_EARLIER, FEWEST_LATER = 3, 2  # failures
 GROUP_ROWS = 60_000
 FEWEST_KEPT = 50  # lives of each outcome, however long
+
+
+class InFolds(Protocol):
+    """One life, or many rows."""
+
+    @property
+    def fold(self) -> Any: ...
+
+    @property
+    def later(self) -> Any: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +45,7 @@ class Run:
     birth: int = 0  # the cycle at which its age was 0
     weight: float = 1  # the lives that it stands for
     whole: bool = True  # false once its start is cut off or its counter falsified, on purpose
+    later: bool = False  # it is among those that began last
 
     @property
     def entry(self) -> int:
@@ -68,6 +83,7 @@ class StackedRuns:
     remaining: np.ndarray
     failed: np.ndarray
     fold: np.ndarray
+    later: np.ndarray
     labelled: np.ndarray
     weight: np.ndarray
     whole: np.ndarray
@@ -82,6 +98,7 @@ class StackedRuns:
             np.concatenate([each.remaining for each in runs]),
             np.array([each.failed for each in runs])[run],
             np.array([each.fold for each in runs])[run],
+            np.array([each.later for each in runs])[run],
             np.concatenate([np.arange(len(each.cycles)) >= each.prelude for each in runs]),
             np.array([each.weight for each in runs], float)[run],
             np.array([each.whole for each in runs])[run],
@@ -112,6 +129,29 @@ def in_folds(runs: Sequence[Run], count: int, seed: int) -> list[Run]:
     shuffled.sort(key=lambda unit: (unit not in failed, unit[0]))
     fold_of = {unit: at % count for at, unit in enumerate(shuffled)}
     return [replace(run, fold=fold_of[unit]) for unit, run in zip(units, runs, strict=True)]
+
+
+def with_later(runs: Sequence[Run], starts: np.ndarray) -> list[Run]:
+    """Marks the lives that began last. `starts` are their times, or NaN.
+
+    Lives are parted by their start: to part them by their end would leave only short ones to learn from.
+    """
+    of_failures = starts[[run.seen_failing for run in runs]]
+    if np.isnan(starts).any() or not len(of_failures):
+        return list(runs)
+    cut = np.quantile(of_failures, 1 - LATER_SHARE)
+    if (of_failures > cut).sum() < FEWEST_LATER or (of_failures <= cut).sum() < FEWEST_EARLIER:
+        return list(runs)
+    return [replace(run, later=bool(start > cut)) for run, start in zip(runs, starts, strict=True)]
+
+
+def folds_of(runs: Sequence[Run]) -> range:
+    return range(FOLDS + any(run.later for run in runs))
+
+
+def is_held_out(lives: InFolds, fold: int | None) -> Any:
+    """Nothing is held out of the model whose fold is None."""
+    return lives.later if fold == LATER else lives.fold == fold
 
 
 def thinned(runs: Sequence[Run], rows: int, random: np.random.Generator) -> list[Run]:

@@ -9,7 +9,7 @@ from torch import Tensor
 from ruld.model.context import context_size
 from ruld.model.features import FeatureStep
 from ruld.model.spec import ModelSpec
-from ruld_trainer.data.runs import Run, groups, prepare
+from ruld_trainer.data.runs import LATER, Run, groups, is_held_out, prepare
 from ruld_trainer.learners.wear_law import WearLaws
 from ruld_trainer.networks.heads import Minibatch
 from ruld_trainer.networks.presets import Schedule
@@ -58,7 +58,7 @@ def batches(
             laws,
         )
         store = store or [part.new_empty((room, *part.shape[1:])) for part in pool]
-        places = torch.arange(stored, stored := stored + len(pool.fold)) % room
+        places = torch.arange(stored, stored := stored + len(pool.weight)) % room
         for column, part in zip(store, pool, strict=True):
             column[places] = part
         for chosen in torch.from_numpy(random.integers(min(stored, room), size=(steps, schedule.batch))):
@@ -89,9 +89,10 @@ def _pool(
         numbers = (rows.remaining, rows.whole[:, None], rows.weight / chance)
         remaining, whole, weight = (each[kept].astype(np.float32) for each in numbers)
         context = prepared.features.context[place]
-        foreseen = laws.teach(group, rows.run[kept], rows.cycles[kept]) if laws else np.zeros((len(kept), 0))
-        parts.append(
-            (window, context, remaining, rows.failed[kept], whole, weight, rows.fold[kept], foreseen)
+        foreseen = (
+            laws.chances(group, rows.run[kept], rows.cycles[kept]) if laws else np.zeros((len(kept), 0))
         )
+        held_out = np.column_stack([is_held_out(rows, fold)[kept] for fold in range(LATER + 1)])
+        parts.append((window, context, remaining, rows.failed[kept], whole, weight, held_out, foreseen))
     pool = Minibatch(*(torch.from_numpy(np.concatenate(part)) for part in zip(*parts, strict=True)))
     return pool._replace(weight=pool.weight / pool.weight.mean())

@@ -41,7 +41,7 @@ def fit(
     optimiser = torch.optim.AdamW(
         parameters, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
     )
-    schedule = torch.optim.lr_scheduler.LambdaLR(
+    scheduler = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min((step + 1) / (WARM_UP * steps), (1 - step / steps) / (1 - WARM_UP), 1)
     )
     decay = max(0.0, 1 - AVERAGE_EVERY / (AVERAGED_SHARE * steps))
@@ -51,7 +51,7 @@ def fit(
         nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
         optimiser.step()
         optimiser.zero_grad()
-        schedule.step()
+        scheduler.step()
         if (steps - 1 - step) % AVERAGE_EVERY == 0:
             average.update_parameters(model)
     model.load_state_dict(average.module.state_dict())

@@ -23,6 +23,7 @@ class RowSample:
     runs: Sequence[Run]
     run: np.ndarray
     fold: np.ndarray
+    later: np.ndarray
     context: np.ndarray
     remaining: np.ndarray  # at least, where not `failed`
     failed: np.ndarray
@@ -53,13 +54,13 @@ class RowSample:
                 weight = rows.weight[kept] / np.where(last, 1, chance)[drawn]
                 context = prepared.features.context[prepared.place[kept]]
                 labels = rows.remaining[kept], rows.failed[kept], weight
-                parts.append((first + rows.run[kept], rows.fold[kept], context, *labels))
+                parts.append((first + rows.run[kept], rows.fold[kept], rows.later[kept], context, *labels))
             first += len(group)
         if not parts:
             raise UserError("no reading has enough of the sensors to learn from: choose them with --sensors")
-        run, fold, context, remaining, failed, weight = map(np.concatenate, zip(*parts, strict=True))
+        run, fold, later, context, remaining, failed, weight = map(np.concatenate, zip(*parts, strict=True))
         age = context[:, context_columns(spec)["age"][0]] * spec.rul_cap
-        return cls(runs, run, fold, context, remaining, failed, weight / weight.mean(), age)
+        return cls(runs, run, fold, later, context, remaining, failed, weight / weight.mean(), age)
 
     def foreseeing(self, outlooks: Sequence[np.ndarray | None]) -> "RowSample":
         return replace(self, outlooks=outlooks)
@@ -84,3 +85,19 @@ class RowSample:
             outlasted = min(float(np.interp(self.remaining[end], knots, curve)), 0.999)
             outcomes[rows] = (np.interp(ahead, knots, curve, left=0) - outlasted) / (1 - outlasted)
         return outcomes.clip(0, 1)
+
+
+def recorded_inputs(
+    spec: ModelSpec, runs: Sequence[Run], most: int, random: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """The graph's inputs for about so many of the recorded rows, drawn at random."""
+    step, parts = FeatureStep(spec), []
+    chance = most / sum(len(run.cycles) for run in runs)
+    for group in groups(runs):
+        _, prepared = prepare(step, group)
+        if prepared.features is not None:
+            usable = prepared.place[prepared.place >= 0]
+            parts.append(
+                prepared.features.inputs(random.permutation(usable)[: int(chance * len(usable)) + 1])
+            )
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

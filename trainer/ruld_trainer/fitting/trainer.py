@@ -1,31 +1,32 @@
 """Trains a preset's graph, and says who can judge which engines unseen."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ruld.model.context import context_columns
 from ruld.model.estimator import Infer
 from ruld.model.spec import ModelSpec
-from ruld_trainer.augmentation.curriculum import Curriculum, as_recorded, pace_for
-from ruld_trainer.data.runs import FOLDS, Run, thinned
+from ruld_trainer.augmentation.curriculum import as_recorded, curriculum, pace_for
+from ruld_trainer.data.runs import Run, folds_of, thinned
 from ruld_trainer.data.survival import smoothed_survival
 from ruld_trainer.fitting.batches import batches
 from ruld_trainer.fitting.censored_ends import outlooks
 from ruld_trainer.fitting.loop import fit, infer_with, training_device
 from ruld_trainer.fitting.ranking import telling_trends
 from ruld_trainer.fitting.sampling import RowSample
-from ruld_trainer.fitting.stacking import OutOfFold, Stacking
+from ruld_trainer.fitting.stacking import RIVALS, Stacking
 from ruld_trainer.learners.wear_law import WearLaws
 from ruld_trainer.networks.bands import knots_for
 from ruld_trainer.networks.encoding import Encoder
-from ruld_trainer.networks.ensemble import FoldEnsemble, Teacher
+from ruld_trainer.networks.ensemble import FoldEnsemble, StandIn
 from ruld_trainer.networks.heads import DistributionHead, Minibatch, PointHead, Prediction
 from ruld_trainer.networks.network import Network
 from ruld_trainer.networks.presets import Preset, Schedule
@@ -36,18 +37,24 @@ LARGE_FLEET = 250  # failures; fewer are learnt in fewer steps
 FULL_HISTORY = 50_000  # rows of failed lives; likewise
 CENSORED_ROWS = 3  # for each row of a failed life: more add little, and are thinned out
 FEWEST_ROWS, MOST_ROWS = 100_000, 2_000_000
-PLAIN_EFFORT = 0.4  # lives as recorded are soon learnt by heart
-NOISE = 0.45  # in the ensembles' inputs, over the root of the number of failures
-LABEL_SHARE = 0.1  # of the network's target; the ensembles cannot teach what only the window shows
+NOISE = 0.45  # in the fold ensemble's inputs, over the root of the number of failures
+LABEL_SHARE = 0.1  # of the network's target; its teacher cannot teach what only the window shows
+
+
+@dataclass(frozen=True)
+class FoldModel:
+    """What would have been exported without one fold's engines, and the simple models to compare it with."""
+
+    infer: Infer
+    rivals: dict[str, Infer]  # by name; the first goes by age alone
 
 
 @dataclass(frozen=True)
 class Trained:
     graph: nn.Module
-    fold_models: dict[int, Infer]  # by the fold that each never saw
-    batch: Minibatch
+    fold_models: dict[int, FoldModel]  # by the fold that each never saw
     steps: int
-    stacking: tuple[RowSample, OutOfFold] | None = None
+    shares: dict[str, float] = field(default_factory=dict)  # of the RUL, by learner
     unproven: float = 0  # the share of the fleet that outlives the record, where its wear was extrapolated
 
 
@@ -78,8 +85,14 @@ class Trainer:
 
         lives = as_recorded([run for run in self._runs if run.fold], self._random)
         schedule = self._cut(preset.schedule)
-        batch = self._teach(network, loss, lives, schedule, "network")
-        return Trained(network, {0: infer_with(network)}, batch, schedule.steps)
+        self._teach(network, loss, lives, schedule, "network")
+        survival = smoothed_survival([run for run in self._all_runs if run.fold])
+        age, cap = int(context_columns(self._spec)["age"][0]), self._spec.rul_cap
+
+        def by_age(inputs: Mapping[str, np.ndarray]) -> np.ndarray:
+            return survival.mean(inputs["context"][:, age : age + 1] * cap, cap)
+
+        return Trained(network, {0: FoldModel(infer_with(network), {RIVALS["age"]: by_age})}, schedule.steps)
 
     def stacked(self, preset: Preset, candidates: Collection[str]) -> Trained:
         assert preset.ensemble
@@ -89,9 +102,7 @@ class Trainer:
         pace = pace_for(survival)
         ends = outlooks(spec, sample, trends, survival, pace)
         sample = sample.foreseeing([ends.get(run) for run in runs])
-        curriculum = Curriculum(spec, runs, ends, random)
-        # Whether redrawn lives help is for the stacking to say.
-        curricula = {"network": curriculum.redrawn(pace), "plain-network": curriculum.plain()}
+        lives = curriculum(spec, runs, ends, pace, random)
         encoder = Encoder(spec, trends, importances, torch.from_numpy(sample.context))
         network = Network(spec, preset, encoder)
         head = network.head
@@ -99,38 +110,29 @@ class Trainer:
         by_age = survival.risk(sample.age[:, None], knots_for(spec.rul_cap))
         head.start_from(torch.from_numpy(np.average(by_age, axis=0, weights=sample.weight)))
 
-        ensembles = {}
-        for name, effort in (("network", 1), ("plain-network", PLAIN_EFFORT)):
-            if name == "network" or name in candidates:
-                ensembles[name] = ensemble = FoldEnsemble(
-                    encoder, head, preset.dense, FOLDS, NOISE / self._failures**0.5
-                )
-                schedule = self._cut(preset.ensemble, effort)
-                self._teach(ensemble, ensemble.loss, curricula[name], schedule, f"{name}s")
-        folds = self._track(range(FOLDS), "other learners", FOLDS)
-        stacking = Stacking(spec, self._all_runs, sample, trends, ensembles, candidates, self._seed, folds)
+        folds = folds_of(self._all_runs)
+        ensemble = FoldEnsemble(encoder, head, preset.dense, len(folds), NOISE / self._failures**0.5)
+        self._teach(ensemble, ensemble.loss, lives, self._cut(preset.ensemble), "networks")
+        tracked = self._track(folds, "other learners", len(folds))
+        stacking = Stacking(spec, self._all_runs, sample, trends, ensemble, candidates, self._seed, tracked)
 
-        stacking.best_ensemble.hand_over(network)
-        lives = chain.from_iterable(zip(*(curricula[name] for name in ensembles), strict=True))
-        teachers, schedule = (
-            nn.ModuleList(ensembles.values()).to(training_device()),
-            self._cut(preset.schedule),
-        )
+        ensemble.hand_over(network)
         laws = WearLaws.of(spec, runs) if "wear-law" in candidates else None
-        law_share = stacking.share_of(laws) if laws else 0
-        loss = partial(_imitation, network, stacking.teacher(None), law_share)
-        batch = self._teach(network, loss, lives, schedule, "exported network", laws if law_share else None)
-        teachers.cpu()
+        law_share, schedule = stacking.share_of(laws) if laws else 0, self._cut(preset.schedule)
+        loss = partial(_imitation, network, ensemble.to(training_device()), law_share)
+        self._teach(network, loss, lives, schedule, "exported network", laws if law_share else None)
+        ensemble.cpu()
         fold_models = {
-            fold: infer_with(stacking.blend(stacking.teacher(fold), fold)) for fold in range(FOLDS)
+            fold: FoldModel(
+                infer_with(stacking.blend(StandIn(ensemble, network, fold), fold)), stacking.rivals(fold)
+            )
+            for fold in folds
         }
-        graph, unproven = stacking.blend(network, None), survival.unseen if ends else 0
-        return Trained(graph, fold_models, batch, schedule.steps, (sample, stacking.out_of_fold), unproven)
+        unproven = survival.unseen if ends else 0
+        return Trained(stacking.blend(network, None), fold_models, schedule.steps, stacking.shares, unproven)
 
-    def _cut(self, schedule: Schedule, effort: float = 1) -> Schedule:
-        return replace(
-            schedule, steps=max(1, round(schedule.steps * effort * self._effort * self._fleet_size))
-        )
+    def _cut(self, schedule: Schedule) -> Schedule:
+        return replace(schedule, steps=max(1, round(schedule.steps * self._effort * self._fleet_size)))
 
     def _teach(
         self,
@@ -140,19 +142,15 @@ class Trainer:
         schedule: Schedule,
         stage: str,
         laws: WearLaws | None = None,
-    ) -> Minibatch:
-        """Returns one of the batches."""
+    ) -> None:
         stream = batches(self._spec, lives, schedule, self._random, isinstance(model, Network), laws)
-        first = next(stream)
-        shown = islice(chain([first], stream), schedule.steps)
-        fit(model, loss, self._track(shown, stage, schedule.steps), schedule)
-        return first
+        fit(model, loss, self._track(islice(stream, schedule.steps), stage, schedule.steps), schedule)
 
 
-def _imitation(network: Network, teacher: Teacher, law_share: float, batch: Minibatch) -> Tensor:
+def _imitation(network: Network, teacher: FoldEnsemble, law_share: float, batch: Minibatch) -> Tensor:
     assert isinstance(network.head, DistributionHead)
     logits, bands = network.head.logits(network.encode(batch.window, batch.context)), network.head.bands
-    taught = teacher(batch.window, batch.context)
+    taught = teacher(batch.context)
     labels = bands.targets(taught.chances.clamp(min=1e-30).log(), batch.remaining, batch.failed)
     chances = taught.chances
     if law_share:

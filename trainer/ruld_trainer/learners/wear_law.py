@@ -21,9 +21,9 @@ from ruld_trainer.normalisation.trends import LifeCourse, believable_rows
 POWER = 1.5
 LOG_BENDS = np.linspace(-1, 3, 81)
 BEND_STEPS, BEND_REACH = 9, 3  # in the posterior; deviations
-DIRECTIONS = 3
-MODES = 2  # of failure
-FEWEST_LIVES = 25  # in each fold
+DIRECTIONS = 4
+MOST_MODES = 3  # of failure
+FEWEST_LIVES = 125
 LAWFUL = 0.8  # of all lives, which must end in failure and be a smooth course under white noise
 LONGEST = 2000  # cycles; the work for each row grows with its age
 SPANNED = 0.95  # of the lives
@@ -50,9 +50,9 @@ def _seen_new(run: Run) -> bool:
 
 
 class WearLaw:
-    def __init__(self, spec: ModelSpec, runs: Sequence[Run]) -> None:
+    def __init__(self, spec: ModelSpec, lives: Sequence[np.ndarray]) -> None:
+        """Each life is its sensors, from the first cycle to the failure."""
         self._spec, self._knots = spec, knots_for(spec.rul_cap)
-        lives = [_sensors(spec, run) for run in runs]
         steps = np.concatenate([np.diff(life, axis=0) for life in lives])
         noise = steps.T @ steps / (2 * len(steps)) + FLOOR**2 * np.eye(steps.shape[1])
         whitening = np.linalg.inv(np.linalg.cholesky(noise)).T
@@ -64,7 +64,11 @@ class WearLaw:
         lengths = np.log([len(life) for life in lives])
         fitted = np.column_stack((lengths, bends, (states @ directions).reshape(len(lives), -1)))
         units = np.append(UNITS, np.ones(fitted.shape[1] - len(UNITS)))
-        prior = GaussianMixture(MODES, reg_covar=FLOOR, n_init=3, random_state=0).fit(fitted / units)
+        priors = [
+            GaussianMixture(modes + 1, reg_covar=FLOOR, n_init=3, random_state=0).fit(fitted / units)
+            for modes in range(MOST_MODES)
+        ]
+        prior = min(priors, key=lambda each: each.bic(fitted / units))
         self._modes = list(
             zip(
                 prior.weights_, prior.means_ * units, prior.covariances_ * np.outer(units, units), strict=True
@@ -116,10 +120,13 @@ def _fit(life: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 class WearLaws:
-    """One for each fold, fitted to that fold alone. Between them they judge every engine unseen."""
+    """One for each fold, fitted to the other folds."""
 
-    def __init__(self, spec: ModelSpec, folds: Sequence[Sequence[Run]]) -> None:
-        self._laws = [WearLaw(spec, runs) for runs in folds]
+    def __init__(self, spec: ModelSpec, runs: Sequence[Run]) -> None:
+        lives = {run: _sensors(spec, run) for run in runs}
+        self._laws = [
+            WearLaw(spec, [lives[run] for run in runs if run.fold != fold]) for fold in range(FOLDS)
+        ]
         self._bands = len(knots_for(spec.rul_cap)) + 1
 
     @classmethod
@@ -127,26 +134,19 @@ class WearLaws:
         """None unless the fleet is large, mostly fails, and wears smoothly, in lives that the bands span."""
         whole, ends = [run for run in runs if run.seen_failing and _seen_new(run)], [run.end for run in runs]
         spanned = max(ends) <= LONGEST and np.quantile(ends, SPANNED) <= knots_for(spec.rul_cap)[-1]
-        if len(whole) < FOLDS * FEWEST_LIVES or not spanned:
+        if len(whole) < FEWEST_LIVES or not spanned:
             return None
         smooth = [run for run in whole if LifeCourse(spec, run).fits]
-        folds = [[run for run in smooth if run.fold == fold] for fold in range(FOLDS)]
-        if len(smooth) < LAWFUL * len(runs) or min(map(len, folds)) < FEWEST_LIVES:
+        outside_a_fold = len(smooth) - np.bincount([run.fold for run in smooth], minlength=1).max()
+        if len(smooth) < LAWFUL * len(runs) or outside_a_fold < FEWEST_LIVES / 2:
             return None
-        return cls(spec, folds)
+        return cls(spec, smooth)
 
-    def teach(self, lives: Sequence[Run], life: np.ndarray, age: np.ndarray) -> np.ndarray:
-        """Each band's chance by the law of the life's own fold; all zero unless it was seen from new."""
-        return self._chances(lives, life, age, 0)
-
-    def unseen(self, lives: Sequence[Run], life: np.ndarray, age: np.ndarray) -> np.ndarray:
-        """The same, by the laws of the other folds."""
-        return np.mean([self._chances(lives, life, age, shift) for shift in range(1, FOLDS)], axis=0)
-
-    def _chances(self, lives: Sequence[Run], life: np.ndarray, age: np.ndarray, shift: int) -> np.ndarray:
-        fold_models = np.array([(run.fold + shift) % FOLDS if _seen_new(run) else -1 for run in lives])[life]
+    def chances(self, lives: Sequence[Run], life: np.ndarray, age: np.ndarray) -> np.ndarray:
+        """Each band's chance by the law that never saw the life; all zero unless it was seen from new."""
+        folds = np.array([run.fold if _seen_new(run) else -1 for run in lives])[life]
         found = np.zeros((len(age), self._bands), np.float32)
         for fold, law in enumerate(self._laws):
-            here = (fold_models == fold) & (age > 0)
+            here = (folds == fold) & (age > 0)
             found[here, :-1] = law.chances(lives, life[here], age[here])
         return found

@@ -51,7 +51,7 @@ class Blend(nn.Module):
         super().__init__()
         self.bands, self.network, self.shares = Bands(spec.rul_cap), network, shares
         self.learners = nn.ModuleDict({name: learners[name] for name in shares.rul})
-        self.trends = trends if set(shares.rul) - {"age"} else nn.Identity()
+        self.trends = trends if shares.rul else nn.Identity()
         self.alone = not shares.rul and not shares.curve[1:].any()
         self.by_age, self.by_rul = (None, None) if self.alone else curves
         self.age_column = int(context_columns(spec)["age"][0])

@@ -12,9 +12,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ruld_trainer.data.runs import FOLDS
 from ruld_trainer.networks.encoding import Encoder
 from ruld_trainer.networks.heads import DistributionHead, Minibatch, Prediction, prediction
 from ruld_trainer.networks.network import Network
+
+SMALLEST_CHANCE = 1e-3  # keeps the ratio of two tiny chances near 1
 
 
 class FoldEnsemble(nn.Module):
@@ -30,8 +33,16 @@ class FoldEnsemble(nn.Module):
             self.biases.append(torch.zeros(members, 1, after))
         self.biases[-1].data += head.logits.bias.data
 
-    def forward(self, encoded: Tensor, members: slice = slice(None)) -> Tensor:
-        """Logits, by member and row."""
+    @torch.no_grad()
+    def forward(self, context: Tensor, fold: int | None = None) -> Prediction:
+        """That of the member which is blind to the fold, or else the mean of all five."""
+        members = slice(FOLDS) if fold is None else slice(fold, fold + 1)
+        return Prediction(
+            *(each.mean(dim=0) for each in prediction(self._logits(self.encoder(context), members)))
+        )
+
+    def _logits(self, encoded: Tensor, members: slice = slice(None)) -> Tensor:
+        """By member and row."""
         values = encoded.expand(len(self.biases[0][members]), -1, -1)
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             values = torch.baddbmm(
@@ -41,10 +52,11 @@ class FoldEnsemble(nn.Module):
 
     def loss(self, batch: Minibatch) -> Tensor:
         encoded = self.encoder(batch.context)
-        logits = self(encoded + 2 * self.noise * torch.rand_like(encoded[:, :1]) * torch.randn_like(encoded))
-        members = torch.arange(len(logits), device=logits.device)
+        logits = self._logits(
+            encoded + 2 * self.noise * torch.rand_like(encoded[:, :1]) * torch.randn_like(encoded)
+        )
         targets = Prediction(self.bands.targets(logits[..., 1:], batch.remaining, batch.failed), batch.whole)
-        return targets.misfit(self.bands, logits, batch.weight * (batch.fold != members[:, None]))
+        return targets.misfit(self.bands, logits, batch.weight * ~batch.held_out.T[: len(logits)])
 
     @torch.no_grad()
     def hand_over(self, network: Network) -> None:
@@ -58,23 +70,20 @@ class FoldEnsemble(nn.Module):
             layer.bias.copy_(bias[0, 0])
 
 
-class Teacher(nn.Module):
-    """The weighted opinion of several ensembles: of all their members, or of those blind to one fold."""
+class StandIn(nn.Module):
+    """Answers for the exported network on one fold's engines, which that network has seen.
 
-    def __init__(self, ensembles: Sequence[FoldEnsemble], shares: Sequence[float], fold: int | None) -> None:
+    It is the member that never saw them, moved as far as the exported network lies from its teacher. So a
+    poor imitation shows in the verdict and widens the intervals.
+    """
+
+    def __init__(self, ensemble: FoldEnsemble, exported: Network, fold: int) -> None:
         super().__init__()
-        self.ensembles, self.shares = ensembles, shares
-        self.members = slice(None) if fold is None else slice(fold, fold + 1)
+        self.ensemble, self.exported, self.fold = ensemble, exported, fold
 
-    @torch.no_grad()
     def forward(self, window: Tensor, context: Tensor) -> Prediction:
-        encoded = self.ensembles[0].encoder(context)
-        predictions = [prediction(ensemble(encoded, self.members)) for ensemble in self.ensembles]
-        return Prediction(
-            *(
-                torch.stack(
-                    [share * each.mean(dim=0) for share, each in zip(self.shares, part, strict=True)]
-                ).sum(0)
-                for part in zip(*predictions, strict=True)
-            )
-        )
+        member, teacher = self.ensemble(context, self.fold), self.ensemble(context)
+        imitated = self.exported(window, context).chances
+        chances = (member.chances + SMALLEST_CHANCE) * (imitated + SMALLEST_CHANCE)
+        chances = (chances / (teacher.chances + SMALLEST_CHANCE) - SMALLEST_CHANCE).clamp(min=1e-12)
+        return Prediction(chances / chances.sum(dim=1, keepdim=True), member.whole)

@@ -19,7 +19,7 @@ class Minibatch(NamedTuple):
     failed: Tensor
     whole: Tensor  # a column: 0 where a life's start was cut off, or its counter falsified
     weight: Tensor
-    fold: Tensor
+    held_out: Tensor  # a column for each fold, then one for the later lives
     foreseen: Tensor  # each band's chance by a law of wear: zeros where it has no say, or no columns
 
     def to(self, device: torch.device) -> "Minibatch":
