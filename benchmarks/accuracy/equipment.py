@@ -17,7 +17,6 @@ FOLDS = 3
 CAP_SHARE = 0.6  # of the median life
 HORIZON_SHARES = (0.2, 0.4, 0.8)  # of the cap, as 25, 50 and 100 cycles are for a turbofan
 DRIVE_WEEKS = 4
-KEPT_OUT = "filters"  # no choice in the trainer was made on it
 
 
 def _one_file_each(folder: Path) -> pl.DataFrame:

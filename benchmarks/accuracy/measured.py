@@ -8,12 +8,13 @@ import numpy as np
 import polars as pl
 
 from benchmarks.accuracy import datasets, equipment, rivals
+from benchmarks.accuracy.rounding import otherwise_rounded
 from benchmarks.accuracy.truth import Truth
 from benchmarks.accuracy.workshop import Workshop
 from ruld.alerts.policy import levels_along
 from ruld.model.backends.cpu import CpuBackend
 from ruld.model.bundle import Bundle
-from ruld.model.estimator import Estimator
+from ruld.model.estimator import Infer, estimator_for
 from ruld.tables import Layout, estimate_lives, read_history
 from ruld_trainer.evaluation.planning import CRITICAL
 
@@ -37,12 +38,18 @@ def rival_scores(split: equipment.Split, workshop: Workshop) -> Scores:
 def bundle_scores(split: equipment.Split, bundle: Bundle) -> Scores:
     """An unknown estimate is scored as age's, and its interval covers nothing."""
     truth, age = Truth(split.test, split.cap), rivals.age_curve(split.train)
-    found = _estimates(split, bundle)
+    found = _estimates(split, bundle, CpuBackend(bundle).infer)
+    numbers = (
+        each["rul", "low", "high"].to_numpy()
+        for each in (found, _estimates(split, bundle, otherwise_rounded(bundle)))
+    )
+    moved = np.nan_to_num(np.abs(np.subtract(*numbers))).max(axis=1)
     rul = found["rul"].to_numpy()
     risks = {horizon: found[str(horizon)].to_numpy() for horizon in split.horizons}
     return {
         "rmse": truth.rmse(np.where(np.isnan(rul), age.mean(truth.age, split.cap), rul)),
         **truth.interval(found["low"].to_numpy(), found["high"].to_numpy()),
+        "moved_by_rounding": float((moved.round(3) > 0.1).mean()),
         "unknown": float(np.isnan(rul).mean()),
         "risk": [
             truth.risk(np.where(np.isnan(risk), age.risk(truth.age, horizon), risk), horizon)
@@ -52,11 +59,11 @@ def bundle_scores(split: equipment.Split, bundle: Bundle) -> Scores:
     }
 
 
-def _estimates(split: equipment.Split, bundle: Bundle) -> pl.DataFrame:
+def _estimates(split: equipment.Split, bundle: Bundle, infer: Infer) -> pl.DataFrame:
     """A row for each of the test table's."""
     lives = read_history(split.test, Layout(), bundle.spec).lives
     horizons = sorted({*split.horizons, bundle.spec.alerts.horizon or 1})
-    found = estimate_lives(lives, Estimator(bundle.spec, CpuBackend(bundle).infer, horizons))
+    found = estimate_lives(lives, estimator_for(bundle, infer, horizons))
     life = np.repeat(np.arange(len(lives)), [len(each.cycles) for each in lives])
     columns = {
         "engine": pl.Series([each.engine for each in lives]).gather(life),
@@ -74,7 +81,12 @@ def _estimates(split: equipment.Split, bundle: Bundle) -> pl.DataFrame:
 def train_on(name: str, table: pl.DataFrame, cap: float, workshop: Workshop) -> Scores:
     """ruld is told the cap, so that its errors compare with the rivals', and nothing else."""
     cost = workshop.train(name, ["ruld", "train", workshop.table(name, table), "--rul-cap", cap])
-    return cost | {"rows": len(table)}
+    validation = workshop.bundle(name).manifest.training["validation"]
+    return cost | {
+        "rows": len(table),
+        "rmse": validation["rmse"],
+        "decision": validation["verdict"]["decision"],
+    }
 
 
 def trained_scores(split: equipment.Split, workshop: Workshop) -> Scores:
@@ -82,7 +94,7 @@ def trained_scores(split: equipment.Split, workshop: Workshop) -> Scores:
     return {"training": training, "ruld": bundle_scores(split, workshop.bundle(split.name))}
 
 
-def contest(data: Path, name: str, number: int, workshop: Workshop) -> Scores:
+def against_rivals(data: Path, name: str, number: int, workshop: Workshop) -> Scores:
     split = equipment.split(data, name, number)
     scores = trained_scores(split, workshop) | rival_scores(split, workshop)
     return scores | {

@@ -6,12 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.accuracy import equipment, measured, tables, turbofans
+from benchmarks.accuracy import equipment, measured, tables, targets, turbofans, verdicts
 from benchmarks.accuracy.anomaly import AnomalyStudy
 from benchmarks.accuracy.workshop import Workshop
 
-FEW_FAILURES = (10, 20)
+FEW_FAILURES = (6, 12, 20)
 DRAWS = 3
+SMALL_DRAWS = (5, 7, 10)  # machines from each measured set
+NOISE_DRAWS = (5, 5, 6, 6, 8, 8, 12, 12, 20, 30)
 
 Task = Callable[[Workshop], Any]
 
@@ -22,12 +24,14 @@ class Study(NamedTuple):
 
 
 def studies(cmapss: Path, data: Path, splits: int) -> dict[str, Study]:
-    def contests(*names: str) -> dict[str, Task]:
+    def splits_of(*names: str) -> dict[str, Task]:
         return {
-            f"{name}-{n}": partial(measured.contest, data, name, n) for name in names for n in range(splits)
+            f"{name}-{n}": partial(measured.against_rivals, data, name, n)
+            for name in names
+            for n in range(splits)
         }
 
-    drives = contests("drives")
+    drives = splits_of("drives")
     sizes = {"drives-tenth": partial(measured.tenth_of_the_drives, data), "drives-0": drives["drives-0"]}
     fd004 = {f"FD004-{n}": partial(turbofans.unseen_third, cmapss, n, None) for n in range(splits)}
     overhauled = partial(turbofans.unseen_third, cmapss, 0, turbofans.OVERHAUL_AGE)
@@ -37,16 +41,29 @@ def studies(cmapss: Path, data: Path, splits: int) -> dict[str, Study]:
         for count in FEW_FAILURES
         for seed in range(DRAWS)
     }
+    sets = [name for name in equipment.SETS if name != "drives"]
+    draws: dict[str, Task] = {
+        f"{name}-from-{count}": partial(verdicts.small_draw, data, name, count, seed)
+        for name in sets
+        for seed, count in enumerate(SMALL_DRAWS)
+    }
+    draws |= {
+        f"noise-{seed}": partial(verdicts.pure_noise, count, seed) for seed, count in enumerate(NOISE_DRAWS)
+    }
+    shipped: dict[str, Task] = {"shipped": partial(turbofans.shipped, cmapss)}
+    damaged: dict[str, Task] = {"damaged": partial(turbofans.damaged, cmapss)}
     return {
-        "measured": Study(contests(*(name for name in equipment.SETS if name != "drives")), tables.measured),
+        "measured": Study(splits_of(*sets), tables.measured),
+        "verdicts": Study(draws, tables.verdicts),
         "drives": Study(drives, tables.drives),
         "no-failures": Study({"no-failures": partial(_without_failures, cmapss, data)}, tables.no_failures),
-        "shipped": Study({"shipped": partial(turbofans.shipped, cmapss)}, tables.shipped),
-        "damaged": Study({"damaged": partial(turbofans.damaged, cmapss)}, tables.damaged),
+        "shipped": Study(shipped, tables.shipped),
+        "damaged": Study(damaged, tables.damaged),
         "fd004": Study(fd004, tables.fd004),
         "overhauls": Study(overhauls, tables.overhauls),
         "few-failures": Study(few, tables.few_failures),
         "growth": Study(sizes, tables.growth),
+        "targets": Study(splits_of(*sets) | draws | few | shipped | damaged, targets.table),
     }
 
 

@@ -12,7 +12,7 @@ from benchmarks.accuracy.workshop import Workshop
 from ruld.alerts.scoring import interval_held
 from ruld.model.backends.cpu import CpuBackend
 from ruld.model.bundle import Bundle, load_bundle
-from ruld.model.estimator import Estimator
+from ruld.model.estimator import estimator_for
 from ruld.tables import Layout, Life, read_history
 from ruld_trainer.evaluation import with_truth
 from ruld_trainer.evaluation.accuracy import nasa_score
@@ -31,7 +31,7 @@ def nasa_lives(bundle: Bundle, cmapss: Path, subset: str) -> list[Life]:
 def last_cycle(bundle: Bundle, lives: Sequence[Life]) -> Scores:
     """An unknown estimate is scored as the cap, the worst that it could be taken for, and covers nothing."""
     spec = bundle.spec
-    estimator = Estimator(spec, CpuBackend(bundle).infer)
+    estimator = estimator_for(bundle, CpuBackend(bundle).infer)
     opened = [estimator.open(life.origin, life.replacements) for life in lives]
     slots = np.repeat(opened, [len(life.cycles) for life in lives])
     cycles, values = (
@@ -70,9 +70,11 @@ def damaged(cmapss: Path, _: Workshop) -> Scores:
 
 def few_failures(cmapss: Path, count: int, seed: int, workshop: Workshop) -> Scores:
     name = f"FD001-from-{count}-{seed}"
-    train_on(name, datasets.drawn(datasets.nasa_failures(cmapss, "FD001"), count, seed), CAP, workshop)
+    training = train_on(
+        name, datasets.drawn(datasets.nasa_failures(cmapss, "FD001"), count, seed), CAP, workshop
+    )
     bundle = workshop.bundle(name)
-    return last_cycle(bundle, nasa_lives(bundle, cmapss, "FD001")) | {"failures": count}
+    return last_cycle(bundle, nasa_lives(bundle, cmapss, "FD001")) | {"failures": count, "training": training}
 
 
 def unseen_third(cmapss: Path, number: int, overhaul_age: int | None, workshop: Workshop) -> Scores:
