@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 from ruld.cli import main
 from ruld.daemon.processor import Processor
@@ -91,7 +92,9 @@ class StandInEngine(CpuBackend):
 
 
 def stand_in_gpu():
-    choice.find_platform, choice.open_engine = lambda: None, StandInEngine
+    """Its cache is always empty."""
+    platform = SimpleNamespace(engine_path=lambda bundle, cache_dir: cache_dir / bundle.name)
+    choice.find_platform, choice.open_engine = lambda: platform, StandInEngine
 
 
 FAULTS = {

@@ -32,7 +32,8 @@ def answers(rig, bundle):
 
 
 def use(daemon, model):
-    daemon.config_path.write_text(f'model = "{model}"')
+    """With "auto", the new model would serve at once, on the CPU."""
+    daemon.config_path.write_text(f'model = "{model}"\nbackend = "tensorrt"')
     daemon.reload()
 
 
@@ -43,7 +44,8 @@ def test_the_old_model_serves_during_the_build_then_lives_are_rebuilt_and_rollba
     late = len(rig.life) - 40
     assert abs(right[bundle.name][late] - right[retuned.name][late]) > 1
     broker, built = rig.broker(), rig.folder / "built"
-    client, daemon = rig.client(broker), rig.daemon(broker, env={"FAULT_DIR": str(rig.folder)})
+    client = rig.client(broker)
+    daemon = rig.daemon(broker, config='backend = "tensorrt"', env={"FAULT_DIR": str(rig.folder)})
     built.touch()
     daemon.start(launcher=rig.launcher("gpu"))
     rig.round_trip(client, "1", *range(1, late))

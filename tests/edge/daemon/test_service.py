@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import pytest
 
+from ruld.model.backends.choice import BUILDING
 from tests.support.mosquitto import PATIENCE, Mosquitto, wait_until
 
 WATCHDOG_SECONDS = 0.4
@@ -67,14 +68,16 @@ def test_a_hung_inference_stops_the_heartbeat(rig, systemd):
     assert daemon.process.poll() is None
 
 
-def test_a_build_extends_the_timeout_and_a_gpu_fault_moves_to_the_cpu_saying_so(rig, systemd):
+def test_the_cpu_serves_during_a_build_and_again_after_a_gpu_fault_saying_so(rig, systemd):
     broker = rig.broker()
     client = rig.client(broker)
     daemon = rig.daemon(broker, env=systemd.env).start(wait=False, launcher=rig.launcher("gpu"))
     daemon.wait_for_log("building")
-    assert (systemd.count("EXTEND_TIMEOUT_USEC="), systemd.count("READY=1")) == (1, 0)
-    (rig.folder / "built").touch()
     systemd.expect("READY=1")
+    client.wait_for(daemon.status_topic, state="online", backend="cpu", fallback_reason=BUILDING)
+    assert rig.round_trip(client, "2", 1)[0]["rul"] > 0
+
+    (rig.folder / "built").touch()
     client.wait_for(daemon.status_topic, state="online", backend="tensorrt", fallback_reason=None)
     assert "ruld_backend_fallback 0" in daemon.metrics()
 
@@ -86,6 +89,15 @@ def test_a_build_extends_the_timeout_and_a_gpu_fault_moves_to_the_cpu_saying_so(
     assert "on cpu (the stand-in GPU failed)" in daemon.log
     assert "ruld_backend_fallback 1" in daemon.metrics()
     assert 'backend="cpu"' in daemon.metrics()
+
+
+def test_where_tensorrt_is_demanded_the_start_waits_for_the_build_with_a_longer_timeout(rig, systemd):
+    daemon = rig.daemon(Mosquitto(rig.folder), config='backend = "tensorrt"', env=systemd.env)
+    daemon.start(wait=False, launcher=rig.launcher("gpu"))
+    daemon.wait_for_log("building")
+    assert (systemd.count("EXTEND_TIMEOUT_USEC="), systemd.count("READY=1")) == (1, 0)
+    (rig.folder / "built").touch()
+    systemd.expect("READY=1")
 
 
 def test_where_tensorrt_is_demanded_a_gpu_fault_ends_the_process_and_loses_no_reading(rig):
