@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     IPvAnyNetwork,
+    ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -23,13 +24,25 @@ from ruld.alerts.policy import AlertSettings
 from ruld.config_sources import ENV_PREFIX, load_layers
 from ruld.errors import UserError
 from ruld.fleet.limits import Limits
+from ruld.model.catalog import DEFAULT, MOST_KINDS, Catalog, kind_named_for, read_catalog
 from ruld.wire.address import BrokerAddress
-from ruld.wire.feed_settings import CycleSettings, FeedSettings, topics_for
-from ruld.wire.topics import TopicSettings
+from ruld.wire.feed_settings import (
+    SPARKPLUG_TOPICS,
+    CycleSettings,
+    FeedSettings,
+    Seconds,
+    Spellings,
+    topics_for,
+)
+from ruld.wire.topics import ENGINE, TopicSettings
 
 log = logging.getLogger(__name__)
 
 UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111
+Horizons = Annotated[tuple[Annotated[int, Field(ge=1, le=10**6)], ...], Field(max_length=16)]
+KindName = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,128}$")]
+SPARKPLUG_ROOT = SPARKPLUG_TOPICS.removesuffix("#")
+BOUNDS = frozenset({"on", "warning", "critical", "hysteresis"})  # these only make sense together
 
 
 def _default_state_dir() -> Path:
@@ -52,6 +65,54 @@ class TlsSettings(BaseModel):
     key_file: UserPath | None = None
 
 
+class LearnSettings(BaseModel):
+    """The `[learn]` table: an engine that fits no model gets one from its own first readings."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    after: Seconds = 30 * 86_400.0
+    settings: Spellings | None = None  # the operating conditions, of which an engine may have only some
+
+
+class KindSettings(BaseModel):
+    """One `[kinds.NAME]` table. What it leaves out is as at the top level."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    engines: Spellings = ()
+    model: UserPath | None = None
+    horizons: Horizons | None = None
+    topic: str | None = None
+    feed: FeedSettings | None = None
+    cycles: CycleSettings | None = None
+    alerts: AlertSettings = AlertSettings()
+    learn: LearnSettings | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _may_spell_its_topic_as_the_top_level_does(cls, table: Any) -> Any:
+        topics = table.get("topics") if isinstance(table, dict) and "topic" not in table else None
+        if isinstance(topics, dict) and topics.keys() == {"cycle"}:
+            return {key: table[key] for key in table.keys() - {"topics"}} | {"topic": topics["cycle"]}
+        return table
+
+    def alerts_over(self, shared: AlertSettings) -> AlertSettings:
+        own = {key: getattr(self.alerts, key) for key in self.alerts.model_fields_set}
+        inherited = shared.model_fields_set - (BOUNDS if BOUNDS & own.keys() else set())
+        merged = {key: getattr(shared, key) for key in inherited}
+        for key, value in own.items():
+            merged[key] = merged.get(key, {}) | value if isinstance(value, dict) else value
+        return AlertSettings().model_copy(update=merged)
+
+    def topics_over(self, shared: TopicSettings, feed: FeedSettings | None) -> TopicSettings:
+        given = shared.model_dump(exclude_unset=True)
+        if self.topic:
+            given["cycle"] = self.topic
+        elif self.feed and (self.feed.format == "sparkplug") != shared.cycle.startswith(SPARKPLUG_ROOT):
+            given.pop("cycle", None)  # Sparkplug has its own topics, which carry nothing else
+        return topics_for(feed, TopicSettings(**given))
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix=ENV_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
@@ -68,7 +129,7 @@ class Settings(BaseSettings):
     password_file: UserPath | None = None
     instance: str = Field(default_factory=_default_instance)
     model: UserPath | None = None
-    horizons: tuple[Annotated[int, Field(ge=1, le=10**6)], ...] = Field(default=(), max_length=16)
+    horizons: Horizons = ()
     backend: Literal["auto", "cpu", "tensorrt"] = "auto"
     state_dir: UserPath = Field(default_factory=_default_state_dir)
     engine_cache: UserPath | None = None
@@ -77,12 +138,15 @@ class Settings(BaseSettings):
     metrics_max_engines: int = Field(default=20_000, ge=0)
     page_clients: tuple[IPvAnyNetwork, ...] | None = None  # None: this machine, if served on loopback
     page_hosts: tuple[str, ...] = ()
+    page_private_networks: tuple[IPvAnyNetwork, ...] = ()
     tls: TlsSettings = TlsSettings()
     feed: FeedSettings | None = None
     cycles: CycleSettings | None = None
     topics: TopicSettings = Field(default=TopicSettings(), validate_default=True)  # after `feed`
     limits: Limits = Limits()
     alerts: AlertSettings = AlertSettings()
+    learn: LearnSettings | None = None
+    kinds: dict[KindName, KindSettings] = Field(default={}, max_length=MOST_KINDS)
 
     @field_validator("broker")
     @classmethod
@@ -116,6 +180,51 @@ class Settings(BaseSettings):
         if self.password_file and not self.username:
             raise ValueError("password_file needs a username")
         return self
+
+    @model_validator(mode="after")
+    def _kinds_can_be_told_apart(self) -> "Settings":
+        feeds = {self.topics.cycle: self.feed}
+        for name in self.kinds:
+            try:
+                own = self.of_kind(name)
+            except ValidationError as error:
+                problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+                raise ValueError(f"kinds.{name}.topic: {problem}") from None
+            except ValueError as error:
+                raise ValueError(f"kinds.{name}: {str(error).replace('topics.cycle', 'topic')}") from None
+            if feeds.setdefault(own.topics.cycle, own.feed) != own.feed and ENGINE not in own.topics.cycle:
+                raise ValueError(
+                    f"kinds.{name} has a feed of its own on a topic that others use: "
+                    f"give it its own topic, or one with {ENGINE}"
+                )
+        return self
+
+    def of_kind(self, name: str | None) -> "Settings":
+        """These settings, with those of one `[kinds]` table in place of the top level's."""
+        if (kind := self.kinds.get(name or DEFAULT)) is None:
+            return self
+        own = {key: getattr(kind, key) for key in ("model", "horizons", "feed", "cycles", "learn")}
+        own = {key: value for key, value in own.items() if value is not None}
+        own["topics"] = kind.topics_over(self.topics, kind.feed or self.feed)
+        return self.model_copy(update=own | {"alerts": kind.alerts_over(self.alerts)})
+
+    def of_engine(self, engine: str, kind: str | None = None) -> "Settings":
+        """Of the table whose `engines` has it, or else of the one that is named after its model's `kind`."""
+        return self.of_kind(kind_named_for(engine, self.engine_patterns) or kind)
+
+    @property
+    def engine_patterns(self) -> dict[str, tuple[str, ...]]:
+        return {name: kind.engines for name, kind in self.kinds.items() if kind.engines}
+
+    @property
+    def learnt_models_dir(self) -> Path:
+        return self.state_dir / "models"
+
+    def catalog(self) -> Catalog:
+        """Reads every model that a daemon with these settings would serve."""
+        models = {name: kind.model for name, kind in self.kinds.items() if kind.model}
+        is_learning = bool(self.learn) or any(kind.learn for kind in self.kinds.values())
+        return read_catalog(self.model, models, self.engine_patterns, self.learnt_models_dir, is_learning)
 
     @property
     def address(self) -> BrokerAddress:

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -66,7 +66,10 @@ def _anchor_paths(kind: type[BaseModel], table: dict[str, Any], folder: Path) ->
         if isinstance(value, str) and _find(Path, field.annotation) and not value.startswith("~"):
             table[name] = folder / value
         elif isinstance(value, dict) and (inner := _find(BaseModel, field.annotation)):
-            _anchor_paths(inner, value, folder)
+            tables = value.values() if get_origin(field.annotation) is dict else [value]
+            for each in tables:
+                if isinstance(each, dict):
+                    _anchor_paths(inner, each, folder)
 
 
 def _overlay(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
@@ -82,6 +85,9 @@ def _describe(kind: type[BaseModel], problem: ErrorDetails) -> str:
     key = ".".join(map(str, problem["loc"]))
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(key, list(keys_of(kind)), 1)
+        known_keys = list(keys_of(kind))
+        if problem["loc"][0] == "kinds" and len(problem["loc"]) > 2:
+            known_keys = [each.replace("kinds.", f"kinds.{problem['loc'][1]}.") for each in known_keys]
+        close = difflib.get_close_matches(key, known_keys, 1)
         message = "unknown key" + "".join(f" (did you mean {known}?)" for known in close)
     return f"{key}: {message}" if key else message

@@ -114,3 +114,7 @@ class ChannelIndex:
         if position is None:
             position = self._folded.get(fold(name))
         return self._canonical.get(canonical(name)) if position is None else position
+
+    def found(self, names: Iterable[str]) -> set[int]:
+        """The positions of those of the names that it knows."""
+        return {position for position in map(self.find, names) if position is not None}

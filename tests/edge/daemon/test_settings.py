@@ -38,7 +38,7 @@ def test_the_example_states_the_defaults_and_its_commented_lines_work(load, tmp_
 
 def test_every_setting_is_documented():
     docs = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
-    keys = [key for key in keys_of(Settings) if not key.startswith("feed.")]
+    keys = [key for key in keys_of(Settings) if "feed." not in key]
     assert [key for key in keys if not re.search(rf"`\[?(\w+\.)?{key.rpartition('.')[2]}\b", docs)] == []
 
 
