@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ruld.errors import UserError
+from ruld.training.settings import TrainingSettings
 from ruld_trainer import pipeline
-from ruld_trainer.config import TrainingSettings
 
 
 def torch_share(cmapss: Path | None) -> float:

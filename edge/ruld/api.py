@@ -8,7 +8,6 @@ from collections.abc import Generator, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, overload
 
 import polars as pl
@@ -105,17 +104,20 @@ def train(
     rul_cap: float | None = None,
     horizons: Sequence[int] | None = None,
     failure_cost: float | None = None,
+    false_alarms: float | None = None,
     effort: float | None = None,
     seed: int | None = None,
     name: str | None = None,
     config: FilePath | None = None,
     quiet: bool = False,
 ) -> Model:
-    """As `ruld train`, whose other options go in the TOML file `config`. Needs the `train` extra."""
+    """As `ruld train`, with more options in the file `config`. Remaining life needs the `train` extra."""
     flags = {"rul_cap": rul_cap, "horizons": horizons, "failure_cost": failure_cost}
-    flags |= {"effort": effort, "seed": seed}
+    flags |= {"effort": effort, "seed": seed, "false_alarms": false_alarms}
     config_path = None if config is None else Path(config)
-    return Model(_trainer().train(tables, Path(out), config_path, layout, {**flags, "name": name}, quiet))
+    from ruld.training import run
+
+    return Model(run.train(tables, Path(out), config_path, layout, {**flags, "name": name}, quiet))
 
 
 def evaluate(
@@ -137,12 +139,6 @@ def evaluate(
         "min_lead": min_lead,
         "max_lead": max_lead,
     }
-    return _trainer().evaluate(table, model, against, truth, layout, horizons, config, rules)
+    from ruld.training import run
 
-
-def _trainer() -> ModuleType:
-    """The `api` of the package that adds `ruld train`. The edge never imports it by name."""
-    from importlib.metadata import entry_points
-
-    package = entry_points(group="ruld.commands")["train"].module.partition(".")[0]
-    return import_module(f"{package}.api")
+    return run.trainer().evaluate(table, model, against, truth, layout, horizons, config, rules)

@@ -17,7 +17,7 @@ SUMMARIES = {
     "replay": "Publish a table as live cycles.",
     "dry-run": "Show how live messages decode, storing and publishing nothing.",
     "predict": "Write the daemon's estimate for every row of a table, as CSV.",
-    "train": "Train a model bundle on run-to-failure history.",
+    "train": "Train a model bundle on your machines' history.",
     "evaluate": "Score a bundle on whole lives.",
     "compile": "Build, verify and cache the TensorRT engine for this GPU.",
     "doctor": "Check config, broker, model, disk and GPU.",
@@ -26,7 +26,7 @@ SUMMARIES = {
     "backup": "Copy the journal, also while the daemon runs.",
     "fetch-cmapss": "Download NASA's C-MAPSS data.",
 }
-TRAINER_COMMANDS = ("train", "evaluate")
+TRAINER_COMMANDS = ("evaluate",)
 
 
 class LazyGroup(click.Group):

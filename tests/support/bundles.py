@@ -4,8 +4,8 @@ from unittest.mock import patch
 
 import numpy as np
 
+from ruld.training.settings import TrainingSettings
 from ruld_trainer import pipeline
-from ruld_trainer.config import TrainingSettings
 from ruld_trainer.fitting import weighting
 from tests.support.pumps import pump_fleet
 

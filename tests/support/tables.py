@@ -48,7 +48,7 @@ def same_estimates(predicted, published):
     assert len(predicted) == len(published) > 0
     for row, payload in zip(predicted, published, strict=True):
         risks = {f"risk_{horizon}": risk for horizon, risk in (payload["risk"] or {}).items()}
-        assert row.keys() - risks.keys() == payload.keys() - {"risk"} or payload["risk"] is None
+        assert row.keys() - risks.keys() >= payload.keys() - {"risk"}
         for name, risk in risks.items():
             assert (float(row[name]) if row[name] else None) == pytest.approx(risk, abs=0.011)
         for name in ("engine", "life", "cycle", "health", "model"):

@@ -10,8 +10,8 @@ import pytest
 from ruld.config_sources import load_layers
 from ruld.errors import UserError
 from ruld.tables import Layout
+from ruld.training.settings import TrainingSettings
 from ruld_trainer import pipeline
-from ruld_trainer.config import TrainingSettings
 from tests.support.pumps import LAST, NUMBER
 from tests.support.tables import run
 
@@ -87,10 +87,8 @@ def failing(pumps, count):
     return pumps.with_columns(outcome=pl.when(failed).then(pl.lit("failed")).otherwise(pl.lit("preventive")))
 
 
-def test_too_few_failures_give_no_rul_and_few_are_warned_of(plan, pumps, caplog):
-    assert not plan(failing(pumps, 4), all_failed=False).spec.gives_rul
+def test_lives_that_did_not_fail_are_censored(plan, pumps):
     decided = plan(failing(pumps, 10), all_failed=False)
-    assert "too few failures to calibrate" in caplog.text
     assert (len(decided.spec.failure_ages), len(decided.spec.censored_ages)) == (10, 20)
 
 
@@ -103,7 +101,7 @@ def test_an_engines_lives_share_a_fold(plan, pumps):
 
 def test_two_machines_with_many_failures_each_are_enough(plan, pumps):
     decided = plan(pumps.with_columns(pump=NUMBER // 15, life=NUMBER % 15 + 1))
-    assert decided.check is None and len({each.fold for each in decided.runs}) == 5
+    assert len({each.fold for each in decided.runs}) == 5
 
 
 def test_every_table_option_is_a_training_setting():

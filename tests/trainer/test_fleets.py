@@ -10,8 +10,8 @@ from ruld.model.backends.cpu import CpuBackend
 from ruld.model.estimates import HEALTH
 from ruld.model.estimator import Estimator
 from ruld.tables import Layout, estimate_lives, read_history
+from ruld.training.settings import TrainingSettings
 from ruld_trainer import pipeline
-from ruld_trainer.config import TrainingSettings
 from ruld_trainer.evaluation.risk import RiskTruth
 
 

@@ -8,11 +8,11 @@ from click.testing import CliRunner
 from benchmarks.accuracy.datasets import nasa_table
 from ruld.alerts.explanation import drivers
 from ruld.alerts.policy import levels_along
+from ruld.commands.train import command
 from ruld.model.backends.cpu import CpuBackend
 from ruld.model.bundle import load_bundle
 from ruld.model.estimates import HEALTH
 from ruld.model.estimator import Estimator
-from ruld_trainer.commands.train import command
 from tests.support.pumps import LOADS
 
 RUNNING = pl.lit("running").alias("outcome")

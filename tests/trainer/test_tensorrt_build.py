@@ -6,7 +6,7 @@ import onnx
 import onnx.parser
 import pytest
 
-from ruld_trainer.export import export_without_rul
+from ruld.watching import learn
 from ruld_trainer.networks.blend import Blend
 from tests.support import nvidia
 from tests.support.bundles import tiny_bundle
@@ -84,7 +84,7 @@ def test_each_kind_of_graph_has_only_what_tensorrt_8_6_has_and_builds(kind, bund
     if kind == "network alone":
         monkeypatch.setattr(Blend, "__init__", without_the_other_learners(Blend.__init__))
     if kind == "no RUL":
-        export_without_rul(tmp_path, "pumps", bundle.spec, {})
+        learn.write(tmp_path, "pumps", bundle.spec, {})
     elif kind != "shipped":
         tiny_bundle("reference" if kind == "reference" else "default", tmp_path)
     path = (bundle.path if kind == "shipped" else tmp_path) / "model.onnx"

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from ruld.training.settings import TrainingSettings
 from ruld_trainer import pipeline
-from ruld_trainer.config import TrainingSettings
 from ruld_trainer.learners.wear_law import WearLaws
 from ruld_trainer.networks.bands import knots_for
 from tests.trainer.test_fleets import fleet, scored

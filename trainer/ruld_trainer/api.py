@@ -1,48 +1,34 @@
-"""What `ruld train` and `ruld evaluate` do, for the commands and for `ruld.api` alike."""
+"""The trainer's part in `ruld train` and `ruld evaluate`, for the commands and for `ruld.api` alike."""
 
-import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ruld.config import load_settings
-from ruld.config_sources import load_layers
 from ruld.errors import UserError, needs_extra
 from ruld.model.bundle import Bundle
-from ruld.tables import Layout
+from ruld.tables import History, Layout
 from ruld.tables.results import checked_horizons
-from ruld_trainer.config import TrainingSettings
+from ruld.training.settings import TrainingSettings
 from ruld_trainer.evaluation import running
 
 if TYPE_CHECKING:
     from ruld.api import FilePath, Model
 
 
-def train(
-    tables: Any, out: Path, config: Path | None, layout: Layout, flags: Mapping[str, Any], quiet: bool = False
-) -> Bundle:
-    """`flags` are fields of TrainingSettings, and None where the user gave none."""
-    given = {
-        field.name: value
-        for field in fields(Layout)
-        if (value := getattr(layout, field.name)) != field.default
-    }
-    given["rename"] = dict(given.pop("renames", ()))
-    settings = load_layers(TrainingSettings, config, {**flags, **given})
-    _refuse_bad_place(out)
-    with needs_extra("train"):
-        from ruld.model.backends.choice import compile_where_possible
-        from ruld_trainer import narration, pipeline
-        from ruld_trainer.fitting.trainer import untracked
+def train(history: History, settings: TrainingSettings, out: Path, quiet: bool) -> Bundle:
+    """A bundle of remaining life, from a history with enough failures."""
+    try:
+        with needs_extra("train"):
+            from ruld_trainer import narration, pipeline
+            from ruld_trainer.fitting.trainer import untracked
+    except UserError as error:
+        raise UserError(f"{error}. Or pass --watch-only, to learn no remaining life") from error
 
-    decided = pipeline.plan(tables, settings, (lambda _: None) if quiet else narration.show_plan)
-    bundle, result = pipeline.train(decided, settings, out, untracked if quiet else narration.track)
+    decided = pipeline.plan(history, settings, (lambda _: None) if quiet else narration.show_plan)
+    bundle, trial = pipeline.train(decided, settings, out, untracked if quiet else narration.track)
     if not quiet:
-        narration.show_result(bundle, result)
-    with suppress(UserError):  # a mistake in the daemon's settings is not training's
-        compile_where_possible(bundle, load_settings().engine_cache_dir)
+        narration.show_trial(bundle, trial)
     return bundle
 
 
@@ -71,12 +57,3 @@ def evaluate(
         limits=limits or {},
     )
     return running.evaluate(request)
-
-
-def _refuse_bad_place(out: Path) -> None:
-    """Before the minutes of training, not after."""
-    nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
-    if not nearest.is_dir():
-        raise UserError(f"cannot write the bundle to {out}: {nearest} is a file, not a folder")
-    if not os.access(nearest, os.W_OK | os.X_OK):
-        raise UserError(f"cannot write the bundle to {out}: {nearest} is not writable")

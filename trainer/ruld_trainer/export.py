@@ -4,21 +4,17 @@ import io
 import warnings
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
-from msgspec import structs
 
 from ruld.errors import UserError
 from ruld.model.backends.base import disagreement, tolerance, verify
 from ruld.model.backends.cpu import CpuBackend
-from ruld.model.bundle import FILES, MANIFEST, Bundle, TestVectors, load_bundle, write_bundle
-from ruld.model.context import context_size
+from ruld.model.bundle import Bundle, TestVectors, publish_bundle
 from ruld.model.spec import ModelSpec
 from ruld_trainer.fitting.loop import infer_with
 
@@ -42,22 +38,6 @@ def to_onnx(network: torch.nn.Module, inputs: Mapping[str, np.ndarray]) -> bytes
             dynamo=False,
         )
     return graph.getvalue()
-
-
-class NoForecast(torch.nn.Module):
-    """The graph of a bundle without RUL. Nothing asks it, but each back end loads it like any other."""
-
-    def forward(self, window: torch.Tensor, context: torch.Tensor) -> torch.Tensor:
-        return context[:, :3].relu()
-
-
-def export_without_rul(folder: Path, family: str, spec: ModelSpec, training: dict[str, Any]) -> Bundle:
-    shapes = {
-        "window": (2, spec.features.window, len(spec.settings + spec.sensors)),
-        "context": (2, context_size(spec)),
-    }
-    inputs = {name: np.ones(shape, np.float32) for name, shape in shapes.items()}
-    return export(folder, family, structs.replace(spec, gives_rul=False), NoForecast(), inputs, training)
 
 
 def moved_by_rounding(network: torch.nn.Module, inputs: Mapping[str, np.ndarray], cap: float) -> np.ndarray:
@@ -95,12 +75,8 @@ def export(
     }
     weights = safetensors.torch.save(network.state_dict())
     onnx = to_onnx(network, inputs)
-    folder.mkdir(parents=True, exist_ok=True)
-    # A bundle already in the folder stays until the new one has proved itself.
-    with TemporaryDirectory(prefix=".new-", dir=folder) as temporary:
-        write_bundle(Path(temporary), family, spec, onnx, weights, vectors, training)
-        bundle = load_bundle(Path(temporary))
-        verify(CpuBackend(bundle), bundle)
-        for file in (*FILES, MANIFEST):
-            (bundle.path / file).replace(folder / file)
-    return replace(bundle, path=folder)
+    return publish_bundle(folder, family, spec, onnx, weights, vectors, training, _verify)
+
+
+def _verify(bundle: Bundle) -> None:
+    verify(CpuBackend(bundle), bundle)

@@ -9,8 +9,7 @@ from rich.progress import Progress, TimeElapsedColumn
 
 from ruld.model.bundle import Bundle
 from ruld.tables.table import listed
-from ruld.terminal import printable
-from ruld_trainer.anomaly.without_failures import Check
+from ruld.training.run import say
 from ruld_trainer.calibration.trial import Trial
 from ruld_trainer.fitting.loop import training_device
 from ruld_trainer.pipeline import Plan
@@ -25,44 +24,33 @@ def show_plan(plan: Plan) -> None:
     spec, runs = plan.spec, plan.runs
     failed = sum(run.seen_failing for run in runs)
     readings = sum(len(run.cycles) for run in runs)
-    _say("Lives", f"{len(runs)} ({failed} failed, {len(runs) - failed} not), {readings} readings")
+    say("Lives", f"{len(runs)} ({failed} failed, {len(runs) - failed} not), {readings} readings")
     if plan.renewed:
         where = listed([f"{run.engine[1]} at cycle {run.cycles[0]}" for run in plan.renewed])
-        _say("Renewed", f"{where}: wear vanishes as after an overhaul, so earlier readings are left out")
-    _say("Settings", ", ".join(spec.settings) or "none")
-    _say("Sensors", ", ".join(spec.sensors))
+        say("Renewed", f"{where}: wear vanishes as after an overhaul, so earlier readings are left out")
+    say("Settings", ", ".join(spec.settings) or "none")
+    say("Sensors", ", ".join(spec.sensors))
     if spec.attributes:
-        _say("Fixed", ", ".join(spec.attributes))
+        say("Fixed", ", ".join(spec.attributes))
     for reason in dict.fromkeys(plan.unused.values()):
-        _say("Dropped", f"{', '.join(name for name, why in plan.unused.items() if why == reason)} ({reason})")
-    _say("Regimes", str(len(spec.regimes.centroids)))
+        say("Dropped", f"{', '.join(name for name, why in plan.unused.items() if why == reason)} ({reason})")
+    say("Regimes", str(len(spec.regimes.centroids)))
     advice = "" if plan.share_after < CLEAN_SHARE else f" (over {CLEAN_SHARE}: is a setting missing?)"
     shares = f"{plan.share_before:.3f} before normalising, {plan.share_after:.3f} after"
-    _say("Variance", f"between-regime share {shares}{advice}")
-    if not spec.gives_rul:
-        return
-    _say("RUL cap", f"{spec.rul_cap:g} cycles")
-    _say(
+    say("Variance", f"between-regime share {shares}{advice}")
+    say("RUL cap", f"{spec.rul_cap:g} cycles")
+    say(
         "Health",
         f"degrading at {spec.degrading_below:g} or less, critical at {spec.critical_below:g} or less",
     )
 
 
-def show_result(bundle: Bundle, result: Trial | Check) -> None:
-    if isinstance(result, Trial):
-        _show_trial(bundle, result)
-    else:
-        for heading, text in result.lines():
-            _say(heading, text)
-    _say("Bundle", f"{bundle.name} in {bundle.path}")
-
-
-def _show_trial(bundle: Bundle, trial: Trial) -> None:
+def show_trial(bundle: Bundle, trial: Trial) -> None:
     spec, alerts = bundle.spec, bundle.spec.alerts
     if trial.learners:
         ranked = sorted(trial.learners.items(), key=lambda each: -each[1])
-        _say("Learners", ", ".join(f"{name} {share:.0%}" for name, share in ranked))
-    _say(
+        say("Learners", ", ".join(f"{name} {share:.0%}" for name, share in ranked))
+    say(
         "Held out",
         f"{trial.failures} failures: RMSE {trial.rmse:.1f} against capped labels, "
         f"coverage {trial.coverage:.2f}, mean width {trial.width:.1f}",
@@ -70,13 +58,13 @@ def _show_trial(bundle: Bundle, trial: Trial) -> None:
     survivors = (
         f", and {trial.survivors_alerted:.1%} of the other lives critical" if spec.censored_ages else ""
     )
-    _say(
+    say(
         "Alerts",
         f"warning at {alerts.on} {alerts.warning:g}, critical at {alerts.critical:g} "
         f"(held out: {trial.missed} of {trial.failures} failures missed{survivors})",
     )
     for at, line in enumerate(trial.verdict.lines()):
-        _say("" if at else "Verdict", line)
+        say("" if at else "Verdict", line)
 
 
 def track(stream: Iterable[T], stage: str, steps: int) -> Iterator[T]:
@@ -92,7 +80,3 @@ def track(stream: Iterable[T], stage: str, steps: int) -> Iterator[T]:
         if step == 1 or step * PLAIN_REPORTS % steps < PLAIN_REPORTS:
             click.echo(f"{title}: {step / steps:.0%} ({step}/{steps})", err=True)
         yield batch
-
-
-def _say(heading: str, text: str) -> None:
-    click.echo(f"{heading:<9} {printable(text)}")

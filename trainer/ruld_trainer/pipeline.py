@@ -1,6 +1,5 @@
 """From files to a bundle: read, label, select, freeze, learn, calibrate, export."""
 
-import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
@@ -9,21 +8,18 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from ruld.domain.channels import is_turbofan
 from ruld.errors import UserError
 from ruld.model.bundle import Bundle
 from ruld.model.spec import ModelSpec, RiskTable
-from ruld.tables import read_history
-from ruld_trainer.anomaly import without_failures
-from ruld_trainer.anomaly.without_failures import Check
+from ruld.tables import History, read_history
+from ruld.training.settings import TrainingSettings
 from ruld_trainer.calibration.trial import Trial, tried
 from ruld_trainer.calibration.validation import validate
-from ruld_trainer.config import TrainingSettings
-from ruld_trainer.data.labels import choose_scale, enough_failures, labelled
+from ruld_trainer.data.labels import choose_scale, labelled
 from ruld_trainer.data.renewals import since_renewal
 from ruld_trainer.data.runs import FOLDS, Run, StackedRuns, in_folds
 from ruld_trainer.data.selection import select
-from ruld_trainer.export import export, export_without_rul
+from ruld_trainer.export import export
 from ruld_trainer.fitting.sampling import recorded_inputs
 from ruld_trainer.fitting.trainer import Track, Trainer, untracked
 from ruld_trainer.networks.bands import knots_for
@@ -46,19 +42,14 @@ class Plan:
     share_before: float
     share_after: float
     preset: Preset
-    check: Check | None  # of the anomaly, where failures are too few for a RUL
 
 
 def plan(tables: object, settings: TrainingSettings, show: Callable[[Plan], None] = lambda _: None) -> Plan:
-    history = read_history(tables, settings.layout())
-    given = labelled(history)
-    gives_rul = enough_failures(given)
-    runs = given if gives_rul else without_failures.healthy_parts(given)
+    """`tables` may be a history that has been read already."""
+    history = tables if isinstance(tables, History) else read_history(tables, settings.layout())
+    runs = labelled(history)
     selection = select(history.channels, in_folds(runs, FOLDS, settings.seed), settings, history.texts)
-    if gives_rul:
-        spec = freeze(selection, choose_scale(selection.runs, history.channels, settings))
-    else:
-        spec = without_failures.alerting_on_anomaly(freeze(selection, without_failures.time_scale(runs)))
+    spec = freeze(selection, choose_scale(selection.runs, history.channels, settings))
     spec = replace(
         spec,
         engine_column=history.engine_column,
@@ -68,9 +59,8 @@ def plan(tables: object, settings: TrainingSettings, show: Callable[[Plan], None
     shares = regime_shares(spec.regimes, StackedRuns.of(selection.runs).values)
     names = tuple(dict.fromkeys(Path(life.source).name for life in history.lives))
     preset = PRESETS[settings.preset]
-    runs, renewed = since_renewal(spec, selection.runs) if gives_rul else (given, [])
-    check = None if gives_rul else without_failures.check(spec, given, history.channels)
-    decided = Plan(names, spec, runs, renewed, history.ignored | selection.dropped, *shares, preset, check)
+    runs, renewed = since_renewal(spec, selection.runs)
+    decided = Plan(names, spec, runs, renewed, history.ignored | selection.dropped, *shares, preset)
     show(decided)
     if decided.share_after > LEAKING_SHARE and settings.settings is not None:
         raise UserError(
@@ -83,16 +73,14 @@ def plan(tables: object, settings: TrainingSettings, show: Callable[[Plan], None
 
 def train(
     decided: Plan, settings: TrainingSettings, out: Path, track: Track = untracked
-) -> tuple[Bundle, Trial | Check]:
-    family = settings.name or _family(decided)
+) -> tuple[Bundle, Trial]:
+    family = settings.name or "model"
     record = {
         "ruld": version("ruld"),
         "files": decided.files,
         "lives": len(decided.runs),
         "regime_share": {"before": round(decided.share_before, 4), "after": round(decided.share_after, 4)},
     }
-    if decided.check:
-        return export_without_rul(out, family, decided.spec, record), decided.check
     spec, preset = replace(decided.spec, failure_cost=settings.failure_cost), decided.preset
     trainer = Trainer(spec, decided.runs, settings.seed, settings.effort, track)
     if preset.ensemble:
@@ -110,9 +98,3 @@ def train(
     rows = preset.calibration_rows // 5
     inputs = recorded_inputs(spec, decided.runs, rows, np.random.default_rng(settings.seed))
     return export(out, family, validated.spec, trained.graph, inputs, record), trial
-
-
-def _family(decided: Plan) -> str:
-    if is_turbofan(decided.spec.channels):
-        return "cmapss"
-    return re.sub(r"[^a-z0-9]+", "-", Path(decided.files[0]).stem.lower())[:40].strip("-") or "model"

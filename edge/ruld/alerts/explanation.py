@@ -8,6 +8,8 @@ from msgspec import Struct
 from ruld.domain.channels import label
 from ruld.model.anomaly import unusualness
 from ruld.model.spec import ModelSpec
+from ruld.model.watcher.run import INVOLVED
+from ruld.model.watcher.tables import View
 
 MOST_DRIVERS = 5
 SMALLEST_DRIFT = 0.5  # deviations; about twice the noise in a recent level
@@ -25,7 +27,10 @@ class Driver(Struct, frozen=True):
 def drivers(spec: ModelSpec, drift: np.ndarray, regime: int) -> tuple[Driver, ...]:
     """The largest first. There are none for an unknown estimate, whose drift is zero."""
     sizes, smallest = np.abs(drift), SMALLEST_DRIFT
-    if spec.anomaly and not spec.gives_rul:
+    if spec.watch and not spec.gives_rul:
+        bounds = spec.watch.fleet.bounds[View.SLOW].min(axis=0)
+        sizes, smallest = sizes * spec.regimes.deviations[0] / bounds, INVOLVED
+    elif spec.anomaly and not spec.gives_rul:
         sizes, smallest = unusualness(spec.anomaly, drift), UNUSUAL
     smallest = min(smallest, sizes.max())
     return tuple(

@@ -2,9 +2,10 @@
 
 import hashlib
 import io
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import msgspec
@@ -13,7 +14,7 @@ import numpy as np
 from ruld.errors import UserError
 from ruld.model.spec import ModelSpec
 
-FORMAT = 2
+FORMAT = 3
 SHIPPED = Path(__file__).parents[1] / "models" / "cmapss"
 MANIFEST = "manifest.json"
 TABLES = "tables.json"
@@ -105,6 +106,26 @@ def write_bundle(
     folder.mkdir(parents=True, exist_ok=True)
     for file, content in files.items():
         (folder / file).write_bytes(content)
+
+
+def publish_bundle(
+    folder: Path,
+    family: str,
+    spec: ModelSpec,
+    onnx: bytes,
+    weights: bytes,
+    vectors: TestVectors,
+    training: dict[str, Any],
+    verify: Callable[[Bundle], None] = lambda _: None,
+) -> Bundle:
+    """As `write_bundle`, but one already in the folder stays until the new one has loaded and is verified."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".new-", dir=folder) as temporary:
+        write_bundle(Path(temporary), family, spec, onnx, weights, vectors, training)
+        verify(bundle := load_bundle(Path(temporary)))
+        for file in (*FILES, MANIFEST):
+            (bundle.path / file).replace(folder / file)
+    return replace(bundle, path=folder)
 
 
 def _checksums(files: Mapping[str, bytes]) -> dict[str, str]:

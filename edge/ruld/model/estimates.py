@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -61,15 +62,22 @@ class Estimates:
 
 
 def blame(
-    anomaly: np.ndarray, sizes: np.ndarray, readings: np.ndarray, expected: np.ndarray
-) -> dict[str, np.ndarray]:
-    """The fields that name a suspect: the sensor with the largest of `sizes`."""
-    named, rows, suspect = anomaly >= NAMED_FROM, np.arange(len(anomaly)), sizes.argmax(axis=1)
+    anomaly: np.ndarray, suspect: np.ndarray, readings: np.ndarray, expected: np.ndarray
+) -> dict[str, Any]:
+    """The fields that name each row's suspect."""
+    named, rows = anomaly >= NAMED_FROM, np.arange(len(anomaly))
     return {
         "suspect": np.where(named, suspect, -1),
         "suspect_reads": np.where(named, readings[rows, suspect], np.nan),
-        "suspect_expected": np.where(named, expected[rows, suspect], np.nan),
+        "suspect_expected": _significant(np.where(named, expected[rows, suspect], np.nan)),
     }
+
+
+def _significant(values: np.ndarray) -> np.ndarray:
+    """To as many digits as any sensor has, so that the last ones do not depend on the batch."""
+    known = np.flatnonzero(~np.isnan(values))
+    values[known] = [float(f"{value:.6g}") for value in values[known].tolist()]
+    return values
 
 
 def bounds(spec: ModelSpec, outputs: np.ndarray, evidence: np.ndarray) -> np.ndarray:

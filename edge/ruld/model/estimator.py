@@ -17,6 +17,8 @@ from ruld.model.flags import FlagNames
 from ruld.model.packing import Packing
 from ruld.model.risk import risk_within
 from ruld.model.spec import ModelSpec
+from ruld.model.watcher.estimates import beside_rul, watched_estimates
+from ruld.model.watcher.watcher import Rows, Watcher
 
 Infer = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 
@@ -39,11 +41,12 @@ class Estimator(FeatureStep):
         self._alerting_horizon = spec.alerts.horizon
         self._forecast_horizons = np.array((*self.horizons, *filter(None, [self._alerting_horizon])))
         self._flag_names = FlagNames(spec.inputs)
+        self._watcher = Watcher(spec.watch) if spec.watch else None
 
     @property
     def spans_lives(self) -> bool:
         """Whether a life's estimates depend on the lives before it."""
-        return False
+        return self._watcher is not None
 
     def open(
         self,
@@ -54,26 +57,43 @@ class Estimator(FeatureStep):
         after: int | None = None,
     ) -> int:
         """A slot for a new life of `engine`. `after` holds its previous life, and is left unchanged."""
-        return super().open(origin, replacements)
+        slot = super().open(origin, replacements)
+        if self._watcher:
+            sensors = self.spec.sensors
+            replaced = [(cycle, sensors.index(name)) for name, cycle in replacements if name in sensors]
+            self._watcher.open(slot, engine, after, replaced)
+        return slot
+
+    def fork(self, slot: int) -> int:
+        return self.load(self.dump(slot))
 
     def accept(self, slot: int) -> None:
         """From the next row on, the machine's present state is its normal."""
         accept(self._memory, slot)
+        if self._watcher:
+            self._watcher.accept(slot)
 
     def dump(self, slot: int) -> bytes:
         """All that the slot knows, for `load` on an estimator of the same bundle."""
         releveller = self._relevellers.get(slot)
-        return self._memory[slot].tobytes() + (dump_releveller(releveller) if releveller else b"")
+        records = b"".join(memory[slot].tobytes() for memory in self._memories())
+        return records + (dump_releveller(releveller) if releveller else b"")
 
     def load(self, data: bytes) -> int:
         """A new slot. Raises ValueError if the bytes cannot be a slot of this bundle."""
-        record, rest = np.frombuffer(data, self._memory.dtype, 1)[0], data[self._memory.itemsize :]
-        releveller = load_releveller(self.spec, rest) if rest else None
         slot = self.open()
-        self._memory[slot] = record
-        if releveller:
-            self._relevellers[slot] = releveller
+        try:
+            for memory in self._memories():
+                memory[slot], data = np.frombuffer(data, memory.dtype, 1)[0], data[memory.itemsize :]
+            if data:
+                self._relevellers[slot] = load_releveller(self.spec, data)
+        except ValueError:
+            self.close(slot)
+            raise
         return slot
+
+    def _memories(self) -> list[np.ndarray]:
+        return [self._memory, self._watcher.memory] if self._watcher else [self._memory]
 
     def advance(
         self,
@@ -97,15 +117,27 @@ class Estimator(FeatureStep):
         parts = []
         for start in range(0, max(len(slots), 1), CHUNK_ROWS):
             at = turns[start : start + CHUNK_ROWS]
-            prepared = self.prepare(
+            rows = Rows(
                 slots[at],
                 cycles[at],
                 values[at],
                 None if times is None else times[at],
                 held[at] if isinstance(held, np.ndarray) else bool(held),
             )
-            parts.append(self._estimate(prepared, np.flatnonzero(wanted[at]), values[at], expected))
+            parts.append(self._advance(rows, np.flatnonzero(wanted[at]), expected))
         return Estimates.join(parts).take(np.argsort(turns[wanted[turns]])) if parts[1:] else parts[0]
+
+    def _advance(self, rows: Rows, wanted: np.ndarray, expected: bool) -> Estimates:
+        spec = self.spec
+        if self._watcher is None:
+            return self._estimate(self.prepare(*rows), wanted, rows.values, expected)
+        findings = self._watcher.follow(rows).take(wanted)
+        watched = watched_estimates(
+            spec, findings, rows.values[wanted], self._flag_names, self.horizons, expected
+        )
+        if spec.gives_rul:
+            return beside_rul(self._estimate(self.prepare(*rows), wanted, rows.values, expected), watched)
+        return watched
 
     def _estimate(
         self, prepared: Prepared, rows: np.ndarray, values: np.ndarray, expected: bool
@@ -154,7 +186,7 @@ class Estimator(FeatureStep):
             risk=risk[:, : len(self.horizons)],
             days=usage.days_left(numbers, prepared.days_per_cycle[rows]),
             anomaly=anomaly,
-            **blame(anomaly, sizes, readings, usual),
+            **blame(anomaly, sizes.argmax(axis=1), readings, usual),
             expected=usual if expected else usual[:, :0],
         )
 

@@ -4,6 +4,8 @@ Shapes use R for regimes, K for settings and S for sensors. A "deviation" is one
 deviation of a sensor within its regime: the unit of every normalised value.
 """
 
+from typing import Any
+
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import force_setattr
@@ -12,6 +14,7 @@ from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.levels import AlertPolicy
 from ruld.model.anomaly import AnomalyTables
 from ruld.model.screening import ScreenLimits
+from ruld.model.watcher.tables import WatchTables
 
 
 class RegimeTables(Struct, frozen=True, eq=False):
@@ -99,6 +102,8 @@ class ModelSpec(Struct, frozen=True, eq=False):
     failure_cost: float = 10  # in planned replacements
     cycles: CycleRule | None = None  # that made the training history's cycles from samples
     constants: ConstantChannels | None = None
+    watch: WatchTables | None = None  # gives the anomaly, in place of `anomaly`
+    layout: dict[str, Any] = {}  # the table options of its training, as JSON values
 
     @property
     def channels(self) -> tuple[str, ...]:

@@ -41,7 +41,7 @@ def estimate_tables(
 
     def table(group: Sequence[Life]) -> pl.DataFrame:
         estimator = Estimator(bundle.spec, infer, horizons)
-        return _table(group, estimate_lives(group, estimator), bundle.name, estimator.horizons)
+        return _table(group, estimate_lives(group, estimator), bundle, estimator.horizons)
 
     _refuse_shared_ids(lives)
     known, flags = False, Counter[str]()
@@ -60,9 +60,9 @@ def estimate_tables(
 
 def for_csv(table: pl.DataFrame) -> pl.DataFrame:
     """With times as estimates give them, and no name that a spreadsheet would take for a formula."""
-    names = [*table["engine"].unique(), table["model"][0]]
+    names = [*table["engine"].unique(), table["model"][0], *table["suspect"].drop_nulls().unique()]
     if quoted := {name: safe for name in names if (safe := for_spreadsheet(name)) != name}:
-        table = table.with_columns(pl.col("engine", "model").replace(quoted))
+        table = table.with_columns(pl.col("engine", "model", "suspect").replace(quoted))
     return table.with_columns(table["time"].dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ"))
 
 
@@ -76,7 +76,9 @@ def _refuse_shared_ids(lives: Sequence[Life]) -> None:
             )
 
 
-def _table(lives: Sequence[Life], estimates: Estimates, model: str, horizons: Sequence[int]) -> pl.DataFrame:
+def _table(
+    lives: Sequence[Life], estimates: Estimates, bundle: Bundle, horizons: Sequence[int]
+) -> pl.DataFrame:
     life = np.repeat(np.arange(len(lives)), [len(each.cycles) for each in lives])
     times = joined(lives, [each.times for each in lives], NO_TIME)
     milliseconds = pl.Series(np.rint(times * 1000), nan_to_null=True).cast(pl.Int64)
@@ -96,11 +98,14 @@ def _table(lives: Sequence[Life], estimates: Estimates, model: str, horizons: Se
             "flags": pl.Series(
                 ["|".join(each) if each else None for each in estimates.flags], dtype=pl.String
             ),
-            "model": pl.repeat(model, len(life), eager=True),
+            "model": pl.repeat(bundle.name, len(life), eager=True),
             "time": milliseconds.cast(pl.Datetime("ms", "UTC")),
             **{f"risk_{horizon}": risk for horizon, risk in zip(horizons, estimates.risk.T, strict=True)},
             **dict(zip(("days_left", "days_left_low", "days_left_high"), estimates.days.T, strict=True)),
             "anomaly": estimates.anomaly,
+            "suspect": pl.Series([*bundle.spec.sensors, None]).gather(estimates.suspect),
+            "suspect_reads": estimates.suspect_reads,
+            "suspect_expected": estimates.suspect_expected,
         },
         nan_to_null=True,
     )

@@ -10,7 +10,7 @@ from ruld.domain.lives import LATEST_START, Origin
 from ruld.errors import UserError
 from ruld.model.features import counter_is_age
 from ruld.tables import History
-from ruld_trainer.config import TrainingSettings
+from ruld.training.settings import TrainingSettings
 from ruld_trainer.data.runs import Run, with_later
 from ruld_trainer.data.survival import smoothed_survival
 
@@ -51,11 +51,6 @@ def labelled(history: History) -> list[Run]:
             runs.append(replace(run.rows(life.cycles <= end), overhauled=life.outcome == "preventive"))
             starts.append(np.nan if life.stated_times is None else np.fmin.reduce(life.stated_times))
     return with_later(runs, np.array(starts))
-
-
-def enough_failures(runs: list[Run]) -> bool:
-    """For a RUL. With fewer, the bundle reports anomaly alone."""
-    return sum(run.seen_failing for run in runs) >= FEWEST_TO_TRAIN
 
 
 def with_births(runs: list[Run]) -> tuple[list[Run], int]:

@@ -8,7 +8,7 @@ import numpy as np
 from ruld.domain.channels import NASA_SENSORS, ChannelIndex, canonical, is_turbofan
 from ruld.errors import UserError
 from ruld.model.regimes import NO_REGIME
-from ruld_trainer.config import TrainingSettings
+from ruld.training.settings import TrainingSettings
 from ruld_trainer.data.labels import with_births
 from ruld_trainer.data.runs import Run, StackedRuns
 from ruld_trainer.normalisation.regimes import find_regimes, hidden_settings, variance_shares

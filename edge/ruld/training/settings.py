@@ -8,6 +8,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from ruld.config_sources import ENV_PREFIX
 from ruld.tables import Layout
+from ruld.watching.learn import FALSE_ALARMS
 
 LARGEST_CAP = 100_000
 
@@ -45,6 +46,9 @@ class TrainingSettings(BaseSettings, Layout):  # type: ignore[misc]
     learners: Annotated[tuple[Learner, ...], NoDecode, BeforeValidator(_split)] = get_args(Learner)
     horizons: Annotated[tuple[Horizon, ...], NoDecode, BeforeValidator(_split)] = Field((), max_length=16)
     failure_cost: float = Field(default=10, ge=1, le=10**6)
+
+    false_alarms: float = Field(default=FALSE_ALARMS, ge=0.01, le=365)
+    watch_only: bool = False
 
     settings: Names | None = None  # type: ignore[assignment]
     sensors: Names = ()

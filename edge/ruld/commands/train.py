@@ -1,14 +1,14 @@
-"""`ruld train`: from run-to-failure history to a bundle."""
+"""`ruld train`: from history to a bundle."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ruld.commands.table_options import table_options
-from ruld.tables import Layout
-from ruld_trainer import api
-from ruld_trainer.networks.presets import PRESETS
+
+if TYPE_CHECKING:
+    from ruld.tables import Layout
 
 
 @click.command("train")
@@ -17,12 +17,21 @@ from ruld_trainer.networks.presets import PRESETS
     "--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The bundle's folder."
 )
 @click.option("--config", type=click.Path(path_type=Path), metavar="F", help="A TOML file of these options.")
-@click.option("--preset", type=click.Choice(list(PRESETS)), help="The network. [default: default]")
+@click.option("--preset", type=click.Choice(["default", "reference"]), help="The network. [default: default]")
 @click.option("--seed", type=int, metavar="N", help="[default: 0]")
 @click.option("--effort", type=float, metavar="X", help="Train X times as long. [default: 1]")
 @click.option("--name", metavar="NAME", help="What estimates call the model, before its checksum.")
 @click.option("--settings", metavar="A,B", help="The columns that give the operating condition.")
 @click.option("--sensors", metavar="C,D", help="[default: the other columns that carry signal]")
+@click.option(
+    "--false-alarms",
+    type=float,
+    metavar="N",
+    help="Warnings that a healthy machine may raise a year. [default: 2]",
+)
+@click.option(
+    "--watch-only", is_flag=True, default=None, help="Learn no remaining life, whatever has failed."
+)
 @click.option("--trust", metavar="G,H", help="Measured columns that only seem to give away the label.")
 @click.option(
     "--rul-cap", type=float, metavar="N", help="The furthest to look ahead. [default: fits the lives]"
@@ -37,6 +46,8 @@ from ruld_trainer.networks.presets import PRESETS
 )
 @click.option("--learners", metavar="A,B", help="Those that compete with the network. [default: all]")
 @table_options
-def command(files: tuple[Path, ...], out: Path, config: Path | None, layout: Layout, **flags: Any) -> None:
+def command(files: tuple[Path, ...], out: Path, config: Path | None, layout: "Layout", **flags: Any) -> None:
     """Train a model bundle on the lives in each FILE. Each file is a fleet of its own."""
-    api.train(files, out, config, layout, flags)
+    from ruld.training.run import train
+
+    train(files, out, config, layout, flags)

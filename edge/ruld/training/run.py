@@ -1,0 +1,162 @@
+"""From tables to a bundle, for the command and for `ruld.api` alike."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import fields, replace
+from importlib import import_module
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import click
+from msgspec import structs
+
+from ruld.config import load_settings
+from ruld.config_sources import load_layers
+from ruld.domain.channels import is_turbofan
+from ruld.errors import UserError
+from ruld.model.backends.choice import compile_where_possible
+from ruld.model.bundle import WEIGHTS, Bundle, publish_bundle
+from ruld.tables import History, Layout, read_history
+from ruld.terminal import printable
+from ruld.training import health
+from ruld.training.check import check
+from ruld.training.health import FEWEST_FAILURES, Period
+from ruld.training.settings import TrainingSettings
+from ruld.watching import learn
+
+Say = Callable[[str, str], None]
+
+
+def train(
+    tables: Any, out: Path, config: Path | None, layout: Layout, flags: Mapping[str, Any], quiet: bool = False
+) -> Bundle:
+    """`flags` are fields of TrainingSettings, and None where the user gave none."""
+    given = {
+        field.name: value
+        for field in fields(Layout)
+        if (value := getattr(layout, field.name)) != field.default
+    }
+    given["rename"] = dict(given.pop("renames", ()))
+    settings = load_layers(TrainingSettings, config, {**flags, **given})
+    _refuse_bad_place(out)
+    history = read_history(tables, settings.layout())
+    bundle = train_kind(history, settings, out, (), quiet)
+    with suppress(UserError):  # a mistake in the daemon's settings is not training's
+        compile_where_possible(bundle, load_settings().engine_cache_dir)
+    return bundle
+
+
+def train_kind(
+    history: History, settings: TrainingSettings, out: Path, unhealthy: Sequence[Period], quiet: bool
+) -> Bundle:
+    """One model for machines of one kind: of remaining life if enough have failed, else of their normal."""
+    health.refuse_unknown_outcomes(history)
+    settings = settings.model_copy(update={"name": settings.name or _family(history)})
+    if sum(map(health.has_failed, history.lives)) >= FEWEST_FAILURES and not settings.watch_only:
+        bundle = trainer().train(history, settings, out, quiet)
+        bundle = _with_normals(bundle, history, settings, unhealthy, quiet)
+    else:
+        bundle = _train_to_watch(history, settings, out, unhealthy, quiet)
+    if not quiet:
+        say("Bundle", f"{bundle.name} in {bundle.path}")
+    return bundle
+
+
+def trainer() -> ModuleType:
+    """The `api` of the package that adds `ruld evaluate`. The edge never imports it by name."""
+    package = entry_points(group="ruld.commands")["evaluate"].module.partition(".")[0]
+    return import_module(f"{package}.api")
+
+
+def say(heading: str, text: str) -> None:
+    click.echo(f"{heading:<9} {printable(text)}")
+
+
+def _with_normals(
+    bundle: Bundle, history: History, settings: TrainingSettings, unhealthy: Sequence[Period], quiet: bool
+) -> Bundle:
+    """Machines that run for months get the watcher's anomaly beside their remaining life."""
+    if not health.runs_for_months(history.lives):
+        return bundle
+    spec, measured = bundle.spec, bundle.spec.settings + bundle.spec.sensors
+    machines = health.machines(_of_channels(history, measured), unhealthy)
+    try:
+        watching = learn.learn(measured, machines, spec.settings, spec.sensors, settings.false_alarms)
+    except UserError:  # every reading lies in the run-up to a failure
+        return bundle
+    if watching.spec.channels != measured or not watching.spec.watch or not watching.spec.watch.machines:
+        return bundle
+    for line in () if quiet else watching.hearing():
+        say(*line)
+    spec, weights = structs.replace(spec, watch=watching.spec.watch), (bundle.path / WEIGHTS).read_bytes()
+    family, record = bundle.name.rpartition("-")[0], bundle.manifest.training
+    return publish_bundle(bundle.path, family, spec, bundle.onnx, weights, bundle.vectors, record)
+
+
+def _of_channels(history: History, channels: tuple[str, ...]) -> History:
+    if channels == history.channels:
+        return history
+    columns = [history.channels.index(name) for name in channels]
+    lives = [
+        replace(
+            life, values=life.values[:, columns], held=None if life.held is None else life.held[:, columns]
+        )
+        for life in history.lives
+    ]
+    return replace(history, channels=channels, lives=lives)
+
+
+def _train_to_watch(
+    history: History, settings: TrainingSettings, out: Path, unhealthy: Sequence[Period], quiet: bool
+) -> Bundle:
+    watching = learn.learn(
+        history.channels,
+        health.machines(history, unhealthy),
+        settings.settings,
+        settings.sensors,
+        settings.false_alarms,
+    )
+    spec = structs.replace(
+        watching.spec,
+        engine_column=history.engine_column,
+        cycle_column=history.cycle_column,
+        cycles=history.cycle_rule,
+    )
+    files = tuple(dict.fromkeys(Path(life.source).name for life in history.lives))
+    record = {"files": files, "lives": len(history.lives), "false_alarms": settings.false_alarms}
+    bundle = learn.write(out, settings.name or "watch", spec, record)
+    if quiet:
+        return bundle
+    failed = sum(map(health.has_failed, history.lives))
+    say(
+        "Lives",
+        f"{len(history.lives)} ({failed} failed, {len(history.lives) - failed} not), {history.rows} readings",
+    )
+    why = "--watch-only was given" if settings.watch_only else f"that takes {FEWEST_FAILURES} failures"
+    say("RUL", f"none, as {why}. This bundle tells when a machine leaves its own normal")
+    for line in replace(watching, dropped=history.ignored | watching.dropped).lines():
+        say(*line)
+    del watching
+    for line in check(bundle, _of_channels(history, spec.channels).lives):
+        say(*line)
+    return bundle
+
+
+def _family(history: History) -> str:
+    if is_turbofan(history.channels):
+        return "cmapss"
+    stem = Path(history.lives[0].source).stem.lower()
+    return re.sub(r"[^a-z0-9]+", "-", stem)[:40].strip("-") or "model"
+
+
+def _refuse_bad_place(out: Path) -> None:
+    """Before the minutes of training, not after."""
+    nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+    if not nearest.is_dir():
+        raise UserError(f"cannot write the bundle to {out}: {nearest} is a file, not a folder")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise UserError(f"cannot write the bundle to {out}: {nearest} is not writable")

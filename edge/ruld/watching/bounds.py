@@ -1,0 +1,142 @@
+"""How sensors follow one another, and how far each may depart, from residuals on held-out stretches.
+
+Noise has thin tails, and its bound follows from the normal distribution. What wanders for days has heavy
+tails and is larger in later months than in any that training saw. Its bound is a power of the budget.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from ruld.model.watcher.conditions import fading_means, last_known
+from ruld.model.watcher.departures import both_ways
+from ruld.model.watcher.tables import TimeScale, View
+
+FOLDS = 6
+SHRINKAGES = (0.02, 0.1, 0.5, 3.0)  # of each variance
+MOST_ROWS = 40_000  # that quantiles are taken over
+QUANTILE, ITS_DEVIATIONS = 0.99, 2.58
+WANDER, CHECKS_POWER, BUDGET_POWER = 5.0, 0.16, 0.25
+VIEW_MARGINS = np.array((1.5, 1.3, 1.0, 1.3, 2.0))
+NOISE_MARGIN, LIKELIEST_NOISE = 1.15, 1e-6
+FLEET_POWER = 0.09
+SMALLEST_BOUND = 0.2  # deviations of one residual; a smaller change matters to nobody
+SHORT_POWERS = np.array((0.3, 0.35, 0.4, 0.55, 0.6))
+SMALLEST_POWER = 0.5
+SHORTEST = 1 / 36  # of a year
+PEAK_MARGIN = 1.1
+
+
+@dataclass(frozen=True)
+class Budget:
+    false_alarms: float  # a machine-year
+    readings_a_year: float
+
+
+@dataclass(frozen=True)
+class Departures:
+    """Of some rows of each machine, evenly spread."""
+
+    views: np.ndarray  # (n, View, S)
+    rough: np.ndarray  # (n, S) the fast mean less the slow one
+    steps: np.ndarray  # (n, S) from the residual before
+    stride: int
+    machines: int
+
+    @classmethod
+    def of(cls, residuals: Sequence[np.ndarray], scale: TimeScale) -> "Departures":
+        stride = -(-sum(map(len, residuals)) // MOST_ROWS)
+        half_lives, parts = np.concatenate((scale.means, scale.baselines)), []
+        for series in residuals:
+            start, before, chunk = np.zeros((1, 4, series.shape[1])), series[:1] * 0, 512 * stride
+            for at in range(0, len(series), chunk):
+                rows = last_known(np.nan_to_num(before), series[None, at : at + chunk])[0]
+                means = fading_means(start, rows[None, 1:], half_lives)
+                start, before = means[:, -1], rows[-1:]
+                fast, slow, recent, season = means[0, ::stride].transpose(1, 0, 2)
+                now, step = rows[1::stride], np.diff(rows, axis=0)[::stride]
+                each = (now - recent, fast - recent, slow - recent, slow - season, slow)
+                parts.append((np.stack(each, axis=1), fast - slow, step))
+        views, rough, steps = map(np.concatenate, zip(*parts, strict=True))
+        return cls(views, rough, steps, stride, len(residuals))
+
+
+def fit_peers(departures: Departures) -> np.ndarray:
+    """(FOLDS + 1, S, S): without each stretch, and last from all."""
+    slow, fast = departures.views[:, View.SLOW], departures.views[:, View.FAST]
+    parts = zip(np.array_split(slow, FOLDS), np.array_split(fast, FOLDS), strict=True)
+    judged = np.array([(each.T @ each, other.T @ other) for each, other in parts])
+    sums = judged[:, 0] + FAST_SHARE * judged[:, 1]
+    kept = np.concatenate((sums.sum(0) - sums, sums.sum(0)[None]))
+    spreads = np.sqrt(kept[-1].diagonal()) + 1e-100
+
+    def with_shrinkage(shrinkage: float) -> np.ndarray:
+        precision = np.linalg.inv(kept / spreads / spreads[:, None] + shrinkage * np.eye(len(spreads)))
+        return precision / precision.diagonal(axis1=1, axis2=2)[:, None] * (spreads / spreads[:, None])
+
+    def error(peers: np.ndarray) -> float:
+        return np.log((peers[:-1] * (judged[:, 0] @ peers[:-1])).sum(axis=(0, 1)) + 1e-200).sum()
+
+    return min(map(with_shrinkage, SHRINKAGES), key=error)
+
+
+FAST_SHARE = 0.3
+
+
+def held_out(values: np.ndarray, peers: np.ndarray) -> np.ndarray:
+    """(n, ..., S) to (n, ..., 2, S), each stretch by the peers that were learnt without it."""
+    parts = zip(np.array_split(values, FOLDS), peers, strict=False)
+    return np.concatenate([both_ways(part, each) for part, each in parts])
+
+
+def fit_bounds(
+    departures: Departures,
+    peers: np.ndarray,
+    scale: TimeScale,
+    budget: Budget,
+    years: float,
+    steps: np.ndarray,
+) -> np.ndarray:
+    """`years` is the length of one machine's history, and `steps` each sensor's resolution."""
+    sizes = np.abs(held_out(departures.views, peers))
+    sensors = sizes.shape[-1]
+    checks = 2 * sensors if sensors > 1 else 1
+    half_lives = np.array((0, *scale.means, scale.slow, scale.slow))
+    shares = 1 - 0.5 ** (1 / np.maximum(half_lives, 1e-9))
+
+    row_noise = np.abs(held_out(departures.steps, peers)).mean(axis=0) * np.sqrt(np.pi) / 2
+    noise = np.sqrt(shares / (2 - shares))[:, None, None] * row_noise
+    noise[View.FIXED] *= 1.2  # its baseline is a mean of the same noise
+    spreads = np.maximum(np.quantile(sizes, QUANTILE, axis=0) / ITS_DEVIATIONS, noise)
+    wander = np.sqrt(spreads**2 - noise**2)
+
+    looks = np.maximum(budget.readings_a_year * shares * checks * len(View), 1)
+    chances = np.minimum(budget.false_alarms / 2 / looks, LIKELIEST_NOISE)
+    of_noise = NOISE_MARGIN * np.array([-NormalDist().inv_cdf(chance) for chance in chances])[:, None, None]
+    shortness = 1 / np.clip(np.nan_to_num(years, nan=1), SHORTEST, 1)
+    margins = VIEW_MARGINS * shortness**SHORT_POWERS / departures.machines**FLEET_POWER
+    of_wander = WANDER * checks**CHECKS_POWER / budget.false_alarms**BUDGET_POWER * margins
+    bounds = np.hypot(of_noise * noise, of_wander[:, None, None] * wander)
+
+    # Rare events, such as trips, show in no quantile. Training's own peaks must keep to the budget too.
+    block = max(1, 2 * scale.slow // departures.stride)
+    peaks = np.maximum.reduceat(sizes[:, View.FAST :], np.arange(0, len(sizes), block))
+    allowed = budget.false_alarms / checks * block * departures.stride / budget.readings_a_year
+    usual_peaks = np.quantile(peaks, max(1 - allowed, 0.5), axis=0, method="lower")
+    bounds[View.FAST :] = np.maximum(bounds[View.FAST :], PEAK_MARGIN * usual_peaks)
+    smallest = SMALLEST_BOUND * shortness**SMALLEST_POWER * departures.views[:, View.SUDDEN].std(axis=0)
+    bounds = np.maximum(bounds, VIEW_MARGINS[:, None, None] * np.maximum(smallest, steps))
+    bounds[View.SUDDEN] = np.maximum(bounds[View.SUDDEN], bounds[View.FAST])
+    return bounds
+
+
+def outstanding(departures: Departures) -> np.ndarray:
+    """(n, S): where a sensor lies far beyond what it does for most of the history."""
+    slow = departures.views[:, View.FIXED]
+    sizes = np.abs(slow - np.median(slow, axis=0))
+    return sizes > OUTSTANDING * np.quantile(sizes, 0.68, axis=0)
+
+
+OUTSTANDING = 6

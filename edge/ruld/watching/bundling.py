@@ -1,0 +1,72 @@
+"""A bundle that only watches. It has the files of any other, so that every back end loads and checks it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ruld.domain.levels import ON_ANOMALY
+from ruld.model.bundle import TestVectors
+from ruld.model.screening import ScreenLimits
+from ruld.model.spec import FeatureSpec, IntervalTable, ModelSpec, RegimeTables, TypicalLife
+from ruld.model.watcher.tables import WatchTables
+
+NO_WEIGHTS = (8).to_bytes(8, "little") + b"{}      "  # an empty safetensors file
+VECTORS = TestVectors(
+    {"context": np.arange(-3, 9, dtype=np.float32).reshape(4, 3)},
+    np.arange(-3, 9, dtype=np.float32).reshape(4, 3).clip(0),
+)
+SETTING_DEVIATIONS = 12  # from its mean, within which a column is plausibly this setting
+CAP_SHARE, DEGRADING_SHARE, CRITICAL_SHARE = 0.6, 0.64, 0.24  # of the usual life; of the cap
+SHORTEST_CAP = 5.0
+
+
+def watching_spec(
+    settings: Sequence[str], sensors: Sequence[str], tables: WatchTables, sample: np.ndarray, life: float
+) -> ModelSpec:
+    """One regime gives each channel's usual range. The cap is only a time scale, for judging warnings."""
+    means, deviations = np.nanmean(sample, axis=0), np.nanstd(sample, axis=0)
+    deviations = np.where(deviations > 0, deviations, np.abs(means) / 100 + 1e-9)
+    count, zeros = len(settings), np.zeros(len(sensors))
+    regimes = RegimeTables(
+        centroids=means[None, :count],
+        tolerances=SETTING_DEVIATIONS * deviations[:count],
+        setting_deviations=deviations[:count],
+        means=means[None, count:],
+        slopes=np.zeros((1, count, len(sensors))),
+        deviations=deviations[None, count:],
+        alignments=np.eye(len(sensors))[None],
+    )
+    cap = max(SHORTEST_CAP, float(round(CAP_SHARE * life)))
+    return ModelSpec(
+        settings=tuple(settings),
+        sensors=tuple(sensors),
+        rul_cap=cap,
+        degrading_below=DEGRADING_SHARE * cap,
+        critical_below=CRITICAL_SHARE * cap,
+        regimes=regimes,
+        screen=ScreenLimits(zeros, zeros, zeros, zeros, np.eye(len(sensors)), zeros, 0, zeros, zeros + 1),
+        typical=TypicalLife(round(life), np.zeros((2, len(sensors))), zeros),
+        features=FeatureSpec(window=1, baseline_cycles=1, half_lives=()),
+        intervals=IntervalTable(*np.zeros((3, 0))),
+        alerts=ON_ANOMALY,
+        gives_rul=False,
+        watch=tables,
+    )
+
+
+def empty_graph() -> bytes:
+    """An ONNX graph of one Relu, which nothing asks. A gateway has no `onnx` package to write it with."""
+
+    def field(number: int, *parts: bytes) -> bytes:
+        content = b"".join(parts)  # under 128 bytes, so that its length is one byte
+        return bytes((number << 3 | 2, len(content))) + content
+
+    def integer(number: int, value: int) -> bytes:
+        return bytes((number << 3, value))
+
+    shape = field(2, field(1, field(2, b"batch")), field(1, integer(1, 3)))
+    floats = field(2, field(1, integer(1, 1), shape))
+    node = field(1, field(1, b"context"), field(2, b"rul"), field(4, b"Relu"))
+    inputs, outputs = field(11, field(1, b"context"), floats), field(12, field(1, b"rul"), floats)
+    ir_version, opset = integer(1, 8), field(8, integer(2, 17))
+    return ir_version + field(7, node, field(2, b"watch"), inputs, outputs) + opset

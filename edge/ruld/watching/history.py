@@ -1,0 +1,80 @@
+"""The readings that a normal is learnt from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ruld.model.watcher.conditions import YEAR
+from ruld.model.watcher.tables import TimeScale
+
+HOUR = 3600  # seconds
+SLOW_HOURS = 32  # long enough to average out the weather, and short enough to follow a fault
+SHORTEST_SLOW, FEWEST_SLOW_SPANS = 6, 16  # readings; half-lives in one machine's history
+HOLD = 2  # periods, at the full time scale
+UNDATED_READINGS_A_YEAR = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """One life of one machine."""
+
+    cycles: np.ndarray
+    values: np.ndarray  # (n, channels), NaN where missing
+    times: np.ndarray | None = None  # seconds since 1970, NaN where not known
+    healthy: np.ndarray | None = None  # the rows to learn from; None for all
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """All of one machine's lives, end to end."""
+
+    values: np.ndarray
+    times: np.ndarray
+    healthy: np.ndarray
+    left_out: Sequence[tuple[int, int]] = ()  # the first and last rows of stretches that stood out
+
+    @classmethod
+    def of(cls, lives: Sequence[Readings]) -> "Record":
+        values = [life.values for life in lives]
+        times = [np.full(len(life.cycles), np.nan) if life.times is None else life.times for life in lives]
+        healthy = [
+            np.ones(len(life.cycles), bool) if life.healthy is None else life.healthy for life in lives
+        ]
+        joined = np.concatenate(values) if values[1:] else values[0]
+        return cls(joined, np.concatenate(times), np.concatenate(healthy))
+
+    @property
+    def healthy_times(self) -> np.ndarray:
+        return self.times[self.healthy & ~np.isnan(self.times)]
+
+    @property
+    def interval(self) -> float:
+        """The usual seconds between readings, or NaN."""
+        steps = np.diff(self.healthy_times)
+        return float(np.median(steps[steps > 0])) if (steps > 0).any() else np.nan
+
+    @property
+    def years(self) -> float:
+        """From its first healthy reading to its last; NaN without times."""
+        times = self.healthy_times
+        return float(np.ptp(times)) / YEAR if len(times) > 1 else np.nan
+
+
+def usual_interval(records: Sequence[Record]) -> float:
+    intervals = [interval for record in records if (interval := record.interval) > 0]
+    return float(np.median(intervals)) if intervals else np.nan
+
+
+def readings_a_year(records: Sequence[Record]) -> float:
+    interval = usual_interval(records)
+    return YEAR / interval if interval > 0 else UNDATED_READINGS_A_YEAR
+
+
+def time_scale(records: Sequence[Record]) -> TimeScale:
+    """A short history shows nothing of slow changes, and gets quicker means."""
+    interval = usual_interval(records)
+    wanted = SLOW_HOURS * (HOUR / interval if interval > 0 else 1)
+    longest = np.median([record.healthy.sum() for record in records]) / FEWEST_SLOW_SPANS
+    slow = max(round(min(wanted, longest)), SHORTEST_SLOW)
+    return TimeScale(slow, round(HOLD * min(slow / wanted, 1)))
