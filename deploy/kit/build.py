@@ -17,6 +17,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parents[1]
 SHIPPED_BUNDLE = SOURCE / "edge/ruld/models/cmapss"
+MODEL_MARKS = ("manifest.json", "kind.json", "model.onnx")  # any of them shows a bundle's folder
 PIP = "pip==25.3"
 UNPACKED_PIP = "pip"  # beside the kits; from its wheel it would be compiled on each run
 OLDEST_GLIBC_MINOR = 17  # manylinux2014, the first with aarch64
@@ -87,24 +88,33 @@ def sha256(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def copy_bundle(bundle: Path, kit: Path) -> None:
+def copy_model(model: Path, copy: Path) -> None:
+    """A bundle, or a folder with one for each kind and component. Hidden folders are unfinished ones."""
+    files = {file.relative_to(model) for name in MODEL_MARKS for file in model.rglob(name)}
+    folders = {file.parent for file in files if not any(part.startswith(".") for part in file.parts)}
+    for folder in sorted(folders or {Path()}):
+        copy_bundle(model / folder, copy / folder)
+
+
+def copy_bundle(bundle: Path, copy: Path) -> None:
     """Only what its manifest lists, and only if sound: better to learn of damage here than on site."""
     try:
         checksums = dict(json.loads((bundle / "manifest.json").read_bytes())["sha256"])
     except (OSError, ValueError, KeyError, TypeError):
         sys.exit(f"Error: no model bundle at {bundle}: give the folder that `ruld train --out` wrote")
-    (kit / "bundle").mkdir(parents=True)
-    shutil.copyfile(bundle / "manifest.json", kit / "bundle/manifest.json")
+    copy.mkdir(parents=True)
     for name, checksum in checksums.items():
         file = bundle / Path(name).name
         if not file.is_file() or sha256(file) != checksum:
             sys.exit(f"Error: {file} is missing or damaged")
-        shutil.copyfile(file, kit / "bundle" / file.name)
+    for name in {*checksums, *MODEL_MARKS}:
+        if (file := bundle / Path(name).name).is_file():
+            shutil.copyfile(file, copy / file.name)
 
 
 def prepare_common_part(bundle: Path, common: Path, scratch: Path) -> Path:
     """Fill `common` with what every kit holds. Returns ruld's wheel."""
-    copy_bundle(bundle, common)
+    copy_model(bundle, common / "bundle")
     for file in ("install.sh", "launcher.sh", "ruld.toml"):
         shutil.copyfile(HERE / file, common / file)
     shutil.copytree(SOURCE / "systemd", common / "systemd")
@@ -185,7 +195,7 @@ def main() -> None:
         metavar="PYTHON",
         help="for this processor and glibc, and this or the given version of Python",
     )
-    parser.add_argument("--model", type=Path, default=SHIPPED_BUNDLE, help="the bundle (default: C-MAPSS)")
+    parser.add_argument("--model", type=Path, default=SHIPPED_BUNDLE, help="its folder (default: C-MAPSS)")
     parser.add_argument("--out", type=Path, default=SOURCE / "dist", help="the folder (default: dist)")
     options = parser.parse_args()
     targets = [target for major, target in JETPACKS.items() if major in options.jetpack]

@@ -3,14 +3,20 @@
 import platform
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ruld.config import Settings
 from ruld.doctor.findings import Finding
 from ruld.errors import UserError
-from ruld.model.bundle import load_bundle
+from ruld.model.bundle import Bundle
+from ruld.model.catalog import DEFAULT, Kind
+
+if TYPE_CHECKING:
+    from ruld.model.backends.trt_engine import Platform
 
 JETSON_RELEASE = Path("/etc/nv_tegra_release")
 CPUS = Path("/sys/devices/system/cpu")
+COPY_AGAIN = "copy the whole bundle again, or correct model"
 # What to do, by a word in the error. The first that fits is given.
 GPU_MENDS = {
     "libnvdla_compiler": "sudo apt install nvidia-l4t-dla-compiler",
@@ -23,20 +29,38 @@ GPU_MENDS = {
 
 def check_model(settings: Settings) -> Iterator[Finding]:
     yield from _check_cores()  # before ONNX Runtime is imported, since it is the import that aborts
+    try:
+        catalog = settings.catalog()
+    except UserError as error:
+        yield Finding("model", "fail", str(error), COPY_AGAIN)
+        return
+    for kind in catalog.kinds.values():
+        yield _check_kind(kind, settings.of_kind(kind.name))
+    for name, table in settings.kinds.items():
+        if not table.engines and not table.topic and name not in catalog.kinds:
+            detail = f"[kinds.{name}] applies to no engine, since no model has that name"
+            yield Finding(
+                "model", "warn", detail, f"give it `engines`, or one of: {', '.join(catalog.kinds)}"
+            )
+
+
+def _check_kind(kind: Kind, settings: Settings) -> Finding:
     from ruld.model.backends.choice import open_backend
 
+    whose = "" if kind.name == DEFAULT else f"kind {kind.name}: "
     try:
-        bundle = load_bundle(settings.model)
-        open_backend(bundle, "cpu", settings.engine_cache_dir).close()
+        for bundle in kind.parts.values():
+            open_backend(bundle, "cpu", settings.engine_cache_dir).close()
     except UserError as error:
-        yield Finding("model", "fail", str(error), "copy the whole bundle again, or correct model")
-    else:
-        yield Finding("model", "ok", f"{bundle.name} at {bundle.path} reproduces its test vectors on the CPU")
+        return Finding("model", "fail", f"{whose}{error}", COPY_AGAIN)
+    if kind.error:
+        return Finding("model", "fail", f"{whose}{kind.error}", COPY_AGAIN)
+    names = ", ".join(f"{part}: {each.name}" if part else each.name for part, each in kind.parts.items())
+    return Finding("model", "ok", f"{whose}{names} at {kind.path} reproduces its test vectors on the CPU")
 
 
 def check_gpu(settings: Settings) -> Iterator[Finding]:
-    from ruld.model.backends.engine_cache import read_failure
-    from ruld.model.backends.trt_engine import find_platform, open_cached
+    from ruld.model.backends.trt_engine import find_platform
     from ruld.model.backends.trt_library import NoTensorRTError
 
     if settings.backend == "cpu":
@@ -54,20 +78,28 @@ def check_gpu(settings: Settings) -> Iterator[Finding]:
             yield Finding("gpu", "warn", f"{error}, so the CPU serves", mend)
         return
     try:
-        bundle = load_bundle(settings.model)
+        graphs = settings.catalog().graphs
     except UserError:
         yield Finding("gpu", "skip", f"{found} needs a sound model")
         return
+    for bundle in graphs:
+        yield _check_engine(found, bundle, settings)
+
+
+def _check_engine(found: "Platform", bundle: Bundle, settings: Settings) -> Finding:
+    from ruld.model.backends.engine_cache import read_failure
+    from ruld.model.backends.trt_engine import open_cached
+
     if backend := open_cached(found, bundle, settings.engine_cache_dir):
         backend.close()
-        yield Finding("gpu", "ok", f"the cached engine reproduces the test vectors with {found}")
-    elif failure := read_failure(found.engine_path(bundle, settings.engine_cache_dir)):
+        detail = f"the cached engine of {bundle.name} reproduces the test vectors with {found}"
+        return Finding("gpu", "ok", detail)
+    if failure := read_failure(found.engine_path(bundle, settings.engine_cache_dir)):
         detail = f"the last build of an engine for {bundle.name} failed: {failure}"
         mend = 'mend that and run `ruld compile`, or set backend = "cpu"'
-        yield Finding("gpu", "fail" if settings.backend == "tensorrt" else "warn", detail, mend)
-    else:
-        detail = f"{found} has no sound engine for {bundle.name} yet, so the next start will try to build one"
-        yield Finding("gpu", "warn", detail, "ruld compile")
+        return Finding("gpu", "fail" if settings.backend == "tensorrt" else "warn", detail, mend)
+    detail = f"{found} has no sound engine for {bundle.name} yet, so the next start will try to build one"
+    return Finding("gpu", "warn", detail, "ruld compile")
 
 
 def _check_cores() -> Iterator[Finding]:

@@ -94,6 +94,15 @@ class Catalog:
     def errors(self) -> dict[str, str]:
         return {name: kind.error for name, kind in self.kinds.items() if kind.error}
 
+    @property
+    def bundles(self) -> list[Bundle]:
+        return [bundle for kind in self.kinds.values() for bundle in kind.parts.values()]
+
+    @property
+    def graphs(self) -> list[Bundle]:
+        """One bundle for each ONNX graph. Those that only watch all have the same."""
+        return list({bundle.onnx_sha256: bundle for bundle in self.bundles}.values())
+
     def choose(self, engine: str, channels: Collection[str]) -> Choice:
         """The kind that the config names, else that it was trained in, else whose channels it has."""
         named = kind_named_for(engine, self.patterns)

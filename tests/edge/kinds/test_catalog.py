@@ -2,38 +2,14 @@ import re
 import shutil
 
 import pytest
-from msgspec.structs import replace
 
 from ruld.config import load_settings
 from ruld.domain.channels import NASA_CHANNELS
 from ruld.errors import UserError
 from ruld.model import catalog
-from ruld.model.bundle import ONNX, SHIPPED, WEIGHTS, load_bundle, write_bundle
+from ruld.model.bundle import ONNX
 from ruld.model.catalog import folder_name, read_catalog, write_members
-
-TURBOFAN = load_bundle(None)
-
-
-def channels(prefix):
-    return tuple(f"{prefix}{number}" for number in range(len(TURBOFAN.spec.channels)))
-
-
-def put(folder, prefix, engines=None):
-    """The shipped bundle, with other names for its channels."""
-    names, settings = channels(prefix), len(TURBOFAN.spec.settings)
-    spec = replace(TURBOFAN.spec, settings=names[:settings], sensors=names[settings:], constants=None)
-    write_bundle(folder, prefix, spec, TURBOFAN.onnx, (SHIPPED / WEIGHTS).read_bytes(), TURBOFAN.vectors, {})
-    if engines:
-        write_members(folder, engines, names)
-
-
-@pytest.fixture
-def plant(tmp_path):
-    put(tmp_path / "models" / "pump", "flow", ["P1", "1"])
-    put(tmp_path / "models" / "old pump", "flow", ["P2"])
-    put(tmp_path / "models" / "fan", "air", ["F1", "1"])
-    put(tmp_path / "models" / "fan" / "components" / "belt", "air")
-    return tmp_path / "models"
+from tests.support.kinds import channels, put
 
 
 def settings_of(folder, text):
