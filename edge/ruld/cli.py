@@ -16,6 +16,7 @@ SUMMARIES = {
     "event": "Record an overhaul or a failure, or correct a mistake.",
     "replay": "Publish a table as live cycles.",
     "dry-run": "Show how live messages decode, storing and publishing nothing.",
+    "inspect": "Show how a table would be read, and save its layout.",
     "predict": "Write the daemon's estimate for every row of a table, as CSV.",
     "train": "Train a model bundle on your machines' history.",
     "evaluate": "Score a bundle on whole lives.",

@@ -55,6 +55,7 @@ def plan(tables: object, settings: TrainingSettings, show: Callable[[Plan], None
         engine_column=history.engine_column,
         cycle_column=history.cycle_column,
         cycles=history.cycle_rule,
+        layout=history.layout,
     )
     shares = regime_shares(spec.regimes, StackedRuns.of(selection.runs).values)
     names = tuple(dict.fromkeys(Path(life.source).name for life in history.lives))

@@ -44,6 +44,7 @@ def command(files: tuple[Path, ...], layout: "Layout", **options: Any) -> None:
     layout = replace(layout, max_gap=max(layout.max_gap, settings.limits.max_gap))
     history = read_recording(list(files), layout, bundle.spec)
     require_topic_ids(history)
+    click.echo(history.summary(), err=True)
 
     def serving() -> Serving:
         verify(backend := CpuBackend(bundle), bundle)

@@ -15,8 +15,8 @@ def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -
     return pairs
 
 
-def _names(ctx: click.Context, param: click.Parameter, given: str | None) -> tuple[str, ...]:
-    return tuple(name.strip() for name in (given or "").split(",") if name.strip())
+def _names(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name.strip() for name in ",".join(given).split(",") if name.strip())
 
 
 def _column(flag: str, holding: str) -> dict[str, Any]:
@@ -31,18 +31,36 @@ def _file(flag: str, meaning: str) -> dict[str, Any]:
     return _text(flag, "FILE", meaning) | {"type": click.Path(path_type=Path)}
 
 
+def _list(flag: str, meaning: str) -> dict[str, Any]:
+    return _text(flag, "A,B", meaning) | {"callback": _names, "multiple": True}
+
+
+def _conditions(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> str:
+    return " and ".join(given)
+
+
+def _where(flag: str, meaning: str) -> dict[str, Any]:
+    return _text(flag, "CONDITION", meaning) | {"callback": _conditions, "multiple": True}
+
+
+def names_option(flag: str, meaning: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    details = _list(flag, meaning)
+    return click.option(details.pop("flag"), **details)
+
+
 _READING: dict[str, dict[str, Any]] = {
+    "saved": _file("--layout", "The options that `ruld inspect --save` wrote. Other options add to them."),
     "engine_column": _column("--engine-column", "engine ids"),
     "cycle_column": _column("--cycle-column", "cycle numbers"),
     "time_column": _column("--time-column", "measurement times"),
     "tag_column": _column("--tag-column", "tag names, in a long table"),
     "value_column": _column("--value-column", "values, in a long table"),
-    "good_quality": {
-        "flag": "--good-quality",
-        "metavar": "A,B",
-        "callback": _names,
-        "help": "What a long table's quality column says of a good sample. [default: Good,OK,true,192]",
-    },
+    "tag_pattern": _text("--tag-pattern", "REGEX", "The (?P<engine>...) and (?P<tag>...) in a tag's name."),
+    "kind_column": _column("--kind-column", "kinds of machine, where their channels do not show them"),
+    "quality_column": _column("--quality-column", "quality codes"),
+    "good_quality": _list("--good-quality", "The quality codes that mean good. [default: Good,OK,true,192]"),
+    "missing": _list("--missing", "Values that mean no value, such as 65535."),
+    "timezone": _text("--timezone", "ZONE", "Of times that state none, like Europe/Berlin. [default: UTC]"),
     "file_per_engine": {
         "flag": "--file-per-engine",
         "is_flag": True,
@@ -54,6 +72,8 @@ _READING: dict[str, dict[str, Any]] = {
     "feed_config": _file("--feed-config", "The daemon's config file, for its [cycles] and [feed.tags]."),
     "failures": _file("--failures", "A list of failures: an engine, and a time or cycle."),
     "overhauls": _file("--overhauls", "A list of overhauls, in the same form."),
+    "failures_where": _where("--failures-where", 'Which rows of --failures count: "WORKTYPE == CM", or all.'),
+    "overhauls_where": _where("--overhauls-where", "Which rows of --overhauls count."),
     "component": _text("--component", "NAME", "Take only this component's rows of those lists."),
     "outcome_column": _column("--outcome-column", "outcomes: failed, preventive or running; or 1 for failed"),
     "censored_column": _column("--censored-column", "flags that are 1 for a life that did not fail"),
@@ -64,13 +84,8 @@ _READING: dict[str, dict[str, Any]] = {
         "callback": _pairs,
         "help": "Read a column under another name. May be repeated.",
     },
-    "attributes": {
-        "flag": "--attributes",
-        "metavar": "A,B",
-        "callback": _names,
-        "help": "Columns of fixed facts about a unit (type, material, load), as numbers or text.",
-    },
-    "ignore": {"flag": "--ignore", "metavar": "E,F", "callback": _names, "help": "Columns to leave out."},
+    "attributes": _list("--attributes", "Columns of fixed facts about a unit, as numbers or text."),
+    "ignore": _list("--ignore", "Columns or tags to leave out."),
     "encoding": {"flag": "--encoding", "metavar": "NAME", "help": "Of a text file. [default: utf-8]"},
     "decimal": {
         "flag": "--decimal",
@@ -115,7 +130,9 @@ def _with_layout(command: Callable[..., None], options: dict[str, dict[str, Any]
         from ruld.tables import Layout
 
         given = {field: value for field in options if (value := named.pop(field))}
-        command(*arguments, layout=Layout(**given), **named)
+        saved = given.pop("saved", None)
+        layout = Layout(**given)
+        command(*arguments, layout=layout.over_file(saved) if saved else layout, **named)
 
     for field, option in reversed(options.items()):
         details = dict(option)

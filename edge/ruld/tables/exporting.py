@@ -15,7 +15,6 @@ from ruld.fleet.story import LifeHistory
 from ruld.store.database import FILE_NAME
 from ruld.store.journal import JournalReader
 from ruld.tables.table import MOST_COLUMNS, listed
-from ruld.tables.times import time_text
 
 log = logging.getLogger(__name__)
 
@@ -138,7 +137,7 @@ class _Batch:
             "cycle": pl.Series([reading.cycle for reading in readings], dtype=pl.Int64).replace(
                 NO_CYCLE, None
             ),
-            "time": time_text(np.array([reading.time for reading in readings], float)),
+            "time": _time_text(np.array([reading.time for reading in readings], float)),
             **dict(zip(names, self._channels.matrix(readings).T.copy(), strict=True)),
             **{
                 name: pl.Series([w and for_spreadsheet(w) for w in each], dtype=pl.String)
@@ -147,3 +146,9 @@ class _Batch:
         }
         order = (*_BEFORE, *names, *_AFTER, *map(for_spreadsheet, self._text_columns))
         return pl.DataFrame({name: columns[name] for name in order}, nan_to_null=True)
+
+
+def _time_text(seconds: np.ndarray) -> pl.Series:
+    """As estimates give it, and null where unknown."""
+    milliseconds = pl.Series(np.rint(seconds * 1000), nan_to_null=True).cast(pl.Int64)
+    return milliseconds.cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ")

@@ -1,17 +1,19 @@
 """What the reader returns."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.lives import Origin, Outcome
 from ruld.domain.readings import Event
+from ruld.tables.account import Account
 
 
 @dataclass(frozen=True, eq=False)
 class Life:
-    source: str  # the file: each is a fleet of its own
+    source: str  # the file, or the first of those that continue one another: a fleet of its own
     engine: str
     cycles: np.ndarray  # (n,) int64, strictly ascending: the counters, unless they went wrong
     values: np.ndarray  # (n, channels) float64, NaN where missing
@@ -55,10 +57,18 @@ class History:
     attributes: tuple[str, ...] = ()  # those of the channels that are fixed facts about a unit
     texts: dict[float, str] = field(default_factory=dict)  # what each `text_code` among them stands for
     cycle_rule: CycleRule | None = None  # that made the cycles; None where the rows were cycles already
+    layout: dict[str, Any] = field(default_factory=dict)  # the options for a bundle to remember
+    account: Account = field(default_factory=Account)
 
     @property
     def rows(self) -> int:
         return sum(len(life.cycles) for life in self.lives)
+
+    def summary(self) -> str:
+        """How the tables were read, in a few lines."""
+        from ruld.tables.inspection import short_form
+
+        return short_form(self)
 
     def by_engine(self) -> dict[str, list[Life]]:
         """For a history of one file."""

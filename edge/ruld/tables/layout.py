@@ -1,15 +1,39 @@
 """What a user may tell the reader about a table."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import io
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+import msgspec
 
 from ruld.domain.cycle_rule import Condition, CycleRule
 from ruld.domain.lives import MAX_GAP
 from ruld.errors import UserError
+from ruld.parsing.zones import zone
+from ruld.tables.table import listed
 
 EVERY_ROW, EVERY_CYCLE = "row", "cycle"  # what `every` may be, beside a period or an amount
+HEADING = "# How ruld reads these tables. Give this file to any table command with --layout.\n"
+KEY_COLUMNS = ("engine_column", "cycle_column", "time_column", "tag_column", "value_column", "quality_column")
+
+_PATHS = ("feed_config", "failures", "overhauls")
+_FORM = (*KEY_COLUMNS, "tag_pattern", "good_quality", "file_per_engine", "every", "decimal", "date_order")
+_REMEMBERED = (*_FORM, "missing", "timezone", "ignore", "renames", "encoding")
+_LABEL_COLUMNS = ("outcome_column", "censored_column", "rul_column", "life_column")
+_OF_USERS_FILES = (*_FORM, *_LABEL_COLUMNS, "running", "settle")
+# An option that is given replaces the standing ones that would contradict it.
+_REPLACES = {
+    "engine_column": ("file_per_engine",),
+    "file_per_engine": ("engine_column",),
+    **dict.fromkeys(("failures", "fails_at"), ("all_failed", "none_failed")),
+    **dict.fromkeys(
+        ("all_failed", "none_failed"), ("all_failed", "none_failed", "failures", "failures_where", "fails_at")
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -21,7 +45,12 @@ class Layout:
     time_column: str | None = None
     tag_column: str | None = None
     value_column: str | None = None
+    tag_pattern: str | None = None  # where a tag's name holds its engine's
+    kind_column: str | None = None
+    quality_column: str | None = None
     good_quality: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    timezone: str | None = None
     file_per_engine: bool = False
 
     running: str | None = None
@@ -35,6 +64,8 @@ class Layout:
     life_column: str | None = None  # the cycle at which each engine fails
     failures: Path | None = None
     overhauls: Path | None = None
+    failures_where: str | None = None
+    overhauls_where: str | None = None
     component: str | None = None
     fails_at: str | None = None
     all_failed: bool = False
@@ -52,6 +83,8 @@ class Layout:
     date_order: Literal["dmy", "mdy"] | None = None
     sheet: str | None = None
     max_gap: int = MAX_GAP
+
+    standing: tuple[str, ...] = ()  # the fields that a saved layout gave: a file need have no use for them
 
     @property
     def channels(self) -> tuple[str, ...]:
@@ -96,28 +129,71 @@ class Layout:
                 raise UserError(f"--{one} and --{other} contradict each other: pass one".replace("_", "-"))
         if self.component and not (self.failures or self.overhauls):
             raise UserError("--component chooses rows of --failures and --overhauls, and neither is given")
+        for name in ("failures", "overhauls"):
+            if getattr(self, f"{name}_where") and not getattr(self, name):
+                raise UserError(f"--{name}-where chooses rows of --{name}, which is not given")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+            zone(self.timezone or "UTC")
+        except LookupError:
+            raise UserError(f"--encoding: {self.encoding!r} is not a known text encoding") from None
+        except ValueError as why:
+            raise UserError(f"--timezone: {why}") from None
 
-    def for_cycles(self) -> "Layout":
-        """For the table that samples were made into, whose keys have their usual names."""
-        return replace(
-            self,
-            engine_column="engine",
-            cycle_column="cycle",
-            time_column=None,
-            tag_column=None,
-            value_column=None,
-            file_per_engine=False,
-            running=None,
-            every=None,
-            settle=None,
-            renames=(),
-        )
+    @property
+    def given(self) -> dict[str, Any]:
+        """The fields that are not at their defaults."""
+        values = {each: getattr(self, each.name) for each in fields(Layout)}
+        return {each.name: value for each, value in values.items() if value != each.default}
+
+    @property
+    def remembered(self) -> dict[str, Any]:
+        """What a bundle keeps: how the files are written, and not which of their lives failed."""
+        given = {name: value for name, value in self.given.items() if name in _REMEMBERED}
+        if self.every != EVERY_ROW:  # any other rule is the bundle's `cycles`
+            given.pop("every", None)
+        return json.loads(json.dumps(given))
 
     def for_export(self, names: Sequence[str]) -> "Layout":
-        """`ruld export` has its own keys and outcomes, so one config serves it and the user's files alike."""
-        return replace(
-            self.for_cycles(),
-            **dict.fromkeys(("outcome_column", "censored_column", "rul_column", "life_column")),  # type: ignore[arg-type]
-            renames=tuple((old, new) for old, new in self.renames if old in names and new not in names),
-            decimal=None,
-        )
+        """`ruld export` has its own keys and outcomes, so one layout serves it and the user's files alike."""
+        kept = {name: value for name, value in self.given.items() if name not in _OF_USERS_FILES}
+        kept["renames"] = tuple((old, new) for old, new in self.renames if old in names and new not in names)
+        return Layout(**kept)
+
+    def over(self, standing: Mapping[str, Any]) -> "Layout":
+        """With those options wherever this layout gives none. Raises ValueError if they make no layout."""
+        own = self.given
+        other = msgspec.convert(standing, Layout, dec_hook=lambda kind, text: kind(text)).given
+        for one, rivals in _REPLACES.items():
+            other = {name: value for name, value in other.items() if one not in own or name not in rivals}
+        both = {name: other[name] + own[name] for name in ("ignore", "renames") if name in other.keys() & own}
+        standing_fields = (*self.standing, *sorted(other.keys() - own))
+        return replace(Layout(**other | own), **both, standing=standing_fields)
+
+    def over_file(self, path: Path) -> "Layout":
+        """With the options of a saved layout wherever this one gives none."""
+        try:
+            saved = msgspec.toml.decode(path.read_text("utf-8-sig"))
+            if unknown := sorted(saved.keys() - {each.name for each in fields(Layout)}):
+                raise ValueError(f"{listed(unknown)} is no table option")
+            for name, value in saved.items():
+                if name in _PATHS:
+                    saved[name] = str(path.parent / str(value))
+                elif name in ("missing", "good_quality") and isinstance(value, list):
+                    saved[name] = [str(each) for each in value]
+            return self.over(saved)
+        except OSError as error:
+            raise UserError(f"cannot read {path}: {error.strerror}") from None
+        except ValueError as why:
+            raise UserError(f"{path} is not a layout: {why}") from None
+
+    def save(self, path: Path) -> None:
+        """As TOML, whose strings and arrays are JSON's. Other files are named from the layout's folder."""
+        given = {name: value for name, value in self.given.items() if name != "standing"}
+        given |= {name: os.path.relpath(given[name], path.parent) for name in _PATHS if name in given}
+        lines = (f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in given.items())
+        path.write_text(HEADING + "".join(lines), "utf-8")
+
+
+def flag(field: str) -> str:
+    return "--" + field.replace("_", "-").replace("renames", "rename")

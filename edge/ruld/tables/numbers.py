@@ -7,12 +7,11 @@ follow the decimal mark that their column shows, or else their file.
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
-MISSING = (
-    *("", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", ".", "na", "n/a", "n.a.", "<na>", "nan", "nat"),
-    *("null", "\\n", "none", "missing", "#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#null!"),
-)
+from ruld.parsing.missing import MISSING_WORDS
+
 SAMPLE_CELLS = 1000
 
 _MINUS = "\N{MINUS SIGN}"
@@ -34,42 +33,47 @@ def is_number(cell: str) -> bool:
 
 
 def is_missing(cell: str) -> bool:
-    return cell.lower() in MISSING
+    return cell.lower() in MISSING_WORDS
 
 
 def decimal_marks(columns: Sequence[pl.Series]) -> list[str | None]:
     """Each column's decimal mark; None where nothing in the file shows it."""
-    votes = [_votes(column) for column in columns]
-    overall = sum(votes)
-    return [None if not (lead := vote or overall) else "." if lead > 0 else "," for vote in votes]
-
-
-def _votes(column: pl.Series) -> int:
-    """Cells that show a decimal point, less those that show a decimal comma."""
-    if column.dtype != pl.String:
-        return 0
-    cells = column.gather_every(len(column) // SAMPLE_CELLS + 1).str.strip_chars()
-    cells = cells.filter(~cells.str.contains(_AMBIGUOUS))
+    texts = {str(at): thinned(column) for at, column in enumerate(columns) if column.dtype == pl.String}
+    cells = pl.all().str.strip_chars()
+    clear = ~cells.str.contains(_AMBIGUOUS)
     digits = rf"^[+{_MINUS}-]?(?:[0-9]|{_GAP}|{{}})*{{}}[0-9]+(?:[eE][+-]?[0-9]+)?$"
-    points = cells.str.contains(digits.replace("{}", ",", 1).replace("{}", r"\.")).sum()
-    commas = cells.str.contains(digits.replace("{}", r"\.", 1).replace("{}", ",")).sum()
-    return int(points) - int(commas)
+    points = cells.str.contains(digits.replace("{}", ",", 1).replace("{}", r"\."))
+    commas = cells.str.contains(digits.replace("{}", r"\.", 1).replace("{}", ","))
+    leads = pl.DataFrame(texts).select((clear * (points.cast(pl.Int32) - commas)).sum())
+    votes = [leads[str(at)].item() if str(at) in texts else 0 for at in range(len(columns))]
+    return [None if not (lead := vote or sum(votes)) else "." if lead > 0 else "," for vote in votes]
+
+
+def thinned(cells: pl.Series) -> pl.Series:
+    """Some cells from all through a column. The same rows are taken from columns of one length."""
+    if len(cells) <= SAMPLE_CELLS:
+        return cells
+    # Even steps could meet the same tag of every scan.
+    return cells.gather(np.sort(np.random.default_rng(0).integers(len(cells), size=SAMPLE_CELLS)))
 
 
 def to_numbers(cells: pl.Series, mark: str | None) -> pl.Series:
     """Floats: NaN where a cell is blank, and null where it cannot be read."""
     if cells.dtype.is_numeric():
         return cells.cast(pl.Float64).fill_null(float("nan"))
-    cells = cells.cast(pl.String).fill_null("")
+    cells = cells.cast(pl.String)
     if mark != ",":
         numbers = cells.cast(pl.Float64, strict=False)
     else:
         plain = cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
         numbers = plain.cast(pl.Float64, strict=False)
-    if numbers.has_nulls():
-        hard = numbers.is_null().arg_true()
-        numbers = numbers.scatter(hard, _spelled_otherwise(cells.gather(hard), mark))
-    return numbers
+    if numbers.null_count() == cells.null_count():
+        return numbers.fill_null(float("nan"))
+    hard = numbers.is_null().arg_true()
+    words = cells.gather(hard).fill_null("")
+    distinct = words.unique()
+    found = words.replace_strict(distinct, _spelled_otherwise(distinct, mark), return_dtype=pl.Float64)
+    return numbers.scatter(hard, found)
 
 
 def _spelled_otherwise(cells: pl.Series, mark: str | None) -> pl.Series:
@@ -78,7 +82,7 @@ def _spelled_otherwise(cells: pl.Series, mark: str | None) -> pl.Series:
     tidy = tidy.str.replace_many(_FULL_WIDTH).str.replace(_NEGATIVE, "-${1}${2}")
     ambiguous = cell.str.contains(_AMBIGUOUS)
     text = (
-        pl.when(cell.str.to_lowercase().is_in(MISSING))
+        pl.when(cell.str.to_lowercase().is_in(MISSING_WORDS))
         .then(pl.lit("nan"))
         .when(ambiguous & cell.str.contains(",") & (mark is None))
         .then(None)

@@ -1,11 +1,10 @@
 """What one call of the reader asks for."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 
-from ruld.domain.cycle_rule import CycleRule
+from ruld.domain.cycle_rule import Condition, CycleRule
 from ruld.model.spec import ModelSpec
-from ruld.tables.columns import Wanted
+from ruld.tables.account import Account
 from ruld.tables.layout import EVERY_ROW, Layout
 from ruld.wire.feed_settings import FeedSettings
 
@@ -13,38 +12,59 @@ from ruld.wire.feed_settings import FeedSettings
 @dataclass(frozen=True)
 class Request:
     layout: Layout
-    spec: ModelSpec | None
-    needs_labels: bool  # so a doubtful one is an error, and not a warning
-    is_recording: bool  # all columns are kept, as a daemon would journal them
+    spec: ModelSpec | None = None
+    needs_labels: bool = True  # so a doubtful one is an error, and not a warning
+    is_recording: bool = False  # all columns are kept, as a daemon would journal them
+    feed: FeedSettings = field(default_factory=FeedSettings)
+    feed_rule: CycleRule | None = None
+    account: Account = field(default_factory=Account)
 
-    @cached_property
-    def _configured(self) -> tuple[FeedSettings, CycleRule | None]:
-        if self.layout.feed_config is None:
-            return FeedSettings(), None
-        from ruld.config import load_settings
+    @classmethod
+    def of(
+        cls, layout: Layout, spec: ModelSpec | None = None, labels: bool = False, is_recording: bool = False
+    ) -> "Request":
+        """What `--feed-config` says of a feed holds for its files too, wherever no option says otherwise."""
+        layout.check()
+        feed, rule = FeedSettings(), None
+        if layout.feed_config:
+            from ruld.config import load_settings
 
-        settings = load_settings(self.layout.feed_config)
-        return settings.feed or FeedSettings(), settings.cycles.rule if settings.cycles else None
-
-    @property
-    def feed(self) -> FeedSettings:
-        return self._configured[0]
+            settings = load_settings(layout.feed_config)
+            feed, rule = settings.feed or feed, settings.cycles.rule if settings.cycles else None
+            shared = {name: getattr(feed, name) for name in ("timezone", "date_order", "tag_pattern")}
+            codes = {name: list(map(str, getattr(feed, name))) for name in ("good_quality", "missing")}
+            layout = layout.over(shared | codes)
+        return cls(layout, spec, (labels or spec is None) and not is_recording, is_recording, feed, rule)
 
     @property
     def given_rule(self) -> CycleRule | None:
-        return None if self.layout.every == EVERY_ROW else self.layout.rule or self._configured[1]
+        return None if self.layout.every == EVERY_ROW else self.layout.rule or self.feed_rule
 
     @property
     def trained_rule(self) -> CycleRule | None:
         return self.spec.cycles if self.spec and self.layout.every != EVERY_ROW else None
 
     @property
-    def wanted(self) -> Wanted:
-        spec, layout, rule = self.spec, self.layout, self.given_rule or self.trained_rule
-        counter = self._configured[1].counter if self._configured[1] else None
-        if spec is None:
-            return Wanted(layout.channels, layout.attributes, None, counter, rule)
-        return Wanted(spec.channels, spec.attributes, spec.engine_column, counter or spec.cycle_column, rule)
+    def rule(self) -> CycleRule | None:
+        return self.given_rule or self.trained_rule
+
+    @property
+    def running(self) -> Condition | None:
+        return Condition.parse(self.rule.running) if self.rule and self.rule.running else None
+
+    @property
+    def counter(self) -> str | None:
+        """The name that the daemon's config or the bundle has for it."""
+        return self.feed_rule.counter if self.feed_rule else self.spec.cycle_column if self.spec else None
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        """Those that the bundle or the user names."""
+        return self.spec.inputs if self.spec else self.layout.channels
+
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        return (self.spec or self.layout).attributes
 
     @property
     def reads_all(self) -> bool:

@@ -54,6 +54,8 @@ def train_kind(
     history: History, settings: TrainingSettings, out: Path, unhealthy: Sequence[Period], quiet: bool
 ) -> Bundle:
     """One model for machines of one kind: of remaining life if enough have failed, else of their normal."""
+    if not quiet:
+        click.echo(history.summary(), err=True)
     health.refuse_unknown_outcomes(history)
     settings = settings.model_copy(update={"name": settings.name or _family(history)})
     if sum(map(health.has_failed, history.lives)) >= FEWEST_FAILURES and not settings.watch_only:
@@ -125,6 +127,7 @@ def _train_to_watch(
         engine_column=history.engine_column,
         cycle_column=history.cycle_column,
         cycles=history.cycle_rule,
+        layout=history.layout,
     )
     files = tuple(dict.fromkeys(Path(life.source).name for life in history.lives))
     record = {"files": files, "lives": len(history.lives), "false_alarms": settings.false_alarms}

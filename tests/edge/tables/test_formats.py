@@ -9,8 +9,8 @@ import pytest
 
 from ruld.domain.channels import NASA_CHANNELS
 from ruld.errors import UserError
-from ruld.tables import Layout, delimited, read_history
-from ruld.tables.formats import read_cells
+from ruld.tables import Layout, read_history
+from ruld.tables.formats import delimited, read_cells
 
 PLAIN = "engine,cycle,flow,heat\n1,1,-0.5,1589.7\n1,2,0.25,1600\n2,1,0.125,1412.123\n"
 EXPECTED = [("1", [1, 2], [[-0.5, 1589.7], [0.25, 1600]]), ("2", [1], [[0.125, 1412.123]])]

@@ -46,15 +46,27 @@ def lives(tmp_path):
         "pump;failure_cycle\n17;18\n",
         "Asset ID\tFailed on\tCost\n017\t05.01.2027 08:00\t1.200,50\nTotal\t\t1.200,50\n",
         "Failures in 2027\n\nUnit,Date,Time,Cause\n017,2027-01-05,08:00,seal\n017,2027-01-05,08:00,bearing\n",
-        "engine,installed,failure_date\n017,2020-01-01,2027-01-05 08:00\n",
         f"engine,ts\n017,{(JANUARY_1 + 104 * 3600) * 10**9}\n",
-        "engine,date,failed\n017,2027-01-05 08:00,1\nB,2027-01-10 18:00,0\n",
-        "engine,date,type\n017,2027-01-05 08:00,Breakdown\nB,2027-01-07 18:00,Inspection\n",
+        "Pumpe,Wann,Bemerkung\n017,2027-01-05 08:00,Lager der Pumpe defekt\n",
         '[{"engine": "017", "time": "2027-01-05T09:00+01:00"}]',
     ],
 )
 def test_a_failure_splits_its_engines_rows(lives, content):
     assert lives(content) == FAILED_AT_18
+
+
+@pytest.mark.parametrize(
+    ("name", "failed", "other"),
+    [("failed", "1", "0"), ("type", "Breakdown", "Inspection"), ("種別", "故障", "点検"), ("x", "X", "")],
+)
+def test_a_column_of_kinds_is_asked_about(lives, name, failed, other):
+    content = f"engine,date,{name}\n017,2027-01-05 08:00,{failed}\nB,2027-01-07 18:00,{other}\n"
+    with pytest.raises(UserError, match=f"'{name}' holds.*--failures-where"):
+        lives(content)
+    assert lives(content, "--failures-where", f"{name} == {failed}") == FAILED_AT_18
+    assert [outcome for *_, outcome in lives(content, "--failures-where", "all")].count("failed") == 2
+    with pytest.raises(UserError, match="no row meets"):
+        lives(content, "--failures-where", f"{name} == typo")
 
 
 def test_an_overhaul_for_a_failure_is_one_ending(lives):

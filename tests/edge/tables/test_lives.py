@@ -86,7 +86,7 @@ def test_a_stray_row_is_left_out_and_named(read, caplog, stray):
     (life,) = read(table([*range(1, 11), stray, *range(11, 20)])).lives
     assert life.cycles.tolist() == list(range(1, 20))
     assert 10.5 not in life.values
-    assert "leave them: row 12" in caplog.text
+    assert "left out: row 12" in caplog.text
 
 
 def test_a_confirmed_jump_is_a_gap(read):
@@ -254,7 +254,7 @@ def test_the_column_or_the_user_says_whether_days_come_first(read, dates, layout
     ],
 )
 def test_times_are_those_of_mqtt(read, time):
-    found = read(table([1], time=[time]) + "\nB,1,0.5,2027-01-06").lives[0].times[0]
+    found = read(table([1], time=[time]) + "\nB,1,0.5,2027-01-06T00:00Z").lives[0].times[0]
     assert found == pytest.approx(seconds_since_1970(time) or float("nan"), abs=1e-6, rel=0, nan_ok=True)
 
 

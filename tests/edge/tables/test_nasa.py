@@ -8,7 +8,7 @@ import pytest
 
 from ruld.domain.channels import NASA_CHANNELS, NASA_SENSORS
 from ruld.errors import UserError
-from ruld.tables.nasa import NASA_RANGES
+from ruld.tables.schema.nasa import NASA_RANGES
 
 KEYS = ["engine", "cycle"]
 SPANS = np.vstack(list(NASA_RANGES.values()))
@@ -31,8 +31,6 @@ def parquet(names):
 
 
 COPIES = {
-    "no header, a label": text(*LABELLED),
-    "no header, an index": text(*([at, *row] for at, row in enumerate(ROWS))),
     "numbers, then a label": text([*range(26), "RUL"], *LABELLED),
     "matlab's names": text(numbered("Var", 26), *ROWS),
     "numbers in parquet": parquet(numbered("", 26, start=0)),
@@ -49,10 +47,16 @@ def test_copies_read_alike(read, name):
     assert (life.outcome == "failed") == (name == "numbers, then a label")
 
 
+@pytest.mark.parametrize("rows", [LABELLED, [[at, *row] for at, row in enumerate(ROWS)]])
+def test_more_columns_than_nasas_need_a_header(read, rows):
+    with pytest.raises(UserError, match="no header row"):
+        read(text(*rows))
+
+
 def test_unknown_names_are_mapped_for_the_shipped_model_and_kept_for_a_new_one(read, bundle, caplog):
     content = text([*KEYS, *numbered("tag", 24)], *ROWS)
     assert read(content).channels == tuple(numbered("tag", 24))
-    wanted = [NASA_CHANNELS.index(name) for name in bundle.spec.channels]
+    wanted = [NASA_CHANNELS.index(name) for name in bundle.spec.inputs]
     np.testing.assert_array_equal(read(content, bundle.spec).lives[0].values, VALUES[:, wanted])
     assert "'tag1', 'tag2'" in caplog.text
 

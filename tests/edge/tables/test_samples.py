@@ -295,7 +295,7 @@ def test_the_daemons_config_gives_the_rule_and_the_tags(tmp_path):
     long = as_long(pump().rename({"flow": "FT101"})).select(
         "time", "value", tag=pl.format("{}@{}", "tag", "engine")
     )
-    with pytest.raises(UserError, match="tag_pattern in --feed-config"):
+    with pytest.raises(UserError, match="--tag-pattern"):
         read(long, *RUNNING)
     history = read_history(long, Layout(feed_config=config, sensors=("flow", "peak")))
     assert (history.lives[0].engine, history.channels) == ("A", ("flow", "peak"))
@@ -310,7 +310,7 @@ def test_the_daemons_config_gives_the_rule_and_the_tags(tmp_path):
         (("--fails-at", "flow is high"), "no .*'flow is high'"),
         (("--fails-at", "flow >> 3"), "one comparison"),
         (("--all-failed", "--none-failed"), "contradict"),
-        (("--tag-column", "flow"), "both --tag-column and --value-column"),
+        (("--value-column", "flow"), "needs --tag-column"),
     ],
 )
 def test_mistakes_in_options(options, message):

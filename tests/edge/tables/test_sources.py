@@ -45,7 +45,7 @@ def test_any_column_can_be_left_out(read):
     history = read(content, ignore=("rul", "Heat"))
     assert (history.channels, history.lives[0].outcome) == (("flow",), None)
     assert history.ignored == {"heat": "ignored", "RUL": "ignored"}
-    with pytest.raises(UserError, match="--ignore names 'noise'"):
+    with pytest.raises(UserError, match="no column 'noise', which --ignore names"):
         read(content, ignore=("rul", "heat", "noise"))
 
 

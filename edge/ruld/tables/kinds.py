@@ -1,0 +1,213 @@
+"""Parts a mixed history into kinds of machine, before any cycle or life is made.
+
+So each kind's history is the one that its rows would give alone.
+"""
+
+import logging
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import numpy as np
+
+from ruld.domain.channels import canonical, fold
+from ruld.domain.cycle_rule import Condition
+from ruld.errors import UserError
+from ruld.model.spec import ModelSpec
+from ruld.tables.fleet import Fleet, read_fleet
+from ruld.tables.history import History
+from ruld.tables.labels.entries import ListEntry
+from ruld.tables.labels.lists import components_in
+from ruld.tables.layout import Layout, flag
+from ruld.tables.reader import checked_lists, history_of, open_frames
+from ruld.tables.request import Request
+from ruld.tables.schema.column import Column
+from ruld.tables.schema.frame import Frame
+from ruld.tables.schema.roles import Role, called, why_no_feature
+from ruld.tables.table import listed, option, quoted
+
+log = logging.getLogger(__name__)
+
+ONLY_KIND = "default"
+MOST_KINDS, MOST_COMPONENTS = 64, 32
+LACKING_SHARE = 0.25  # of a kind's channels, which a few of its engines may be without
+_CHANNEL_LISTS = ("settings", "sensors", "attributes")
+
+Member = tuple[int, int]  # a frame, and an engine's place in it
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    engines: tuple[str, ...]
+    channels: tuple[str, ...]  # all the columns and tags of numbers that its engines have
+    layout: Layout  # with only those of the named channels that it has
+    _frames: Sequence[Frame]
+    _entries: Sequence[ListEntry]
+    _request: Request
+
+    def history(self, spec: ModelSpec | None = None, labels: bool = False) -> History:
+        """What `read_history` gives for this kind alone."""
+        fleets, request = self._fleets(spec, labels)
+        return history_of(fleets, self._entries, request)
+
+    def components(self, spec: ModelSpec | None = None, labels: bool = False) -> dict[str, History]:
+        """What `--component` gives, for each one that its failures name. Needs `by_component`."""
+        names = components_in(each for each in self._entries if each.kind == "failure")
+        if len(names) > MOST_COMPONENTS:
+            raise UserError(
+                f"{self.layout.failures} names more than the limit of {MOST_COMPONENTS} components"
+            )
+        failing = {fold(name) for name in names}
+        if unknown := [name for name in components_in(self._entries) if fold(name) not in failing]:
+            log.warning(
+                "%s: no failure names the component %s, so it has no lives",
+                self.layout.overhauls,
+                listed(unknown),
+            )
+        fleets, request = self._fleets(spec, labels) if names else ([], self._request)
+        return {
+            name: history_of(
+                fleets, self._entries, replace(request, layout=replace(self.layout, component=name))
+            )
+            for name in names
+        }
+
+    def _fleets(self, spec: ModelSpec | None, labels: bool) -> tuple[list[Fleet], Request]:
+        whole = self._request.account
+        rows = whole.rows if self.name == ONLY_KIND else sum(len(frame.rows) for frame in self._frames)
+        left_out = Counter(whole.left_out if self.name == ONLY_KIND else ())
+        files = [file for frame in self._frames for file in frame.files]
+        account = replace(whole, files=files, rows=rows, columns={}, left_out=left_out)
+        request = replace(
+            self._request, layout=self.layout, spec=spec, needs_labels=labels or spec is None, account=account
+        )
+        changes = {
+            field: getattr(self.layout, field) for field in (*_CHANNEL_LISTS, "fails_at", "none_failed")
+        }
+        changes |= {} if self.layout.running else {"running": None}
+        frames = [
+            replace(f, request=replace(request, layout=replace(f.layout, **changes))) for f in self._frames
+        ]
+        return [read_fleet(frame) for frame in frames], request
+
+
+def read_kinds(tables: object, layout: Layout, by_component: bool = False) -> list[Kind]:
+    """Engines with the same channels are one kind, unless `kind_column` says which are."""
+    return kinds_requested(tables, Request.of(layout), by_component)
+
+
+def kinds_requested(tables: object, request: Request, by_component: bool = False) -> list[Kind]:
+    if by_component and not request.layout.failures:
+        raise UserError("--by-component needs --failures, whose entries name the components")
+    frames = open_frames(tables, request)
+    entries = checked_lists(frames, request, by_component)
+    groups = _by_column(frames) if request.layout.kind_column else _by_channels(frames)
+    if len(groups) > MOST_KINDS:
+        raise UserError(
+            f"{frames[0].source} has {len(groups)} kinds of engine, past the limit of {MOST_KINDS}"
+        )
+    kinds = []
+    for name, members in groups.items():
+        parts = groupby(members, key=lambda member: member[0])
+        own = frames if len(groups) == 1 else [_part(frames[at], [e for _, e in each]) for at, each in parts]
+        engines = dict.fromkeys(engine for frame in own for engine in frame.engines)
+        channels = dict.fromkeys(column.name for frame in own for column in _measured(frame))
+        narrowed = _narrowed(request.layout, own, request) if len(groups) > 1 else request.layout
+        listed_for = [each for each in entries if each.engine in engines]
+        kinds.append(Kind(name, tuple(engines), tuple(channels), narrowed, own, listed_for, request))
+    for field in ("running", "fails_at"):
+        if (given := getattr(request.layout, field)) and not any(
+            getattr(kind.layout, field) for kind in kinds
+        ):
+            raise UserError(f"no kind of engine has what {option(flag(field), given)} names")
+    return kinds
+
+
+def _measured(frame: Frame) -> list[Column]:
+    free = [each for each in frame.having(Role.OPEN) if each not in frame.called(frame.layout.kind_column)]
+    free = [each for each in free if each.rows is not None or not frame.having(Role.TAG)]
+    return [each for each in free if not (each.is_text or why_no_feature(each.name))]
+
+
+def _by_channels(frames: Sequence[Frame]) -> dict[str, list[Member]]:
+    groups: dict[frozenset[str], list[Member]] = defaultdict(list)
+    for at, frame in enumerate(frames):
+        columns = _measured(frame)
+        has = np.zeros((len(frame.engines), len(columns)), bool)
+        for place, column in enumerate(columns):
+            has[frame.engine[column.places[~np.isnan(column.numbers)]], place] = True
+        names = np.array([canonical(column.name) for column in columns], object)
+        for engine, own in enumerate(has):
+            groups[frozenset(names[own])].append((at, engine))
+    # An engine with a dead sensor, or with no readings at all, is no kind of its own.
+    for channels in sorted(groups, key=len):
+        hosts = [
+            other
+            for other, members in groups.items()
+            if other > channels and (not channels or len(other - channels) <= LACKING_SHARE * len(other))
+            if not channels or len(members) > len(groups[channels])
+        ]
+        if hosts:
+            groups[max(hosts, key=lambda other: len(groups[other]))] += groups.pop(channels)
+    named: dict[str, list[Member]] = {}
+    for members in sorted(map(sorted, groups.values())):
+        ids = [frames[at].engines[engine] for at, engine in members]
+        stems = {re.split(r"[-_. ]*\d", each)[0] for each in ids}
+        name = ONLY_KIND if len(groups) == 1 else stems.pop() if len(stems) == 1 else ""
+        is_usable = name.replace("-", "").replace("_", "").isalnum() and fold(name) not in map(fold, named)
+        named[name if is_usable else f"kind-{len(named) + 1}"] = members
+    return named
+
+
+def _by_column(frames: Sequence[Frame]) -> dict[str, list[Member]]:
+    groups, spellings = defaultdict(list), dict[str, str]()
+    for at, frame in enumerate(frames):
+        column = frame.named("kind_column")[0]
+        words, codes = column.coded
+        kinds: dict[int, set[str]] = defaultdict(set)
+        for pair in np.unique(frame.engine[column.places].astype(np.int64) * len(words) + codes).tolist():
+            if word := words[pair % len(words)].strip():
+                kinds[pair // len(words)].add(spellings.setdefault(fold(word), word))
+        for engine, name in enumerate(frame.engines):
+            if len(kinds[engine]) != 1:
+                found = listed(sorted(kinds[engine])) or "nothing"
+                raise frame.refusal(
+                    f"an engine is of one kind, but {quoted(column.name)} holds {found} for {quoted(name)}"
+                )
+            groups[kinds[engine].pop()].append((at, engine))
+    return dict(sorted(groups.items()))
+
+
+def _part(frame: Frame, engines: list[int]) -> Frame:
+    """These engines' rows, with only the columns and tags that they have."""
+    if len(engines) < len(frame.engines):
+        frame = frame.take(np.isin(frame.engine, engines))
+    had = [
+        each
+        for each in frame.columns
+        if each.role not in (Role.OPEN, Role.CYCLE) or each.parsed.is_not_nan().fill_null(True).any()
+    ]
+    tags = sorted(
+        (each for each in had if each.rows is not None and len(each.rows)), key=lambda each: each.places[0]
+    )
+    columns = (*(each for each in had if each not in tags), *tags)
+    has_times = frame.times is not None and not np.isnan(frame.times).all()
+    return replace(frame, columns=columns, times=frame.times if has_times else None)
+
+
+def _narrowed(layout: Layout, frames: Sequence[Frame], request: Request) -> Layout:
+    """Without the options that name what only another kind has."""
+    names = [name for frame in frames for name in frame.names]
+    names += [each.channel for each in request.feed.measures if called(names, each.tag)]
+    changes: dict[str, object] = {
+        field: tuple(name for name in getattr(layout, field) if called(names, name))
+        for field in _CHANNEL_LISTS
+    }
+    if layout.running and layout.every and not called(names, Condition.parse(layout.running).tag):
+        changes["running"] = None
+    if (limit := layout.failure_condition) and not called(names, limit.tag):
+        changes |= {"fails_at": None, "none_failed": not layout.failures}
+    return replace(layout, **changes)  # type: ignore[arg-type]

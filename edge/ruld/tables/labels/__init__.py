@@ -1,0 +1,1 @@
+"""Sorts cycles into lives, and says how each life ended."""

@@ -1,0 +1,1 @@
+"""Makes cycles of samples, through the assembler that serves live feeds."""

@@ -1,0 +1,136 @@
+"""Joins files that continue one another's engines, such as an export for each month."""
+
+from collections import defaultdict
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+import polars as pl
+
+from ruld.domain.channels import fold
+from ruld.domain.ids import natural_order
+from ruld.tables.schema.column import Column
+from ruld.tables.schema.frame import ROWS_OF_A_FILE, Frame
+from ruld.tables.schema.roles import Role
+from ruld.tables.table import listed
+
+OVERLAP_SHARE = 0.5  # of the shorter record; exports may overlap a little, and two fleets do so wholly
+_KEYS = (Role.ENGINE, Role.CYCLE, Role.TIME, Role.CLOCK, Role.TAG, Role.VALUE)
+
+Spans = dict[str, tuple[float, float]]  # each engine's first and last time, or cycle
+
+
+def joined_frames(frames: list[Frame]) -> list[Frame]:
+    """Files that have ids in common over the same time, with other values, stay fleets of their own."""
+    if len(frames) == 1 or frames[0].is_one_engine:
+        return frames
+    spans = [_spans(frame) for frame in frames]
+    groups: list[list[int]] = []
+    for at, frame in enumerate(frames):
+        verdicts = {n: _continues(frames[n], frame, spans[n], spans[at]) for n in range(at)}
+        joining = [each for each in groups if {verdicts[n] for n in each} - {None} == {True}]
+        groups = [each for each in groups if each not in joining] + [sorted([at, *chain(*joining)])]
+        rivals = [frames[n].source for n, verdict in verdicts.items() if verdict is False]
+        if rivals and frame.times is not None:
+            frame.warn(f"{listed(rivals, 1)} has the same ids at the same times, so they are separate fleets")
+    ordered = (
+        sorted(each, key=lambda at: min(spans[at].values(), default=(0, 0))) for each in sorted(groups)
+    )
+    return [_joined([frames[at] for at in each]) for each in ordered]
+
+
+def _place(frame: Frame) -> np.ndarray | None:
+    return frame.counters if frame.times is None else frame.times
+
+
+def _spans(frame: Frame) -> Spans:
+    if (place := _place(frame)) is None:
+        return {}
+    rows = pl.DataFrame({"engine": frame.engine, "place": place}).drop_nans()
+    ends = rows.group_by("engine").agg(first=pl.min("place"), last=pl.max("place"))
+    return {frame.engines[engine]: (first, last) for engine, first, last in ends.iter_rows()}
+
+
+def _continues(one: Frame, other: Frame, ours: Spans, theirs: Spans) -> bool | None:
+    """None where they have no engine in common, or are not of one form."""
+    forms = [
+        (each.is_export, each.is_long, each.times is None, each.counters is None) for each in (one, other)
+    ]
+    if not (shared := sorted(ours.keys() & theirs.keys())) or forms[0] != forms[1] or one.is_export:
+        return None
+    a, b = (np.array([spans[engine] for engine in shared]).T for spans in (ours, theirs))
+    overlap, shorter = np.minimum(a[1], b[1]) - np.maximum(a[0], b[0]), np.minimum(a[1] - a[0], b[1] - b[0])
+    if not (clashes := overlap >= OVERLAP_SHARE * shorter).any():
+        return True
+    if one.times is None and 2 * clashes.sum() > len(clashes):
+        return False
+    return _agree(one, other, shared[int(clashes.argmax())])
+
+
+def _agree(one: Frame, other: Frame, engine: str) -> bool:
+    """Whether the files have other channels of the engine, or the same values at the same times."""
+    theirs = {fold(each.name): each for each in other.having(Role.OPEN)}
+    alike = []
+    for column in one.having(Role.OPEN):
+        if (namesake := theirs.get(fold(column.name))) and not column.is_text:
+            ours, others = _samples(one, column, engine), _samples(other, namesake, engine)
+            both = ours.join(others, on="place")
+            if len(ours) and len(others):
+                alike.append(len(both) > 0 and (both["value"] == both["value_right"]).sum() > len(both) / 2)
+    return all(alike) and (bool(alike) or one.times is not None)
+
+
+def _samples(frame: Frame, column: Column, engine: str) -> pl.DataFrame:
+    place, own = _place(frame), frame.engine[column.places] == frame.engines.index(engine)
+    assert place is not None
+    samples = pl.DataFrame({"place": place[column.places[own]], "value": column.numbers[own]})
+    return samples.drop_nans().unique("place", keep="first")
+
+
+def _joined(frames: list[Frame]) -> Frame:
+    if len(frames) == 1:
+        return frames[0]
+    engines = sorted({engine for frame in frames for engine in frame.engines}, key=natural_order)
+    place = {engine: at for at, engine in enumerate(engines)}
+    starts = np.cumsum([0, *(len(frame.rows) for frame in frames)])
+    parts: dict[object, dict[int, Column]] = defaultdict(dict)
+    for at, frame in enumerate(frames):
+        for column in frame.columns:
+            key = column.role if column.role in _KEYS else (fold(column.name), column.rows is None)
+            parts[key if at not in parts[key] else column][at] = column
+    joined = replace(
+        frames[0],
+        files=tuple(frame.source for frame in frames),
+        rows=np.concatenate([frame.rows + at * ROWS_OF_A_FILE for at, frame in enumerate(frames)]),
+        columns=tuple(_column(each, starts) for each in parts.values()),
+        engines=engines,
+        engine=np.concatenate([np.array([place[e] for e in f.engines], np.int32)[f.engine] for f in frames]),
+        times=None if frames[0].times is None else np.concatenate([frame.times for frame in frames]),
+        elapsed=None,
+    )
+    if joined.times is None or all(len(each) == len(frames) for each in parts.values()):
+        return joined
+    # Files with other channels at the same times make several rows of one scan, as a long table has.
+    has_scans = 1.5 * pl.DataFrame({"engine": joined.engine, "time": joined.times}).n_unique() < starts[-1]
+    return replace(joined, is_long=joined.is_long or has_scans)
+
+
+def _column(parts: dict[int, Column], starts: np.ndarray) -> Column:
+    """`parts` are by the files that have it. Numbers are settled first, as each file has its own locale."""
+    first = next(iter(parts.values()))
+    cells = {at: _plain(each) for at, each in parts.items()}
+    if any(each.dtype == pl.String for each in cells.values()):
+        cells = {at: each.cast(pl.String) for at, each in cells.items()}
+    if first.rows is not None:
+        rows = np.concatenate([each.places + starts[at] for at, each in parts.items()])
+        return replace(first, cells=pl.concat(cells.values()), mark=".", rows=rows)
+    empty = next(iter(cells.values()))
+    whole = [cells.get(at, empty.clear(count)) for at, count in enumerate(np.diff(starts).tolist())]
+    return replace(first, cells=pl.concat(whole), mark=".")
+
+
+def _plain(column: Column) -> pl.Series:
+    if column.role not in (Role.OPEN, Role.CYCLE) or column.is_text:
+        return column.cells.cast(pl.String)
+    numbers = column.parsed.set(column.cells.is_null(), None)
+    return numbers.cast(pl.String).fill_null(column.cells.cast(pl.String)) if len(column.words) else numbers

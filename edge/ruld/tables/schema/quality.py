@@ -1,0 +1,113 @@
+"""Takes out the values that a quality column calls bad, and those that the user says mean nothing."""
+
+import re
+
+import numpy as np
+
+from ruld.domain.channels import fold
+from ruld.parsing.missing import Missing
+from ruld.parsing.quality import Quality, is_quality_word
+from ruld.tables.schema.column import Column
+from ruld.tables.schema.frame import Frame
+from ruld.tables.schema.keys import BY_NAME, BY_VALUES
+from ruld.tables.schema.roles import USUAL_NAMES, Role, plain_name, why_no_feature
+from ruld.tables.table import listed, option, quoted
+
+MOST_GRADES = 64
+_VALIDITY = re.compile("(?:is)?(?:good|valid|validity)")
+
+
+def with_quality(frame: Frame) -> Frame:
+    if not frame.layout.quality_column and not frame.is_export:
+        frame = _with_found(frame)
+    for grades in frame.having(Role.QUALITY):
+        frame.request.account.effective.add("good_quality")
+        if (bad := _bad_rows(frame, grades)).any():
+            frame.warn(f"by {quoted(grades.name)}, {bad.sum():,} rows are not good, and count as missing")
+            # An empty cell of a wide table is no sample, whatever the quality.
+            graded = {each: bad & each.cells.is_not_null().to_numpy() for each in _graded_by(frame, grades)}
+            frame = frame.swapped({each: each.blanked(rows) for each, rows in graded.items()})
+    return frame
+
+
+def without_declared(frame: Frame) -> Frame:
+    """Less the values of --missing."""
+    missing, changes = Missing(frame.layout.missing), {}
+    for column in frame.having(Role.OPEN, Role.VALUE, Role.CYCLE) if missing else ():
+        found = missing.mask(column.numbers)
+        if words := [word for word in column.words["text"].unique() if word in missing]:
+            found[column.words.filter(column.words["text"].is_in(words))["at"]] = True
+        if found.any():
+            changes[column] = column.blanked(found)
+            frame.request.account.effective.add("missing")
+    return frame.swapped(changes)
+
+
+def _with_found(frame: Frame) -> Frame:
+    """In a wide table, `Good` and `Bad` may as well be the machine's health, so there the name must agree."""
+    layout, is_long = frame.layout, bool(frame.having(Role.VALUE))
+    spoken_for = (*frame.request.channels, *layout.trust, layout.outcome_column)
+    free = [each for each in frame.having(Role.OPEN) if each.name not in spoken_for]
+    free = [each for each in free if (each.is_text or each.is_code) and each.sample.n_unique() <= MOST_GRADES]
+    named = frame.usual(USUAL_NAMES[Role.QUALITY], free)
+    standard, found = Quality(), {}
+    for each in free:
+        words = each.sample.unique().to_list()
+        has_192 = 2 * (each.sample == "192").sum() > len(each.sample) and set(words) <= set(
+            map(str, range(220))
+        )
+        has_words = any(map(standard.is_good, words)) and all(map(is_quality_word, words))
+        is_called_so = each in named or _VALIDITY.fullmatch(plain_name(each.name))
+        is_beside = _measurement_in(each.name, frame) is not None
+        if is_called_so and (is_long or layout.good_quality or any(map(standard.is_good, words))):
+            found[each] = BY_NAME
+        elif (has_192 and (is_long or is_beside or "0" in words)) or (has_words and (is_long or is_beside)):
+            found[each] = BY_VALUES
+    if layout.good_quality and not found and "good_quality" not in layout.standing:
+        is_good = Quality(layout.good_quality).is_good
+        holding = [each for each in free if 2 * sum(map(is_good, each.sample)) > len(each.sample)]
+        found = {holding[0]: "by --good-quality"} if len(holding) == 1 else {}
+    return frame.swapped({each: each.settled(Role.QUALITY, why) for each, why in found.items()})
+
+
+def _bad_rows(frame: Frame, grades: Column) -> np.ndarray:
+    quality, (distinct, codes) = Quality(frame.layout.good_quality), grades.coded
+    words = [word.strip() for word in distinct]
+    said = [word for word in words if word]
+    is_one_unknown = len(said) == 1 and not quality.is_known(said[0])
+    if not said or is_one_unknown:
+        return np.zeros(len(codes), bool)
+    if not any(map(quality.is_good, said)):
+        commonest = words[int(np.bincount(codes).argmax())]
+        raise frame.refusal(
+            f"{quoted(grades.name)} holds {listed(said)}. Say which mean good, like "
+            f"{option('--good-quality', commonest)}"
+        )
+    return np.array([not quality.is_good(word) for word in words])[codes]
+
+
+def _graded_by(frame: Frame, grades: Column) -> list[Column]:
+    """The value; or the column that it is named after; or those on its left; or all."""
+    measured = [
+        each
+        for each in frame.having(Role.OPEN)
+        if not (each.is_text or why_no_feature(each.name) or each.name in frame.request.attributes)
+    ]
+    if values := frame.having(Role.VALUE):
+        return values + [each for each in measured if each.cells.has_nulls()]
+    if namesake := _measurement_in(grades.name, frame):
+        return [namesake]
+    if len(frame.having(Role.QUALITY)) == 1:
+        return measured
+    return [each for each in frame.columns[: frame.columns.index(grades)] if each in measured][-1:]
+
+
+def _measurement_in(name: str, frame: Frame) -> Column | None:
+    """`temperature` for `temperature quality`."""
+    found = [
+        each
+        for each in frame.having(Role.OPEN)
+        if len(own := plain_name(each.name)) > 1 and each.name != name and not each.is_text
+        if fold(name).startswith(own) or fold(name).endswith(own)
+    ]
+    return max(found, key=lambda each: len(each.name), default=None)
