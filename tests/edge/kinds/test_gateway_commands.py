@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from ruld.commands.compile import command
 from ruld.doctor.examination import examine
+from ruld.errors import UserError
 from ruld.model.bundle import ONNX
 from ruld.model.catalog import read_catalog
 
@@ -27,8 +28,8 @@ def test_compile_names_a_kind_that_it_cannot_read(plant, tmp_path):
     flags = ["--if-possible", "--model", str(plant), "--state-dir", str(tmp_path)]
     assert CliRunner().invoke(command, flags).exit_code == 0
     (plant / "pump" / ONNX).write_bytes(b"cut")
-    result = CliRunner().invoke(command, flags)
-    assert (result.exit_code, "kind pump: " in result.stderr) == (1, True)
+    with pytest.raises(UserError, match="kind pump: "):
+        CliRunner().invoke(command, flags, catch_exceptions=False)
 
 
 def test_the_kit_carries_every_kind_and_component_and_refuses_a_damaged_one(plant, tmp_path):
