@@ -2,6 +2,7 @@
 
 - Any estimate can raise the level. Only one that no flag puts in doubt can lower it.
 - A high anomaly is at least a warning, since the model knows only the faults that it was trained on.
+- An anomaly comes and goes with the load, so a `critical` that it raised stands until the anomaly is over.
 """
 
 from collections.abc import Collection, Sequence
@@ -9,8 +10,11 @@ from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from ruld.alerts.limits import MOST_LIMITS, Limit
+from ruld.alerts.silence import FIRST_SILENCE, Pauses
+from ruld.domain.channels import fold
 from ruld.domain.estimates import Estimate
 from ruld.domain.levels import FIGURES, LEVELS, ON_ANOMALY, AlertPolicy, Level, level_at
 from ruld.errors import UserError
@@ -31,8 +35,22 @@ class AlertSettings(BaseModel):
     critical: float | None = Field(default=None, ge=0)
     hysteresis: float | None = Field(default=None, ge=0)
     anomaly_warning: float | None = Field(default=None, ge=0)
-    stale_after_seconds: float = Field(default=24 * 3600, gt=0)
+    stale_after_seconds: float | None = Field(default=None, gt=0)
     sensor_failed_after: int = Field(default=5, ge=1)
+    limits: dict[str, Limit] = Field(default={}, max_length=MOST_LIMITS)
+
+    @field_validator("limits")
+    @classmethod
+    def _name_each_channel_once(cls, limits: dict[str, Limit]) -> dict[str, Limit]:
+        spellings: dict[str, str] = {}
+        for name in limits:
+            if (other := spellings.setdefault(fold(name), name)) != name:
+                raise ValueError(f"{other} and {name} are the same channel")
+        return limits
+
+    def silent_after(self, pauses: Pauses | None = None) -> float:
+        """The seconds for which an engine with these pauses may go unheard."""
+        return self.stale_after_seconds or (pauses.silent_after if pauses else FIRST_SILENCE)
 
     def policy(self, of_bundle: AlertPolicy, horizons: Collection[int] | None = None) -> AlertPolicy:
         """`horizons` are those for which estimates will carry a risk."""
@@ -81,7 +99,7 @@ def level_after(policy: AlertPolicy, level: Level, estimate: Estimate) -> Level 
     """The level after this estimate, or None where it says nothing."""
     if estimate.health == "unknown":
         return None
-    judge, value = _figure(policy, estimate)
+    judge, value = figure_of(policy, estimate)
     flags = estimate.flags
     may_fall = not flags or HARMLESS.issuperset(flags)
     if value is None:
@@ -90,42 +108,17 @@ def level_after(policy: AlertPolicy, level: Level, estimate: Estimate) -> Level 
         after = level
     else:
         after = level_at(judge, level, value, may_fall)
-    if after == "ok" and estimate.anomaly and policy.anomaly_warning:
-        share = 1 if level == "ok" else 1 - ON_ANOMALY.hysteresis
-        if estimate.anomaly >= share * policy.anomaly_warning:
-            return "warning"
+    if after == "ok" and estimate.anomaly and is_unusual(policy, level, estimate):
+        return "warning"
+    if level == "critical" and after == "warning" and judge.on == "anomaly":
+        return level
     return after
 
 
-def why(policy: AlertPolicy, level: Level, estimate: Estimate) -> str:
-    """The opening words of an alert's reason."""
-    if estimate.health == "unknown":
-        return f"no estimate ({', '.join(estimate.flags)})"
-    judge, value = _figure(policy, estimate)
-    facts = []
-    if estimate.rul is not None:
-        left = f"{'at least' if estimate.capped else 'about'} {estimate.rul:.0f} cycles left"
-        facts.append(f"{left} ({estimate.rul_low:.0f} to {estimate.rul_high:.0f})")
-    if judge.unit == "days":
-        facts.append(
-            f"{estimate.days_left:g} days ({estimate.days_left_low:g} to {estimate.days_left_high:g})"
-        )
-    elif judge.unit == "risk" and value is not None:
-        facts.append(f"{100 * value:.3g}% risk of failure within {judge.horizon} cycles")
-    unusual = level != "ok" and 0 < policy.anomaly_warning <= (estimate.anomaly or 0)
-    if estimate.anomaly is not None and (unusual or judge.unit == "anomaly"):
-        facts.append(f"anomaly {estimate.anomaly:g}")
-    reason = ", ".join(facts)
-    if level == "ok":
-        return reason
-    if value is not None and level_at(judge, "ok", value, may_fall=True) == level:
-        bound = judge.critical if level == "critical" else judge.warning
-        return f"{reason}: {judge.on} is {bound:g} or {'more' if judge.rising else 'less'}"
-    if value is None and _by_health("ok", estimate.health, may_fall=True) == level:
-        return f"{reason}: health is {estimate.health}"
-    if unusual and level == "warning":
-        return f"{reason}: the sensors have left this engine's healthy state"
-    return f"{reason}: {level} stands until an estimate with no flags is clear of it"
+def is_unusual(policy: AlertPolicy, level: Level, estimate: Estimate) -> bool:
+    """Whether the anomaly alone raises a warning, or keeps one up."""
+    share = 1 if level == "ok" else 1 - ON_ANOMALY.hysteresis
+    return 0 < share * policy.anomaly_warning <= (estimate.anomaly or 0)
 
 
 def levels_along(
@@ -158,7 +151,7 @@ def levels_along(
     return levels
 
 
-def _figure(policy: AlertPolicy, estimate: Estimate) -> tuple[AlertPolicy, float | None]:
+def figure_of(policy: AlertPolicy, estimate: Estimate) -> tuple[AlertPolicy, float | None]:
     """The first policy whose figure the estimate has, and that figure."""
     on = policy.on
     value: float | None
@@ -169,7 +162,7 @@ def _figure(policy: AlertPolicy, estimate: Estimate) -> tuple[AlertPolicy, float
     else:
         value = getattr(estimate, on)
     if value is None and policy.otherwise:
-        return _figure(policy.otherwise, estimate)
+        return figure_of(policy.otherwise, estimate)
     return policy, value
 
 

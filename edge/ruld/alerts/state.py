@@ -1,10 +1,26 @@
-"""An engine's alert as it is published, and what is remembered for the next."""
+"""An engine's alert as it is published, and what is remembered for the next.
+
+Journals store these by name, so a new field needs a default.
+"""
+
+from hashlib import blake2b
+from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ruld.alerts.explanation import Driver
+from ruld.alerts.limits import Breach, LimitEvidence
 from ruld.domain.levels import Level
 from ruld.domain.readings import Event, EventKind
+
+Cause = Literal["wear", "anomaly", "limit", "unproven"]
+
+
+class Acknowledgement(Struct, frozen=True):
+    by: str | None
+    time: str
+    note: str | None = None
 
 
 class Alert(Struct, frozen=True):
@@ -21,6 +37,26 @@ class Alert(Struct, frozen=True):
     blind: bool
     event: EventKind | None
     time: str
+    acknowledged: Acknowledgement | None = None
+    kind: str | None = None
+    component: str | None = None
+    since: str | None = None  # when the episode began
+    blind_reason: str | None = None
+    blind_since: str | None = None
+    cause: Cause | None = None  # None at `ok`, and where an event set the level
+    limits: tuple[Breach, ...] = ()
+
+    @property
+    def is_trouble(self) -> bool:
+        return self.level != "ok" or self.stale or bool(self.failed_sensors)
+
+
+def identified(alert: Alert, serial: int) -> Alert:
+    """With its id, after `serial` earlier alerts. An alert with no episode begins one."""
+    facts = serial + 1, alert.life, alert.cycle, alert.level, alert.stale, alert.failed_sensors, alert.event
+    owner = alert.engine if alert.component is None else f"{alert.engine}/{alert.component}"
+    identity = blake2b(" ".join(map(str, (*facts, owner))).encode(), digest_size=10).hexdigest()
+    return replace(alert, id=identity, episode=alert.episode or identity)
 
 
 class AlertEvidence(Struct, frozen=True):
@@ -41,10 +77,22 @@ class Standing(Struct, frozen=True):
     unplaced: int = 0  # how many of the latest readings fit no life
 
 
-class AlertState(Struct):
+class AlertState(Struct, omit_defaults=True):
     tally: AlertEvidence = AlertEvidence()
     standing: Standing = Standing(1)
     stale: bool = False
     refused: int = 0  # readings in a row that could not be read
     serial: int = 0
     sent: Alert | None = None
+    limits: LimitEvidence | None = None  # None until a channel with a limit has been read
+    unproven: str | None = None  # why input no longer moves the estimate
+    interrupted: Alert | None = None  # what an ending cut short, in case that is undone
+
+    def record(self, alert: Alert) -> None:
+        """Remember an alert that is being sent."""
+        sent = self.sent
+        if sent and not sent.event and (alert.event or alert.life > sent.life):
+            self.interrupted = sent if sent.level != "ok" else None
+        elif self.interrupted and not alert.event and alert.life == self.interrupted.life:
+            self.interrupted = None
+        self.sent, self.serial = alert, self.serial + 1

@@ -1,5 +1,6 @@
 """`ruld event`: send one event, and say what the daemon made of it."""
 
+import json
 import queue
 import time
 import uuid
@@ -11,7 +12,20 @@ import click
 from ruld.commands.daemon_options import broker_option, config_option
 from ruld.errors import UserError
 
-KINDS = ("overhaul", "failure", "retire", "sensor_replaced", "rename", "forget")
+KINDS = (
+    "overhaul",
+    "failure",
+    "retire",
+    "sensor_replaced",
+    "accept",
+    "acknowledge",
+    "note",
+    "rename",
+    "forget",
+)
+DETAILS = ("component", "by", "note", "undoes", "of", "to", "sensor")
+NEEDED = {"undo": "of", "rename": "to", "sensor_replaced": "sensor", "acknowledge": "by", "note": "note"}
+ONLY_FOR = {"of": "undo", "undoes": "undo", "to": "rename", "sensor": "sensor_replaced"}
 OTHERS_SECONDS = 1.0  # for the daemon that has the engine, once another has said that it has not
 
 
@@ -20,6 +34,11 @@ OTHERS_SECONDS = 1.0  # for the daemon that has the engine, once another has sai
 @click.argument("kind", metavar="KIND", type=click.Choice([*KINDS, "undo"], case_sensitive=False))
 @click.option("--cycle", type=click.IntRange(0), help="The life's last cycle, or a new sensor's first.")
 @click.option("--time", "when", metavar="T", help="When it was: 2027-01-05, or 2027-01-05T09:30:00Z.")
+@click.option("--component", metavar="NAME", help="The part that it is about, if not the whole machine.")
+@click.option("--by", metavar="NAME", help="Who makes this entry.")
+@click.option("--note", metavar="TEXT", help="Words to keep with it.")
+@click.option("--id", "identity", metavar="TEXT", help="Its own id, such as a work order's number.")
+@click.option("--undoes", metavar="TEXT", help="The id of the event to undo.")
 @click.option("--of", type=click.Choice(KINDS, case_sensitive=False), help="The kind of event to undo.")
 @click.option("--to", metavar="ID", help="The new id, for rename.")
 @click.option("--sensor", metavar="NAME", help="The sensor, for sensor_replaced.")
@@ -37,15 +56,14 @@ def command(
     kind: str,
     cycle: int | None,
     when: str | None,
-    of: str | None,
-    to: str | None,
-    sensor: str | None,
+    identity: str | None,
     wait: float,
     **options: Any,
 ) -> None:
     """Send an event for engine ID, and say what the daemon made of it.
 
-    KIND is overhaul, failure, retire or sensor_replaced; or undo, rename or forget to correct a mistake.
+    KIND is overhaul, failure, retire or sensor_replaced; acknowledge, accept or note to answer an alert;
+    or undo, rename or forget to correct a mistake.
     With neither --cycle nor --time, it is at the engine's newest reading.
     """
     import msgspec
@@ -60,26 +78,11 @@ def command(
 
     if cycle is not None and when is not None:
         raise click.UsageError("give --cycle or --time, not both")
-    for flag, value, needed_by in (
-        ("--of", of, "undo"),
-        ("--to", to, "rename"),
-        ("--sensor", sensor, "sensor_replaced"),
-    ):
-        if value is None and kind == needed_by:
-            raise click.UsageError(f"{kind} needs {flag}")
-        if value is not None and needed_by not in (kind, of):
-            raise click.UsageError(f"{flag} is only for {needed_by}")
-    identity = uuid.uuid4().hex
-    fields = {
-        "event": kind,
-        "cycle": cycle,
-        "time": when,
-        "of": of,
-        "to": to,
-        "sensor": sensor,
-        "id": identity,
-    }
-    payload = msgspec.json.encode({key: value for key, value in fields.items() if value is not None})
+    details = {name: value for name in DETAILS if (value := options.pop(name)) is not None}
+    _check(kind, details)
+    identity = identity or uuid.uuid4().hex
+    fields = {"event": kind, "cycle": cycle, "time": when, "id": identity, **details}
+    payload = json.dumps({key: value for key, value in fields.items() if value is not None}).encode()
     try:
         read_event(payload, engine := engine_id(engine), False, str)
     except Unusable as why:
@@ -111,3 +114,11 @@ def command(
     if receipt.result not in ("applied", "waiting", "repeat"):
         raise UserError(printable(receipt.detail))
     click.echo(printable(f"Engine {engine}, {kind}: {receipt.result}; {receipt.detail}."))
+
+
+def _check(kind: str, details: dict[str, str]) -> None:
+    for name, owner in ONLY_FOR.items():
+        if name in details and owner not in (kind, details.get("of")):
+            raise click.UsageError(f"--{name} is only for {owner}")
+    if kind in NEEDED and NEEDED[kind] not in details and "undoes" not in details:
+        raise click.UsageError(f"{kind} needs --{NEEDED[kind]}")

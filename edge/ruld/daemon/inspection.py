@@ -36,7 +36,7 @@ class Inspector:
         self._intake = Intake(self._journal, bundle.spec, self.topics, limits, settings.feed, settings.cycles)
         self._channels = ChannelMap(bundle.spec.channels, bundle.spec.attributes)
         self._estimator = Estimator(bundle.spec, CpuBackend(bundle).infer)
-        self._stale_after, self._asks_rebirth = settings.alerts.stale_after_seconds, asks_rebirth
+        self._stale_after, self._asks_rebirth = settings.alerts.silent_after(), asks_rebirth
         self.messages = self._readings = self._unknown = self._rejected = 0
         self.requests: list[Outgoing] = []
         self._missing: Counter[str] = Counter()

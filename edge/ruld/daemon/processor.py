@@ -27,7 +27,7 @@ from ruld.model.backends.base import BackendError
 from ruld.model.bundle import Bundle
 from ruld.store.journal import Journal, JournalError
 from ruld.store.log import GATEWAY
-from ruld.wire.events import event_id, read_event
+from ruld.wire.events import ANSWERS, event_id, read_event
 from ruld.wire.feed_settings import CycleSettings, FeedSettings
 from ruld.wire.messages import Incoming, OutboxBatch, Outgoing
 from ruld.wire.payloads import check_size
@@ -231,6 +231,8 @@ class Processor:
         check_size(message.payload, self._limits.max_payload_bytes)
         try:
             event = read_event(message.payload, name, message.retained, self._sensor_named)
+            if event.kind in ANSWERS or event.component:
+                raise Unusable("bad_event", "this daemon takes neither answers to alerts nor components")
             self._settle_intake(message.received)
             again = message.retained or message.redelivered
             receipt = apply_event(self._fleet, name, event, message.received, message.retained, again)

@@ -43,5 +43,5 @@ class Serving:
         spec, alerts = self.bundle.spec, self.alerts
         estimator = Estimator(spec, self._checked_infer, self.horizons)
         policy = alerts.policy(spec.alerts, estimator.horizons)
-        rules = AlertRules(spec, policy, alerts.stale_after_seconds, alerts.sensor_failed_after)
+        rules = AlertRules(spec, policy, alerts.silent_after(), alerts.sensor_failed_after)
         return Reporter(store, Appraiser(estimator, self.bundle.name, self.is_default), rules)

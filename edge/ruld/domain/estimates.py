@@ -6,6 +6,8 @@ RECORDING = ("recording",)  # the only flag of a reading from equipment that has
 
 
 class Estimate(Struct, frozen=True, gc=False):
+    """Journals store it by position, so a new field goes last."""
+
     engine: str
     life: int
     cycle: int
@@ -23,3 +25,8 @@ class Estimate(Struct, frozen=True, gc=False):
     days_left_low: float | None = None
     days_left_high: float | None = None
     anomaly: float | None = None
+    suspect: str | None = None  # the sensor that best explains the anomaly
+    suspect_reads: float | None = None
+    suspect_expected: float | None = None
+    kind: str | None = None
+    component: str | None = None

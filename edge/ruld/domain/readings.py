@@ -16,8 +16,19 @@ from msgspec import Struct
 
 from ruld.domain.channels import ChannelIndex, text_code
 
-# The last four are corrections, and a boundary between lives that a table or an older journal drew.
-EventKind = Literal["overhaul", "failure", "retire", "sensor_replaced", "undo", "rename", "forget", "restart"]
+EventKind = Literal[
+    "overhaul",
+    "failure",
+    "retire",
+    "sensor_replaced",
+    "accept",  # the present state is the new normal
+    "acknowledge",
+    "note",
+    "undo",
+    "rename",
+    "forget",
+    "restart",  # a boundary between lives that a table or an older journal drew
+]
 EVENT_KINDS: tuple[EventKind, ...] = ("overhaul", "failure", "retire", "sensor_replaced")
 
 NO_CYCLE = -1  # of a reading or an event that has only a time
@@ -62,6 +73,10 @@ class Event(Struct, frozen=True, array_like=True):
     of: EventKind | None = None  # what an `undo` takes back
     to: str | None = None  # the new id in a `rename`
     is_date: bool = False  # `time` is a midnight that stands for its whole day
+    component: str | None = None  # None for the whole machine
+    by: str | None = None
+    note: str | None = None
+    undoes: str | None = None  # the id of the event that an `undo` takes back
 
     @property
     def ends_life(self) -> bool:

@@ -87,7 +87,8 @@ def _undo(source: LogSource, log: EngineLog, entry: LoggedEvent) -> Entries:
 def _fits(undo: Event, event: Event) -> bool:
     named = (undo.time, undo.sensor, undo.to), (event.time, event.sensor, event.to)
     agrees = all(given in (None, own) for given, own in zip(*named, strict=True))
-    return event.kind == undo.of and undo.cycle in (NO_CYCLE, event.cycle) and agrees
+    is_meant = undo.of in (None, event.kind) and undo.undoes in (None, event.id)
+    return is_meant and event.kind != "undo" and undo.cycle in (NO_CYCLE, event.cycle) and agrees
 
 
 def _meant_by(undo: Event, log: EngineLog) -> tuple[int, ...]:

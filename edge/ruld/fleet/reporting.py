@@ -161,7 +161,8 @@ class Reporter:
                 self.outputs.append(Cleared(engine.id, "alert"))
             return
         if alert := self.rules.next_alert(engine.id, state, engine.estimate, drift, now or self.clock.wall):
-            state.sent, state.serial, engine.alert_is_out = alert, state.serial + 1, True
+            state.record(alert)
+            engine.alert_is_out = True
             self._store.add_alert(engine.id, engine.newest, alert)
             self.outputs.append(alert)
 

@@ -44,7 +44,7 @@ class Board:
             "+" if INSTANCE in level else level for level in settings.topics.status.split("/")
         )
         self.filters = [every_status, self._topics.filter("alert"), self._topics.filter("rul")]
-        self._stale_after = settings.alerts.stale_after_seconds
+        self._stale_after = settings.alerts.silent_after()
         self._engines: dict[str, _Heard] = {}
         self._states: dict[str, str] = {}
         self._lock = threading.Lock()

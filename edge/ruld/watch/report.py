@@ -109,7 +109,7 @@ def _record_line(record: TrackRecord) -> str:
 
 
 def _heard_since(settings: Settings) -> float:
-    return time.time() - settings.alerts.stale_after_seconds
+    return time.time() - settings.alerts.silent_after()
 
 
 def _print_json(document: object) -> None:

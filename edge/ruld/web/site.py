@@ -114,7 +114,7 @@ class Site:
         return None if view is None else assessed(view, self._heard_since())
 
     def _heard_since(self) -> float:
-        return time.time() - self._settings.alerts.stale_after_seconds
+        return time.time() - self._settings.alerts.silent_after()
 
 
 def _paged(everything: list[Any], selection: Selection) -> tuple[list[Any], dict[str, Any]]:

@@ -9,18 +9,27 @@ from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator, mod
 
 from ruld.domain.readings import Unusable
 
-ENGINE, TAG, INSTANCE = "{engine}", "{tag}", "{instance}"
+ENGINE, TAG, INSTANCE, COMPONENT = "{engine}", "{tag}", "{instance}", "{component}"
+OUTPUTS = ("status", "rejected", "receipt", "rul", "alert", "component_rul", "component_alert")
 LONGEST_ID = 128  # characters
 Inbound = Literal["cycle", "event"]
 _NOT_IN_A_LEVEL = re.compile(r"[/+#\\]").search
 
 
 def engine_id(name: object) -> str:
-    """The id, if it can stand as one level of a topic, a metric's label and a cell of a table."""
+    return _one_level(name, "bad_engine_id", "an engine's id")
+
+
+def component_name(name: object) -> str:
+    return _one_level(name, "bad_event", "a component's name")
+
+
+def _one_level(name: object, reason: str, what: str) -> str:
+    """The name, if it can stand as one level of a topic, a metric's label and a cell of a table."""
     if not isinstance(name, str) or not 0 < len(name := name.strip()) <= LONGEST_ID:
-        raise Unusable("bad_engine_id", f"an engine's id is text of 1 to {LONGEST_ID} characters")
+        raise Unusable(reason, f"{what} is text of 1 to {LONGEST_ID} characters")
     if not name.isprintable() or _NOT_IN_A_LEVEL(name):
-        raise Unusable("bad_engine_id", "an engine's id is printable, and has no /, +, # or backslash")
+        raise Unusable(reason, f"{what} is printable, and has no /, +, # or backslash")
     return name
 
 
@@ -88,6 +97,8 @@ class Topics:
             name: pattern.replace(INSTANCE, instance)
             for name, pattern in settings.model_dump(exclude={"filters"}).items()
         }
+        for name in ("rul", "alert"):
+            self.patterns[f"component_{name}"] = _of_a_component(self.patterns[name])
         self.status, self.rejected = self.patterns["status"], self.patterns["rejected"]
         self.receipt = self.patterns["receipt"]
         self.all_receipts = "/".join(
@@ -100,8 +111,8 @@ class Topics:
             self._matchers[name] = _matcher(getattr(settings, name).replace(INSTANCE, ENGINE, 1))
         self._any = re.compile(
             "|".join(
-                f"(?P<{name}>{re.sub(r'P<(engine|tag)>', ':', self._matchers[name].pattern)})"
-                for name in ("status", "rejected", "receipt", "rul", "alert", "event", "cycle")
+                f"(?P<{name}>{re.sub(r'P<(engine|tag|component)>', ':', self._matchers[name].pattern)})"
+                for name in (*OUTPUTS, "event", "cycle")
             ),
             re.DOTALL,
         )
@@ -110,11 +121,14 @@ class Topics:
     def filter(self, name: str) -> str:
         """The MQTT filter for one of the patterns, for every engine."""
         levels = self.patterns[name].split("/")
-        return "/".join("+" if ENGINE in level or TAG in level else level for level in levels)
+        return "/".join("+" if re.search("{(engine|tag|component)}", level) else level for level in levels)
 
-    def of(self, name: str, engine: str) -> str:
-        """An engine's `cycle`, `event`, `rul` or `alert` topic."""
-        return self.patterns[name].replace(ENGINE, engine)
+    def of(self, name: str, engine: str, component: str | None = None) -> str:
+        """An engine's `cycle`, `event`, `rul` or `alert` topic, or a component's `rul` or `alert`."""
+        if component is None:
+            return self.patterns[name].replace(ENGINE, engine)
+        before, _, after = self.patterns[f"component_{name}"].partition(COMPONENT)
+        return before.replace(ENGINE, engine) + component + after
 
     def match(self, topic: str) -> tuple[str, str | None] | None:
         """The name of the pattern that a topic fits, and the engine in it."""
@@ -144,8 +158,14 @@ class Topics:
         return "cycle" if name == "cycle" else "event", None if engine is None else engine_id(engine)
 
 
+def _of_a_component(pattern: str) -> str:
+    """Its levels follow the engine's."""
+    return re.sub(f"({re.escape(ENGINE)}[^/]*)", rf"\1/components/{COMPONENT}", pattern)
+
+
 def _matcher(pattern: str) -> re.Pattern[str]:
     source = re.escape(pattern).replace(re.escape(ENGINE), "(?P<engine>[^/]*)").replace(r"\+", "[^/]*")
+    source = source.replace(re.escape(COMPONENT), "(?P<component>[^/]*)")
     # At the end, a tag may span levels, if `filters` lets such topics in.
     source = source.replace(re.escape(TAG), "(?P<tag>.*)" if pattern.endswith(TAG) else "(?P<tag>[^/]*)")
     return re.compile(source.replace(r"/\#", "(?:/.*)?").replace(r"\#", ".*"), re.DOTALL)

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from ruld.alerts.policy import AlertSettings, level_after, levels_along, why
+from ruld.alerts.policy import AlertSettings, level_after, levels_along
+from ruld.alerts.reasons import why
 from ruld.domain.estimates import Estimate
 from ruld.domain.levels import LEVELS, ON_ANOMALY, AlertPolicy
 from ruld.errors import UserError
@@ -68,22 +69,22 @@ def test_a_wide_first_interval_alone_raises_nothing(figures, flags, level):
 def test_an_anomaly_warns_though_much_life_seems_left():
     estimates = [replace(SOUND, anomaly=anomaly) for anomaly in (0.9, 1.0, 9.0, 0.8, 0.6)]
     assert levels(CYCLES, estimates) == ["ok", "warning", "warning", "warning", "ok"]
-    assert "anomaly 9: the sensors have left" in why(CYCLES, "warning", estimates[2])
+    assert why(CYCLES, "warning", estimates[2]).endswith("healthy state, with an anomaly of 9")
     assert set(levels(AlertSettings(anomaly_warning=0).policy(CYCLES), estimates)) == {"ok"}
 
 
 def test_a_bundle_without_failures_alerts_on_anomaly_whatever_figure_is_asked_for():
     estimates = [left(None, None, None, anomaly=anomaly) for anomaly in (0.0, 1.0, 2.0, 1.3, 1.1, 0.5)]
     for policy in (ON_ANOMALY, AlertSettings(on="days_left", warning=9, critical=3).policy(ON_ANOMALY)):
-        assert levels(policy, estimates) == ["ok", "warning", "critical", "critical", "warning", "ok"]
-        assert why(policy, "critical", estimates[2]) == "anomaly 2: anomaly is 1.5 or more"
+        assert levels(policy, estimates) == ["ok", "warning", "critical", "critical", "critical", "ok"]
+        assert why(policy, "critical", estimates[2]).endswith("with an anomaly of 2")
 
 
 def test_alerts_on_a_risk():
     policy = AlertSettings(on="risk_30", warning=0.1, critical=0.5).policy(CYCLES, (10, 30))
     estimates = [replace(SOUND, risk={"10": 0.0, "30": risk}) for risk in (0.09, 0.1, 0.5, 0.48, 0.2, 0.01)]
     assert levels(policy, estimates) == ["ok", "warning", "critical", "critical", "warning", "ok"]
-    assert why(policy, "critical", estimates[2]).endswith("within 30 cycles: risk_30 is 0.5 or more")
+    assert why(policy, "critical", estimates[2]).endswith("30 cycles, at or over the critical bound of 50%")
 
 
 def test_a_bundle_that_alerts_on_a_risk_does_so_with_other_horizons():
@@ -91,14 +92,14 @@ def test_a_bundle_that_alerts_on_a_risk_does_so_with_other_horizons():
     healths = ("normal", "degrading", "critical", "degrading", "normal")
     estimates = [replace(SOUND, risk={"10": 0.3}, health=health) for health in healths]
     assert levels(policy, estimates) == ["ok", "warning", "critical", "critical", "ok"]
-    assert why(policy, "critical", estimates[2]).endswith(": health is critical")
+    assert why(policy, "critical", estimates[2]).endswith(", and its health is critical")
 
 
 def test_alerts_on_days_use_cycles_where_days_are_unknown_or_only_a_floor():
     policy = AlertSettings(on="days_left_low", warning=14, critical=7).policy(CYCLES)
     soon = replace(SOUND, days_left=6.0, days_left_low=5.0, days_left_high=7.0)
     assert level_after(policy, "ok", soon) == "critical"
-    assert why(policy, "critical", soon).endswith("6 days (5 to 7): days_left_low is 7 or less")
+    assert why(policy, "critical", soon) == "about 6 days left (5 to 7), at or under the critical bound of 7"
     assert level_after(policy, "ok", replace(soon, capped=True)) == "ok"
     assert level_after(policy, "ok", left(20, 10, 30)) == "critical"
 

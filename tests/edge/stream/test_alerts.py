@@ -179,10 +179,10 @@ def test_bounds_in_the_wrong_order_are_refused(stream):
 
 
 def test_the_manuals_examples(open_stream, tmp_path):
-    (settings,), (shown,) = examples("docs/alerts.md", "toml"), examples("docs/alerts.md", "json")
+    (settings, _), (shown,) = examples("docs/alerts.md", "toml"), examples("docs/alerts.md", "json")
     (config := tmp_path / "ruld.toml").write_text(settings)
     stream = open_stream(infer=shipped()[1], alerts=load_settings(config).alerts.model_dump())
     twice_a_day = [each | {"time": START + each["cycle"] * DAY / 2} for each in readings(1, len(life_of(0)))]
     alert = stream.send(*twice_a_day).retained("alert")
-    assert (alert["level"], "days_left_low is 7 or less" in alert["reason"]) == ("critical", True)
+    assert (alert["level"], "the critical bound of 7" in alert["reason"]) == ("critical", True)
     assert alert.keys() == json.loads(shown).keys()
