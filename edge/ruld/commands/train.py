@@ -29,6 +29,14 @@ if TYPE_CHECKING:
     metavar="N",
     help="Warnings that a healthy machine may raise a year. [default: 2]",
 )
+@click.option("--from", "since", metavar="TIME", help="Learn from no reading before this time.")
+@click.option("--until", metavar="TIME", help="Learn only from readings before this time.")
+@click.option(
+    "--unhealthy",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="A list of engine, start and end: periods that are not learnt as normal.",
+)
 @click.option(
     "--watch-only", is_flag=True, default=None, help="Learn no remaining life, whatever has failed."
 )

@@ -3,15 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ruld.domain.readings import DAY
 from ruld.errors import UserError
-from ruld.tables import History, Life
+from ruld.tables import History, Life, read_moment, read_periods
+from ruld.training.settings import TrainingSettings
 from ruld.watching.history import Readings
 
-Period = tuple[str | None, float, float]  # an engine, or None for all; the start and end in seconds
+Period = tuple[str, float, float]  # an engine, and the start and end in seconds
 
 RUN_UP = 60 * DAY
 FEWEST_FAILURES = 5  # for remaining life
@@ -53,46 +55,60 @@ def runs_for_months(lives: Sequence[Life]) -> bool:
     return any(len(times) and np.ptp(times) > 2 * RUN_UP for times in dated)
 
 
-def within(history: History, start: float, end: float) -> History:
-    """The readings of those times. A life that is cut short has not failed yet."""
+def unhealthy_periods(history: History, settings: TrainingSettings) -> list[Period]:
+    """Those that the user lists, and the run-up to each failure, even to one that comes after --until."""
+    periods = []
+    if settings.unhealthy:
+        _times(history.lives[0], "--unhealthy")
+        periods = read_periods(settings.unhealthy, settings.layout(), list(history.by_engine()))
+    for life in history.lives if runs_for_months(history.lives) else ():
+        if (end := _failure_time(life)) is not None:
+            periods.append((life.engine, end - RUN_UP, end))
+    return periods
+
+
+def within(history: History, settings: TrainingSettings) -> History:
+    """The readings from --from up to --until. A life that is cut short has not failed yet."""
+    if not (settings.since or settings.until):
+        return history
+    start = read_moment(settings.since, settings.layout()) if settings.since else -np.inf
+    end = read_moment(settings.until, settings.layout()) if settings.until else np.inf
     lives = []
     for life in history.lives:
-        kept = (_times(life, "--from and --until") >= start) & (_times(life, "--from and --until") <= end)
-        if kept.any():
-            cut = {name: value[kept] for name, value in vars(life).items() if isinstance(value, np.ndarray)}
-            ending = {} if kept[-1] else {"outcome": "running", "failure_cycle": None}
-            lives.append(replace(life, **cut, **ending))  # type: ignore[arg-type]
+        times = _times(life, "--from or --until")
+        if (kept := (times >= start) & (times < end)).any():
+            cut: dict[str, Any] = {
+                name: value[kept] for name, value in vars(life).items() if isinstance(value, np.ndarray)
+            }
+            if (times >= end).any() and not (life.failure_cycle or np.inf) <= cut["cycles"][-1]:
+                cut |= {"outcome": "running", "failure_cycle": None}
+            lives.append(replace(life, **cut))
     if not lives:
         raise UserError("no reading lies between --from and --until")
     return replace(history, lives=lives)
 
 
-def _healthy_readings(lives: Sequence[Life], unhealthy: Sequence[Period]) -> list[Readings]:
-    """One machine's lives, less the unhealthy periods and the run-up to each failure.
+def _failure_time(life: Life) -> float | None:
+    if life.failure_cycle is None or life.times is None:
+        return None
+    times = life.times[(life.cycles <= life.failure_cycle) & ~np.isnan(life.times)]
+    return float(times[-1]) if len(times) else None
 
-    The run-up is 60 days, and reaches back into earlier lives. Where all lives are short or undated, it is
-    the second half of the one that failed.
-    """
-    periods = [(start, end) for engine, start, end in unhealthy if engine in (None, lives[0].engine)]
-    is_long = runs_for_months(lives)
-    masks = []
+
+def _healthy_readings(lives: Sequence[Life], unhealthy: Sequence[Period]) -> list[Readings]:
+    """One machine's lives. Where they are short or undated, the run-up is the second half of a failed one."""
+    periods = [(start, end) for engine, start, end in unhealthy if engine == lives[0].engine]
+    is_long, readings = runs_for_months(lives), []
     for life in lives:
-        masks.append(healthy := np.ones(len(life.cycles), bool))
-        if life.failure_cycle is None:
-            continue
-        healthy &= life.cycles <= life.failure_cycle
-        if is_long and life.times is not None and healthy.any() and (end := life.times[healthy][-1]) > 0:
-            periods.append((end - RUN_UP, end))
-        else:
-            healthy &= 2 * life.cycles <= life.cycles[0] + life.failure_cycle
-    for life, healthy in zip(lives, masks, strict=True):
-        for start, end in periods:
-            times = _times(life, "--unhealthy")
-            healthy &= ~((times >= start) & (times <= end))
-    return [
-        Readings(life.cycles, life.values, life.stated_times, healthy)
-        for life, healthy in zip(lives, masks, strict=True)
-    ]
+        healthy = np.ones(len(life.cycles), bool)
+        if (failure := life.failure_cycle) is not None:
+            is_dated = is_long and _failure_time(life) is not None
+            healthy &= life.cycles <= (failure if is_dated else (life.cycles[0] + failure) / 2)
+        if life.times is not None:
+            for start, end in periods:
+                healthy &= ~((life.times >= start) & (life.times <= end))
+        readings.append(Readings(life.cycles, life.values, life.stated_times, healthy))
+    return readings
 
 
 def _times(life: Life, option: str) -> np.ndarray:

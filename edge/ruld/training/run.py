@@ -44,19 +44,18 @@ def train(
     settings = load_layers(TrainingSettings, config, {**flags, **given})
     _refuse_bad_place(out)
     history = read_history(tables, settings.layout())
-    bundle = train_kind(history, settings, out, (), quiet)
+    bundle = train_kind(history, settings, out, quiet)
     with suppress(UserError):  # a mistake in the daemon's settings is not training's
         compile_where_possible(bundle, load_settings().engine_cache_dir)
     return bundle
 
 
-def train_kind(
-    history: History, settings: TrainingSettings, out: Path, unhealthy: Sequence[Period], quiet: bool
-) -> Bundle:
+def train_kind(history: History, settings: TrainingSettings, out: Path, quiet: bool) -> Bundle:
     """One model for machines of one kind: of remaining life if enough have failed, else of their normal."""
     if not quiet:
         click.echo(history.summary(), err=True)
     health.refuse_unknown_outcomes(history)
+    unhealthy, history = health.unhealthy_periods(history, settings), health.within(history, settings)
     settings = settings.model_copy(update={"name": settings.name or _family(history)})
     if sum(map(health.has_failed, history.lives)) >= FEWEST_FAILURES and not settings.watch_only:
         bundle = trainer().train(history, settings, out, quiet)

@@ -1,6 +1,7 @@
 """Training's settings: flags, then RULD_* variables, then a TOML file."""
 
 from dataclasses import fields
+from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field
@@ -18,6 +19,7 @@ def _split(names: object) -> object:
 
 
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+Moment = Annotated[str, BeforeValidator(str)]  # TOML has dates of its own
 Horizon = Annotated[int, Field(ge=1, le=10**6)]
 Learner = Literal[
     "network",
@@ -49,6 +51,9 @@ class TrainingSettings(BaseSettings, Layout):  # type: ignore[misc]
 
     false_alarms: float = Field(default=FALSE_ALARMS, ge=0.01, le=365)
     watch_only: bool = False
+    since: Moment | None = None  # `from` is Python's word
+    until: Moment | None = None
+    unhealthy: Path | None = None
 
     settings: Names | None = None  # type: ignore[assignment]
     sensors: Names = ()
