@@ -43,7 +43,7 @@ def normalise(tables: RegimeTables, values: np.ndarray) -> Normalised:
     regime = classify(tables, values)
     offsets = values[:, :count] - tables.centroids[regime]
     offsets[np.isnan(offsets) | (regime == NO_REGIME)[:, None]] = 0
-    sensors = values[:, count:] - tables.means[regime]
+    sensors = values[:, count : count + tables.means.shape[1]] - tables.means[regime]
     if tables.slopes.any():
         sensors -= np.einsum("nk,nks->ns", offsets, tables.slopes[regime])
     sensors /= tables.deviations[regime]
