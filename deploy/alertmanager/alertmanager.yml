@@ -1,4 +1,5 @@
 # One notice when an engine's level rises, with its cycles left and a link to its page.
+# An acknowledged alert stops firing, so it sends nothing more until it gets worse.
 # Set who gets it under `receivers`, and where the link leads in ../prometheus/gateways.yml.
 route:
   receiver: planner
@@ -12,7 +13,7 @@ route:
     - matchers: [severity="info"]
       receiver: nobody
     - matchers: [alertname=~"EngineWarning|EngineCritical"]
-      group_by: [alertname, instance, engine]
+      group_by: [alertname, instance, engine, component]
       group_wait: 1s
       group_interval: 1m
       # Alertmanager forgets what it has sent after 5 days, unless started with --data.retention=8760h.

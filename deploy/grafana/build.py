@@ -22,25 +22,38 @@ from deploy.grafana.panels import (
     thresholds,
     words,
 )
-from ruld.alerts.urgency import Priority
+from ruld.views.status import Priority
 
 FOLDER = Path(__file__).parent / "dashboards"
 GATEWAYS = '{instance=~"$gateway"}'
 TARGETS = '{job="ruld", instance=~"$gateway"}'
 # Grafana quotes the id, and the match is exact, so no id is read as a pattern or as part of the query.
-ENGINE = "{engine=${engine:doublequote}}"
+ENGINE = '{engine=${engine:doublequote}, component=""}'
+COMPONENTS = '{engine=${engine:doublequote}, component!=""}'
+MACHINES = '{instance=~"$gateway", kind=~"$kind", component=""}'
 ANSWERING = f"(group by (instance) (ruld_engines{GATEWAYS}) or 0 * group by (instance) (up{TARGETS}))"
 
 
+def several(variable, everything):
+    chosen = VariableOption(text="All", value="$__all")
+    return variable.multi(True).include_all(True).all_value(everything).current(chosen)
+
+
 def gateway_variable():
-    variable = label_variable("gateway", 'up{job="ruld"}', "instance").multi(True).include_all(True)
-    return variable.all_value(".+").current(VariableOption(text="All", value="$__all"))
+    return several(label_variable("gateway", 'up{job="ruld"}', "instance"), ".+")
 
 
 def fleet():
-    urgency = f"engine:ruld_urgency{GATEWAYS}"
+    urgency = f"engine:ruld_urgency{MACHINES}"
+    # As on the page, a worn engine that cannot be seen is counted under both.
+    also = {
+        Priority.SILENT: f"(ruld_silent{MACHINES} == 1 and {urgency} >= 3) or ",
+        Priority.UNKNOWN: f"ruld_blind{MACHINES} or ",
+    }
     counts = [
-        figure(priority.name.capitalize(), f"sum(floor({urgency}) == bool {priority.value})", 3)
+        figure(
+            priority.name.capitalize(), f"sum({also.get(priority, '')}floor({urgency}) == bool {priority:d})"
+        )
         .span(2 if priority <= Priority.DEGRADING else 3)
         .thresholds(thresholds((1, PRIORITY_COLOURS[priority])))
         for priority in reversed(Priority)
@@ -53,20 +66,22 @@ def fleet():
         .thresholds(thresholds((1, "red"))),
     ]
     estimates = {
-        "Low": f"engine:ruld_rul_low_cycles{GATEWAYS}",
-        "Cycles left": f"engine:ruld_rul_cycles{GATEWAYS}",
-        "High": f"engine:ruld_rul_high_cycles{GATEWAYS}",
+        "Low": f"engine:ruld_rul_low_cycles{MACHINES}",
+        "Cycles left": f"engine:ruld_rul_cycles{MACHINES}",
+        "High": f"engine:ruld_rul_high_cycles{MACHINES}",
     }
     columns = {
         "Priority": urgency,
         **estimates,
-        "Days left": f"engine:ruld_time_left_seconds{GATEWAYS} / 86400",
-        "Risk": 'engine:ruld_risk{instance=~"$gateway", horizon="$horizon"}',
-        "Anomaly": f"engine:ruld_anomaly{GATEWAYS}",
-        "Faulty sensors": f"ruld_faulty_sensors{GATEWAYS}",
-        "Data age": f"time() - engine:ruld_last_seen_timestamp_seconds{GATEWAYS}",
+        "Days left": f"engine:ruld_time_left_seconds{MACHINES} / 86400",
+        "Risk": f'engine:ruld_risk{MACHINES[:-1]}, horizon="$horizon"}}',
+        "Anomaly": f"engine:ruld_anomaly{MACHINES}",
+        "Acknowledged": f"1000 * engine:ruld_acknowledged{MACHINES}",
+        "Faulty sensors": f"ruld_faulty_sensors{MACHINES}",
+        "Data age": f"time() - engine:ruld_last_seen_timestamp_seconds{MACHINES}",
     }
-    worklist = listing("Worklist", {"engine": "Engine", "instance": "Gateway"}, columns, height=22)
+    labels = {"engine": "Engine", "kind": "Kind", "instance": "Gateway"}
+    worklist = listing("Worklist", labels, columns, height=22)
     worklist.description(
         "Most urgent first. Low and High bound the 90% interval; near the model's cap, read them as "
         "'at least'. Risk is the chance of failure within the horizon chosen above, in cycles. "
@@ -82,9 +97,11 @@ def fleet():
     style(worklist, "Days left", decimals=0)
     style(worklist, "Risk", unit="percentunit", decimals=0)
     style(worklist, "Anomaly", decimals=1)
+    style(worklist, "Acknowledged", unit="dateTimeFromNow")
+    kind = several(label_variable("kind", "engine:ruld_urgency", "kind"), ".*")  # which no label fits too
     horizon = label_variable("horizon", "engine:ruld_risk", "horizon").sort(VariableSort.NUMERICAL_ASC)
     panels = [*counts, *blind_spots, worklist, *track_record()]
-    return page("ruld-fleet", "Fleet worklist", [gateway_variable(), horizon], "now-6h", panels)
+    return page("ruld-fleet", "Fleet worklist", [gateway_variable(), kind, horizon], "now-6h", panels)
 
 
 def track_record():
@@ -101,6 +118,11 @@ def track_record():
         figure("The interval held", f"min(ruld_track_coverage_ratio{GATEWAYS})")
         .unit("percentunit")
         .description("Of the gateway where it held least. It promises 90%."),
+        figure(
+            "Alerts a machine-year",
+            f"sum(ruld_track_alerts{GATEWAYS}) / sum(ruld_track_watched_seconds{GATEWAYS}) * 86400 * 365.25",
+        ).decimals(1),
+        figure("Alerts accepted as normal", f"sum(ruld_track_accepted_alerts{GATEWAYS})"),
     ]
 
 
@@ -137,7 +159,24 @@ def engine():
             "Days left",
             {name: f"min(ruld_time_left{bound}_seconds{ENGINE}) / 86400" for name, bound in bounds.items()},
         ),
-        chart("Anomaly", {"anomaly": f"max(ruld_anomaly{ENGINE})"}).description("A warning begins at 1."),
+        chart("Anomaly", {"anomaly": f"max(ruld_anomaly{ENGINE})"}).description(
+            "By default, 1 is a warning."
+        ),
+        chart(
+            "Suspect sensor, against what was expected",
+            {
+                "{{sensor}} reads": f"max by (sensor) (ruld_suspect_reads{ENGINE})",
+                "{{sensor}} expected": f"max by (sensor) (ruld_suspect_expected{ENGINE})",
+            },
+            "none",
+            width=12,
+        ).min(None),
+        chart(
+            "Cycles left of each component",
+            {"{{component}}": f"min by (component) (ruld_rul_cycles{COMPONENTS})"},
+            "none",
+            width=12,
+        ),
     ]
     panels = [
         figure("Priority", urgency).mappings(priorities()),

@@ -7,7 +7,7 @@ from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as schema
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from ruld.alerts.urgency import Priority
+from ruld.views.status import Priority
 
 DATASOURCE = schema.DataSourceRef(type_val="prometheus", uid="${datasource}")
 PRIORITY_COLOURS = {
@@ -87,12 +87,16 @@ def chart(title, lines, unit="short", width=8, height=7):
 
 
 def listing(title, labels, columns, height):
-    """A row for each set of labels. `labels` maps labels to headings, `columns` headings to queries."""
+    """A row for each set of labels. `labels` maps labels to headings, `columns` headings to queries.
+
+    The first column must have every row.
+    """
     panel = table.Panel().title(title).datasource(DATASOURCE).span(24).height(height)
-    headings = dict(labels)
+    headings, by, first = dict(labels), f"by ({', '.join(labels)})", next(iter(columns.values()))
     for reference, (heading, expression) in zip(ascii_uppercase, columns.items(), strict=False):
-        # Rows merge only where all their labels agree, the metric's name among them.
-        merged = f"max by ({', '.join(labels)}) ({expression})"
+        # Rows merge only where all their labels agree, the metric's name among them. Every column has every
+        # row: one with none has no labels, and Grafana then compares each row with all the others.
+        merged = f"max {by} ({expression})" + ("" if expression == first else f" or max {by} ({first}) * NaN")
         panel.with_target(query(merged).instant().format(PromQueryFormat.TABLE).ref_id(reference))
         headings[f"Value #{reference}" if len(columns) > 1 else "Value"] = heading
     layout = {
@@ -104,7 +108,7 @@ def listing(title, labels, columns, height):
         panel.with_transformation(schema.DataTransformerConfig(id_val=step, options=options))
     for heading in labels.values():
         style(panel, heading, {"filterable": True}, unit="string")  # or 017 would show as 17
-    return panel.thresholds(thresholds())
+    return panel.thresholds(thresholds()).mappings([not_a_number(" ")])
 
 
 def style(panel, name, custom=None, **standard):

@@ -1,5 +1,6 @@
 # Test with: promtool test rules rules_test.yml
 # The whole part of ruld_urgency is -1 recording, 0 ok, 1 degrading, 2 silent, 3 warning, 4 unknown, 5 critical.
+# A machine with components has series of its own, and each component has more with the label `component`.
 groups:
   # One group, so that each rule sees what those above it have just recorded.
   - name: ruld-engines
@@ -23,28 +24,41 @@ groups:
       - record: engine:ruld_unheard_and_urgent
         expr: engine:ruld_urgency >= 3 and on (instance) instance:ruld_unheard
       - record: engine:ruld_alert_level
-        expr: ruld_alert_level or (engine:ruld_alert_level and on (instance, engine) engine:ruld_unheard_and_urgent)
+        expr: ruld_alert_level or (engine:ruld_alert_level and on (instance, engine, component) engine:ruld_unheard_and_urgent)
       - record: engine:ruld_risk
-        expr: ruld_risk or (engine:ruld_risk and on (instance, engine) engine:ruld_unheard_and_urgent)
+        expr: ruld_risk or (engine:ruld_risk and on (instance, engine, component) engine:ruld_unheard_and_urgent)
       - record: engine:ruld_time_left_seconds
-        expr: ruld_time_left_seconds or (engine:ruld_time_left_seconds and on (instance, engine) engine:ruld_unheard_and_urgent)
+        expr: ruld_time_left_seconds or (engine:ruld_time_left_seconds and on (instance, engine, component) engine:ruld_unheard_and_urgent)
       - record: engine:ruld_anomaly
-        expr: ruld_anomaly or (engine:ruld_anomaly and on (instance, engine) engine:ruld_unheard_and_urgent)
-      # For the two alerts below. A warning stands through readings that give no estimate.
+        expr: ruld_anomaly or (engine:ruld_anomaly and on (instance, engine, component) engine:ruld_unheard_and_urgent)
+      - record: engine:ruld_acknowledged
+        expr: ruld_acknowledged_timestamp_seconds or (engine:ruld_acknowledged and engine:ruld_unheard_and_urgent)
+      - record: engine:ruld_unproven
+        expr: ruld_unproven or (engine:ruld_unproven and engine:ruld_unheard_and_urgent)
+      # For the two alerts below. A warning stands through readings that give no estimate, but one that
+      # those readings raised is left to EngineUnknown.
       - record: engine:ruld_warned
-        expr: engine:ruld_urgency >= 3 < 4 or (engine:ruld_urgency >= 4 < 5 and engine:ruld_alert_level == 1)
+        expr: >-
+          engine:ruld_urgency >= 3 < 4
+          or (engine:ruld_urgency >= 4 < 5 and engine:ruld_alert_level == 1 unless engine:ruld_unproven)
       - record: engine:ruld_was_critical
         expr: engine:ruld_urgency >= 5 or (engine:ruld_was_critical and engine:ruld_urgency >= 3)
-      - record: engine:ruld_cycles_or_nan
-        expr: engine:ruld_rul_cycles or engine:ruld_urgency * NaN
+      # Those that ask for attention, with their cycles left. A component speaks for its machine.
+      - record: engine:ruld_asking
+        expr: >-
+          (engine:ruld_rul_cycles or engine:ruld_urgency * NaN)
+          unless engine:ruld_acknowledged
+          unless (floor(engine:ruld_urgency{component=""}) <= on (instance, engine) group_left ()
+            max by (instance, engine) (engine:ruld_urgency{component!=""}))
 
       # The daemon has applied its hysteresis, so these two need no waiting time.
       - alert: EngineCritical
-        expr: engine:ruld_cycles_or_nan and engine:ruld_urgency >= 5
+        expr: engine:ruld_asking and engine:ruld_urgency >= 5
         labels: {severity: critical}
         annotations:
           summary: >-
-            Engine {{ $labels.engine }} on {{ $labels.instance }} is close to failure
+            Engine {{ $labels.engine }} on {{ $labels.instance }}
+            {{- with $labels.component }}, in its {{ . }},{{ end }} is close to failure
             {{- if eq $value $value }}: about {{ printf "%.0f" $value }} cycles left{{ end }}.
           page: &page >-
             {{ with $labels.page }}{{ reReplaceAll "/$" "" . }}/engines/
@@ -52,16 +66,20 @@ groups:
             {{- urlquery $labels.engine | reReplaceAll "[+]" "%20" }}{{ end }}
       - alert: EngineWarning
         expr: >-
-          label_replace(engine:ruld_cycles_or_nan and engine:ruld_warned and engine:ruld_was_critical, "after", "critical", "", "")
-          or (engine:ruld_cycles_or_nan and engine:ruld_warned unless engine:ruld_was_critical)
+          label_replace(engine:ruld_asking and engine:ruld_warned and engine:ruld_was_critical, "after", "critical", "", "")
+          or (engine:ruld_asking and engine:ruld_warned unless engine:ruld_was_critical)
         labels: {severity: warning}
         annotations:
           summary: >-
-            Engine {{ $labels.engine }} on {{ $labels.instance }} needs maintenance planned
+            Engine {{ $labels.engine }} on {{ $labels.instance }}
+            {{- with $labels.component }}, in its {{ . }},{{ end }} needs maintenance planned
             {{- if eq $value $value }}: about {{ printf "%.0f" $value }} cycles left{{ end }}.
           page: *page
       - alert: EngineUnknown
-        expr: engine:ruld_urgency >= 4 < 5
+        # A critical engine can be blind too.
+        expr: >-
+          (engine:ruld_urgency{component=""} >= 4 < 5 or ruld_blind{component=""})
+          unless engine:ruld_acknowledged
         for: 15m  # one bad reading between good ones is no cause to call anyone
         labels: {severity: warning}
         annotations:
@@ -69,20 +87,23 @@ groups:
           page: *page
       - alert: EngineSilent
         # Not the held series: a gateway that is down is one alert, not one an engine.
-        expr: ruld_silent == 1 unless ruld_urgency < 0
+        # An acknowledgement from before the silence does not answer for it.
+        expr: >-
+          ruld_silent{component=""} == 1 unless ruld_urgency < 0
+          unless engine:ruld_acknowledged > ruld_last_seen_timestamp_seconds
         labels: {severity: warning}
         annotations:
           summary: Engine {{ $labels.engine }} on {{ $labels.instance }} has stopped sending readings.
           page: *page
       - alert: EngineSensorFailed
-        expr: ruld_faulty_sensors > 0 unless ruld_urgency < 0
+        expr: ruld_faulty_sensors{component=""} > 0 unless ruld_urgency < 0
         for: 1h  # a spike clears with the next reading
         labels: {severity: info}
         annotations:
           summary: Engine {{ $labels.engine }} on {{ $labels.instance }} has a missing, stuck or wild sensor.
           page: *page
       - alert: EngineClaimedTwice
-        expr: count by (engine) (ruld_urgency >= 0) > 1
+        expr: count by (engine) (ruld_urgency{component=""} >= 0) > 1
         for: 10m  # time to retire an engine on the gateway that it has just left
         labels: {severity: warning}
         annotations:

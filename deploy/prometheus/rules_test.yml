@@ -112,6 +112,64 @@ tests:
               summary: Engine a b&c on a needs maintenance planned.
               page: https://gw/engines/a%20b%26c
 
+  - name: an acknowledged alert is quiet until it gets worse, also while its gateway is down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="ruld", instance="a"}', values: 1x4 0x3 1x3}
+      - {series: 'ruld_engines{instance="a"}', values: 2x4 stale _x3 2x3}
+      - {series: 'ruld_urgency{instance="a", engine="7"}', values: 3x4 stale _x3 5x3}
+      - {series: 'ruld_acknowledged_timestamp_seconds{instance="a", engine="7"}', values: _ _ 120x2 stale}
+      - {series: 'ruld_silent{instance="b", engine="answered"}', values: 1x12}
+      - {series: 'ruld_last_seen_timestamp_seconds{instance="b", engine="answered"}', values: 10x12}
+      - {series: 'ruld_acknowledged_timestamp_seconds{instance="b", engine="answered"}', values: 20x12}
+      - {series: 'ruld_silent{instance="b", engine="since"}', values: 0x8 1x3}
+      - {series: 'ruld_last_seen_timestamp_seconds{instance="b", engine="since"}', values: 30x12}
+      - {series: 'ruld_acknowledged_timestamp_seconds{instance="b", engine="since"}', values: 20x12}
+    promql_expr_test:
+      - expr: &firing group by (alertname, engine, component) (ALERTS{engine!="", alertstate="firing"})
+        eval_time: 1m
+        exp_samples: [{labels: '{alertname="EngineWarning", engine="7"}', value: 1}]
+      - {expr: *firing, eval_time: 3m, exp_samples: []}
+      - {expr: *firing, eval_time: 8m, exp_samples: []}
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="EngineCritical", engine="7"}', value: 1}
+          - {labels: '{alertname="EngineSilent", engine="since"}', value: 1}
+
+  - name: an engine that is at warning only because it is blind is not said to need maintenance
+    interval: 1m
+    input_series:
+      - {series: 'ruld_urgency{instance="a", engine="blind"}', values: 4.5x20}
+      - {series: 'ruld_alert_level{instance="a", engine="blind"}', values: 1x20}
+      - {series: 'ruld_unproven{instance="a", engine="blind"}', values: 1x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 20m, exp_samples: [{labels: '{alertname="EngineUnknown", engine="blind"}', value: 1}]}
+
+  - name: each component raises its own alert, and its machine only what no component explains
+    interval: 1m
+    input_series:
+      - {series: 'ruld_urgency{instance="a", engine="T1", kind="turbine"}', values: 5.2x20}
+      - {series: 'ruld_urgency{instance="a", engine="T1", kind="turbine", component="gearbox"}', values: 5.1x20}
+      - {series: 'ruld_urgency{instance="a", engine="T1", kind="turbine", component="bearing"}', values: 3.1x20}
+      - {series: 'ruld_urgency{instance="a", engine="T2", kind="turbine"}', values: 5.2x20}
+      - {series: 'ruld_blind{instance="a", engine="T2", kind="turbine"}', values: 1x20}
+      - {series: 'ruld_urgency{instance="a", engine="T2", kind="turbine", component="gearbox"}', values: 0.1x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="EngineCritical", engine="T1", component="gearbox"}', value: 1}
+          - {labels: '{alertname="EngineWarning", engine="T1", component="bearing"}', value: 1}
+          - {labels: '{alertname="EngineCritical", engine="T2"}', value: 1}
+          - {labels: '{alertname="EngineUnknown", engine="T2"}', value: 1}
+    alert_rule_test:
+      - alertname: EngineWarning
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, engine: T1, kind: turbine, component: bearing}
+            exp_annotations: {summary: "Engine T1 on a, in its bearing, needs maintenance planned.", page: ""}
+
   - name: an engine that two gateways claim
     interval: 1m
     input_series:

@@ -14,6 +14,7 @@ SUMMARIES = {
     "watch": "Show a live table of the estimates on a broker.",
     "show": "Show the fleet, or one engine's lives, events and alerts.",
     "event": "Record an overhaul or a failure, or correct a mistake.",
+    "user": "Say who may make entries on the page.",
     "replay": "Publish a table as live cycles.",
     "dry-run": "Show how live messages decode, storing and publishing nothing.",
     "inspect": "Show how a table would be read, and save its layout.",

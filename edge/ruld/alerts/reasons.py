@@ -11,7 +11,7 @@ def why(policy: AlertPolicy, level: Level, estimate: Estimate) -> str:
     if estimate.health == "unknown":
         return f"no estimate ({', '.join(estimate.flags)})"
     if level != "ok" and is_for_anomaly(policy, level, estimate):
-        return _finding(estimate)
+        return finding(estimate)
     judge, value = figure_of(policy, estimate)
     outlook = _outlook(judge, value, estimate)
     if level == "ok":
@@ -34,7 +34,7 @@ def is_for_anomaly(policy: AlertPolicy, level: Level, estimate: Estimate) -> boo
     return level == "warning" and not is_worn and is_unusual(policy, level, estimate)
 
 
-def _finding(estimate: Estimate) -> str:
+def finding(estimate: Estimate) -> str:
     reads, expected = estimate.suspect_reads, estimate.suspect_expected
     if estimate.suspect is None or reads is None or expected is None:
         return f"the sensors have left their healthy state, with an anomaly of {estimate.anomaly:g}"

@@ -16,10 +16,13 @@ from ruld.commands.daemon_options import config_option, model_option, state_dir_
     metavar="N",
     help="With ID and --json: that life's estimates.  [default: the open one]",
 )
+@click.option("--component", metavar="NAME", help="With ID: that component's lives.")
 @config_option
 @state_dir_option
 @model_option
-def command(engine: str | None, as_json: bool, life: int | None, **options: Any) -> None:
+def command(
+    engine: str | None, as_json: bool, life: int | None, component: str | None, **options: Any
+) -> None:
     """Show the fleet, worst first; or one engine's lives, events and alerts.
 
     It reads the journal, so the daemon may be running or stopped.
@@ -31,4 +34,4 @@ def command(engine: str | None, as_json: bool, life: int | None, **options: Any)
     if engine is None:
         show_fleet(settings, as_json)
     else:
-        show_engine(settings, engine, life, as_json)
+        show_engine(settings, engine, component, life, as_json)

@@ -6,7 +6,8 @@ request's thread, from values that the loop replaces and never changes in place.
 
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -17,14 +18,16 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoM
 
 from ruld.config import Settings
 from ruld.daemon.processor import Processor, Totals
-from ruld.fleet.records import EngineView
+from ruld.domain.readings import Event
+from ruld.errors import UserError
+from ruld.fleet.outputs import Receipt
 from ruld.model.spec import ModelSpec
 from ruld.store.database import FILE_NAME
+from ruld.views.metrics import render_fleet
+from ruld.views.source import EngineView, Gateway, view_of
 from ruld.web.access import Access
 from ruld.web.app import App
-from ruld.web.engine_metrics import render_fleet
 from ruld.web.server import listen, serving
-from ruld.web.source import Gateway
 
 log = logging.getLogger(__name__)
 
@@ -92,14 +95,22 @@ class Metrics:
                 yield
 
     @property
-    def spec(self) -> ModelSpec | None:
-        return self.daemon.spec
+    def specs(self) -> dict[str, ModelSpec]:
+        daemon = self.daemon
+        return {daemon.model: daemon.spec} if daemon.spec else {}
 
     def views(self) -> list[EngineView]:
-        return self._processor.views() if self._processor else []
+        return [view_of(each, self._settings) for each in self._processor.views()] if self._processor else []
 
-    def ended(self) -> dict[str, int]:
-        return self._processor.ended() if self._processor else {}
+    def versions(self) -> dict[str, Hashable]:
+        if self._processor is None:
+            return {}
+        ended = self._processor.ended()
+        alerts = {each.engine: each.alert and each.alert.id for each in self._processor.views()}
+        return {name: (ended.get(name, 0), alerts.get(name)) for name in ended.keys() | alerts.keys()}
+
+    def submit(self, engine: str, event: Event) -> Receipt:
+        raise UserError("This daemon takes events only from its broker. Use `ruld event`.")
 
     def gateway(self) -> Gateway:
         daemon, processor = self.daemon, self._processor
@@ -130,7 +141,7 @@ class Metrics:
         yield generate_latest(self._registry)
         if self._processor is not None:
             whole = self.restored  # first, or the engines might be from before it was
-            for piece in render_fleet(self.views(), self._settings.metrics_max_engines, whole):
+            for piece in render_fleet(self.views(), time.time(), self._settings.metrics_max_engines, whole):
                 yield piece.encode()
 
     @property

@@ -65,12 +65,18 @@ class LifeHistory(DerivedLife):
     def readings(self) -> list[Reading]:
         return self._log.readings(self.rows)
 
+    def readings_at(self, rows: np.ndarray) -> list[Reading]:
+        return self._log.readings(self.rows[rows])
+
     @cached_property
     def estimates(self) -> list[Estimate | None]:
-        """For each reading, as first published. Imported history has none."""
+        return self.estimates_at(np.arange(len(self.rows)))
+
+    def estimates_at(self, chosen: np.ndarray) -> list[Estimate | None]:
+        """As first published. Imported history has none."""
         assert self.published
         by_serial, replaced = self.published.estimates
-        rows = zip(self._log.serials[self.rows].tolist(), self.counters.tolist(), strict=True)
+        rows = zip(self._log.serials[self.rows[chosen]].tolist(), self.counters[chosen].tolist(), strict=True)
         unpack = self.published.source.unpack_estimate
         return [
             replaced.get((self.number, counter))
@@ -96,10 +102,10 @@ class LifeHistory(DerivedLife):
 class History:
     engine: str
     lives: list[LifeHistory]  # oldest first; some may have no readings
+    log: EngineLog
 
 
 def tell(log: EngineLog, source: PublishedSource) -> History:
     published = _Published(log, source)
-    return History(
-        log.name, [LifeHistory(**vars(life), published=published) for life in log.derivation.lives]
-    )
+    lives = [LifeHistory(**vars(life), published=published) for life in log.derivation.lives]
+    return History(log.name, lives, log)

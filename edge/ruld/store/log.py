@@ -14,13 +14,13 @@ from msgspec import Raw, Struct, msgpack
 from msgspec.structs import astuple
 
 from ruld.alerts.state import Alert
-from ruld.alerts.track import Bounds
 from ruld.domain.estimates import Estimate
 from ruld.domain.readings import Reading, texts_in
 from ruld.fleet.clock import SteadyClock
 from ruld.fleet.records import SERIAL_STRIDE, Latest, LoggedEvent, Record
 from ruld.store.streams import StreamReader, StreamWriter
 
+Bounds = tuple[float, float, float, int | None]
 GATEWAY = "/"  # the name of what belongs to no engine; no id has a slash
 EVERY_COMMIT = "//"  # apart from that, so that a reader can skip most of the tail
 MOST_LAYOUTS = 1024  # past this, a reading carries its own names

@@ -1,10 +1,12 @@
 """What a broker's estimates, alerts and statuses say of a fleet now.
 
-Retained messages outlive the daemon that sent them, so silence is also judged here: by an estimate's own
-time, and by whether any daemon is online.
+Retained messages outlive the daemon that sent them, so silence is also judged here: by whether any daemon is
+online, and by an estimate's own time where the settings give a limit.
 """
 
+import math
 import threading
+import time
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, TypeVar
@@ -12,15 +14,16 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from ruld.alerts.state import Alert
-from ruld.alerts.urgency import Assessment, assess, worst_first
 from ruld.config import Settings
 from ruld.domain.estimates import Estimate
+from ruld.views.source import EngineView
+from ruld.views.status import Status, assess, worst_first
 from ruld.wire.topics import INSTANCE, Topics
 
 Message = TypeVar("Message")
 
 
-class _Status(msgspec.Struct):
+class _DaemonStatus(msgspec.Struct):
     state: str
 
 
@@ -32,6 +35,7 @@ class _Dated(msgspec.Struct):
 class _Heard:
     estimate: Estimate | None = None
     measured: float | None = None
+    heard_at: float | None = None  # the same, unless that lies in the future
     alert: Alert | None = None
 
 
@@ -44,7 +48,7 @@ class Board:
             "+" if INSTANCE in level else level for level in settings.topics.status.split("/")
         )
         self.filters = [every_status, self._topics.filter("alert"), self._topics.filter("rul")]
-        self._stale_after = settings.alerts.silent_after()
+        self._stale_after = settings.alerts.stale_after_seconds or math.inf
         self._engines: dict[str, _Heard] = {}
         self._states: dict[str, str] = {}
         self._lock = threading.Lock()
@@ -64,20 +68,29 @@ class Board:
         with self._lock:
             return dict(self._states)
 
-    def rows(self, now: float, connected: bool = True) -> list[Assessment]:
+    def rows(self, now: float, connected: bool = True) -> list[Status]:
         """Most urgent first."""
         with self._lock:
             unwatched = not connected or (bool(self._states) and "online" not in self._states.values())
             rows = [self._row(engine, heard, now, unwatched) for engine, heard in self._engines.items()]
         return worst_first(row for row in rows if not _is_retired(row.estimate, row.alert))
 
-    def _row(self, engine: str, heard: _Heard, now: float, unwatched: bool) -> Assessment:
-        too_old = heard.measured is not None and now - heard.measured > self._stale_after
-        return assess(engine, heard.estimate, heard.alert, heard.measured, unwatched or too_old)
+    def _row(self, engine: str, heard: _Heard, now: float, unwatched: bool) -> Status:
+        message = heard.estimate or heard.alert
+        view = EngineView(
+            engine,
+            heard.estimate,
+            heard.alert,
+            heard.measured,
+            kind=message.kind if message else None,
+            heard_at=heard.heard_at,
+            silent_after=self._stale_after,
+        )
+        return assess(view, now, unwatched)
 
     def _take_status(self, instance: str, payload: bytes) -> None:
         if payload:
-            status = _decoded(payload, _Status)
+            status = _decoded(payload, _DaemonStatus)
             self._states[instance] = status.state if status else "unreadable"
         else:
             self._states.pop(instance, None)
@@ -86,9 +99,10 @@ class Board:
         heard = self._engines.setdefault(engine, _Heard())
         estimate, dated = _decoded(payload, Estimate), _decoded(payload, _Dated)
         if estimate is None or dated is None:  # cleared or unreadable: the old figure no longer stands
-            heard.estimate = heard.measured = None
+            heard.estimate = heard.measured = heard.heard_at = None
         elif not _is_superseded(estimate, heard.estimate):
             heard.estimate, heard.measured = estimate, dated.time.timestamp()
+            heard.heard_at = min(heard.measured, time.time())
         if not payload and heard.alert is None:
             del self._engines[engine]
 

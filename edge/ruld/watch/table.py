@@ -1,7 +1,5 @@
 """The fleet as a table or as plain lines. All that came from a broker is shown as text, never as markup."""
 
-import time
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 from rich import box
@@ -9,10 +7,11 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from ruld.alerts.urgency import Assessment, Priority
 from ruld.domain.estimates import Estimate
 from ruld.terminal import printable
-from ruld.web import wording
+from ruld.views import wording
+from ruld.views.reasons import reason
+from ruld.views.status import Priority, Status, count
 
 # The cycles that an engine really had left at an estimate, where that is known.
 Truth = Callable[[Estimate], int | None]
@@ -29,38 +28,45 @@ COLOURS = {
     Priority.CRITICAL: "bold red",
 }
 LINES_AROUND_ROWS = 8
-PRIORITY_WIDTH, LEAST_NOTES_WIDTH = 9, 15
+PRIORITY_WIDTH, LEAST_NOTES_WIDTH, LEAST_REASON_WIDTH = 9, 15, 30
 BAR_WIDTHS = (20, 10, 0)
 GAP = 2  # between columns
 
 
-def plain_line(row: Assessment, truth: Truth | None) -> str:
+def plain_line(row: Status, truth: Truth | None) -> str:
     parts = [f"cycle {row.estimate.cycle}" if row.estimate else "no reading"]
-    outlook = wording.outlook(row.believed) if row.believed else []
-    parts.append(
-        f"{_left(row)} left ({_interval(row)})"
-        if _interval(row)
-        else outlook.pop()
-        if outlook
-        else "no estimate"
-    )
+    figures = wording.other_figures(row.believed) if row.believed else []
+    if _interval(row):
+        parts.append(f"{_left(row)} left ({_interval(row)})")
+    else:
+        parts.append(figures.pop() if figures else "no estimate")
     if truth:
         parts.append(f"truth {_truth(row, truth)}")
-    clauses = (", ".join([*parts, row.priority.word]), _notes(row), ", ".join(outlook))
+    flags = wording.grouped(row.estimate.flags) if row.estimate and row.priority >= Priority.OK else []
+    clauses = (", ".join([*parts, row.priority.word]), ", ".join(flags), ", ".join(figures), _why(row))
     return printable(f"engine {row.engine}: {'; '.join(filter(None, clauses))}")
 
 
 def fleet_table(
-    rows: Sequence[Assessment], footer: Text, title: str, truth: Truth | None, size: tuple[int, int]
+    rows: Sequence[Status],
+    footer: Text,
+    title: str,
+    truth: Truth | None,
+    size: tuple[int, int],
+    with_reasons: bool = False,
 ) -> Group:
-    """As many of the most urgent rows as fit. The demo's few engines keep their places."""
+    """As many of the most urgent rows as fit. The demo's few engines keep their places.
+
+    A row is one line, unless it is `with_reasons`.
+    """
     width, height = size
     shown = rows[: max(height - LINES_AROUND_ROWS - title.count("\n"), 1)]
     if truth:
         shown = sorted(shown, key=lambda row: (len(row.engine), row.engine))
     full_scale = max((row.believed.rul_high or 0 for row in rows if row.believed), default=0)
     names = [_shortened(printable(row.engine), max(width // 4, 8)) for row in shown]
-    spare = width - max(map(len, ["Engine", *names])) - PRIORITY_WIDTH - LEAST_NOTES_WIDTH - 2 * GAP
+    spare = width - max(map(len, ["Engine", *names])) - PRIORITY_WIDTH - 2 * GAP
+    spare -= LEAST_REASON_WIDTH if with_reasons else LEAST_NOTES_WIDTH
     figures = {}
     for heading, cells in _figures(shown, truth).items():
         needed = max(map(len, [heading, *cells, "12345"])) + GAP
@@ -74,7 +80,7 @@ def fleet_table(
     if bar_width:
         table.add_column("", no_wrap=True, width=bar_width)
     table.add_column("Priority", no_wrap=True, width=PRIORITY_WIDTH)
-    table.add_column("Why", no_wrap=True, ratio=1)
+    table.add_column("Why", no_wrap=not with_reasons, ratio=1)
     for place, (name, row) in enumerate(zip(names, shown, strict=True)):
         colour = COLOURS[row.priority]
         table.add_row(
@@ -82,25 +88,25 @@ def fleet_table(
             *(Text(cells[place], "bold" if heading == "Left" else "") for heading, cells in figures.items()),
             *([Text(_bar(row.believed, full_scale, bar_width), colour)] if bar_width else []),
             Text(row.priority.word, colour),
-            Text(printable(_notes(row)), "dim"),
+            Text(printable(_why(row) if with_reasons else _notes(row)), "dim"),
         )
-    return Group(Text(title, "bold"), Text(), table, Text(), _tally(rows, len(shown)), footer)
+    return Group(Text(title, "bold"), Text(), table, Text(), _counts(rows, len(shown)), footer)
 
 
-def _figures(rows: Sequence[Assessment], truth: Truth | None) -> dict[str, list[str]]:
+def _figures(rows: Sequence[Status], truth: Truth | None) -> dict[str, list[str]]:
     """Each column's cells. Where the screen is narrow, the later ones go."""
-    now, believed = time.time(), [row.believed for row in rows]
+    believed = [row.believed for row in rows]
     horizons = next((list(each.risk) for each in believed if each and each.risk), [""])
     horizon = horizons[len(horizons) // 2]
     risks = [each.risk.get(horizon) if each and each.risk else None for each in believed]
     has_rul = any(row.estimate and row.estimate.rul is not None for row in rows)
-    ages = ["" if row.last_seen is None else wording.span(now - row.last_seen) for row in rows]
+    ages = ["" if row.view.heard_at is None else wording.span(row.now - row.view.heard_at) for row in rows]
     return {
         "Cycle": [str(row.estimate.cycle) if row.estimate else "" for row in rows],
         "Left": [_left(row) if has_rul else "" for row in rows],
         "90% range": [_interval(row) for row in rows],
         "Truth" if truth else "Age": [_truth(row, truth) for row in rows] if truth else ages,
-        "Days": [wording.days_left(each) if each else "" for each in believed],
+        "Fails from": [_due(row) for row in rows],
         printable(f"Risk {horizon}"): ["" if risk is None else wording.percent(risk) for risk in risks],
         "Anomaly": [
             "" if each is None or each.anomaly is None else f"{each.anomaly:.2f}" for each in believed
@@ -120,9 +126,8 @@ def daemon_states(daemons: Daemons) -> Text:
     return Text(printable(f"{online}: {', '.join(faulty)}"), "bold red", no_wrap=True, overflow="ellipsis")
 
 
-def _tally(rows: Sequence[Assessment], shown: int) -> Text:
-    counts = Counter(row.priority for row in rows)
-    parts = [Text(f"{counts[each]} {each.word}", COLOURS[each]) for each in sorted(counts, reverse=True)]
+def _counts(rows: Sequence[Status], shown: int) -> Text:
+    parts = [Text(f"{number} {each.word}", COLOURS[each]) for each, number in count(rows).items() if number]
     if shown < len(rows):
         parts.append(Text(f"showing the {shown} most urgent"))
     return Text(", ").join(parts or [Text("no estimates yet")])
@@ -134,18 +139,23 @@ def _shortened(name: str, width: int) -> str:
     return name if len(name) <= width else f"{name[:head]}…{name[head + 1 - width :]}"
 
 
-def _left(row: Assessment) -> str:
+def _left(row: Status) -> str:
     return (row.believed and wording.cycles_left(row.believed).replace(",", "")) or "?"
 
 
-def _interval(row: Assessment) -> str:
+def _due(row: Status) -> str:
+    earliest = row.may_fail_from
+    return "" if earliest is None else "overdue" if row.is_overdue else wording.day(earliest, row.now, "%b")
+
+
+def _interval(row: Status) -> str:
     estimate = row.believed
     if estimate is None or None in (estimate.rul, estimate.rul_low, estimate.rul_high):
         return ""
     return f"{estimate.rul_low:.0f} to {estimate.rul_high:.0f}"
 
 
-def _truth(row: Assessment, truth: Truth) -> str:
+def _truth(row: Status, truth: Truth) -> str:
     left = truth(row.estimate) if row.estimate else None
     return "?" if left is None else str(left)
 
@@ -160,14 +170,24 @@ def _bar(estimate: Estimate | None, full_scale: float, width: int) -> str:
     return "█" * low + "░" * max(high - low, 1)
 
 
-def _notes(row: Assessment) -> str:
-    notes = ["silent"] if row.silent and row.priority != Priority.SILENT else []
-    if row.alert and row.alert.event and row.priority >= Priority.SILENT:
-        notes.append(row.alert.reason)
+def _why(row: Status) -> str:
+    answer = f" Acknowledged by {row.acknowledged.by or 'someone'}." if row.acknowledged else ""
+    return reason(row) + answer if row.has_a_reason else ""
+
+
+def _notes(row: Status) -> str:
+    """In place of the reason, where there is only a line's end to put it."""
+    notes = ["acknowledged"] if row.acknowledged else []
+    unseen = (Priority.SILENT, Priority.UNKNOWN)
+    notes += [each.word for each in unseen if each != row.priority and row.counts_as(each)]
+    notes += [row.component] if row.component else []
+    if row.failed or row.renewed:
+        notes.append("failed" if row.failed else "overhauled")
     if row.priority == Priority.RECORDING:
         notes.append("no model yet: see docs/day-one.md")
     elif row.estimate:
         notes += wording.grouped(row.estimate.flags)
-    if row.alert and row.alert.level != "ok":
+    if row.alert and row.level != "ok":
+        notes += [f"{limit.channel} {limit.side} {limit.bound:g}" for limit in row.alert.limits]
         notes += [f"{driver.label.partition(',')[0]} {driver.direction}" for driver in row.alert.sensors[:3]]
     return ", ".join(notes)

@@ -1,144 +1,156 @@
-"""The pages' HTML. Every link is relative, so a proxy may put them under any path."""
+"""The pages: the fleet, one engine, and the track record."""
 
 import time
 from functools import partial
-from http import HTTPStatus
-from inspect import getmodule
 from typing import Any
-from urllib.parse import quote, urlencode
 
-import msgspec
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from flask import Blueprint, current_app, g, render_template, request, session
+from msgspec.structs import replace
 
-from ruld.alerts.scoring import LeadLimits
-from ruld.alerts.track import LifeScore, TrackRecord
-from ruld.model.spec import ModelSpec
-from ruld.web import wording
+from ruld.domain.channels import label
+from ruld.errors import UserError
+from ruld.views.pacing import Stopwatch, sparing_memory
+from ruld.views.status import Priority
+from ruld.views.story import Story, alerts_of
+from ruld.views.worklist import Selection, horizons_of
+from ruld.web import context
 from ruld.web.charts import LifeCharts
-from ruld.web.history import EngineHistory, entries
-from ruld.web.pacing import Stopwatch
-from ruld.web.responses import HTML, Response
-from ruld.web.source import Gateway
-from ruld.web.worklist import Selection, Worklist, earliest_failure, horizons_of
+from ruld.web.context import Chapter, chosen, daemon, engine_path, root, with_query
+from ruld.web.entry_form import KINDS, EntryForm
+from ruld.web.readings_table import readings_table
+from ruld.web.zoom import Zoom
+from ruld.wire.topics import Topics
 
 PAGE_ROWS, MOST_ROWS, MOST_ENTRIES = 50, 1000, 200
 # Of a core, for each open page, which is told to wait accordingly. Less while messages are waiting.
-PAGE_SHARE, SHARE_WHILE_BEHIND = 0.005, 0.0005
+PAGE_SHARE, SHARE_WHILE_BEHIND = 0.004, 0.0005
 LONGEST_WAIT = 120  # seconds
 
-
-def engine_path(engine: str, life: int | None = None) -> str:
-    dots = engine in (".", "..")  # a browser would take them for folders
-    query = urlencode([(key, value) for key, value in (("id", dots and engine), ("life", life)) if value])
-    return f"engines/{'' if dots else quote(engine, safe='')}{query and '?'}{query}"
+routes = Blueprint("pages", __name__)
 
 
-_templates = Environment(
-    loader=PackageLoader("ruld.web"),
-    autoescape=True,
-    auto_reload=False,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_templates.filters |= {name: each for name, each in vars(wording).items() if getmodule(each) is wording}
-_templates.filters["engine_path"] = engine_path
-_templates.globals |= {"OUTCOMES": wording.OUTCOMES, "RESULTS": wording.RESULTS}
+@routes.record_once
+def _compile_templates(state: Any) -> None:
+    """Now, so that it is no part of a visit's cost."""
+    for name in ("frame", "parts", "fleet", "record"):
+        state.app.jinja_env.get_template(f"{name}.html")
 
 
-class Visit:
-    """One request for a page."""
+@routes.get("/")
+def fleet() -> str:
+    selection, overview, settings = chosen(Selection), daemon().overview, daemon().settings
+    worklist, (record, _) = overview.worklist.get(), overview.track.latest(patience=0.03)
+    g.stopwatch = Stopwatch()  # those two are paced already
+    rows, paging = _paged(worklist.select(selection), selection)
+    estimates = [each.estimate for each in rows if each.estimate]
+    figures = ("rul", "days_left", "anomaly")
+    return render(
+        "fleet",
+        worklist=worklist,
+        rows=rows,
+        has={name: any(getattr(each, name) is not None for each in estimates) for name in figures},
+        horizons=horizons_of(rows),
+        scale=100 / (max((each.rul_high or 0 for each in estimates), default=0) or 1),
+        link=partial(_link, selection),
+        record=record,
+        cycle_topic=Topics(settings.topics, settings.instance).patterns["cycle"],
+        **paging,
+    )
 
-    def __init__(self, path: str, gateway: Gateway) -> None:
-        self._root, self._gateway = "../" * (path.count("/") - 1) or "./", gateway
-        for name in (
-            ("frame", "parts", "engine")
-            if path.startswith("/engines/")
-            else ("frame", "parts", "fleet", "record")
-        ):
-            _templates.get_template(f"{name}.html")  # compiled once, and so no part of this visit's cost
-        self._stopwatch = Stopwatch()
 
-    def fleet(
-        self, worklist: Worklist, selection: Selection, record: TrackRecord, cycle_topic: str
-    ) -> Response:
-        found = worklist.select(selection)
-        rows, paging = _paged(found, selection)
-        estimates = [each.estimate for each in rows if each.estimate]
-        longest = max((each.rul_high or 0 for each in estimates), default=0)
-        return self._render(
-            "fleet",
-            worklist=worklist,
-            rows=rows,
-            has={
-                name: any(getattr(each, name) is not None for each in estimates)
-                for name in ("rul", "days_left", "anomaly")
-            },
-            horizons=horizons_of(rows),
-            scale=100 / (longest or 1),
-            link=partial(_link, selection),
-            record=record,
-            cycle_topic=cycle_topic,
-            **paging,
-        )
+@routes.get("/engines/")
+@routes.get("/engines/<name>")
+def engine(name: str = "") -> str:
+    asked = chosen(Chapter)
+    return engine_page(name or asked.id, asked)
 
-    def engine(self, history: EngineHistory, spec: ModelSpec | None, number: int | None) -> Response:
-        newest = next((life.number for life in reversed(history.story.lives) if len(life.cycles)), None)
-        life = history.life(number or newest)
-        charts = LifeCharts(life) if life and len(life.cycles) else None
-        trends = history.trends(life, spec) if life and charts else None
-        lives = history.summaries()
+
+@routes.get("/track-record")
+def track_record() -> str:
+    selection = chosen(Selection)
+    record, scores = daemon().overview.track.latest(context.SCORING_PATIENCE)
+    g.stopwatch = Stopwatch()
+    rows, paging = _paged(scores, selection)
+    return render("track", record=record, scores=rows, **paging)
+
+
+def engine_page(name: str, asked: Chapter, form: EntryForm | None = None, problem: str | None = None) -> str:
+    """`form` is one that was sent and had that `problem`."""
+    for template in ("engine", "entry", "story"):
+        current_app.jinja_env.get_template(f"{template}.html")
+    g.stopwatch = Stopwatch()
+    path = root() + engine_path(name).partition("?")[0]
+    with sparing_memory(), daemon().overview.story(name, asked.component, asked.life) as story:
+        newest = story.newest_with_readings()
+        life = story.life(asked.life) if asked.life else newest
+        lives, zoom = story.summaries(), life and len(life.cycles) and Zoom(life, asked.start, asked.end)
+        is_drawn = zoom and len(zoom) > 1 and not asked.table  # one reading makes no chart
+        entries = [*(alerts_of(life) if life else ()), *story.events()]
+        if signed_in():
+            form = form or EntryForm(formdata=None, component=story.part)
         # Only small things go in: a template's values are part of a cycle, and outlive the request.
-        return self._render(
+        return render(
             "engine",
-            name=history.story.engine,
-            engine=history.now,
-            earliest=history.now and earliest_failure(history.now),
+            name=name,
+            asked=asked,
+            link=lambda **changes: with_query(path, replace(asked, **changes)),
+            engine=story.status,
+            machine=story.machine,
+            retired=story.is_retired,
+            anomaly_bound=story.anomaly_bound,
             life=next((each for each in lives if life and each.number == life.number), None),
-            newest_life=newest,
-            lives=lives,
-            entries=entries(life)[::-1][:MOST_ENTRIES] if life else [],
-            remaining=charts and charts.remaining(),
-            anomaly=charts and charts.anomaly(),
-            trends=trends,
-            sensors=[(each, charts.sensor(each)) for each in trends.sensors] if charts and trends else [],
+            newest_life=newest and newest.number,
+            lives=lives[-MOST_ENTRIES:],
+            entries=sorted(entries, key=lambda each: each.time or 0)[::-1][:MOST_ENTRIES],
+            zoom=zoom and zoom.controls(),
+            table=zoom and not is_drawn and readings_table(story, zoom, asked.offset),
+            charts=zoom and is_drawn and LifeCharts(story, zoom).all(),
+            form=form,
+            choices=form and _choices(story),
+            problem=problem,
         )
 
-    def track(
-        self, record: TrackRecord, scores: list[LifeScore], selection: Selection, spec: ModelSpec | None
-    ) -> Response:
-        rows, paging = _paged(scores, selection)
-        return self._render(
-            "track",
-            record=record,
-            scores=rows,
-            leads=spec and LeadLimits.of(spec.degrading_below, spec.critical_below, spec.alerts.horizon),
-            **paging,
-        )
 
-    def problem(self, status: HTTPStatus, message: str) -> Response:
-        return self._render("problem", heading=status.phrase.capitalize(), message=message)._replace(
-            status=status
-        )
+def signed_in() -> str | None:
+    token = session.get("token")
+    try:
+        return daemon().sessions.user(token) if token else None
+    except UserError:  # the page can still be read, and signing in says what is wrong with the file of users
+        return None
 
-    def _render(self, page: str, **values: Any) -> Response:
-        template = _templates.get_template(f"{page}.html")
-        html = template.render(page=page, root=self._root, gateway=self._gateway, now=time.time(), **values)
-        share = SHARE_WHILE_BEHIND if self._gateway.backlog else PAGE_SHARE
-        wait = min(self._stopwatch.cost() / share, LONGEST_WAIT)
-        return Response([html.replace("<body", f'<body data-refresh="{wait:.1f}"', 1).encode()], HTML)
+
+def render(page: str, **values: Any) -> str:
+    gateway = daemon().source.gateway()
+    user, has_users = signed_in(), daemon().sessions.users.path.exists()
+    values |= {"user": user, "has_users": has_users, "is_answer": request.method == "POST"}
+    html = render_template(f"{page}.html", page=page, root=root(), gateway=gateway, now=time.time(), **values)
+    share = SHARE_WHILE_BEHIND if gateway.backlog else PAGE_SHARE
+    wait = min(g.stopwatch.cost() / share, LONGEST_WAIT) if "stopwatch" in g else 0
+    return html.replace("<body", f'<body data-refresh="{wait:.1f}"', 1)
+
+
+def _choices(story: Story) -> dict[str, dict[str, str]]:
+    """What the form offers for each of its fields, with the words for it."""
+    newest, spec = story.newest_with_readings(), story.spec
+    sent = newest.readings_at(Zoom(newest).rows(1))[0].names if newest else ()
+    is_recording = story.machine is not None and story.machine.priority == Priority.RECORDING
+    sensors = spec.sensors if spec and not is_recording else sent
+    return {
+        "event": KINDS,
+        "component": {name: name for name in sorted(filter(None, story.log.lives))},
+        "sensor": {name: label(name, spec.channels if spec else sent) for name in sensors},
+    }
 
 
 def _paged(everything: list[Any], selection: Selection) -> tuple[list[Any], dict[str, Any]]:
     """A page that the list has shrunk away from shows the last one."""
     limit = min(selection.limit or PAGE_ROWS, MOST_ROWS)
     if selection.offset >= len(everything):
-        selection = msgspec.structs.replace(selection, offset=max(len(everything) - 1, 0) // limit * limit)
+        selection = replace(selection, offset=max(len(everything) - 1, 0) // limit * limit)
     rows = everything[selection.offset : selection.offset + limit]
     return rows, {"selection": selection, "limit": limit, "total": len(everything)}
 
 
 def _link(selection: Selection, path: str = "./", **changes: Any) -> str:
     """The same selection with these changes, from its first row unless they say otherwise."""
-    query = urlencode(msgspec.to_builtins(msgspec.structs.replace(selection, **{"offset": 0, **changes})))
-    return f"{path}?{query}" if query else path
+    return with_query(path, replace(selection, **{"offset": 0, **changes}))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-MOST_POINTS = 240
 CLOSEST_MARKS = 2.0  # percent, for marks of one kind
 
 
@@ -72,8 +71,10 @@ class Plot:
         )
 
     def mark(self, x: float, kind: str, label: str) -> None:
-        at = float(self.x.at(x).clip(0, 100))
-        if all(mark.kind != kind or abs(mark.at - at) >= CLOSEST_MARKS for mark in self.marks):
+        at = float(self.x.at(x))
+        if 0 <= at <= 100 and all(
+            mark.kind != kind or abs(mark.at - at) >= CLOSEST_MARKS for mark in self.marks
+        ):
             self.marks.append(Mark(at, kind, label))
 
     def shade(self, kind: str, xs: np.ndarray, where: np.ndarray) -> None:
@@ -89,25 +90,6 @@ class Plot:
 
     def _points(self, xs: np.ndarray, ys: np.ndarray) -> str:
         return " ".join(map("{},{}".format, self.x.at(xs).tolist(), self.y.at(ys).tolist()))
-
-
-class Buckets:
-    """Cuts a long life into few enough pieces to draw. The first and last rows stand alone."""
-
-    def __init__(self, rows: int) -> None:
-        self.lasts = np.unique(np.append(np.linspace(0, max(rows - 2, 0), MOST_POINTS).astype(int), rows - 1))
-        self._starts = np.append(0, self.lasts[:-1] + 1)
-
-    def least(self, values: np.ndarray) -> np.ndarray:
-        return np.fmin.reduceat(values, self._starts)
-
-    def most(self, values: np.ndarray) -> np.ndarray:
-        return np.fmax.reduceat(values, self._starts)
-
-    def last_known(self, values: np.ndarray) -> np.ndarray:
-        """In each bucket, the last row that is not NaN, or else its last row."""
-        rows = self.most(np.where(np.isnan(values), -1, np.arange(len(values))))
-        return np.where(rows < 0, self.lasts, rows)
 
 
 def _runs(values: np.ndarray) -> list[slice]:

@@ -23,7 +23,7 @@ MOST_CONNECTIONS = 128
 NEWEST_SPARED = 16  # their requests may not have been read yet
 MOST_UNSENT_BYTES = 32 << 20
 IDLE_SECONDS = 60
-WORKERS = 3
+WORKERS = 4
 
 Application = Callable[[dict[str, Any], Any], Iterable[bytes]]
 
@@ -56,7 +56,7 @@ def serving(listener: socket.socket, application: Application) -> Iterator[None]
         connection_limit=2 * MOST_CONNECTIONS,
         channel_timeout=IDLE_SECONDS,
         max_request_header_size=1 << 16,
-        max_request_body_size=1 << 12,
+        max_request_body_size=1 << 15,
         outbuf_high_watermark=1 << 40,  # past it, a worker would wait for a slow reader
         clear_untrusted_proxy_headers=False,
         log_socket_errors=False,

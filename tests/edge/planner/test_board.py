@@ -4,6 +4,7 @@ import msgspec
 import pytest
 from rich.console import Console
 
+from ruld.alerts.policy import AlertSettings
 from ruld.config import Settings
 from ruld.watch.board import Board
 from ruld.watch.table import daemon_states, fleet_table, plain_line
@@ -13,7 +14,7 @@ NOON = 1_798_804_800
 
 @pytest.fixture
 def board():
-    return Board(Settings.model_construct())
+    return Board(Settings.model_construct(alerts=AlertSettings(stale_after_seconds=86400)))
 
 
 def hear(board, kind, *messages):
@@ -48,10 +49,10 @@ def test_silence_hides_good_news_and_keeps_bad(board, estimate, alert, cause):
         hear(board, "alert", alert("well", "ok", stale=True), alert("worn", "critical", stale=True))
     if cause == "daemon lost":
         board.take("ruld/a/status", b'{"state": "lost"}')
-    assert lines(board, NOON + 10**6 * (cause == "age"), connected=cause != "broker lost") == [
-        "engine worn: cycle 40, 10 left (5 to 15), critical; silent",
-        "engine well: cycle 40, no estimate, silent",
-    ]
+    worn, well = lines(board, NOON + 10**6 * (cause == "age"), connected=cause != "broker lost")
+    assert worn.startswith("engine worn: cycle 40, 10 left (5 to 15), critical; Critical")
+    assert "; not heard since 1 January" in worn
+    assert well.startswith("engine well: cycle 40, no estimate, silent; Not heard since 1 January")
 
 
 def test_a_late_estimate_does_not_replace_the_newest(board, estimate):
@@ -63,7 +64,9 @@ def test_a_late_estimate_does_not_replace_the_newest(board, estimate):
 def test_an_unreadable_estimate_is_unknown(board, estimate, payload):
     hear(board, "rul", estimate("a", 120))
     board.take("engines/a/rul", payload)
-    assert lines(board) == ["engine a: no reading, no estimate, unknown"]
+    assert lines(board) == [
+        "engine a: no reading, no estimate, unknown; No estimate, because its readings cannot be used."
+    ]
 
 
 def test_retired_and_cleared_engines_go(board, estimate, alert):
@@ -109,26 +112,33 @@ def test_long_ids_and_many_flags_leave_room_for_the_reason(board, estimate, widt
 def test_an_overhauled_engine_is_judged_by_its_new_life_alone(board, estimate, alert):
     hear(board, "rul", estimate("a", 10))
     hear(board, "alert", alert("a", "ok", life=2, event="overhaul", reason="overhauled at cycle 40"))
-    assert lines(board) == ["engine a: cycle 40, no estimate, silent; overhauled at cycle 40"]
+    reason = "It was overhauled on 20 December 2026, and has not run since."
+    assert lines(board) == [f"engine a: cycle 40, no estimate, silent; {reason}"]
     hear(board, "rul", estimate("a", 120, life=2, cycle=1))
     assert lines(board) == ["engine a: cycle 1, 120 left (115 to 125), ok"]
 
 
 def test_days_risk_and_anomaly_are_shown(board, estimate):
     hear(
-        board, "rul", estimate("a", 20, days_left=41.0, risk={"10": 0.0, "30": 0.93, "100": 1.0}, anomaly=1.4)
+        board,
+        "rul",
+        estimate(
+            "a", 20, days_left=41.0, days_left_low=30.0, risk={"10": 0.0, "30": 0.93, "100": 1.0}, anomaly=1.4
+        ),
     )
     outlook = "41 days, <1% within 10, 93% within 30, >99% within 100, anomaly 1.40"
-    assert lines(board) == [f"engine a: cycle 40, 20 left (15 to 25), critical; {outlook}"]
-    assert all(text in drawn(board, (120, 24)) for text in ("Days", "41", "Risk 30", "93%", "1.40"))
+    assert lines(board)[0].startswith(
+        f"engine a: cycle 40, 20 left (15 to 25), critical; {outlook}; Critical"
+    )
+    assert all(text in drawn(board, (120, 24)) for text in ("Fails from", "31 Jan", "Risk 30", "93%", "1.40"))
 
 
 def test_with_no_rul_the_anomaly_stands_in_and_recording_says_so(board, estimate):
     hear(board, "rul", estimate("a", None, health="degrading", anomaly=1.4))
     hear(board, "rul", estimate("b", None, flags=("recording",)))
     assert lines(board) == [
-        "engine a: cycle 40, anomaly 1.40, degrading",
-        "engine b: cycle 40, no estimate, recording; no model yet: see docs/day-one.md",
+        "engine a: cycle 40, anomaly 1.40, degrading; Degrading: its sensors have left their healthy state.",
+        "engine b: cycle 40, no estimate, recording; It is only being recorded, because it has no model yet.",
     ]
     assert "Left" not in drawn(board, (80, 24))
     assert "1.40" in drawn(board, (80, 24))
@@ -136,11 +146,15 @@ def test_with_no_rul_the_anomaly_stands_in_and_recording_says_so(board, estimate
 
 def test_a_blind_engine_does_not_look_well_between_its_bad_readings(board, estimate, alert):
     hear(board, "rul", estimate("a", 120))
-    hear(board, "alert", alert("a", "ok", blind=True))
-    assert lines(board) == ["engine a: cycle 40, no estimate, unknown"]
+    hear(board, "alert", alert("a", "ok", blind=True, blind_reason="recent readings are rejected"))
+    assert lines(board) == [
+        "engine a: cycle 40, no estimate, unknown; No estimate, because recent readings are rejected."
+    ]
 
 
 def test_an_engine_that_failed_without_warning_shows_no_life_left(board, estimate, alert):
     hear(board, "rul", estimate("a", 120))
     hear(board, "alert", alert("a", "critical", event="failure", reason="failed at cycle 40"))
-    assert lines(board) == ["engine a: cycle 40, no estimate, critical; failed at cycle 40"]
+    assert lines(board) == [
+        "engine a: cycle 40, no estimate, critical; It failed on 20 December 2026, and has not run since."
+    ]

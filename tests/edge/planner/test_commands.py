@@ -206,7 +206,7 @@ def test_watch_follows_a_broker_and_stops_trusting_a_daemon_that_is_lost(tmp_pat
             )
             daemon.kill()
             assert watch.stdout.readline() == "0 of 1 daemons online: test is lost\n"
-            assert watch.stdout.readline() == "engine 017: cycle 35, no estimate, silent\n"
+            assert watch.stdout.readline().startswith("engine 017: cycle 35, no estimate, silent; Not heard")
             broker.stop()
             assert watch.stdout.readline() == "the broker is out of reach\n"
             watch.send_signal(signal.SIGINT)

@@ -1,6 +1,7 @@
 import pytest
 
-from ruld.web import pacing, site, track_record
+from ruld.views import pacing, track_keeper
+from ruld.web import context
 from tests.edge.web.plant import fill, serving
 from tests.support.mosquitto import PATIENCE, wait_until
 
@@ -8,8 +9,8 @@ from tests.support.mosquitto import PATIENCE, wait_until
 @pytest.fixture(autouse=True)
 def always_fresh(monkeypatch):
     monkeypatch.setattr(pacing, "OLDEST_SECONDS", 0)
-    monkeypatch.setattr(site, "SCORING_PATIENCE", PATIENCE)
-    monkeypatch.setattr(track_record, "CHEAP_SECONDS", PATIENCE)
+    monkeypatch.setattr(context, "SCORING_PATIENCE", PATIENCE)
+    monkeypatch.setattr(track_keeper, "CHEAP_SECONDS", PATIENCE)
 
 
 @pytest.fixture(scope="session")

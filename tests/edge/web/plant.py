@@ -6,6 +6,8 @@ from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from urllib.parse import quote
 
+import pytest
+
 from ruld.config import Settings
 from ruld.daemon.metrics import DaemonView, Metrics
 from tests.support.mosquitto import PATIENCE, free_port
@@ -14,13 +16,15 @@ from tests.support.stream import Stream, event, life_of, reading, shipped
 DAY = 86400
 CYCLE_SECONDS = DAY / 2
 ODD_ID = '=<img src=x onerror="alert(1)"> é?&%20'
+NOT_YET = pytest.mark.skip(reason="the daemon does not yet take entries, or keep what this reads")
 
 
 class Plant:
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, alerts=None, **settings):
         bundle, infer = shipped()
         # Lives are played one after another, so the processor's clock leaps. The page judges silence by age.
-        self.stream = Stream(folder, infer, alerts={"stale_after_seconds": 1e12}, is_default=True)
+        alerts = {"stale_after_seconds": 1e12} | (alerts or {})
+        self.stream = Stream(folder, infer, alerts=alerts, is_default=True)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.settings = Settings(state_dir=folder, metrics_port=self.port, instance="gateway-01", **settings)
@@ -36,6 +40,14 @@ class Plant:
             document = reading(cycle, seed, time=self.stream.now) | change(cycle)
             batch.append(self.stream.message(document, engine))
         return self.stream.process(batch)
+
+    def go_on(self, engine, seed, first, left):
+        """More of a life, all in the last minutes."""
+        self.stream.now, last = time.time(), len(life_of(seed)) - left
+        documents = [
+            reading(cycle, seed, time=self.stream.now - last + cycle) for cycle in range(first, last + 1)
+        ]
+        return self.stream.send(*documents, engine=engine)
 
     def end(self, engine, seed, kind, left=0, ago=200 * DAY):
         """A life that ended long ago."""

@@ -59,3 +59,28 @@ def test_the_settings_open_the_page_to_the_clients_and_names_that_they_list():
     assert opened.to_page(request("gateway.example", "198.51.100.7"))
     assert opened.to_page(request("rebound.example", "192.0.2.7"))
     assert access(page_clients=[]).to_page(request())
+
+
+@pytest.mark.parametrize(
+    ("asked", "is_safe"),
+    [
+        (request(), True),
+        (request("localhost:8000"), True),  # through a tunnel
+        (request("gateway.example", x_forwarded_proto="https"), True),
+        (request("192.0.2.1:9478", "198.51.100.7"), True),  # the private network
+        (request("gateway.example", "198.51.100.7", x_forwarded_proto="https"), True),
+        (request("192.0.2.1:9478", "192.0.2.7"), False),
+        (request("localhost", "192.0.2.7"), False),
+        (request("gateway.example", "192.0.2.7", x_forwarded_proto="https"), False),
+        (request("gateway.example", x_forwarded_proto="http"), False),
+        (request("gateway.example"), False),  # a proxy that says nothing of its scheme
+        (request(x_forwarded_for="192.0.2.7"), False),
+    ],
+)
+def test_no_password_may_cross_a_network_in_the_clear(asked, is_safe):
+    assert (access("::", page_private_networks=["198.51.100.0/24"]).to_sign_in(asked) is None) == is_safe
+
+
+def test_only_a_proxy_on_this_machine_is_believed_about_its_client():
+    assert access().client(request(x_forwarded_for="198.51.100.1, 192.0.2.7")) == "192.0.2.7"
+    assert access().client(request(client="192.0.2.7", x_forwarded_for="198.51.100.1")) == "192.0.2.7"

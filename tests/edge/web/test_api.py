@@ -12,7 +12,7 @@ import msgspec
 import pytest
 
 from ruld.domain.levels import ON_ANOMALY
-from ruld.web import pacing
+from ruld.views import pacing
 from tests.edge.web.plant import DAY, ODD_ID, serving
 from tests.support.manual import examples
 from tests.support.stream import event, life_of, reading, shipped
@@ -128,7 +128,7 @@ def test_a_late_reading_does_not_rewrite_what_was_published(plant):
 def test_an_engine_whose_life_has_just_ended_has_a_page(plant, kind):
     plant.end("7", 0, kind, left=100, ago=60)
     plant.settle()
-    assert [plant.get(path).status for path in ("/", "/engines/7", "/engines/7?life=2", "/track-record")] == [
+    assert [plant.get(path).status for path in ("/", "/engines/7", "/engines/7?life=1", "/track-record")] == [
         200
     ] * 4
     now = plant.engine("7")["now"]
@@ -150,7 +150,7 @@ def test_any_life_can_be_drawn(plant, values, count):
 def test_the_csv_is_the_list_and_holds_no_formula_or_stale_good_news(fleet):
     response = fleet.get("/engines.csv")
     rows = {row["engine"]: row for row in csv.DictReader(io.StringIO(response.body.decode("utf-8-sig")))}
-    assert list(rows) == [f"'{name}" if name == ODD_ID else name for name in listed(fleet)]
+    assert list(rows) == [{ODD_ID: f"'{ODD_ID}", "017": '="017"'}.get(name, name) for name in listed(fleet)]
     published = fleet.sent["worn"].estimates[-1]
     assert all(float(rows["worn"][key]) == published[key] for key in ("rul", "rul_low", "days_left"))
     assert (rows["quiet"]["rul"], rows["quiet"]["health"]) == ("", "unknown")
@@ -164,7 +164,7 @@ def test_the_gateway_gives_its_newest_rejection_first(plant):
     assert sum(gateway["rejected"].values()) == len(gateway["rejections"]) == 2
 
 
-def test_all_is_read_only_and_compressed_on_request(fleet):
+def test_the_api_is_read_only_and_compressed_on_request(fleet):
     assert fleet.get("/api/engines", "POST").status == 405
     head = fleet.get("/", "HEAD")
     assert (head.status, head.body) == (200, b"")
@@ -227,4 +227,4 @@ def test_a_page_is_told_to_wait_longer_while_the_stream_is_behind(plant, monkeyp
     monkeypatch.setattr(pacing.Stopwatch, "cost", lambda _: 0.01)
     at_ease = wait()
     plant.metrics.daemon = dataclasses.replace(plant.metrics.daemon, backlog=1)
-    assert (at_ease, wait()) == (2, 20)
+    assert (at_ease, wait()) == (2.5, 20)

@@ -1,5 +1,6 @@
 """The page in headless Chromium."""
 
+import re
 import shutil
 import threading
 from contextlib import contextmanager
@@ -10,13 +11,16 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.edge.web.plant import ODD_ID
+from ruld.web.users import Users
+from tests.edge.web import proxy
+from tests.edge.web.plant import DAY, NOT_YET, ODD_ID
+from tests.edge.web.visitor import NAME, PASSWORD, add_user
 from tests.support.daemon import Daemon
 from tests.support.mosquitto import PATIENCE, Collector, Mosquitto
 from tests.support.stream import life_of, reading
 
 # Every other name fails to resolve, so nothing can leave this machine.
-NAMES = "MAP rebound.example 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+NAMES = f"MAP rebound.example 127.0.0.1, MAP {proxy.NAME} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 expect.set_options(timeout=1000 * PATIENCE)
 
 
@@ -32,7 +36,7 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    page, faults = browser.new_page(), []
+    page, faults = browser.new_page(ignore_https_errors=True, http_credentials=proxy.READER), []
     page.set_default_timeout(1000 * PATIENCE)
     page.on("pageerror", lambda error: faults.append(error))
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
@@ -65,7 +69,7 @@ def test_the_fleet_is_worst_first_and_says_each_state_in_words(page, fleet):
     worn, _, _, quiet = (page.locator(".engines tbody tr").nth(row).inner_text() for row in range(4))
     published = fleet.sent["worn"].estimates[-1]
     assert f"{published['rul_low']:.0f} to {published['rul_high']:.0f}" in worn
-    assert fleet.stream.all.retained("alert", "worn")["reason"] in worn
+    assert fleet.engine("worn")["now"]["reason"] in worn
     assert "4 d ago" in quiet
     assert "left" not in quiet
     expect(page.locator(".notice.recording")).to_contain_text("ruld train")
@@ -75,7 +79,7 @@ def test_the_fleet_is_worst_first_and_says_each_state_in_words(page, fleet):
 
 def test_search_filter_sort_date_and_csv(page, fleet):
     page.goto(fleet.url)
-    page.get_by_label("Search").fill("warn")
+    page.get_by_label("Search").fill("warned")
     expect(ids(page)).to_have_text(["warned"])
     expect(page.get_by_label("Search")).to_be_focused()
     page.get_by_label("Search").fill("no such thing")
@@ -117,6 +121,118 @@ def test_an_engines_page_tells_its_story(page, fleet):
     expect(page.locator("#track tbody tr")).to_have_count(2)
 
 
+def test_dragging_across_a_chart_zooms_in_and_the_table_follows(page, fleet):
+    page.goto(f"{fleet.url}/engines/worn")
+    box = page.locator("#remaining .plot").bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + 50)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 0.6, box["y"] + 50)
+    page.mouse.up()
+    page.wait_for_url("**from=*")
+    first, last = (int(page.get_by_label(f"{end} cycle").input_value()) for end in ("From", "To"))
+    assert (first, last) == pytest.approx((100, 120), abs=2)
+    page.get_by_role("link", name="Table").click()
+    expect(page.locator("#table tbody th")).to_have_text([str(cycle) for cycle in range(last, first - 1, -1)])
+
+
+def test_the_list_goes_on_updating_while_its_text_is_selected(page, plant):
+    plant.run("7", 0, left=150, ago=DAY / 2)
+    page.goto(plant.url)
+    ids(page).select_text()
+    plant.go_on("7", 0, len(life_of(0)) - 149, left=5)
+    until(page, lambda: page.locator(".engines .badge").inner_text() == "Critical")
+    assert page.evaluate("getSelection().toString()") == "7"
+
+
+def sign_in(page, password=PASSWORD):
+    page.get_by_label("Name").fill(NAME)
+    page.get_by_label("Password").fill(password)
+    page.get_by_role("button", name="Sign in").click()
+
+
+def make_and_undo_every_entry(page, plant, url):
+    def enter(kind, **fields):
+        page.get_by_role("radio", name=kind).check()
+        for name, value in fields.items():
+            field = page.locator(f"#entry [name={name}]")
+            field.select_option(value) if name == "sensor" else field.fill(value)
+        page.get_by_role("button", name="Save").dblclick()
+        expect(page.locator("#answer")).to_contain_text("entered")
+
+    def undo(kind):
+        page.get_by_role("button", name=f"Undo {kind}").click()
+        expect(page.locator("#log .undone").filter(has_text=kind)).to_be_visible()
+
+    plant.run(ODD_ID, 2, left=44)
+    add_user(plant)
+    page.goto(url)
+    ids(page).click()
+    page.get_by_role("main").get_by_role("link", name="Sign in").click()
+    sign_in(page, "a wrong guess")
+    expect(page.get_by_text("The name or the password is wrong")).to_be_visible()
+    sign_in(page)
+    expect(page.locator("h1")).to_have_text(ODD_ID)
+    entries = [
+        ("Acknowledge", "acknowledge", {"note": "<i>Order 7</i>"}, f"Acknowledged by {NAME}"),
+        ("Failure", "failure", {}, "It failed on"),
+        ("Overhaul", "overhaul", {"date": str(date.today() + timedelta(30))}, "waiting for its time"),
+        ("Sensor replaced", "sensor replaced", {"sensor": "sensor_4"}, "sensor_4"),
+        ("Accept as normal", "accept", {}, "New normal entered"),
+        ("Note", "note", {"note": "<b>Hums</b>"}, "<b>Hums</b>"),
+    ]
+    for choice, kind, fields, outcome in entries:
+        enter(choice, **fields)
+        expect(page.get_by_role("main")).to_contain_text(outcome)
+        undo(kind)
+        expect(page.locator(".heading .badge")).to_have_text("Warning")
+    log = plant.engine(ODD_ID)["log"]
+    assert [(each["result"], each["by"]) for each in log] == [("undone", NAME), ("applied", NAME)] * len(
+        entries
+    )
+
+
+@NOT_YET
+def test_a_planner_signs_in_makes_each_entry_and_is_signed_out_on_removal(page, plant):
+    make_and_undo_every_entry(page, plant, plant.url)
+    page.get_by_role("radio", name="Note").check()
+    page.locator("#entry [name=note]").fill("half a thought")
+    plant.go_on(ODD_ID, 2, len(life_of(2)) - 43, left=5)
+    until(page, lambda: page.title().startswith(f"{ODD_ID}: critical"))
+    expect(page.locator("#entry [name=note]")).to_have_value("half a thought")
+    Users(plant.settings.state_dir).remove(NAME)
+    until(page, page.get_by_text("This page is read-only").is_visible)
+
+
+@NOT_YET
+def test_the_same_behind_the_manuals_proxy_and_under_a_path(page, browser, tmp_path):
+    with proxy.behind_nginx(tmp_path, lambda site: site.replace("location /", "location /ruld/")) as (
+        plant,
+        port,
+    ):
+        url = f"https://{proxy.NAME}:{port}/ruld/"
+        make_and_undo_every_entry(page, plant, url)
+        assert [each["secure"] for each in page.context.cookies()] == [True]
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_role("link", name="Sign in")).to_be_visible()
+        assert page.url == url
+        assert page.goto(f"https://rebound.example:{port}/ruld/").status == 403
+        stranger = browser.new_context(ignore_https_errors=True)
+        assert stranger.request.get(f"https://127.0.0.1:{port}/ruld/api/engines").status == 401
+        stranger.close()
+
+
+@pytest.mark.parametrize("passes_headers", [True, False])
+def test_behind_a_proxy_with_no_encryption_no_password_can_be_typed(page, tmp_path, passes_headers):
+    def plain(site):
+        return re.sub(r" ssl(?=;)" if passes_headers else r" ssl(?=;)|proxy_set_header.*", "", site)
+
+    with proxy.behind_nginx(tmp_path, plain) as (plant, port):
+        add_user(plant)
+        page.goto(f"http://{proxy.NAME}:{port}/sign-in")
+        expect(page.get_by_text("would cross the network unencrypted")).to_be_visible()
+        expect(page.locator("[type=password]:enabled")).to_have_count(0)
+
+
 @pytest.mark.parametrize("engine", [ODD_ID, ".."])
 def test_any_id_is_text_and_leads_to_its_page(page, plant, engine):
     plant.run(engine, 0, left=len(life_of(0)) - 3)
@@ -127,15 +243,26 @@ def test_any_id_is_text_and_leads_to_its_page(page, plant, engine):
     expect(page.locator("body")).to_contain_text('"estimates"')
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(360, "dark"), (1280, "light")])
+@pytest.mark.parametrize(("width", "scheme"), [(320, "dark"), (1280, "light")])
 def test_every_page_fits_the_screen_and_follows_its_scheme(page, fleet, width, scheme):
     page.set_viewport_size({"width": width, "height": 800})
     page.emulate_media(color_scheme=scheme)
     loaded = []
     page.on("request", lambda request: loaded.append(request.url))
-    for path in ("/", "/engines/worn", "/engines/blind", "/engines/pump", "/track-record", "/nowhere"):
+    for path in (
+        "/",
+        "/engines/worn",
+        "/engines/blind",
+        "/engines/pump",
+        "/engines/worn?table=true",
+        "/track-record",
+        "/nowhere",
+    ):
         page.goto(fleet.url + path)
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+        is_cut = "each.getBoundingClientRect().right > innerWidth || each.scrollWidth > each.clientWidth"
+        cut = f"all => all.filter(each => {is_cut})"
+        assert not page.locator(":is(.badge, .tile):not(.dense *)").evaluate_all(cut), path
         red = int(page.evaluate("getComputedStyle(document.body).backgroundColor")[4:].split(",")[0])
         assert (red < 128) == (scheme == "dark")
     assert all(url.startswith(fleet.url) for url in loaded)

@@ -4,9 +4,9 @@
 const BEAT_MS = 3000;
 const PATIENCE_MS = 8000;
 const TYPING_MS = 200;
+const SHORTEST_DRAG = 2; // percent of a chart
 
 const $ = (selector, root = document) => root.querySelector(selector);
-const shown = new Map(); // each live region's HTML, as the daemon last sent it
 let heard = new Date();
 let due = Date.now() + 1000 * document.body.dataset.refresh;
 let newest = 0;
@@ -18,24 +18,19 @@ async function get(url) {
   return response.text();
 }
 
-function swap(region, fresh) {
-  const selection = getSelection();
-  const inUse = !selection.isCollapsed && region.contains(selection.anchorNode);
-  if (inUse || shown.get(region.id) === fresh.innerHTML) return;
-  shown.set(region.id, fresh.innerHTML);
-  const focusable = () => [...region.querySelectorAll("a, summary, [tabindex]")];
-  const name = (element) => element.dataset.name ?? element.getAttribute("href") ?? element.textContent;
-  const focused = region.contains(document.activeElement) && name(document.activeElement);
-  const open = new Set([...region.querySelectorAll("details[open]")].map((each) => each.dataset.name));
-  const scrolled = [...region.querySelectorAll(".scroll")].map((each) => [each.scrollLeft, each.scrollTop]);
-  const read = new Map([...region.querySelectorAll(".plot")].map((each) => [each.dataset.name, each.place]));
-  region.replaceChildren(...fresh.childNodes);
-  for (const plot of region.querySelectorAll(".plot")) {
-    if (read.get(plot.dataset.name) !== undefined) readOut(plot, () => read.get(plot.dataset.name));
-  }
-  for (const each of region.querySelectorAll("details")) each.open = open.has(each.dataset.name);
-  region.querySelectorAll(".scroll").forEach((each, place) => each.scrollTo(...(scrolled[place] ?? [0, 0])));
-  focusable().find((each) => name(each) === focused)?.focus({ preventScroll: true });
+// Changes only what differs, so selected text, focus and scrolling last through an update.
+function patch(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (old.nodeName !== fresh.nodeName) return old.replaceWith(fresh);
+  if (old.nodeType !== Node.ELEMENT_NODE) return void (old.nodeValue = fresh.nodeValue);
+  if (old.matches("details") && old.dataset.name === fresh.dataset.name) fresh.open = old.open;
+  for (const name of old.getAttributeNames()) fresh.hasAttribute(name) || old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) old.getAttribute(name) === value || old.setAttribute(name, value);
+  const olds = [...old.childNodes];
+  const freshes = [...fresh.childNodes];
+  freshes.forEach((each, place) => (olds[place] ? patch(olds[place], each) : old.append(each)));
+  for (const each of olds.slice(freshes.length)) each.remove();
+  if (old.place !== undefined) readOut(old, () => old.place);
 }
 
 async function redraw() {
@@ -46,7 +41,7 @@ async function redraw() {
   if (`${regions(page).map((each) => each.id)}` !== `${regions(document).map((each) => each.id)}`) {
     return location.reload();
   }
-  for (const region of regions(document)) swap(region, page.getElementById(region.id));
+  for (const region of regions(document)) patch(region, page.getElementById(region.id));
   document.title = page.title;
   due = Date.now() + 1000 * page.body.dataset.refresh; // the dearer a page is to draw, the later
 }
@@ -54,7 +49,8 @@ async function redraw() {
 async function update(now = false) {
   let lost = false;
   try {
-    await (now || Date.now() >= due ? redraw() : get(document.body.dataset.pulse));
+    const isDue = (now || Date.now() >= due) && !("still" in document.body.dataset);
+    await (isDue ? redraw() : get(document.body.dataset.pulse));
     heard = new Date();
   } catch {
     lost = true;
@@ -90,7 +86,7 @@ function followFilters(form) {
 }
 
 function readOut(plot, choose) {
-  plot.points ??= JSON.parse(plot.dataset.readouts);
+  if (plot.parsed !== plot.dataset.readouts) plot.points = JSON.parse((plot.parsed = plot.dataset.readouts));
   if (!plot.points.length) return;
   plot.place = Math.max(0, Math.min(choose(plot.points), plot.points.length - 1));
   const [x, y, text] = plot.points[plot.place];
@@ -101,12 +97,41 @@ function readOut(plot, choose) {
   $(".readout", plot).textContent = text;
 }
 
+function across(plot, event) {
+  const box = plot.getBoundingClientRect();
+  return Math.max(0, Math.min((100 * (event.clientX - box.left)) / box.width, 100));
+}
+
+// Dragging a mouse across a chart zooms in. A finger's drag reads values out instead.
+function followDrag(plot, press) {
+  const stretch = (event) => [across(plot, press), across(plot, event)].sort((a, b) => a - b);
+  const dragging = new AbortController();
+  const move = (event) => {
+    const [from, to] = stretch(event);
+    plot.style.setProperty("--from", `${from}%`);
+    plot.style.setProperty("--width", `${to - from}%`);
+  };
+  const release = (event) => {
+    dragging.abort();
+    plot.style.removeProperty("--width");
+    const [from, to] = stretch(event);
+    if (to - from < SHORTEST_DRAG) return;
+    const cycle = (at) => Math.max(0, +plot.dataset.start + ((plot.dataset.end - plot.dataset.start) * at) / 100);
+    $("#zoom [name=from]").value = Math.floor(cycle(from));
+    $("#zoom [name=to]").value = to < 100 ? Math.ceil(cycle(to)) : "";
+    $("#zoom").requestSubmit();
+  };
+  document.addEventListener("pointermove", move, { signal: dragging.signal });
+  document.addEventListener("pointerup", release, { signal: dragging.signal });
+}
+
 for (const kind of ["pointermove", "pointerdown"]) {
   document.addEventListener(kind, (event) => {
     const plot = event.target.closest?.(".plot");
     if (!plot) return;
-    const box = plot.getBoundingClientRect();
-    const away = ([x]) => Math.abs(x - (100 * (event.clientX - box.left)) / box.width);
+    if (kind === "pointerdown" && event.pointerType === "mouse" && event.button === 0) followDrag(plot, event);
+    const at = across(plot, event);
+    const away = ([x]) => Math.abs(x - at);
     readOut(plot, (points) => points.reduce((best, each, at) => (away(each) < away(points[best]) ? at : best), 0));
   });
 }
@@ -117,7 +142,12 @@ document.addEventListener("keydown", (event) => {
 });
 document.addEventListener("visibilitychange", () => document.hidden || update(true));
 
-for (const region of document.querySelectorAll("[data-live]")) shown.set(region.id, region.innerHTML);
+// A plain HTTP proxy can look like a local visitor to the daemon. The browser knows better.
+if ($("#sign-in") && !isSecureContext) {
+  $("#sign-in fieldset").disabled = true;
+  $("#unsafe").hidden = false;
+}
+history.replaceState(null, "", location.href); // so that loading the page again sends no form again
 if ($("#filters")) followFilters($("#filters"));
 document.body.classList.add("scripted");
 setTimeout(beat, BEAT_MS);

@@ -40,6 +40,10 @@ class Paced(Generic[Value]):
                 self._expires = time.monotonic() + min(stopwatch.cost() / SHARE, OLDEST_SECONDS)
             return self._value
 
+    def expire(self) -> None:
+        with self._lock:
+            self._expires = -math.inf
+
 
 def give_way(cost: float) -> None:
     """Rest after background work: as long again on an idle daemon, and far longer on a busy one."""

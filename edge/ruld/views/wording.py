@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from time import gmtime, strftime
 
-from ruld.alerts.urgency import Assessment, Priority
 from ruld.domain.estimates import Estimate
+from ruld.domain.readings import DAY
+from ruld.views.track_record import LifeScore
 
 MOST_CHANNELS_NAMED = 3  # for one kind of flag
 UNITS = (("d", 86400), ("h", 3600), ("min", 60))
@@ -27,18 +28,10 @@ RESULTS = {
 }
 
 
-def why(engine: Assessment) -> str:
-    """The alert's reason, with the cycle that its figures are from. Old good news is not repeated."""
-    alert = engine.alert
-    if engine.priority == Priority.RECORDING:
-        return "No model for this equipment yet"
-    if alert and alert.event and engine.priority >= Priority.SILENT:
-        return titled(alert.reason)
-    if engine.priority == Priority.SILENT:
-        return "No reading" if engine.last_seen is None else f"No reading since {date(engine.last_seen)} UTC"
-    if alert and (alert.level != "ok" or alert.blind or alert.failed_sensors):
-        return f"Alert at cycle {alert.cycle:,}: {alert.reason}"
-    return ""
+def verdict(score: LifeScore) -> str:
+    if score.result == "never_warned" and score.level == "warning":
+        return "failed at warning, never critical"
+    return RESULTS[score.result]
 
 
 def cycles_left(estimate: Estimate) -> str:
@@ -59,7 +52,7 @@ def days_interval(estimate: Estimate) -> str:
     return "" if low is None or high is None else f"{days(low)} to {days(high)}"
 
 
-def outlook(estimate: Estimate) -> list[str]:
+def other_figures(estimate: Estimate) -> list[str]:
     """Days left, risks and anomaly, in that order, where they are known."""
     parts = [] if estimate.days_left is None else [f"{days_left(estimate)} days"]
     parts += [f"{percent(risk)} within {horizon}" for horizon, risk in (estimate.risk or {}).items()]
@@ -93,6 +86,17 @@ def stamp(rfc3339: str) -> str:
 def date(seconds: float, form: str = "%Y-%m-%d %H:%M") -> str:
     """In UTC."""
     return strftime(form, gmtime(seconds)) if abs(seconds) < 1e11 else ""  # NaN too
+
+
+def day(seconds: float, now: float, month: str = "%B") -> str:
+    """Such as `3 March`, with the year where it is not this one."""
+    return date(seconds, f"%-d {month}" if date(seconds, "%Y") == date(now, "%Y") else f"%-d {month} %Y")
+
+
+def moment(seconds: float, now: float) -> str:
+    """The day, with the time where that is today or yesterday."""
+    is_recent = now // DAY - 1 <= seconds // DAY <= now // DAY
+    return f"{day(seconds, now)} at {date(seconds, '%H:%M')} UTC" if is_recent else day(seconds, now)
 
 
 def titled(words: str) -> str:

@@ -1,0 +1,52 @@
+"""The way into the views, for a running daemon's page and for `ruld show` alike."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+
+from ruld.errors import UserError
+from ruld.views.journal import Records
+from ruld.views.pacing import Paced
+from ruld.views.source import Snapshots
+from ruld.views.status import Status, assess
+from ruld.views.story import Story
+from ruld.views.track_keeper import TrackKeeper
+from ruld.views.worklist import Worklist
+
+
+class NotFound(UserError):
+    """No such engine, component or life."""
+
+
+class Overview:
+    def __init__(self, state_dir: Path, source: Snapshots) -> None:
+        self._state_dir, self._source = state_dir, source
+        self.worklist = Paced(lambda: Worklist(source.views(), time.time()))
+        self.track = TrackKeeper(state_dir, source.versions)
+
+    def status(self, engine: str) -> Status | None:
+        """Not from the worklist, which may be older than the journal."""
+        view = next((view for view in self._source.views() if view.engine == engine), None)
+        return None if view is None else assess(view, time.time())
+
+    @contextmanager
+    def story(self, engine: str, part: str | None = None, life: int | None = None) -> Iterator[Story]:
+        """Raises NotFound."""
+        with Records(self._state_dir) as records:
+            log = records.log(engine)
+            if log is None:
+                alike = " or ".join(map(repr, get_close_matches(engine, records.engines())))
+                raise NotFound(f"There is no engine {engine!r}.{f' Did you mean {alike}?' if alike else ''}")
+            if part not in log.lives:
+                raise NotFound(f"Engine {engine!r} has no component {part!r}.")
+            machine = self.status(engine)
+            parts = machine.components if machine else ()
+            status = next((each for each in parts if each.part == part), machine)
+            model = status.estimate.model if status and status.estimate else ""
+            scores, spec = self.track.scores_of(log, records), self._source.specs.get(model)
+            story = Story(log, part, machine, scores, spec, records.models().get(model))
+            if life is not None and story.life(life) is None:
+                raise NotFound(f"The journal has no life {life} of engine {engine!r}.")
+            yield story

@@ -1,0 +1,218 @@
+"""One engine's past: its lives, what happened in each, and how they were scored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from ruld.alerts.scoring import ModelBounds
+from ruld.alerts.state import Alert
+from ruld.domain.estimates import Estimate
+from ruld.domain.lives import Origin, Outcome
+from ruld.domain.readings import NO_CYCLE
+from ruld.model.spec import ModelSpec
+from ruld.views import wording
+from ruld.views.documents import as_document, dated
+from ruld.views.journal import EngineLog, Life, Logged
+from ruld.views.reasons import finding
+from ruld.views.status import Priority, Status, seconds
+from ruld.views.track_record import LifeScore
+from ruld.views.trends import Trends, trends
+
+MOST_ALERTS = 200  # of a life, in its log
+
+
+class LifeSummary(Struct, frozen=True):
+    number: int
+    origin: Origin
+    outcome: Outcome | None  # None where the counter restarted and no event says why
+    failure_cycle: int | None
+    readings: int
+    first_cycle: int | None
+    last_cycle: int | None
+    first_time: str | None
+    last_time: str | None
+    score: LifeScore | None  # once it has ended
+
+
+class Entry(NamedTuple):
+    """An alert or an event, as a line in an engine's log."""
+
+    row: int | None  # in its life; None for an event that has no place in it
+    kind: str  # a priority's word, `failure`, `event`, or `neutral` for an event with no effect
+    word: str
+    cycle: int | None
+    time: float | None
+    text: str
+    logged: Logged | None = None
+
+
+@dataclass(frozen=True)
+class Story:
+    """Of the whole machine, or of one component. The journal must stay open while it is used."""
+
+    log: EngineLog
+    part: str | None
+    machine: Status | None  # None for an engine that is not in service
+    scores: Sequence[LifeScore]
+    spec: ModelSpec | None
+    bounds: ModelBounds | None
+
+    @property
+    def anomaly_bound(self) -> float | None:
+        """The anomaly at which a warning begins, if any does."""
+        policy = self.bounds.policy if self.bounds else None
+        if policy is None:
+            return None
+        return policy.warning if policy.unit == "anomaly" else policy.anomaly_warning or None
+
+    @property
+    def status(self) -> Status | None:
+        parts = self.machine.components if self.machine else ()
+        return next((each for each in parts if each.part == self.part), None) if self.part else self.machine
+
+    @property
+    def lives(self) -> Sequence[Life]:
+        """A retired engine has no next life."""
+        lives = self.log.lives[self.part]
+        return lives[:-1] if self.is_retired else lives
+
+    @property
+    def is_retired(self) -> bool:
+        lives = self.log.lives[None]
+        if len(lives) < 2 or len(lives[-1].cycles):
+            return False
+        return any(each.event.kind == "retire" for each in self.log.applied(lives[-2]))
+
+    def life(self, number: int | None) -> Life | None:
+        """By default the newest."""
+        return next((life for life in reversed(self.lives) if number in (None, life.number)), None)
+
+    def newest_with_readings(self) -> Life | None:
+        return next((life for life in reversed(self.lives) if len(life.cycles)), None)
+
+    def summaries(self) -> list[LifeSummary]:
+        scores = {score.life: score for score in self.scores if score.component == self.part}
+        return [_summary(life, scores.get(life.number)) for life in self.lives]
+
+    def trends(self, life: Life, rows: np.ndarray) -> Trends:
+        """The life has readings."""
+        drivers = next((alert.sensors for _, alert in reversed(life.alerts) if alert.sensors), ())
+        fresh_starts = {
+            each.event.sensor: min((each.row or 0) + (each.event.kind == "accept"), len(life.cycles) - 1)
+            for each in self.log.applied(life)
+            if each.event.kind in ("sensor_replaced", "accept")
+        }
+        earlier = [each for each in self.lives if each.number < life.number and len(each.cycles)]
+        spec = None if self.machine and self.machine.priority == Priority.RECORDING else self.spec
+        named = [driver.sensor for driver in drivers]
+        return trends(life, earlier[-1] if earlier else None, rows, spec, fresh_starts, named)
+
+    def events(self) -> list[Entry]:
+        """Every event that bears on this part, whatever came of it, in the order in which they came."""
+        events = (each for each in self.log.events if self.part in (None, each.event.component or self.part))
+        return [_of_event(each) for each in events]
+
+    def turns(self, life: Life) -> list[Entry]:
+        """A life's alerts and applied events, oldest first."""
+        events = [_of_event(each) for each in self.log.applied(life)]
+        return sorted([*alerts_of(life), *events], key=lambda entry: entry.row or 0)
+
+    def document(self, number: int | None = None) -> dict[str, Any]:
+        life, status = self.life(number), self.status
+        rows = np.arange(len(life.cycles) if life else 0)
+        moved = self.trends(life, rows[-1:]).sensors if life and len(rows) else []
+        return {
+            "engine": self.log.engine,
+            "component": self.part,
+            "now": status and as_document(status),
+            "life": life and life.number,
+            "estimates": [each for each in life.estimates_at(rows) if each] if life else [],
+            "sensors": [
+                {
+                    "sensor": each.sensor,
+                    "label": each.label,
+                    "recent": float(f"{each.recent:.7g}"),
+                    "healthy_low": float(f"{each.low:.7g}"),
+                    "healthy_high": float(f"{each.high:.7g}"),
+                }
+                for each in moved
+            ],
+            "lives": self.summaries(),
+            "events": [_event_document(each) for each in self.log.events if each.result == "applied"],
+            "log": [_event_document(each) for each in self.log.events],
+            "alerts": [alert for each in self.lives for _, alert in each.alerts],
+        }
+
+
+def alerts_of(life: Life) -> list[Entry]:
+    """The alerts that changed something, oldest first. One that announces an event is left to that event."""
+    changes, last = [], ("ok", False, False, ())
+    for row, alert in life.alerts:
+        state = (alert.level, alert.blind, alert.stale, alert.failed_sensors)
+        if alert.event is None and state != last:
+            changes.append((max(row, 0), alert, last[0] != alert.level))
+            last = state  # type: ignore[assignment]
+    changes = changes[-MOST_ALERTS:] if len(life.cycles) else []
+    rows = np.array([row for row, _, _ in changes], int)
+    return [
+        _of_alert(row, alert, is_new_level, estimate, life)
+        for (row, alert, is_new_level), estimate in zip(changes, life.estimates_at(rows), strict=True)
+    ]
+
+
+def _of_alert(row: int, alert: Alert, is_new_level: bool, estimate: Estimate | None, life: Life) -> Entry:
+    unseen = "unknown" if alert.blind else "silent" if alert.stale else ""
+    kind = alert.level if is_new_level else unseen or alert.level
+    facts = [f"its {alert.component}"] if alert.component else []
+    facts += [f"{each.channel} {each.side} its limit of {each.bound:g}" for each in alert.limits]
+    if estimate and estimate.rul is not None and not unseen:
+        facts.append(f"{wording.cycles_left(estimate)} cycles left ({wording.cycles_interval(estimate)})")
+    if estimate and alert.level != "ok" and alert.cause == "anomaly":
+        facts.append(finding(estimate) or "sensors away from their healthy state")
+    if alert.blind:
+        facts.append(alert.blind_reason or "no estimate")
+    if alert.stale:
+        facts.append("not heard for too long")
+    if alert.failed_sensors:
+        facts.append(f"failed sensors: {', '.join(alert.failed_sensors)}")
+    time = seconds(alert.time) if alert.stale else float(life.times[row])
+    return Entry(row, kind, kind, int(life.counters[row]), time, "; ".join(facts))
+
+
+def _of_event(logged: Logged) -> Entry:
+    event = logged.event
+    kind = "neutral" if logged.result != "applied" else "failure" if event.kind == "failure" else "event"
+    about = (event.component, event.sensor, event.to and f"to {event.to}", event.of and f"of the {event.of}")
+    word, text = (
+        event.kind.replace("_", " "),
+        ", ".join(filter(None, about)).replace("_replaced", " replaced"),
+    )
+    time = logged.received if event.time is None else event.time
+    return Entry(
+        logged.row, kind, word, None if logged.cycle == NO_CYCLE else logged.cycle, time, text, logged
+    )
+
+
+def _summary(life: Life, score: LifeScore | None) -> LifeSummary:
+    count = len(life.cycles)
+    first, last = life.counters[[0, -1]].tolist() if count else (None, None)
+    began, ended = map(dated, life.times[[0, -1]].tolist() if count else (None, None))
+    return LifeSummary(
+        life.number, life.origin, life.outcome, life.failure_cycle, count, first, last, began, ended, score
+    )
+
+
+def _event_document(logged: Logged) -> dict[str, Any]:
+    event = logged.event
+    return {
+        "life": logged.life,
+        "event": event.kind,
+        "cycle": None if logged.cycle == NO_CYCLE else logged.cycle,
+        "time": dated(event.time),
+        **{name: getattr(event, name) for name in ("sensor", "component", "by", "note", "id")},
+        "received": dated(logged.received),
+        "result": logged.result,
+    }

@@ -1,0 +1,106 @@
+"""Keeps the track record in step with the journal, reading only the engines that have changed."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Hashable, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ruld.errors import UserError
+from ruld.views.journal import EngineLog, Records
+from ruld.views.pacing import give_way
+from ruld.views.track_record import LifeScore, Review, TrackRecord, review, score, sum_up
+
+log = logging.getLogger(__name__)
+
+SLICE_SECONDS = 0.25  # of CPU time: long beside the cost of opening the journal
+CHEAP_SECONDS = 0.02  # needs no rest after it
+
+
+class TrackKeeper:
+    """Scores on a thread of its own, which a request starts when it finds that engines have changed."""
+
+    def __init__(self, state_dir: Path, versions: Callable[[], Mapping[str, Hashable]]) -> None:
+        self._state_dir, self._versions = state_dir, versions
+        self._reviews: dict[str, tuple[Hashable, Review | None]] = {}
+        self._latest = sum_up([], {})
+        self._working, self._closed = threading.Lock(), False
+        self.whole = False  # whether it has ever caught up
+
+    def latest(self, patience: float) -> tuple[TrackRecord, list[LifeScore]]:
+        """The totals, and each life's score, newest first. What takes longer to score counts as pending."""
+        if (changed := self._changed()) and self._working.acquire(blocking=False):
+            progressed = threading.Event()
+            threading.Thread(target=self._work, args=(progressed,), name="track record", daemon=True).start()
+            if progressed.wait(patience):
+                changed = self._changed()
+        self.whole = self.whole or not changed
+        record, scores = self._latest
+        return replace(record, pending=len(changed)), scores
+
+    def catch_up(self) -> TrackRecord:
+        """For a command, which has no stream to spare."""
+        self._review_some(self._changed(), math.inf)
+        return self._latest[0]
+
+    def learn_usual_lives(self) -> None:
+        """Before one engine is scored alone. A model with no remaining life is judged by the whole fleet."""
+        with Records(self._state_dir) as records:
+            needs_the_fleet = any(not each.gives_rul for each in records.models().values())
+        if needs_the_fleet:
+            self.catch_up()
+
+    def scores_of(self, engine: EngineLog, records: Records) -> list[LifeScore]:
+        models, reviews = records.models(), {name: each for name, (_, each) in self._reviews.items() if each}
+        own = reviews[engine.engine] = review(engine, models, reviews.get(engine.engine))
+        return score(own.lives.values(), reviews.values(), models)
+
+    def close(self) -> None:
+        self._closed = True
+
+    def _changed(self) -> dict[str, Hashable]:
+        versions, known = self._versions(), self._reviews
+        changed = {
+            name: each for name, each in versions.items() if name not in known or known[name][0] != each
+        }
+        return changed | dict.fromkeys(known.keys() - versions.keys())
+
+    def _work(self, progressed: threading.Event) -> None:
+        try:
+            changed = self._changed()
+            while changed and not self._closed:
+                started = time.thread_time()
+                self._review_some(changed, started + SLICE_SECONDS)
+                self.whole = self.whole or not changed
+                if (cost := time.thread_time() - started) > CHEAP_SECONDS or changed:
+                    progressed.set()
+                    give_way(cost)
+        except (UserError, OSError) as error:
+            log.warning("the track record cannot read the journal, and stays as it was: %s", error)
+        finally:
+            self._working.release()
+            progressed.set()
+
+    def _review_some(self, changed: dict[str, Hashable], deadline: float) -> None:
+        """Takes from `changed`, one engine at least. Readers see the old scores or the new."""
+        reviews = dict(self._reviews)
+        with Records(self._state_dir) as records:
+            models = records.models()
+            while changed:
+                name, version = changed.popitem()
+                _, before = reviews.pop(name, (None, None))
+                try:
+                    engine = None if version is None else records.log(name)
+                    found = review(engine, models, before) if engine else None
+                except UserError as error:  # one engine's damaged history must not cost the others' record
+                    log.warning("the track record leaves out engine %s: %s", name, error)
+                    found = None
+                if version is not None:
+                    reviews[name] = version, found
+                if time.thread_time() >= deadline:
+                    break
+        self._latest = sum_up([each for _, each in reviews.values() if each], models)
+        self._reviews = reviews

@@ -1,0 +1,236 @@
+"""The track record: what was published in each ended life, scored by the code that `ruld evaluate` uses.
+
+It takes two steps. `review` reads one engine's history and keeps the little that scoring needs. `score` then
+judges all lives together, because a model with no remaining life is judged by the fleet's usual life.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from statistics import median
+from typing import Literal, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from ruld.alerts.scoring import ModelBounds, Spread, interval_held, score_alerts
+from ruld.alerts.state import Alert
+from ruld.domain.estimates import Estimate
+from ruld.domain.levels import LEVELS, Level
+from ruld.domain.lives import Outcome
+from ruld.domain.readings import DAY, timestamp
+from ruld.views.journal import EngineLog, Life
+
+YEAR = 365.25 * DAY
+LONGEST_PAUSE = 31 * DAY  # of a longer one, or of a clock that leaps, only this much counts as watched
+SHORTEST_FOR_A_RATE = 7 * DAY
+ROWS_AT_A_TIME = 10_000  # bounds the memory that a long life's estimates take
+CRITICAL = LEVELS.index("critical")
+
+Result = Literal["in_time", "late", "never_warned", "needless", "heeded", "quiet", "unwatched"]
+Alerts = Sequence[tuple[int, Alert]]  # each with its row
+Models = Mapping[str, ModelBounds]
+
+
+class LifeScore(Struct, frozen=True):
+    engine: str
+    component: str | None
+    life: int
+    outcome: Outcome | None
+    time: str  # of its last reading
+    result: Result
+    level: Level = "ok"  # at its last reading
+    needless: bool = False  # which a failure that was warned of in time may also be
+    lead: int | None = None  # cycles after the first critical alert; at least that, if it did not fail
+    intervals: int = 0  # estimates whose truth is known
+    held: int = 0
+    least_lead: float | None = None  # the limits that it was judged by
+    most_lead: float | None = None
+
+
+class TrackRecord(Struct, frozen=True):
+    lives: int
+    failures: int
+    in_time: int
+    late: int
+    never_warned: int
+    needless: int
+    lead: Spread | None
+    coverage: float | None
+    alerts: int  # rises from ok, in ended lives and open ones
+    accepted: int  # those whose state was then accepted as normal
+    watched_seconds: float
+    alerts_a_machine_year: float | None
+    pending: int = 0  # engines that are yet to be scored
+
+
+class _Watched(NamedTuple):
+    """What a model published in one life. Only the rows at either end of a run of one level are kept."""
+
+    model: str
+    cycles_a_day: float | None
+    remaining: np.ndarray
+    levels: np.ndarray
+    intervals: int
+    held: int
+
+
+class EndedLife(NamedTuple):
+    about: tuple[str, str | None, int, Outcome | None, str]  # the first fields of its LifeScore
+    length: int
+    watched: _Watched | None
+
+    @property
+    def failed(self) -> bool:
+        return self.about[3] == "failed"
+
+
+class Review(NamedTuple):
+    lives: dict[object, EndedLife]  # by what would show that a life has changed
+    alerts: int
+    accepted: int
+    watched_seconds: float
+
+
+def levels_by_row(rows: int, alerts: Alerts) -> np.ndarray:
+    """The level that stood after each reading. The alert that reports an event is no warning of it."""
+    changes = {max(row, 0): LEVELS.index(alert.level) for row, alert in alerts if alert.event is None}
+    starts = sorted(changes)
+    return np.repeat(np.array([0, *map(changes.get, starts)], np.int8), np.diff([0, *starts, rows]))
+
+
+def review(log: EngineLog, models: Models, before: Review | None = None) -> Review:
+    """A life that is as it was `before` is not read again."""
+    known = before.lives if before else {}
+    lives: dict[object, EndedLife] = {}
+    for part, life, own in ((part, *both) for part, each in log.lives.items() for both in _own_alerts(each)):
+        if life.outcome != "running" and len(life.cycles):
+            about = (log.engine, part, life.number, life.outcome, timestamp(life.times[-1]))
+            key = (about, life.failure_cycle, len(life.cycles), len(own))
+            length = int(life.failure_cycle or life.cycles[-1])
+            lives[key] = known.get(key) or EndedLife(about, length, _watched(life, own, models))
+    alerts = accepted = 0
+    for life, own in _own_alerts(log.lives[None]):
+        accepts = [each.row or 0 for each in log.applied(life) if each.event.kind == "accept"]
+        for start, end in _episodes(own, len(life.cycles)):
+            alerts += 1
+            accepted += any(start <= row <= end for row in accepts)
+    return Review(lives, alerts, accepted, sum(map(_seconds_watched, log.lives[None])))
+
+
+def score(lives: Iterable[EndedLife], fleet: Collection[Review], models: Models) -> list[LifeScore]:
+    lengths = defaultdict(list)
+    for life in (life for each in fleet for life in each.lives.values() if life.failed and life.watched):
+        lengths[life.watched and life.watched.model].append(life.length)
+    usual = {model: median(each) for model, each in lengths.items()}
+    return [_score(life, usual.get(life.watched and life.watched.model), models) for life in lives]
+
+
+def sum_up(fleet: Collection[Review], models: Models) -> tuple[TrackRecord, list[LifeScore]]:
+    """The totals, and each life's score, newest first."""
+    scores = score((life for each in fleet for life in each.lives.values()), fleet, models)
+    results = Counter(each.result for each in scores)
+    in_time, late, never_warned = results["in_time"], results["late"], results["never_warned"]
+    leads = [each.lead for each in scores if each.outcome == "failed" and each.lead is not None]
+    intervals = sum(each.intervals for each in scores)
+    alerts, watched = sum(each.alerts for each in fleet), round(sum(each.watched_seconds for each in fleet))
+    record = TrackRecord(
+        lives=len(scores) - results["unwatched"],
+        failures=in_time + late + never_warned,
+        in_time=in_time,
+        late=late,
+        never_warned=never_warned,
+        needless=sum(each.needless for each in scores),
+        lead=Spread.of(np.array(leads)),
+        coverage=round(sum(each.held for each in scores) / intervals, 4) if intervals else None,
+        alerts=alerts,
+        accepted=sum(each.accepted for each in fleet),
+        watched_seconds=watched,
+        alerts_a_machine_year=round(alerts * YEAR / watched, 2) if watched >= SHORTEST_FOR_A_RATE else None,
+    )
+    return record, sorted(scores, key=lambda each: (each.time, each.engine), reverse=True)
+
+
+def _score(life: EndedLife, usual_life: float | None, models: Models) -> LifeScore:
+    watched = life.watched
+    if watched is None:
+        return LifeScore(*life.about, "unwatched")
+    limits, level = models[watched.model].leads(usual_life, watched.cycles_a_day), LEVELS[watched.levels[-1]]
+    standing = watched.levels == CRITICAL
+    found = score_alerts(np.array([0]), watched.remaining, standing, np.array([life.failed]), limits)
+    alerted, needless = bool(found.alerted[0]), bool(found.needless[0])
+    result: Result
+    if life.failed:
+        result = "in_time" if found.in_time[0] else "late" if alerted else "never_warned"
+    else:
+        result = "needless" if needless else "heeded" if alerted or level != "ok" else "quiet"
+    lead, (least, most) = int(found.lead[0]) if alerted else None, (round(each, 1) for each in limits)
+    return LifeScore(*life.about, result, level, needless, lead, watched.intervals, watched.held, least, most)
+
+
+def _own_alerts(lives: Sequence[Life]) -> Iterator[tuple[Life, Alerts]]:
+    """A level that was left standing from the life before, and then fell, was no warning of this one."""
+    standing: Level = "ok"
+    for life in lives:
+        changed = (place for place, (_, alert) in enumerate(life.alerts) if alert.level != standing)
+        own = life.alerts[next(changed, 0) :]
+        fell = own and LEVELS.index(own[0][1].level) < LEVELS.index(standing) and own[0][1].event is None
+        yield life, own if fell else life.alerts
+        standing = life.alerts[-1][1].level if life.alerts else standing
+
+
+def _watched(life: Life, alerts: Alerts, models: Models) -> _Watched | None:
+    """Only readings that a model answered count: not those that were imported, or merely recorded."""
+    remaining = (life.cycles[-1] if life.failure_cycle is None else life.failure_cycle) - life.cycles
+    before_the_end = np.flatnonzero(remaining >= 0)
+    rows: list[int] = []
+    model, pace, held = "", None, np.zeros(0, bool)
+    for start in range(0, len(before_the_end), ROWS_AT_A_TIME):
+        some = before_the_end[start : start + ROWS_AT_A_TIME]
+        answered = {
+            row: each
+            for row, each in zip(some.tolist(), life.estimates_at(some), strict=True)
+            if each and each.model in models and "recording" not in each.flags
+        }
+        if estimates := list(answered.values()):
+            rows += answered
+            model, pace = estimates[-1].model, _cycles_a_day(estimates) or pace
+            if life.failure_cycle is not None:
+                held = np.append(held, _held(estimates, remaining[list(answered)], models))
+    if not rows:
+        return None
+    levels = levels_by_row(len(remaining), alerts)[rows]
+    is_edge = (np.diff(levels, prepend=-1) != 0) | (np.diff(levels, append=-1) != 0)
+    return _Watched(model, pace, remaining[rows][is_edge], levels[is_edge], len(held), int(held.sum()))
+
+
+def _held(estimates: list[Estimate], remaining: np.ndarray, models: Models) -> np.ndarray:
+    """An unknown estimate holds nothing, unless its model was one that gives no interval."""
+    with_intervals = {each.model for each in estimates if each.rul is not None}
+    caps = np.array(
+        [models[each.model].cap if each.model in with_intervals else np.nan for each in estimates]
+    )
+    low, high = np.array([(each.rul_low, each.rul_high) for each in estimates], float).T
+    return interval_held(low, high, remaining, caps)[~np.isnan(caps)]
+
+
+def _cycles_a_day(estimates: list[Estimate]) -> float | None:
+    """As the daemon saw it towards the life's end, when the alerts came."""
+    paces = [each.rul / each.days_left for each in estimates[-50:] if each.rul and each.days_left]
+    return median(paces) if paces else None
+
+
+def _episodes(alerts: Alerts, rows: int) -> list[tuple[int, int]]:
+    """For each rise from ok, its row and that at which it fell back."""
+    episodes, start = [], None
+    for row, alert in alerts:
+        if alert.event is None and (alert.level == "ok") != (start is None):
+            if start is not None:
+                episodes.append((start, row))
+            start = row if start is None else None
+    return episodes if start is None else [*episodes, (start, rows)]
+
+
+def _seconds_watched(life: Life) -> float:
+    """From its first alert, which a model's first estimate brings."""
+    first = next((row for row, alert in life.alerts if not (alert.stale or alert.event)), None)
+    return 0 if first is None else float(np.diff(life.times[max(first, 0) :]).clip(0, LONGEST_PAUSE).sum())
