@@ -17,7 +17,6 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parents[1]
 SHIPPED_BUNDLE = SOURCE / "edge/ruld/models/cmapss"
-MODEL_MARKS = ("manifest.json", "kind.json", "model.onnx")  # any of them shows a bundle's folder
 PIP = "pip==25.3"
 UNPACKED_PIP = "pip"  # beside the kits; from its wheel it would be compiled on each run
 OLDEST_GLIBC_MINOR = 17  # manylinux2014, the first with aarch64
@@ -90,10 +89,17 @@ def sha256(path: Path) -> str:
 
 def copy_model(model: Path, copy: Path) -> None:
     """A bundle, or a folder with one for each kind and component. Hidden folders are unfinished ones."""
-    files = {file.relative_to(model) for name in MODEL_MARKS for file in model.rglob(name)}
-    folders = {file.parent for file in files if not any(part.startswith(".") for part in file.parts)}
-    for folder in sorted(folders or {Path()}):
+
+    def folders_with(*names: str) -> list[Path]:
+        found = {file.parent.relative_to(model) for name in names for file in model.rglob(name)}
+        return sorted(each for each in found if not any(part.startswith(".") for part in each.parts))
+
+    for folder in folders_with("manifest.json", "model.onnx") or [Path()]:
         copy_bundle(model / folder, copy / folder)
+    for folder in folders_with("kind.json"):
+        if not (copy / folder).is_dir():
+            sys.exit(f"Error: the kind in {model / folder} has no bundle")
+        shutil.copyfile(model / folder / "kind.json", copy / folder / "kind.json")
 
 
 def copy_bundle(bundle: Path, copy: Path) -> None:
@@ -103,13 +109,12 @@ def copy_bundle(bundle: Path, copy: Path) -> None:
     except (OSError, ValueError, KeyError, TypeError):
         sys.exit(f"Error: no model bundle at {bundle}: give the folder that `ruld train --out` wrote")
     copy.mkdir(parents=True)
+    shutil.copyfile(bundle / "manifest.json", copy / "manifest.json")
     for name, checksum in checksums.items():
         file = bundle / Path(name).name
         if not file.is_file() or sha256(file) != checksum:
             sys.exit(f"Error: {file} is missing or damaged")
-    for name in {*checksums, *MODEL_MARKS}:
-        if (file := bundle / Path(name).name).is_file():
-            shutil.copyfile(file, copy / file.name)
+        shutil.copyfile(file, copy / file.name)
 
 
 def prepare_common_part(bundle: Path, common: Path, scratch: Path) -> Path:

@@ -5,7 +5,6 @@ A table is a path, or a pandas or polars frame. A mistake in the input raises `U
 
 import os
 from collections.abc import Generator, Mapping, Sequence
-from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, overload
@@ -15,9 +14,13 @@ import polars as pl
 from ruld.errors import UserError
 from ruld.model.backends.base import verify
 from ruld.model.backends.cpu import CpuBackend
-from ruld.model.bundle import Bundle, load_bundle
-from ruld.tables import Layout, read_history
-from ruld.tables.results import checked_horizons, estimate_tables
+from ruld.model.bundle import SHIPPED, Bundle
+from ruld.model.catalog import LEARNT, Catalog, read_catalog
+from ruld.model.estimator import Infer
+from ruld.store.database import FILE_NAME
+from ruld.tables import Layout
+from ruld.tables.predicting import predict_tables
+from ruld.tables.results import checked_horizons
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,14 +33,21 @@ AS_USUAL = Layout()
 
 
 class Model:
-    """A bundle, ready to run on the CPU."""
+    """A bundle, or one for each kind and component, ready to run on the CPU."""
 
-    def __init__(self, bundle: Bundle) -> None:
-        self.bundle = bundle
-        self.name, self.path, self.channels = bundle.name, bundle.path, bundle.spec.channels
+    def __init__(self, catalog: Catalog, path: Path) -> None:
+        self.catalog, self.path = catalog, path
+        self.name = ", ".join(bundle.name for bundle in catalog.bundles)
+        self.channels = tuple(dict.fromkeys(name for each in catalog.bundles for name in each.spec.channels))
+        self._backends: dict[str, CpuBackend] = {}
 
     def __repr__(self) -> str:
         return f"<ruld.Model {self.name} in {self.path}>"
+
+    @property
+    def kinds(self) -> dict[str, tuple[str, ...]]:
+        """Each kind of machine, with those of its components that have a model."""
+        return {name: tuple(filter(None, kind.parts)) for name, kind in self.catalog.kinds.items()}
 
     @overload
     def predict(
@@ -66,14 +76,13 @@ class Model:
         self, table: "Table | Sequence[Table]", *, horizons: Sequence[int] = (), layout: Layout = AS_USUAL
     ) -> Generator[pl.DataFrame, None, None]:
         """As `predict`, some lives at a time, so that the whole result need not fit in memory."""
-        horizons = checked_horizons(horizons)
-        lives = read_history(table, layout, self.bundle.spec).lives
-        return estimate_tables(lives, self.bundle, self._backend.infer, horizons)
+        return predict_tables(table, layout, self.catalog, self._infer, checked_horizons(horizons))
 
-    @cached_property
-    def _backend(self) -> CpuBackend:
-        verify(backend := CpuBackend(self.bundle), self.bundle)
-        return backend
+    def _infer(self, bundle: Bundle) -> Infer:
+        if bundle.onnx_sha256 not in self._backends:
+            verify(backend := CpuBackend(bundle), bundle)
+            self._backends[bundle.onnx_sha256] = backend
+        return self._backends[bundle.onnx_sha256].infer
 
 
 class Scores(Protocol):
@@ -88,12 +97,15 @@ class Scores(Protocol):
         """What `ruld evaluate --json` prints."""
 
     def write_report(self, path: str | Path) -> None:
-        """One self-contained HTML page. Needs the `train` extra."""
+        """One self-contained HTML page for each kind and component. Needs the `train` extra."""
 
 
 def load_model(folder: FilePath | None = None) -> Model:
-    """The bundle that `train` wrote to a folder, or else the shipped C-MAPSS model."""
-    return Model(load_bundle(None if folder is None else Path(folder)))
+    """What `train` wrote to a folder, or else the shipped C-MAPSS model."""
+    path = SHIPPED if folder is None else Path(folder)
+    if (path / FILE_NAME).exists():  # a state folder, with the models that its daemon learnt
+        return Model(read_catalog(None, learnt=path / LEARNT), path)
+    return Model(read_catalog(path), path)
 
 
 def train(
@@ -105,6 +117,7 @@ def train(
     horizons: Sequence[int] | None = None,
     failure_cost: float | None = None,
     false_alarms: float | None = None,
+    by_component: bool | None = None,
     effort: float | None = None,
     seed: int | None = None,
     name: str | None = None,
@@ -113,11 +126,12 @@ def train(
 ) -> Model:
     """As `ruld train`, with more options in the file `config`. Remaining life needs the `train` extra."""
     flags = {"rul_cap": rul_cap, "horizons": horizons, "failure_cost": failure_cost}
-    flags |= {"effort": effort, "seed": seed, "false_alarms": false_alarms}
+    flags |= {"effort": effort, "seed": seed, "false_alarms": false_alarms, "by_component": by_component}
     config_path = None if config is None else Path(config)
-    from ruld.training import run
+    from ruld.training import plant
 
-    return Model(run.train(tables, Path(out), config_path, layout, {**flags, "name": name}, quiet))
+    plant.train(tables, Path(out), config_path, layout, {**flags, "name": name}, quiet)
+    return load_model(out)
 
 
 def evaluate(

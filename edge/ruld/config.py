@@ -24,7 +24,7 @@ from ruld.alerts.policy import AlertSettings
 from ruld.config_sources import ENV_PREFIX, load_layers
 from ruld.errors import UserError
 from ruld.fleet.limits import Limits
-from ruld.model.catalog import DEFAULT, MOST_KINDS, Catalog, kind_named_for, read_catalog
+from ruld.model.catalog import DEFAULT, LEARNT, MOST_KINDS, Catalog, kind_named_for, read_catalog
 from ruld.wire.address import BrokerAddress
 from ruld.wire.feed_settings import (
     SPARKPLUG_TOPICS,
@@ -218,7 +218,7 @@ class Settings(BaseSettings):
 
     @property
     def learnt_models_dir(self) -> Path:
-        return self.state_dir / "models"
+        return self.state_dir / LEARNT
 
     def catalog(self) -> Catalog:
         """Reads every model that a daemon with these settings would serve."""

@@ -11,6 +11,7 @@ from ruld.tables import History, Layout
 from ruld.tables.results import checked_horizons
 from ruld.training.settings import TrainingSettings
 from ruld_trainer.evaluation import running
+from ruld_trainer.evaluation.parts import Evaluations, parts_to_score
 
 if TYPE_CHECKING:
     from ruld.api import FilePath, Model
@@ -42,18 +43,22 @@ def evaluate(
     config: "FilePath | None",
     rules: Mapping[str, float | None],
     limits: Mapping[str, float] | None = None,
-) -> running.Evaluation:
+) -> Evaluations:
     """`rules` are fields of Rules, and None where the user gave none."""
-    settings = load_settings(None if config is None else Path(config))
-    chosen = {**rules, "horizons": checked_horizons(horizons) or settings.horizons or None}
-    request = running.EvaluationRequest(
-        table=table,
-        bundle=model.bundle,
-        truth=None if truth is None else Path(truth),
-        against=against.bundle if against else None,
-        layout=layout,
-        alerts=settings.alerts,
-        rules={name: value for name, value in chosen.items() if value is not None},
-        limits=limits or {},
-    )
-    return running.evaluate(request)
+    settings, found = load_settings(None if config is None else Path(config)), {}
+    given = checked_horizons(horizons)
+    for part in parts_to_score(table, layout, model.catalog, against.catalog if against else None):
+        own = settings.of_kind(part.kind)
+        chosen = {**rules, "horizons": given or own.horizons or None}
+        request = running.EvaluationRequest(
+            read=part.read,
+            bundle=part.bundle,
+            truth=None if truth is None else Path(truth),
+            against=part.against,
+            layout=layout,
+            alerts=own.alerts,
+            rules={name: value for name, value in chosen.items() if value is not None},
+            limits=limits or {},
+        )
+        found[part.kind, part.component] = running.evaluate(request)
+    return Evaluations(found)

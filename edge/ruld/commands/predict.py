@@ -35,16 +35,34 @@ horizons_option = click.option(
     type=click.Path(path_type=Path),
     envvar="RULD_MODEL",
     metavar="DIR",
-    help="The model bundle. [default: the shipped C-MAPSS model]",
+    help="What `ruld train` wrote. [default: the shipped C-MAPSS model]",
+)
+@click.option(
+    "--config",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The daemon's config file, to use the models that it serves.",
 )
 @horizons_option
 @reading_options
-def command(files: tuple[Path, ...], model: Path | None, horizons: tuple[int, ...], layout: "Layout") -> None:
+def command(
+    files: tuple[Path, ...],
+    model: Path | None,
+    config: Path | None,
+    horizons: tuple[int, ...],
+    layout: "Layout",
+) -> None:
     """Write the daemon's estimate for every row of each FILE, as CSV on stdout."""
-    from ruld.api import load_model
+    from ruld.api import Model, load_model
     from ruld.tables.output import print_csv
     from ruld.tables.results import for_csv
 
-    parts = load_model(model).predict_in_parts(files, horizons=horizons, layout=layout)
+    if config:
+        from ruld.config import load_settings
+
+        settings = load_settings(config, model=model)
+        served, horizons = Model(settings.catalog(), config), horizons or settings.horizons
+    else:
+        served = load_model(model)
+    parts = served.predict_in_parts(files, horizons=horizons, layout=layout)
     with closing(parts):
         print_csv(for_csv(part) for part in parts)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 @click.command("train")
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE...")
 @click.option(
-    "--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The bundle's folder."
+    "--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The model's folder."
 )
 @click.option("--config", type=click.Path(path_type=Path), metavar="F", help="A TOML file of these options.")
 @click.option("--preset", type=click.Choice(["default", "reference"]), help="The network. [default: default]")
@@ -40,6 +40,12 @@ if TYPE_CHECKING:
 @click.option(
     "--watch-only", is_flag=True, default=None, help="Learn no remaining life, whatever has failed."
 )
+@click.option(
+    "--by-component",
+    is_flag=True,
+    default=None,
+    help="Train a model for each component that --failures names.",
+)
 @click.option("--trust", metavar="G,H", help="Measured columns that only seem to give away the label.")
 @click.option(
     "--rul-cap", type=float, metavar="N", help="The furthest to look ahead. [default: fits the lives]"
@@ -55,7 +61,7 @@ if TYPE_CHECKING:
 @click.option("--learners", metavar="A,B", help="Those that compete with the network. [default: all]")
 @table_options
 def command(files: tuple[Path, ...], out: Path, config: Path | None, layout: "Layout", **flags: Any) -> None:
-    """Train a model bundle on the lives in each FILE. Each file is a fleet of its own."""
-    from ruld.training.run import train
+    """Train a model for each kind of machine in the FILEs."""
+    from ruld.training.plant import train
 
     train(files, out, config, layout, flags)

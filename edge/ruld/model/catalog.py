@@ -1,8 +1,8 @@
 """Every model that serves a plant, and the choice of one kind for each engine.
 
-A kind's folder is a bundle: the model of the whole machine. Beside the bundle's files it may hold
-`kind.json`, and a bundle for each component under `components/`. A model folder is one kind's folder,
-or holds one for each kind. A folder is named after its kind or component.
+A kind's folder holds the bundle of the whole machine, or one for each component under `components/`,
+or both. Its `kind.json` says what it was trained on. A model folder is one kind's folder, or holds
+one for each kind. A folder is named after its kind or component.
 """
 
 import hashlib
@@ -22,6 +22,7 @@ from ruld.model.bundle import FILES, MANIFEST, SHIPPED, Bundle, load_bundle
 DEFAULT = "default"  # the kind of a plain bundle
 MOST_KINDS, MOST_COMPONENTS = 64, 32
 MEMBERS, COMPONENTS = "kind.json", "components"
+LEARNT = "models"  # in the state folder
 LACKING_SHARE = 0.25  # of a kind's channels, which one of its engines may be without
 LONGEST_FOLDER_NAME = 200  # bytes
 
@@ -31,6 +32,7 @@ class Members(msgspec.Struct, frozen=True):
 
     engines: tuple[str, ...] = ()  # that it was trained on
     channels: tuple[str, ...] = ()  # that they had, whether a model reads them or not
+    components: tuple[str, ...] = ()  # that their lists named, whether one has a model or not
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,7 @@ class Kind:
     path: Path
     engines: frozenset[str] = frozenset()
     channels: tuple[str, ...] = ()
+    components: tuple[str, ...] = ()  # that an event may name. Those with too few failures have no part.
     parts: Mapping[str | None, Bundle] = field(default_factory=dict)  # by component; None is the machine
     error: str | None = None  # why it could not be read, and so has no parts
     is_learnt: bool = False  # by the daemon, for the engines that it names and no others
@@ -51,9 +54,12 @@ class Kind:
 
     @cached_property
     def needed(self) -> tuple[str, ...]:
-        """The channels that its models read."""
-        names = dict.fromkeys(name for bundle in self.parts.values() for name in bundle.spec.channels)
-        return tuple(names) or self.channels
+        """The settings and sensors that its models read."""
+        specs = [bundle.spec for bundle in self.parts.values()]
+        return (
+            tuple(dict.fromkeys(name for spec in specs for name in spec.settings + spec.sensors))
+            or self.channels
+        )
 
     def fits(self, channels: Collection[str]) -> bool:
         had = self._needed_index.found(channels)
@@ -95,6 +101,12 @@ class Catalog:
         return {name: kind.error for name, kind in self.kinds.items() if kind.error}
 
     @property
+    def plain(self) -> Bundle | None:
+        """The only bundle, where there are no kinds or components to tell apart."""
+        is_plain = self.kinds.keys() == {DEFAULT} and not self.kinds[DEFAULT].components
+        return self.kinds[DEFAULT].parts[None] if is_plain else None
+
+    @property
     def bundles(self) -> list[Bundle]:
         return [bundle for kind in self.kinds.values() for bundle in kind.parts.values()]
 
@@ -130,6 +142,12 @@ class Catalog:
 
     def with_kind(self, kind: Kind) -> "Catalog":
         return replace(self, kinds={**self.kinds, kind.name: kind})
+
+    def with_learnt(self, folder: Path) -> "Catalog":
+        """With the models that a daemon has learnt, and keeps there."""
+        folders = {name: path for name, path in kind_folders(folder).items() if name not in self.kinds}
+        learnt = {name: read_kind(name, path, is_learnt=True) for name, path in folders.items()}
+        return replace(self, kinds={**self.kinds, **learnt}, catch_all=None) if learnt else self
 
     def falling_back_on(self, older: "Catalog") -> "Catalog":
         """For a reload: a kind that can no longer be read keeps the models that it had."""
@@ -177,27 +195,28 @@ def read_catalog(
     if all(kind.error for kind in kinds.values()):
         raise UserError("; ".join(kind.error or "" for kind in kinds.values()))
     is_alone = folders == {DEFAULT: model} and model != SHIPPED and not is_learning
-    for name, folder in kind_folders(learnt).items() if learnt else ():
-        kinds.setdefault(name, read_kind(name, folder, is_learnt=True))
-    return Catalog(kinds, patterns or {}, DEFAULT if is_alone and len(kinds) == 1 else None)
+    catalog = Catalog(kinds, patterns or {}, DEFAULT if is_alone else None)
+    return catalog.with_learnt(learnt) if learnt else catalog
 
 
 def read_kind(name: str, folder: Path, is_learnt: bool = False) -> Kind:
     """One bad part makes the whole kind unusable: without it, a failing machine could look healthy."""
-    members = Members()
+    kind = Kind(name, folder, is_learnt=is_learnt)
     try:
         members = _read_members(folder / MEMBERS)
+        kind = replace(kind, engines=frozenset(members.engines), channels=members.channels)
         components = _subfolders(folder / COMPONENTS)
         if len(components) > MOST_COMPONENTS:
             raise UserError(f"{folder} has {len(components)} components, past the limit of {MOST_COMPONENTS}")
         parts: dict[str | None, Bundle] = {}
         if _holds_bundle(folder) or not components:
             parts[None] = load_bundle(folder)
-        parts |= {component: load_bundle(path) for component, path in components.items()}
+        parts |= {checked_component(component): load_bundle(path) for component, path in components.items()}
     except UserError as error:
-        return Kind(name, folder, frozenset(members.engines), members.channels, {}, str(error), is_learnt)
+        return replace(kind, error=str(error))
     inputs = tuple(dict.fromkeys(name for bundle in parts.values() for name in bundle.spec.inputs))
-    return Kind(name, folder, frozenset(members.engines), members.channels or inputs, parts, None, is_learnt)
+    named = tuple(dict.fromkeys((*components, *members.components)))
+    return replace(kind, channels=members.channels or inputs, components=named, parts=parts)
 
 
 def kind_folders(model: Path) -> dict[str, Path]:
@@ -207,9 +226,20 @@ def kind_folders(model: Path) -> dict[str, Path]:
     return {name: folder for name, folder in _subfolders(model).items() if _is_a_kind(folder)}
 
 
-def write_members(folder: Path, engines: Iterable[str], channels: Iterable[str]) -> None:
+def write_members(
+    folder: Path, engines: Iterable[str], channels: Iterable[str], components: Iterable[str] = ()
+) -> None:
+    members = Members(tuple(engines), tuple(channels), tuple(components))
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / MEMBERS).write_bytes(msgspec.json.encode(Members(tuple(engines), tuple(channels))) + b"\n")
+    (folder / MEMBERS).write_bytes(msgspec.json.encode(members) + b"\n")
+
+
+def checked_component(name: str) -> str:
+    if not name.isprintable() or not set("/+#\\").isdisjoint(name):
+        raise UserError(
+            f"the component {name!r} cannot be part of a topic: name it with no /, +, # or backslash"
+        )
+    return name
 
 
 def folder_name(name: str) -> str:

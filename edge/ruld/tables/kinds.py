@@ -3,7 +3,6 @@
 So each kind's history is the one that its rows would give alone.
 """
 
-import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -15,8 +14,9 @@ import numpy as np
 from ruld.domain.channels import canonical, fold
 from ruld.domain.cycle_rule import Condition
 from ruld.errors import UserError
+from ruld.model.catalog import DEFAULT, LACKING_SHARE, MOST_COMPONENTS, MOST_KINDS, kind_named_for
 from ruld.model.spec import ModelSpec
-from ruld.tables.fleet import Fleet, read_fleet
+from ruld.tables.fleet import read_fleet
 from ruld.tables.history import History
 from ruld.tables.labels.entries import ListEntry
 from ruld.tables.labels.lists import components_in
@@ -28,11 +28,6 @@ from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.roles import Role, called, why_no_feature
 from ruld.tables.table import listed, option, quoted
 
-log = logging.getLogger(__name__)
-
-ONLY_KIND = "default"
-MOST_KINDS, MOST_COMPONENTS = 64, 32
-LACKING_SHARE = 0.25  # of a kind's channels, which a few of its engines may be without
 _CHANNEL_LISTS = ("settings", "sensors", "attributes")
 
 Member = tuple[int, int]  # a frame, and an engine's place in it
@@ -48,42 +43,38 @@ class Kind:
     _entries: Sequence[ListEntry]
     _request: Request
 
+    @property
+    def components(self) -> list[str]:
+        """Those that its lists name, if they were read by component."""
+        return components_in(self._entries)
+
+    def of_component(self, name: str) -> "Kind":
+        """As `--component` gives it."""
+        return replace(self, layout=replace(self.layout, component=name))
+
+    def as_a_whole(self) -> "Kind":
+        """With only those entries of its lists that end the lives of all its components."""
+        return replace(self, _entries=[each for each in self._entries if not each.component])
+
+    def without_tables(self) -> "Kind":
+        """Frees their memory, once its history has been read."""
+        return replace(self, _frames=())
+
     def history(self, spec: ModelSpec | None = None, labels: bool = False) -> History:
         """What `read_history` gives for this kind alone."""
-        fleets, request = self._fleets(spec, labels)
-        return history_of(fleets, self._entries, request)
+        return self._read(replace(self._request, spec=spec, needs_labels=labels or spec is None))
 
-    def components(self, spec: ModelSpec | None = None, labels: bool = False) -> dict[str, History]:
-        """What `--component` gives, for each one that its failures name. Needs `by_component`."""
-        names = components_in(each for each in self._entries if each.kind == "failure")
-        if len(names) > MOST_COMPONENTS:
-            raise UserError(
-                f"{self.layout.failures} names more than the limit of {MOST_COMPONENTS} components"
-            )
-        failing = {fold(name) for name in names}
-        if unknown := [name for name in components_in(self._entries) if fold(name) not in failing]:
-            log.warning(
-                "%s: no failure names the component %s, so it has no lives",
-                self.layout.overhauls,
-                listed(unknown),
-            )
-        fleets, request = self._fleets(spec, labels) if names else ([], self._request)
-        return {
-            name: history_of(
-                fleets, self._entries, replace(request, layout=replace(self.layout, component=name))
-            )
-            for name in names
-        }
+    def recording(self, spec: ModelSpec | None) -> History:
+        """What `read_recording` gives for this kind alone."""
+        return self._read(replace(self._request, spec=spec, needs_labels=False, is_recording=True))
 
-    def _fleets(self, spec: ModelSpec | None, labels: bool) -> tuple[list[Fleet], Request]:
-        whole = self._request.account
-        rows = whole.rows if self.name == ONLY_KIND else sum(len(frame.rows) for frame in self._frames)
-        left_out = Counter(whole.left_out if self.name == ONLY_KIND else ())
+    def _read(self, request: Request) -> History:
+        whole = request.account
+        rows = whole.rows if self.name == DEFAULT else sum(len(frame.rows) for frame in self._frames)
+        left_out = Counter(whole.left_out if self.name == DEFAULT else ())
         files = [file for frame in self._frames for file in frame.files]
         account = replace(whole, files=files, rows=rows, columns={}, left_out=left_out)
-        request = replace(
-            self._request, layout=self.layout, spec=spec, needs_labels=labels or spec is None, account=account
-        )
+        request = replace(request, layout=self.layout, account=account)
         changes = {
             field: getattr(self.layout, field) for field in (*_CHANNEL_LISTS, "fails_at", "none_failed")
         }
@@ -91,7 +82,7 @@ class Kind:
         frames = [
             replace(f, request=replace(request, layout=replace(f.layout, **changes))) for f in self._frames
         ]
-        return [read_fleet(frame) for frame in frames], request
+        return history_of([read_fleet(frame) for frame in frames], self._entries, request)
 
 
 def read_kinds(tables: object, layout: Layout, by_component: bool = False) -> list[Kind]:
@@ -104,20 +95,14 @@ def kinds_requested(tables: object, request: Request, by_component: bool = False
         raise UserError("--by-component needs --failures, whose entries name the components")
     frames = open_frames(tables, request)
     entries = checked_lists(frames, request, by_component)
-    groups = _by_column(frames) if request.layout.kind_column else _by_channels(frames)
+    groups = _by_column(frames) if request.layout.kind_column else _by_channels(frames, request)
     if len(groups) > MOST_KINDS:
         raise UserError(
             f"{frames[0].source} has {len(groups)} kinds of engine, past the limit of {MOST_KINDS}"
         )
-    kinds = []
-    for name, members in groups.items():
-        parts = groupby(members, key=lambda member: member[0])
-        own = frames if len(groups) == 1 else [_part(frames[at], [e for _, e in each]) for at, each in parts]
-        engines = dict.fromkeys(engine for frame in own for engine in frame.engines)
-        channels = dict.fromkeys(column.name for frame in own for column in _measured(frame))
-        narrowed = _narrowed(request.layout, own, request) if len(groups) > 1 else request.layout
-        listed_for = [each for each in entries if each.engine in engines]
-        kinds.append(Kind(name, tuple(engines), tuple(channels), narrowed, own, listed_for, request))
+    kinds = [kind_of(name, members, frames, entries, request) for name, members in groups.items()]
+    if any(len(kind.components) > MOST_COMPONENTS for kind in kinds):
+        raise UserError(f"the lists name more than the limit of {MOST_COMPONENTS} components of one kind")
     for field in ("running", "fails_at"):
         if (given := getattr(request.layout, field)) and not any(
             getattr(kind.layout, field) for kind in kinds
@@ -126,22 +111,63 @@ def kinds_requested(tables: object, request: Request, by_component: bool = False
     return kinds
 
 
+def kind_of(
+    name: str,
+    members: Sequence[Member],
+    frames: Sequence[Frame],
+    entries: Sequence[ListEntry],
+    request: Request,
+) -> Kind:
+    """`members` are in the order of their frames."""
+    is_all = len(members) == sum(len(frame.engines) for frame in frames)
+    parts = groupby(members, key=lambda member: member[0])
+    own = frames if is_all else [_part(frames[at], [e for _, e in each]) for at, each in parts]
+    engines = dict.fromkeys(engine for frame in own for engine in frame.engines)
+    request = request.for_kind(next(iter(engines)), name)
+    channels = _mapped([column.name for frame in own for column in _measured(frame)], request)
+    layout = request.layout if is_all else _narrowed(request.layout, own, request)
+    listed_for = [each for each in entries if each.engine in engines]
+    return Kind(name, tuple(engines), channels, layout, own, listed_for, request)
+
+
+def channels_by_engine(frame: Frame) -> list[tuple[str, ...]]:
+    """For each of the frame's engines, those in which it has a number."""
+    columns = _measured(frame)
+    has = np.zeros((len(frame.engines), len(columns)), bool)
+    for place, column in enumerate(columns):
+        has[frame.engine[column.places[~np.isnan(column.numbers)]], place] = True
+    names = np.array([column.name for column in columns], object)
+    return [
+        _mapped(names[own].tolist(), frame.request.for_kind(engine))
+        for engine, own in zip(frame.engines, has, strict=True)
+    ]
+
+
+def _mapped(names: Sequence[str], request: Request) -> tuple[str, ...]:
+    """With the names that `[feed.tags]` gives them."""
+    channels = {name: [name] for name in names}
+    for tag, uses in request.feed.tags.items():
+        channels |= {names[at]: [use.channel or tag for use in uses] for at in called(names, tag)}
+    return tuple(dict.fromkeys(channel for each in channels.values() for channel in each))
+
+
 def _measured(frame: Frame) -> list[Column]:
     free = [each for each in frame.having(Role.OPEN) if each not in frame.called(frame.layout.kind_column)]
     free = [each for each in free if each.rows is not None or not frame.having(Role.TAG)]
     return [each for each in free if not (each.is_text or why_no_feature(each.name))]
 
 
-def _by_channels(frames: Sequence[Frame]) -> dict[str, list[Member]]:
+def _by_channels(frames: Sequence[Frame], request: Request) -> dict[str, list[Member]]:
+    """The kinds that the daemon's config names come first."""
+    named: dict[str, list[Member]] = {}
     groups: dict[frozenset[str], list[Member]] = defaultdict(list)
+    patterns = request.daemon.engine_patterns if request.daemon else {}
     for at, frame in enumerate(frames):
-        columns = _measured(frame)
-        has = np.zeros((len(frame.engines), len(columns)), bool)
-        for place, column in enumerate(columns):
-            has[frame.engine[column.places[~np.isnan(column.numbers)]], place] = True
-        names = np.array([canonical(column.name) for column in columns], object)
-        for engine, own in enumerate(has):
-            groups[frozenset(names[own])].append((at, engine))
+        for engine, own in enumerate(channels_by_engine(frame)):
+            if name := kind_named_for(frame.engines[engine], patterns):
+                named.setdefault(name, []).append((at, engine))
+            else:
+                groups[frozenset(map(canonical, own))].append((at, engine))
     # An engine with a dead sensor, or with no readings at all, is no kind of its own.
     for channels in sorted(groups, key=len):
         hosts = [
@@ -152,11 +178,11 @@ def _by_channels(frames: Sequence[Frame]) -> dict[str, list[Member]]:
         ]
         if hosts:
             groups[max(hosts, key=lambda other: len(groups[other]))] += groups.pop(channels)
-    named: dict[str, list[Member]] = {}
+    is_only = len(groups) == 1 and not named
     for members in sorted(map(sorted, groups.values())):
         ids = [frames[at].engines[engine] for at, engine in members]
         stems = {re.split(r"[-_. ]*\d", each)[0] for each in ids}
-        name = ONLY_KIND if len(groups) == 1 else stems.pop() if len(stems) == 1 else ""
+        name = DEFAULT if is_only else stems.pop() if len(stems) == 1 else ""
         is_usable = name.replace("-", "").replace("_", "").isalnum() and fold(name) not in map(fold, named)
         named[name if is_usable else f"kind-{len(named) + 1}"] = members
     return named

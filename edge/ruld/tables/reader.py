@@ -9,7 +9,7 @@ from ruld.domain.lives import Outcome
 from ruld.errors import UserError
 from ruld.model.spec import ModelSpec
 from ruld.tables.fleet import Fleet, read_fleet
-from ruld.tables.formats import find_sources
+from ruld.tables.formats import TableSource, find_sources
 from ruld.tables.history import History
 from ruld.tables.labels.doubts import doubt_failures, is_label
 from ruld.tables.labels.entries import ListEntry
@@ -65,11 +65,13 @@ def read_requested(tables: object, request: Request) -> History:
     return history_of([read_fleet(frame) for frame in frames], entries, request)
 
 
-def open_frames(tables: object, request: Request) -> list[Frame]:
-    layout = request.layout
+def sources_of(tables: object, request: Request) -> list[TableSource]:
     is_remembered = bool(request.spec and request.spec.layout.get("file_per_engine"))
-    sources = find_sources(tables, layout, layout.file_per_engine or is_remembered)
-    return joined_frames([open_frame(source, request) for source in sources])
+    return find_sources(tables, request.layout, request.layout.file_per_engine or is_remembered)
+
+
+def open_frames(tables: object, request: Request) -> list[Frame]:
+    return joined_frames([open_frame(source, request) for source in sources_of(tables, request)])
 
 
 def checked_lists(frames: Sequence[Frame], request: Request, by_component: bool = False) -> list[ListEntry]:

@@ -1,12 +1,16 @@
 """What one call of the reader asks for."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from ruld.domain.cycle_rule import Condition, CycleRule
 from ruld.model.spec import ModelSpec
 from ruld.tables.account import Account
 from ruld.tables.layout import EVERY_ROW, Layout
 from ruld.wire.feed_settings import FeedSettings
+
+if TYPE_CHECKING:
+    from ruld.config import Settings
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,7 @@ class Request:
     feed: FeedSettings = field(default_factory=FeedSettings)
     feed_rule: CycleRule | None = None
     account: Account = field(default_factory=Account)
+    daemon: "Settings | None" = None  # of `--feed-config`
 
     @classmethod
     def of(
@@ -25,7 +30,7 @@ class Request:
     ) -> "Request":
         """What `--feed-config` says of a feed holds for its files too, wherever no option says otherwise."""
         layout.check()
-        feed, rule = FeedSettings(), None
+        feed, rule, settings = FeedSettings(), None, None
         if layout.feed_config:
             from ruld.config import load_settings
 
@@ -34,7 +39,17 @@ class Request:
             shared = {name: getattr(feed, name) for name in ("timezone", "date_order", "tag_pattern")}
             codes = {name: list(map(str, getattr(feed, name))) for name in ("good_quality", "missing")}
             layout = layout.over(shared | codes)
-        return cls(layout, spec, (labels or spec is None) and not is_recording, is_recording, feed, rule)
+        needs_labels = (labels or spec is None) and not is_recording
+        return cls(layout, spec, needs_labels, is_recording, feed, rule, daemon=settings)
+
+    def for_kind(self, engine: str, kind: str | None = None) -> "Request":
+        """With the tags and the cycle rule that the daemon has for this engine."""
+        if not (self.daemon and self.daemon.kinds):
+            return self
+        own = self.daemon.of_engine(engine, kind)
+        return replace(
+            self, feed=own.feed or FeedSettings(), feed_rule=own.cycles.rule if own.cycles else None
+        )
 
     @property
     def given_rule(self) -> CycleRule | None:

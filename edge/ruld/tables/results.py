@@ -60,9 +60,10 @@ def estimate_tables(
 
 def for_csv(table: pl.DataFrame) -> pl.DataFrame:
     """With times as estimates give them, and no name that a spreadsheet would take for a formula."""
-    names = [*table["engine"].unique(), table["model"][0], *table["suspect"].drop_nulls().unique()]
+    texts = [name for name in ("engine", "model", "suspect", "kind", "component") if name in table.columns]
+    names = [name for column in texts for name in table[column].drop_nulls().unique()]
     if quoted := {name: safe for name in names if (safe := for_spreadsheet(name)) != name}:
-        table = table.with_columns(pl.col("engine", "model", "suspect").replace(quoted))
+        table = table.with_columns(pl.col(texts).replace(quoted))
     return table.with_columns(table["time"].dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ"))
 
 
@@ -76,9 +77,8 @@ def _refuse_shared_ids(lives: Sequence[Life]) -> None:
             )
 
 
-def _table(
-    lives: Sequence[Life], estimates: Estimates, bundle: Bundle, horizons: Sequence[int]
-) -> pl.DataFrame:
+def keys_of(lives: Sequence[Life]) -> pl.DataFrame:
+    """The engine, life, cycle and time of each row."""
     life = np.repeat(np.arange(len(lives)), [len(each.cycles) for each in lives])
     times = joined(lives, [each.times for each in lives], NO_TIME)
     milliseconds = pl.Series(np.rint(times * 1000), nan_to_null=True).cast(pl.Int64)
@@ -87,6 +87,18 @@ def _table(
             "engine": pl.Series([each.engine for each in lives]).gather(life),
             "life": np.array([each.number for each in lives])[life],
             "cycle": np.concatenate([each.counters for each in lives]),
+            "time": milliseconds.cast(pl.Datetime("ms", "UTC")),
+        }
+    )
+
+
+def _table(
+    lives: Sequence[Life], estimates: Estimates, bundle: Bundle, horizons: Sequence[int]
+) -> pl.DataFrame:
+    keys = keys_of(lives)
+    return pl.DataFrame(
+        {
+            **keys.drop("time").to_dict(),
             "rul": estimates.rul,
             "rul_low": estimates.low,
             "rul_high": estimates.high,
@@ -98,8 +110,8 @@ def _table(
             "flags": pl.Series(
                 ["|".join(each) if each else None for each in estimates.flags], dtype=pl.String
             ),
-            "model": pl.repeat(bundle.name, len(life), eager=True),
-            "time": milliseconds.cast(pl.Datetime("ms", "UTC")),
+            "model": pl.repeat(bundle.name, len(keys), eager=True),
+            "time": keys["time"],
             **{f"risk_{horizon}": risk for horizon, risk in zip(horizons, estimates.risk.T, strict=True)},
             **dict(zip(("days_left", "days_left_low", "days_left_high"), estimates.days.T, strict=True)),
             "anomaly": estimates.anomaly,

@@ -55,12 +55,17 @@ def runs_for_months(lives: Sequence[Life]) -> bool:
     return any(len(times) and np.ptp(times) > 2 * RUN_UP for times in dated)
 
 
-def unhealthy_periods(history: History, settings: TrainingSettings) -> list[Period]:
+def unhealthy_periods(
+    history: History, settings: TrainingSettings, others: Sequence[str] = ()
+) -> list[Period]:
     """Those that the user lists, and the run-up to each failure, even to one that comes after --until."""
     periods = []
     if settings.unhealthy:
-        _times(history.lives[0], "--unhealthy")
-        periods = read_periods(settings.unhealthy, settings.layout(), list(history.by_engine()))
+        own = history.by_engine()
+        listed = read_periods(settings.unhealthy, settings.layout(), [*dict.fromkeys((*own, *others))])
+        periods = [period for period in listed if period[0] in own]
+        for engine, _, _ in periods:
+            _times(own[engine][0], "--unhealthy")
     for life in history.lives if runs_for_months(history.lives) else ():
         if (end := _failure_time(life)) is not None:
             periods.append((life.engine, end - RUN_UP, end))

@@ -1,26 +1,20 @@
-"""From tables to a bundle, for the command and for `ruld.api` alike."""
+"""From one kind's history to its bundle."""
 
-import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import fields, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import click
 from msgspec import structs
 
-from ruld.config import load_settings
-from ruld.config_sources import load_layers
 from ruld.domain.channels import is_turbofan
 from ruld.errors import UserError
-from ruld.model.backends.choice import compile_where_possible
 from ruld.model.bundle import WEIGHTS, Bundle, publish_bundle
-from ruld.tables import History, Layout, read_history
+from ruld.tables import History
 from ruld.terminal import printable
 from ruld.training import health
 from ruld.training.check import check
@@ -31,31 +25,17 @@ from ruld.watching import learn
 Say = Callable[[str, str], None]
 
 
-def train(
-    tables: Any, out: Path, config: Path | None, layout: Layout, flags: Mapping[str, Any], quiet: bool = False
+def train_kind(
+    history: History, settings: TrainingSettings, out: Path, quiet: bool, others: Sequence[str] = ()
 ) -> Bundle:
-    """`flags` are fields of TrainingSettings, and None where the user gave none."""
-    given = {
-        field.name: value
-        for field in fields(Layout)
-        if (value := getattr(layout, field.name)) != field.default
-    }
-    given["rename"] = dict(given.pop("renames", ()))
-    settings = load_layers(TrainingSettings, config, {**flags, **given})
-    _refuse_bad_place(out)
-    history = read_history(tables, settings.layout())
-    bundle = train_kind(history, settings, out, quiet)
-    with suppress(UserError):  # a mistake in the daemon's settings is not training's
-        compile_where_possible(bundle, load_settings().engine_cache_dir)
-    return bundle
+    """One model for machines of one kind: of remaining life if enough have failed, else of their normal.
 
-
-def train_kind(history: History, settings: TrainingSettings, out: Path, quiet: bool) -> Bundle:
-    """One model for machines of one kind: of remaining life if enough have failed, else of their normal."""
+    `others` are engines of other kinds, which --unhealthy may name too.
+    """
     if not quiet:
         click.echo(history.summary(), err=True)
     health.refuse_unknown_outcomes(history)
-    unhealthy, history = health.unhealthy_periods(history, settings), health.within(history, settings)
+    unhealthy, history = health.unhealthy_periods(history, settings, others), health.within(history, settings)
     settings = settings.model_copy(update={"name": settings.name or _family(history)})
     if sum(map(health.has_failed, history.lives)) >= FEWEST_FAILURES and not settings.watch_only:
         bundle = trainer().train(history, settings, out, quiet)
@@ -139,6 +119,7 @@ def _train_to_watch(
         f"{len(history.lives)} ({failed} failed, {len(history.lives) - failed} not), {history.rows} readings",
     )
     why = "--watch-only was given" if settings.watch_only else f"that takes {FEWEST_FAILURES} failures"
+    why = "that is estimated for each component" if settings.by_component and settings.watch_only else why
     say("RUL", f"none, as {why}. This bundle tells when a machine leaves its own normal")
     for line in replace(watching, dropped=history.ignored | watching.dropped).lines():
         say(*line)
@@ -153,12 +134,3 @@ def _family(history: History) -> str:
         return "cmapss"
     stem = Path(history.lives[0].source).stem.lower()
     return re.sub(r"[^a-z0-9]+", "-", stem)[:40].strip("-") or "model"
-
-
-def _refuse_bad_place(out: Path) -> None:
-    """Before the minutes of training, not after."""
-    nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
-    if not nearest.is_dir():
-        raise UserError(f"cannot write the bundle to {out}: {nearest} is a file, not a folder")
-    if not os.access(nearest, os.W_OK | os.X_OK):
-        raise UserError(f"cannot write the bundle to {out}: {nearest} is not writable")

@@ -54,6 +54,7 @@ class TrainingSettings(BaseSettings, Layout):  # type: ignore[misc]
     since: Moment | None = None  # `from` is Python's word
     until: Moment | None = None
     unhealthy: Path | None = None
+    by_component: bool = False
 
     settings: Names | None = None  # type: ignore[assignment]
     sensors: Names = ()

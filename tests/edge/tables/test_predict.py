@@ -126,7 +126,7 @@ def test_the_output_depends_on_neither_row_order_nor_batching(bundle, tmp_path, 
     assert output.startswith(
         "engine,life,cycle,rul,rul_low,rul_high,capped,health,regime,flags,model,time,"
         "risk_7,risk_30,days_left,days_left_low,days_left_high,anomaly,"
-        "suspect,suspect_reads,suspect_expected\n1,1,1,"
+        "suspect,suspect_reads,suspect_expected,kind,component\n1,1,1,"
     )
     assert f",{bundle.name},2027-01-05T09:30:00.000Z," in output
     assert not caplog.text

@@ -9,12 +9,13 @@ from typing import Any
 import click
 import msgspec
 
-from ruld.api import load_model
+from ruld.api import Model, load_model
 from ruld.commands.daemon_options import Command, config_option, model_option
 from ruld.commands.predict import horizons_option
 from ruld.commands.table_options import table_options
 from ruld.config import load_settings
 from ruld.errors import UserError, needs_extra
+from ruld.model.bundle import SHIPPED
 from ruld.tables import Layout
 from ruld_trainer import api
 from ruld_trainer.evaluation.checks import FAIL_IF_WORSE, LIMITS
@@ -130,17 +131,23 @@ def command(
     limits = {option: bound for option, bound in given.items() if bound is not None}
     if fail_if_worse:
         limits[FAIL_IF_WORSE] = 0
-    ours = load_model(load_settings(config_path, model=model).model)
+    settings = load_settings(config_path, model=model)
+    ours = Model(settings.catalog(), settings.model or SHIPPED)
     other = load_model(against) if against else None
-    evaluation = api.evaluate(files, ours, other, truth, layout, horizons, config_path, numbers, limits)
-    summary = evaluation.summary
+    evaluations = api.evaluate(files, ours, other, truth, layout, horizons, config_path, numbers, limits)
     if report:  # first, so that a pipe closing early cannot lose it
-        evaluation.write_report(report)
+        evaluations.write_report(report)
     if as_json:
-        click.echo(msgspec.json.format(msgspec.json.encode(summary)))
+        click.echo(msgspec.json.format(msgspec.json.encode(evaluations.figures)))
     else:
-        print_summary(summary)
-    if failed := [result.as_given for result in summary.checks if not result.passed]:
+        for title, evaluation in evaluations.titled.items():
+            print_summary(evaluation.summary, title)
+    if failed := [
+        f"{result.as_given} for {title}" if title else result.as_given
+        for title, evaluation in evaluations.titled.items()
+        for result in evaluation.summary.checks
+        if not result.passed
+    ]:
         click.echo(f"Not met: {', '.join(failed)}", err=True)
         sys.exit(LIMIT_NOT_MET)
 

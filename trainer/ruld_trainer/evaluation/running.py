@@ -1,6 +1,6 @@
 """From files to a summary: reads the table, runs each bundle over it, and scores them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from ruld.model.backends.cpu import CpuBackend
 from ruld.model.bundle import Bundle
 from ruld.model.estimator import estimator_for
 from ruld.model.spec import ModelSpec
-from ruld.tables import Layout, Life, estimate_lives, read_history
+from ruld.tables import History, Layout, Life, estimate_lives
 from ruld_trainer.evaluation.rules import Rules
 from ruld_trainer.evaluation.scorecard import Scored, Scorer
 from ruld_trainer.evaluation.sheets import bound_in_words
@@ -27,7 +27,7 @@ from ruld_trainer.evaluation.truth import with_truth
 
 @dataclass(frozen=True)
 class EvaluationRequest:
-    table: object  # a path or a frame
+    read: Callable[[ModelSpec, bool], History]  # for a bundle; and whether labels are needed
     bundle: Bundle
     truth: Path | None = None
     against: Bundle | None = None
@@ -106,7 +106,7 @@ def _policy(settings: AlertSettings, spec: ModelSpec, rules: Rules, leading: Mod
 
 
 def _read_lives(request: EvaluationRequest, spec: ModelSpec) -> list[Life]:
-    lives = read_history(request.table, request.layout, spec, labels=not request.truth).lives
+    lives = request.read(spec, not request.truth).lives
     if request.truth:
         return with_truth(lives, request.truth, request.layout)
     if all(life.outcome is None and life.failure_cycle is None for life in lives):

@@ -3,6 +3,7 @@
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
+from rich.text import Text
 
 from ruld.terminal import printable
 from ruld_trainer.evaluation.sheets import fleet_in_words, sheets
@@ -11,10 +12,12 @@ from ruld_trainer.evaluation.summary import Summary
 PIPED_WIDTH = 110
 
 
-def print_summary(summary: Summary) -> None:
+def print_summary(summary: Summary, title: str = "") -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = PIPED_WIDTH
+    if title:
+        console.rule(Text(printable(title)))
     console.print(printable(f"{summary.model.name} on {summary.file}"), style="bold")
     console.print(fleet_in_words(summary.fleet))
     advice, *reasons = map(printable, summary.verdict.lines())

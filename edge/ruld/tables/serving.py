@@ -1,0 +1,135 @@
+"""Parts tables by the model that the daemon would choose for each engine."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+
+from ruld.domain.channels import fold
+from ruld.errors import UserError
+from ruld.model.bundle import Bundle
+from ruld.model.catalog import Catalog, Choice
+from ruld.model.spec import ModelSpec
+from ruld.tables.kinds import Kind, Member, channels_by_engine, kind_of
+from ruld.tables.labels.entries import ListEntry
+from ruld.tables.layout import Layout
+from ruld.tables.reader import checked_lists, sources_of
+from ruld.tables.request import Request
+from ruld.tables.schema.frame import Frame
+from ruld.tables.schema.joining import joined_frames
+from ruld.tables.schema.opening import open_frame
+from ruld.tables.table import listed
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Served:
+    """Engines for which the choice was the same."""
+
+    choice: Choice
+    rows: Kind
+
+    def parts(self) -> dict[str | None, Bundle]:
+        """By component. `--component` picks one."""
+        parts = dict(self.choice.kind.parts) if self.choice.kind else {}
+        wanted = fold(self.rows.layout.component or "")
+        return {name: each for name, each in parts.items() if name and fold(name) == wanted} or parts
+
+    def warn(self) -> None:
+        """Of engines that have no model, and of components in the lists that their model does not know."""
+        kind, engines = self.choice.kind, listed(self.rows.engines)
+        if kind is None:
+            log.warning("engine %s gets no estimate: %s", engines, self.choice.reason)
+        elif kind.components:
+            known = set(map(fold, kind.components))
+            if unknown := [name for name in self.rows.components if fold(name) not in known]:
+                log.warning(
+                    "the lists name the component %s of engine %s, whose model knows only %s",
+                    *(listed(unknown), engines, listed(kind.components, len(known))),
+                )
+
+
+def read_to_estimate(tables: object, layout: Layout, catalog: Catalog) -> list[Served]:
+    """Says which engines have no model, and refuses tables in which none has."""
+    served = read_served(tables, layout, catalog)
+    if not any(each.choice.kind for each in served):
+        raise UserError(
+            f"engine {listed(served[0].rows.engines)} gets no estimate: {served[0].choice.reason}"
+        )
+    for each in served:
+        each.warn()
+    return served
+
+
+def read_served(tables: object, layout: Layout, catalog: Catalog) -> list[Served]:
+    """A bundle remembers how its tables were written, so each engine is read as its own bundle would."""
+    specs = {_form(bundle.spec): bundle.spec for bundle in reversed(catalog.bundles)}
+    by_component = any(kind.components for kind in catalog.kinds.values())
+    readings, problems = {}, []
+    for form, spec in specs.items():
+        try:
+            readings[form] = _read(tables, Request.of(layout, spec), by_component)
+        except UserError as error:
+            problems.append(error)
+    if not readings:
+        raise problems[0]
+    for source, refusal in next(iter(readings.values())).refusals.items():
+        if all(source in each.refusals for each in readings.values()):
+            raise refusal
+
+    groups = [
+        (form, choice, members)
+        for form, reading in readings.items()
+        for choice, members in _choices(reading.frames, catalog).items()
+    ]
+    served, taken = [], set[tuple[str, str]]()
+    for form, choice, members in sorted(groups, key=lambda group: not _is_form_of(group[1], group[0])):
+        frames, entries, request, _ = readings[form]
+        engines = {(at, place): (frames[at].source, frames[at].engines[place]) for at, place in members}
+        if members := [member for member in members if engines[member] not in taken]:
+            served.append(Served(choice, kind_of(choice.name or "", members, frames, entries, request)))
+        taken.update(engines.values())
+    order = [*catalog.kinds.values(), None]
+    return sorted(served, key=lambda each: order.index(each.choice.kind))
+
+
+def _is_form_of(choice: Choice, form: bytes) -> bool:
+    return bool(choice.kind and any(_form(each.spec) == form for each in choice.kind.parts.values()))
+
+
+def _form(spec: ModelSpec) -> bytes:
+    return msgspec.json.encode((spec.layout, spec.engine_column, spec.cycle_column, spec.cycles is None))
+
+
+class _Reading(NamedTuple):
+    """The tables, opened in one form."""
+
+    frames: list[Frame]
+    entries: list[ListEntry]
+    request: Request
+    refusals: dict[str, UserError]  # of the files that are not in that form
+
+
+def _read(tables: object, request: Request, by_component: bool) -> _Reading:
+    frames, refusals = [], {}
+    for source in sources_of(tables, request):
+        try:
+            frames.append(open_frame(source, request))
+        except UserError as error:
+            refusals[source.name] = error
+    if not frames:
+        raise next(iter(refusals.values()))
+    frames = joined_frames(frames)
+    return _Reading(frames, checked_lists(frames, request, by_component), request, refusals)
+
+
+def _choices(frames: Sequence[Frame], catalog: Catalog) -> dict[Choice, list[Member]]:
+    choices = defaultdict(list)
+    for at, frame in enumerate(frames):
+        for engine, channels in enumerate(channels_by_engine(frame)):
+            choices[catalog.choose(frame.engines[engine], channels)].append((at, engine))
+    return choices
