@@ -36,7 +36,8 @@ def _state(status: Status) -> str:
     if status.renewed:
         return f"{subject} was overhauled{_when('on', status.since, status.now)}, and has not run since"
     if status.priority == Priority.RECORDING:
-        return "it is only being recorded, because it has no model yet"
+        watched = "only its limits are watched" if status.alert else "it is only being recorded"
+        return f"{watched}, because it has no model yet"
     is_warned = status.level == "warning" and not (status.is_unproven and status.is_unseen)
     if status.priority == Priority.CRITICAL or is_warned:
         word = "critical" if status.priority == Priority.CRITICAL else "warning"

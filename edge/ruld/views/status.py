@@ -151,7 +151,7 @@ def assess(view: EngineView, now: float, unwatched: bool = False, part: str | No
         priority, health = Priority.CRITICAL, "critical"
     elif renewed:
         priority, health = Priority.UNKNOWN if blind else Priority.SILENT, "unknown"
-    elif recording and level == "ok" and not blind:
+    elif recording and level == "ok" and not blind and not (alert and silent):  # limits give it an alert
         priority = Priority.RECORDING
     else:
         priority = _priority(health, level, silent, blind)

@@ -165,7 +165,7 @@ def alerts_of(life: Life) -> list[Entry]:
 
 def _of_alert(row: int, alert: Alert, is_new_level: bool, estimate: Estimate | None, life: Life) -> Entry:
     unseen = "unknown" if alert.blind else "silent" if alert.stale else ""
-    kind = alert.level if is_new_level else unseen or alert.level
+    kind = alert.level if is_new_level and alert.cause != "unproven" else unseen or alert.level
     facts = [f"its {alert.component}"] if alert.component else []
     facts += [f"{each.channel} {each.side} its limit of {each.bound:g}" for each in alert.limits]
     if estimate and estimate.rul is not None and not unseen:

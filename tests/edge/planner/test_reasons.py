@@ -90,3 +90,9 @@ def test_a_warning_that_only_blindness_raised_is_explained_once(say, estimate, a
     assert say(estimate("a", None), raised) == (
         "No estimate since 20 December 2026, because its readings cannot be used."
     )
+
+
+def test_an_engine_that_only_limits_watch_is_missed_when_it_falls_silent(say, estimate, alert):
+    recorded = estimate("a", None, flags=("recording",))
+    assert say(recorded, alert("a", "ok")) == "Only its limits are watched, because it has no model yet."
+    assert say(recorded, alert("a", "ok", stale=True)).startswith("Not heard since")
