@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.accuracy import equipment, measured, tables, targets, turbofans, verdicts
+from benchmarks.accuracy import components, equipment, measured, tables, targets, turbofans, verdicts
 from benchmarks.accuracy.anomaly import AnomalyStudy
 from benchmarks.accuracy.workshop import Workshop
 
@@ -52,6 +52,9 @@ def studies(cmapss: Path, data: Path, splits: int) -> dict[str, Study]:
     }
     shipped: dict[str, Task] = {"shipped": partial(turbofans.shipped, cmapss)}
     damaged: dict[str, Task] = {"damaged": partial(turbofans.damaged, cmapss)}
+    machines: dict[str, Task] = {
+        f"machines-{n}": partial(components.held_out_third, data, n) for n in range(splits)
+    }
     return {
         "measured": Study(splits_of(*sets), tables.measured),
         "verdicts": Study(draws, tables.verdicts),
@@ -62,6 +65,7 @@ def studies(cmapss: Path, data: Path, splits: int) -> dict[str, Study]:
         "fd004": Study(fd004, tables.fd004),
         "overhauls": Study(overhauls, tables.overhauls),
         "few-failures": Study(few, tables.few_failures),
+        "components": Study(machines, components.table),
         "growth": Study(sizes, tables.growth),
         "targets": Study(splits_of(*sets) | draws | few | shipped | damaged, targets.table),
     }

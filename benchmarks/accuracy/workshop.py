@@ -39,6 +39,9 @@ class Workshop:
         with multiprocessing.get_context("spawn").Pool(jobs) as pool:
             pool.starmap(self.train, commands.items())
 
+    def path(self, name: str) -> Path:
+        return self._folder / name
+
     def bundle(self, name: str) -> Bundle:
         return load_bundle(self._folder / name)
 
