@@ -146,14 +146,20 @@ def test_no_new_engine_gets_an_alert(spec, cmapss, subset):
     assert not Outcome(spec, [life.values[:5] for life in lives]).all_levels.any()
 
 
-def test_a_steady_tag_is_not_stuck_but_a_steady_logger_is(spec, engines):
+def test_a_tag_that_was_always_steady_is_not_stuck(spec, engines):
     life = engines[0][:YOUNG].copy()
-    life[30:, spec.channels.index(T30)] = life[30, spec.channels.index(T30)]
+    life[:, spec.channels.index(T30)] = life[0, spec.channels.index(T30)]
     assert Outcome(spec, [life]).flags == [(f"stuck:{T30}",)]
     assert Outcome(spec, [life], held=True).flags == [()]
-    assert Outcome(spec, [life], held=life == life[30]).flags == [()]
-    life[30:] = life[30]
-    assert Outcome(spec, [life], held=True).health == {"unknown"}
+    assert Outcome(spec, [life], held=life == life[0]).flags == [()]
+
+
+def test_tags_that_varied_and_are_now_only_held_have_stopped(spec, engines):
+    life = engines[0].copy()
+    life[60:, spec.channels.index(T30)] = life[60, spec.channels.index(T30)]
+    assert f"stuck:{T30}" in Outcome(spec, [life], held=True).flags[0]
+    life[60:, len(spec.settings) + 1 :] = life[60, len(spec.settings) + 1 :]
+    assert Outcome(spec, [life], held=life == life[60]).health == {"unknown"}
 
 
 def test_faults_are_found_alike_however_readings_are_batched(spec):

@@ -42,6 +42,7 @@ def memory_fields(sensors: int) -> list[tuple[str, type, tuple[int, ...]]]:
     return [
         ("before_last", np.float32, (sensors,)),
         ("repeats", np.float32, (sensors,)),
+        ("liveliness", np.float32, (sensors,)),  # its changes, less its repeats
         ("latches", np.float32, (4, sensors)),
         ("latched", bool, ()),
     ]
@@ -56,7 +57,10 @@ def check(
     sensors: np.ndarray,
     held: np.ndarray | bool,
 ) -> Checked:
-    """`held` marks values that a steady tag carried over from an earlier cycle, which are no repeats."""
+    """`held` marks values that were carried over from an earlier cycle.
+
+    They are no repeats in a tag that has always been steady. One that usually varied has stopped reporting.
+    """
     raw = raw.astype(np.float32)
     inside = (sensors >= limits.floor) & (sensors <= limits.ceiling)
     all_inside = inside.all()
@@ -66,9 +70,10 @@ def check(
     )
     before_last = packing.shift(memory["before_last"], trail.last)
     repeated, changed = trail.change <= limits.jitter, trail.change > limits.jitter
-    repeats = packing.scan(
-        memory["repeats"], ~changed, repeated if held is False else repeated & ~np.array(held)
-    )[1]
+    balance = changed.view(np.int8) - repeated.view(np.int8)
+    liveliness = packing.scan(memory["liveliness"], np.ones((len(raw), 1), np.float32), balance)[1]
+    counted = repeated if held is False else repeated & ~(held & (liveliness < 0))
+    repeats = packing.scan(memory["repeats"], ~changed, counted)[1]
     stuck = repeats > limits.repeats
     if limits.looped < NO_LIMIT:
         stuck[np.maximum(looped(packing, memory, raw), repeats.min(axis=1)) > limits.looped] = True
