@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ruld.errors import UserError
 from ruld.model.bundle import Bundle
+from ruld.model.scale import usual_horizons
 from ruld.model.spec import ModelSpec, RiskTable
 from ruld.tables import History, read_history
 from ruld.training.settings import TrainingSettings
@@ -26,8 +27,6 @@ from ruld_trainer.networks.bands import knots_for
 from ruld_trainer.networks.presets import PRESETS, Preset
 from ruld_trainer.normalisation.freezing import freeze
 from ruld_trainer.normalisation.regimes import LEAKING_SHARE, regime_shares
-
-HORIZONS = (0.08, 0.24, 0.8)  # of the cap: 10, 30 and 100 cycles of 125
 
 
 @dataclass(frozen=True)
@@ -86,9 +85,7 @@ def train(
     trainer = Trainer(spec, decided.runs, settings.seed, settings.effort, track)
     if preset.ensemble:
         trained = trainer.stacked(preset, settings.learners)
-        horizons = settings.horizons or [
-            max(1, int(float(f"{share * spec.rul_cap:.2g}"))) for share in HORIZONS
-        ]
+        horizons = settings.horizons or usual_horizons(spec.rul_cap)
         spec = replace(spec, risk=RiskTable(tuple(sorted(set(horizons))), knots_for(spec.rul_cap)))
     else:
         trained = trainer.alone(preset)

@@ -27,7 +27,7 @@ class Driver(Struct, frozen=True):
 def drivers(spec: ModelSpec, drift: np.ndarray, regime: int) -> tuple[Driver, ...]:
     """The largest first. There are none for an unknown estimate, whose drift is zero."""
     sizes, smallest = np.abs(drift), SMALLEST_DRIFT
-    if spec.watch and not spec.gives_rul:
+    if spec.watch and not spec.asks_graph:
         bounds = spec.watch.fleet.bounds[View.SLOW].min(axis=0)
         sizes, smallest = sizes * spec.regimes.deviations[0] / bounds, INVOLVED
     elif spec.anomaly and not spec.gives_rul:

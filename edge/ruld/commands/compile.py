@@ -63,7 +63,7 @@ def _compile_and_time(platform: "Platform", bundle: "Bundle", cache_dir: Path) -
     with closing(open_engine(platform, bundle, cache_dir, must_cache=True)) as gpu:
         click.echo(f"{bundle.name} is verified with {platform}")
         click.echo(f"Engine: {platform.engine_path(bundle, cache_dir)}")
-        if not bundle.spec.gives_rul:  # its graph has no work worth timing
+        if not bundle.spec.asks_graph:  # its graph has no work worth timing
             return
         click.echo("Warming up and timing, for up to a minute", err=True)
         by_backend = [

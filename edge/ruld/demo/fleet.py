@@ -42,7 +42,7 @@ def simulated_lanes(spec: ModelSpec) -> list[Iterator[Playback]]:
         for life in count(1):
             measured = simulate_life(spec, seed=life * LANES + lane).round(4)
             values = np.hstack((measured, np.tile(attributes, (len(measured), 1))))
-            failure = len(values) if spec.gives_rul else None  # or the bundle has never seen one to imitate
+            failure = len(values) if spec.asks_graph else None  # or the bundle has never seen one to imitate
             yield Playback(f"sim-{lane + 1:02}", life, np.arange(1, len(values) + 1), values, failure)
 
     return [lives(lane) for lane in range(LANES)]

@@ -11,18 +11,28 @@ from ruld.model.anomaly import accept, in_deviations, unusualness
 from ruld.model.bundle import Bundle
 from ruld.model.checkpoints import dump_releveller, load_releveller
 from ruld.model.context import baseline_and_drift
-from ruld.model.estimates import NEAR_CAP, UNKNOWN, Estimates, blame, bounds, health_of, published
-from ruld.model.features import FeatureStep, Prepared
+from ruld.model.estimates import (
+    NEAR_CAP,
+    RISK_DIGITS,
+    UNKNOWN,
+    Estimates,
+    blame,
+    bounds,
+    health_of,
+    published,
+)
+from ruld.model.extrapolation import LimitTable, cycles_left
+from ruld.model.features import LARGEST_VALUE, FeatureStep, Prepared
 from ruld.model.flags import FlagNames
 from ruld.model.packing import Packing
 from ruld.model.risk import risk_within
+from ruld.model.screening import Fault
 from ruld.model.spec import ModelSpec
-from ruld.model.watcher.estimates import beside_rul, watched_estimates
+from ruld.model.watcher.estimates import beside_rul, watched_estimates, with_time_to_limit
 from ruld.model.watcher.watcher import Rows, Watcher
 
 Infer = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 
-RISK_DIGITS = 4
 CHUNK_ROWS = 2048  # bounds memory, and keeps a chunk's arrays in the processor's cache
 
 
@@ -131,13 +141,28 @@ class Estimator(FeatureStep):
         spec = self.spec
         if self._watcher is None:
             return self._estimate(self.prepare(*rows), wanted, rows.values, expected)
-        findings = self._watcher.follow(rows).take(wanted)
+        findings = self._watcher.follow(rows)
         watched = watched_estimates(
-            spec, findings, rows.values[wanted], self._flag_names, self.horizons, expected
+            spec, findings.take(wanted), rows.values[wanted], self._flag_names, self.horizons, expected
         )
-        if spec.gives_rul:
+        if spec.asks_graph:
             return beside_rul(self._estimate(self.prepare(*rows), wanted, rows.values, expected), watched)
+        if spec.limit:
+            stuck = findings.faults[:, spec.limit.channel - len(spec.settings)] == Fault.STUCK
+            left, pace = self._to_limit(spec.limit, rows, stuck)
+            return with_time_to_limit(spec, watched, left[wanted], pace[wanted], self.horizons)
         return watched
+
+    def _to_limit(self, limit: LimitTable, rows: Rows, stuck: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's cycles left, and the days that one takes. A stuck sensor would seem to wear no more."""
+        packing, values = Packing(rows.slots), rows.values.clip(-LARGEST_VALUE, LARGEST_VALUE)
+        values[stuck] = np.nan
+        at, left, pace = packing.rows, np.empty((len(stuck), 3)), np.full(len(stuck), np.nan)
+        left[at] = cycles_left(limit, packing, self._memory, rows.cycles[at], values[at])
+        left[stuck] = np.nan
+        if rows.times is not None:
+            pace[at] = usage.days_per_cycle(packing, self._memory, rows.cycles[at], rows.times[at])
+        return left, pace
 
     def _estimate(
         self, prepared: Prepared, rows: np.ndarray, values: np.ndarray, expected: bool

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ruld.domain.lives import LATEST_START, Origin
-from ruld.model import anomaly, attributes, constants, screening, usage
+from ruld.model import anomaly, attributes, constants, extrapolation, screening, usage
 from ruld.model import context as history
 from ruld.model.estimates import Evidence
 from ruld.model.flags import LIFE_FLAGS
@@ -53,6 +53,7 @@ class FeatureStep:
         fields = [*screening.memory_fields(len(spec.sensors)), *history.memory_fields(spec), *own]
         fields += [*attributes.memory_fields(spec), *anomaly.memory_fields(len(spec.sensors))]
         fields += [*usage.MEMORY_FIELDS, *constants.memory_fields(spec)]
+        fields += extrapolation.MEMORY_FIELDS if spec.limit else []
         self._memory = np.zeros(0, np.dtype(fields, align=True))
         self._blank = np.zeros((), self._memory.dtype)
         self._free: list[int] = []

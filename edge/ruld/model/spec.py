@@ -13,6 +13,7 @@ from msgspec.structs import force_setattr
 from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.levels import AlertPolicy
 from ruld.model.anomaly import AnomalyTables
+from ruld.model.extrapolation import LimitTable
 from ruld.model.screening import ScreenLimits
 from ruld.model.watcher.tables import WatchTables
 
@@ -103,7 +104,13 @@ class ModelSpec(Struct, frozen=True, eq=False):
     cycles: CycleRule | None = None  # that made the training history's cycles from samples
     constants: ConstantChannels | None = None
     watch: WatchTables | None = None  # gives the anomaly, in place of `anomaly`
+    limit: LimitTable | None = None  # at which a machine has failed
     layout: dict[str, Any] = {}  # the table options of its training, as JSON values
+
+    @property
+    def asks_graph(self) -> bool:
+        """One that only watches, or extrapolates to a limit, has a graph that nothing asks."""
+        return self.gives_rul and not (self.limit and self.limit.alone)
 
     @property
     def channels(self) -> tuple[str, ...]:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ruld.domain.levels import ON_ANOMALY
 from ruld.model.bundle import Bundle
+from ruld.model.estimates import UNKNOWN
 from ruld.model.estimator import Estimator
 from ruld.tables import Life, estimate_lives
 from ruld.tables.estimating import in_groups
@@ -25,7 +25,8 @@ def check(bundle: Bundle, lives: Sequence[Life]) -> Iterator[tuple[str, str]]:
         else:
             warned[life] = raised.any()
         raised_now[life.engine] = raised[-1] and life.outcome == "running"
-    yield "Alerts", f"warning at anomaly {ON_ANOMALY.warning:g}, critical at {ON_ANOMALY.critical:g}"
+    policy, figure = bundle.spec.alerts, "a RUL of" if bundle.spec.limit else "anomaly"
+    yield "Alerts", f"warning at {figure} {policy.warning:g}, critical at {policy.critical:g}"
     if warned:
         engines = list(dict.fromkeys(life.engine for life, raised in warned.items() if raised))
         which = f": {some(engines)}" if engines else ""
@@ -43,5 +44,6 @@ def _warnings(bundle: Bundle, lives: Sequence[Life]) -> Iterator[tuple[Life, np.
         raise AssertionError("a bundle that only watches asks no graph")
 
     for group in in_groups(lives):
-        raised = estimate_lives(group, Estimator(bundle.spec, no_graph)).anomaly >= ON_ANOMALY.warning
+        health = estimate_lives(group, Estimator(bundle.spec, no_graph)).health
+        raised = (health > 0) & (health != UNKNOWN)
         yield from zip(group, np.split(raised, np.cumsum([len(life.cycles) for life in group])), strict=False)

@@ -1,7 +1,7 @@
 """From one kind's history to its bundle."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -21,8 +21,9 @@ from ruld.training.check import check
 from ruld.training.health import FEWEST_FAILURES, Period
 from ruld.training.settings import TrainingSettings
 from ruld.watching import learn
-
-Say = Callable[[str, str], None]
+from ruld.watching.bundling import with_limit
+from ruld.watching.history import Readings
+from ruld.watching.limit import learn_limit, limited_sensor
 
 
 def train_kind(
@@ -94,15 +95,19 @@ def _of_channels(history: History, channels: tuple[str, ...]) -> History:
 def _train_to_watch(
     history: History, settings: TrainingSettings, out: Path, unhealthy: Sequence[Period], quiet: bool
 ) -> Bundle:
-    watching = learn.learn(
-        history.channels,
-        health.machines(history, unhealthy),
-        settings.settings,
-        settings.sensors,
-        settings.false_alarms,
-    )
+    condition = settings.layout().failure_condition
+    limited = None if settings.watch_only else limited_sensor(condition, history.channels)
+    named = (*settings.sensors, *filter(None, [limited]))
+    machines = health.machines(history, unhealthy)
+    watching = learn.learn(history.channels, machines, settings.settings, named, settings.false_alarms)
+    spec, lives = watching.spec, _of_channels(history, watching.spec.channels).lives
+    if condition and limited:
+        readings = [Readings(life.cycles, life.values) for life in lives]
+        if limit := learn_limit(condition, spec.settings, spec.sensors, readings):
+            scale = settings.rul_cap, settings.degrading_below, settings.critical_below
+            spec = with_limit(spec, limit, *scale, settings.horizons)
     spec = structs.replace(
-        watching.spec,
+        spec,
         engine_column=history.engine_column,
         cycle_column=history.cycle_column,
         cycles=history.cycle_rule,
@@ -118,15 +123,25 @@ def _train_to_watch(
         "Lives",
         f"{len(history.lives)} ({failed} failed, {len(history.lives) - failed} not), {history.rows} readings",
     )
-    why = "--watch-only was given" if settings.watch_only else f"that takes {FEWEST_FAILURES} failures"
-    why = "that is estimated for each component" if settings.by_component and settings.watch_only else why
-    say("RUL", f"none, as {why}. This bundle tells when a machine leaves its own normal")
+    if spec.limit:
+        say("RUL", f"the cycles until {settings.fails_at}, from each machine's own wear so far")
+        say("RUL cap", f"{spec.rul_cap:g} cycles")
+    else:
+        say(
+            "RUL", f"none, as {_why_no_rul(settings)}. This bundle tells when a machine leaves its own normal"
+        )
     for line in replace(watching, dropped=history.ignored | watching.dropped).lines():
         say(*line)
     del watching
-    for line in check(bundle, _of_channels(history, spec.channels).lives):
+    for line in check(bundle, lives):
         say(*line)
     return bundle
+
+
+def _why_no_rul(settings: TrainingSettings) -> str:
+    if not settings.watch_only:
+        return f"that takes {FEWEST_FAILURES} failures, or a limit in --fails-at"
+    return "that is estimated for each component" if settings.by_component else "--watch-only was given"
 
 
 def _family(history: History) -> str:

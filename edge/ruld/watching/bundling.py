@@ -3,12 +3,22 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec import structs
 
-from ruld.domain.levels import ON_ANOMALY
+from ruld.domain.levels import ON_ANOMALY, AlertPolicy
 from ruld.model.bundle import TestVectors
+from ruld.model.scale import (
+    CAP_SHARE,
+    CRITICAL_SHARE,
+    DEGRADING_SHARE,
+    SHORTEST_CAP,
+    refuse_disorder,
+    usual_horizons,
+)
 from ruld.model.screening import ScreenLimits
-from ruld.model.spec import FeatureSpec, IntervalTable, ModelSpec, RegimeTables, TypicalLife
+from ruld.model.spec import FeatureSpec, IntervalTable, ModelSpec, RegimeTables, RiskTable, TypicalLife
 from ruld.model.watcher.tables import WatchTables
+from ruld.watching.limit import Limit
 
 NO_WEIGHTS = (8).to_bytes(8, "little") + b"{}      "  # an empty safetensors file
 VECTORS = TestVectors(
@@ -16,8 +26,7 @@ VECTORS = TestVectors(
     np.arange(-3, 9, dtype=np.float32).reshape(4, 3).clip(0),
 )
 SETTING_DEVIATIONS = 12  # from its mean, within which a column is plausibly this setting
-CAP_SHARE, DEGRADING_SHARE, CRITICAL_SHARE = 0.6, 0.64, 0.24  # of the usual life; of the cap
-SHORTEST_CAP = 5.0
+LIMIT_DEGRADING_SHARE, LIMIT_CRITICAL_SHARE = 0.4, 0.16  # of the usual life's cap
 
 
 def watching_spec(
@@ -51,6 +60,33 @@ def watching_spec(
         alerts=ON_ANOMALY,
         gives_rul=False,
         watch=tables,
+    )
+
+
+def with_limit(
+    spec: ModelSpec,
+    limit: Limit,
+    cap: float | None,
+    degrading: float | None,
+    critical: float | None,
+    horizons: Sequence[int],
+) -> ModelSpec:
+    """Its remaining life is the time to the limit. What the user gave no value for fits the lives."""
+    usual = CAP_SHARE * float(np.median(limit.lengths))
+    cap = cap or max(SHORTEST_CAP, float(f"{CAP_SHARE * limit.lengths.max():.2g}"))
+    usual = min(max(usual, SHORTEST_CAP), cap)
+    degrading = degrading or float(round(LIMIT_DEGRADING_SHARE * usual))
+    critical = critical or float(round(LIMIT_CRITICAL_SHARE * usual))
+    refuse_disorder(cap, degrading, critical)
+    return structs.replace(
+        spec,
+        rul_cap=cap,
+        degrading_below=degrading,
+        critical_below=critical,
+        alerts=AlertPolicy("rul", degrading, critical, hysteresis=degrading),
+        risk=RiskTable(tuple(sorted(set(horizons))) or usual_horizons(usual), np.zeros(0)),
+        gives_rul=True,
+        limit=limit.table,
     )
 
 

@@ -18,6 +18,7 @@ CHUNK = 1 << 15  # rows; bounds memory
 SENTINEL = 10  # widths of the usual range beyond it: a code for no value
 WILD = 5  # times the residual that 1 in 100 passes
 STUCK_MARGIN, FEWEST_REPEATS = 3, 10
+STEADY_RUN, FEWEST_CHANGES, STUCK_IN_TRAINING = 10, 100, 2  # readings; changes; runs
 FEWEST_STEPS = (0.5, 2.5)  # of its resolution that warn: in a sensor that keeps moving, and in a steady one
 FAMILIARITY_RIDGE = 1e-5
 SHORTEST_FOR_YEAR, SHORTEST_FOR_DAY = 0.8, 0.02  # years
@@ -108,8 +109,8 @@ def fit_profile(records: Sequence[Record], brief: Brief) -> Fitted:
 
     departures = Departures.of(residuals, scale)
     peers = fit_peers(departures)
-    repeats = _most_repeats(records, rows, settings)
-    steps = brief.resolution * np.where(repeats < NO_LIMIT, *FEWEST_STEPS)
+    repeats, steady = _most_repeats(records, rows, settings)
+    steps = brief.resolution * np.where(~steady, *FEWEST_STEPS)
     bounds = fit_bounds(departures, peers, scale, budget, years, steps)
     profile = Profile(
         centres=centres,
@@ -190,14 +191,22 @@ def resolution(sensors: np.ndarray) -> np.ndarray:
     return np.where(np.isinf(smallest), np.abs(_mean(sensors)) / 100 + 1e-9, smallest)
 
 
-def _most_repeats(records: Sequence[Record], rows: Sequence[np.ndarray], settings: int) -> np.ndarray:
-    """A sensor that mostly repeats itself, such as a count of trips, is never stuck."""
-    longest, changes = np.zeros((2, records[0].values.shape[1] - settings))
-    for record, at in zip(records, rows, strict=True):
-        for sensor, column in enumerate(record.values.T[settings:]):
-            known = column[at][~np.isnan(column[at])]
-            runs = np.diff(np.flatnonzero(np.diff(known)), prepend=-1, append=len(known) - 1)
-            longest[sensor] = max(longest[sensor], runs.max())
-            changes[sensor] += len(runs)
-    steady = changes < sum(map(len, rows)) / 10
-    return np.where(steady, NO_LIMIT, np.maximum(STUCK_MARGIN * longest, FEWEST_REPEATS))
+def _most_repeats(
+    records: Sequence[Record], rows: Sequence[np.ndarray], settings: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """And whether each sensor mostly repeats itself. One that hardly ever changes is never stuck.
+
+    The few longest runs do not count, as the sensor may have been stuck in training too.
+    """
+    repeats, steady = [], []
+    for column in range(settings, records[0].values.shape[1]):
+        series = [record.values[at, column] for record, at in zip(records, rows, strict=True)]
+        known = [each[~np.isnan(each)] for each in series]
+        runs = np.concatenate(
+            [np.diff(np.flatnonzero(np.diff(each)), prepend=-1, append=len(each) - 1) for each in known]
+        )
+        steady.append(runs.mean() > STEADY_RUN or not runs.any())
+        changes = len(runs) - len(records)
+        usual = np.sort(runs)[-1 - min(changes // FEWEST_CHANGES, STUCK_IN_TRAINING)]
+        repeats.append(NO_LIMIT if steady[-1] and changes < FEWEST_CHANGES else STUCK_MARGIN * usual)
+    return np.maximum(repeats, FEWEST_REPEATS), np.array(steady)

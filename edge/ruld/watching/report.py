@@ -57,9 +57,9 @@ def hearing(spec: ModelSpec, records: Mapping[str, Record], false_alarms: float)
     """The smallest change in one sensor that warns."""
     assert spec.watch
     tables, interval = spec.watch, usual_interval(list(records.values()))
-    profiles = {engine: machine.profile for engine, machine in tables.machines.items()} or {
-        "any machine": tables.fleet
-    }
+    profiles = {engine: machine.profile for engine, machine in tables.machines.items()}
+    if len(profiles) < len(records):
+        profiles["any other machine" if profiles else "any machine"] = tables.fleet
     bounds = np.array([profile.bounds.min(axis=1) for profile in profiles.values()])
     lasting = np.minimum(bounds[:, View.SLOW] / STEP_GAIN, bounds[:, View.FIXED])
     hardly = lasting > HARDLY * spec.regimes.deviations

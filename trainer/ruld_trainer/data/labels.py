@@ -9,6 +9,7 @@ from ruld.domain.channels import is_turbofan
 from ruld.domain.lives import LATEST_START, Origin
 from ruld.errors import UserError
 from ruld.model.features import counter_is_age
+from ruld.model.scale import CAP_SHARE, CRITICAL_SHARE, DEGRADING_SHARE, SHORTEST_CAP, refuse_disorder
 from ruld.tables import History
 from ruld.training.settings import TrainingSettings
 from ruld_trainer.data.runs import Run, with_later
@@ -16,12 +17,9 @@ from ruld_trainer.data.survival import smoothed_survival
 
 log = logging.getLogger(__name__)
 
-FEWEST_TO_TRAIN = 5  # failures
 JOINING = 0.05  # of the lives
 LATEST_JOIN = 3  # times the longest record
 CMAPSS_CAP = 125.0  # the cap of the published results
-CAP_SHARE = 0.6  # of the median life; 125 is about this of C-MAPSS's
-DEGRADING_SHARE, CRITICAL_SHARE = 0.64, 0.24  # of the cap: 80 and 30 of 125
 
 
 @dataclass(frozen=True)
@@ -71,16 +69,12 @@ def with_births(runs: list[Run]) -> tuple[list[Run], int]:
 def choose_scale(runs: list[Run], channels: tuple[str, ...], settings: TrainingSettings) -> Scale:
     survival = smoothed_survival(runs)
     usual_life = min(survival.age_when_failed(0.5), survival.oldest)
-    suggested = max(5.0, float(f"{CAP_SHARE * usual_life:.2g}"))
+    suggested = max(SHORTEST_CAP, float(f"{CAP_SHARE * usual_life:.2g}"))
     like_cmapss = is_turbofan(channels) and CMAPSS_CAP / 2 < suggested < CMAPSS_CAP * 2
     cap = settings.rul_cap or (CMAPSS_CAP if like_cmapss else suggested)
     degrading = settings.degrading_below or float(round(DEGRADING_SHARE * cap))
     critical = settings.critical_below or float(round(CRITICAL_SHARE * cap))
-    if not critical < degrading < cap:
-        raise UserError(
-            f"critical_below ({critical:g}), degrading_below ({degrading:g}) and rul_cap ({cap:g}) "
-            "must rise in that order"
-        )
+    refuse_disorder(cap, degrading, critical)
     if cap > (longest := max(run.last_age for run in runs)):
         log.warning("the cap of %g cycles is past the longest life, of %d; try %g", cap, longest, suggested)
     return Scale(cap, degrading, critical)

@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from ruld.domain.levels import ON_ANOMALY
-from ruld.model.estimates import UNKNOWN, Estimates, blame
+from ruld.model.estimates import NEAR_CAP, RISK_DIGITS, UNKNOWN, Estimates, blame, health_of, published
+from ruld.model.extrapolation import risk_within
 from ruld.model.flags import LIFE_FLAGS, FlagNames
 from ruld.model.regimes import NO_REGIME
 from ruld.model.spec import ModelSpec
+from ruld.model.usage import days_left
 from ruld.model.watcher.run import Findings
 
 
@@ -60,4 +62,26 @@ def beside_rul(forecast: Estimates, watched: Estimates) -> Estimates:
         suspect_reads=watched.suspect_reads,
         suspect_expected=watched.suspect_expected,
         expected=watched.expected,
+    )
+
+
+def with_time_to_limit(
+    spec: ModelSpec, watched: Estimates, left: np.ndarray, days_per_cycle: np.ndarray, horizons: Sequence[int]
+) -> Estimates:
+    """Health is the worse of what the two say. If one says nothing, the other's `normal` is not enough."""
+    numbers = published(spec, *left.T)
+    both = np.stack((health_of(spec, numbers[:, 0]), watched.health))
+    worst = np.where(both == UNKNOWN, 0, both).max(axis=0)
+    health = np.where((worst == 0) & (both == UNKNOWN).any(axis=0), UNKNOWN, worst)
+    numbers[health == UNKNOWN] = np.nan
+    risk = risk_within(np.where(np.isnan(numbers), np.nan, left), np.array(horizons))
+    return replace(
+        watched,
+        rul=numbers[:, 0],
+        low=numbers[:, 1],
+        high=numbers[:, 2],
+        capped=numbers[:, 0] >= NEAR_CAP * spec.rul_cap,
+        health=health,
+        risk=risk.round(RISK_DIGITS),
+        days=days_left(numbers, days_per_cycle),
     )

@@ -42,7 +42,7 @@ def record(tables: WatchTables) -> np.dtype:
             ("peaks", np.float64, (2, sensors)),  # the largest rise and fall, in bounds
             ("heard", np.int32, (sensors,)),
             ("repeats", np.int32, (sensors,)),
-            ("settled", np.int32, (sensors,)),  # readings in the fixed baseline
+            ("settled", np.int32, (sensors,)),  # readings in the fixed baseline; below 0 in a start-up
             ("recovering", np.int8, (sensors,)),  # periods left in which a move back to normal is no fault
             ("episode", np.int8, (sensors,)),  # periods left in it, if no sign comes
             ("learnt", bool),  # the end of training has passed
@@ -100,17 +100,19 @@ def end_period(tables: WatchTables, memory: np.ndarray, profile: Profile) -> Non
     shares = np.where(cooled, CATCH_UP, shares) * free[:, None]
 
     settling = (settled < scale.settling) & ~episode
-    first = settling & (settled == 0) & (heard > 0)
+    first = settling & (settled <= 0) & (heard > 0)
     settled += heard * settling
     shares = np.where(settling[:, None], (heard / np.maximum(settled, 1))[:, None], shares)
-    baselines += shares * steps
+    baselines += np.where(first[:, None], 1, shares) * steps
     memory["means"] = np.where(first[:, None], baselines[:, FIXED:], memory["means"])
     doubted = (settling & ~memory["trusted"][:, None])[:, None]
     baselines[:] = np.where(doubted, baselines.clip(*tables.usual_offsets), baselines)
 
     noise, calm = memory["noise"], ~episode.any(axis=1, keepdims=True) & ~first
     rough = memory["roughness"] / np.maximum(heard, 1)[:, None] / profile.roughness
-    share = np.where(settling, heard / (settled + scale.slow), heard / scale.period / NOISE_HALF_LIFE * 0.7)
+    share = np.where(
+        settling, heard / (settled.clip(0) + scale.slow), heard / scale.period / NOISE_HALF_LIFE * 0.7
+    )
     noise += (share * calm)[:, None] * (np.minimum(rough, 3 * noise) - noise)
     noise.clip(QUIETEST, NOISIEST, out=noise)
 

@@ -51,13 +51,13 @@ class Run:
         doubt = np.sqrt(np.maximum(tables.scale.settling / np.maximum(settled, 1), 1))
         self._bounds = profile.bounds * (records["noise"] * doubt[:, None])[:, None]
 
-    def follow(self, values: np.ndarray, times: np.ndarray, held: np.ndarray) -> Findings:
+    def follow(self, values: np.ndarray, times: np.ndarray) -> Findings:
         """Judge the readings, and add them to the records."""
         tables, records = self._tables, self._records
         settings, readings = np.split(values, [len(tables.fleet.centres)], axis=2)
         predicted, novelty = self._predict(settings, times)
         unfamiliar = ~(novelty <= UNFAMILIAR)
-        faults = self._screen(readings, held)
+        faults = self._screen(readings)
         residuals = self._tamed(readings - predicted, novelty)
         residuals[(faults != Fault.NONE) | unfamiliar[..., None]] = np.nan
         present = ~np.isnan(residuals)
@@ -107,11 +107,11 @@ class Run:
         records["last_time"] = times[last]
         return all_terms(present, lagged, times) @ profile.weights, novelty
 
-    def _screen(self, readings: np.ndarray, held: np.ndarray) -> np.ndarray:
+    def _screen(self, readings: np.ndarray) -> np.ndarray:
         """A value is stuck once it has repeated far more often than any did in training."""
         records = self._records
         known = last_known(records["last_values"], readings)
-        counts = records["repeats"][:, None] + ((readings == known[:, :-1]) & ~held).cumsum(axis=1)
+        counts = records["repeats"][:, None] + (readings == known[:, :-1]).cumsum(axis=1)
         counts -= np.maximum.accumulate(counts * (known[:, 1:] != known[:, :-1]), axis=1)
         records["last_values"], records["repeats"] = known[:, 1:][self._last], counts[self._last]
         faults = (counts > self._profile.repeats[:, None]) * np.uint8(Fault.STUCK)

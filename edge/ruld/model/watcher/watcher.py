@@ -26,7 +26,7 @@ class Rows(NamedTuple):
     cycles: np.ndarray
     values: np.ndarray
     times: np.ndarray | None = None
-    held: np.ndarray | bool = False
+    held: np.ndarray | bool = False  # training counted these as repeats, and so does the watcher
 
 
 class Watcher:
@@ -53,7 +53,7 @@ class Watcher:
         if after is None:
             memory[slot] = np.zeros((), memory.dtype)
             memory["machine"][slot] = place = self._places.get(engine, 0)
-            memory["settled"][slot] = self._tables.scale.settling if place else 0
+            memory["settled"][slot] = self._tables.scale.settling if place else -self._tables.scale.period
             memory["noise"][slot], memory["last_time"][slot] = 1, np.nan
         else:
             memory[slot] = memory[after]
@@ -75,7 +75,6 @@ class Watcher:
         )
         values = given.values[:, : settings + sensors].clip(-NO_LIMIT, NO_LIMIT)
         times = np.full(count, np.nan) if given.times is None else given.times
-        held = np.broadcast_to(given.held, given.values.shape)[:, settings : settings + sensors]
         found = Findings(
             anomaly=np.empty(count),
             suspect=np.empty(count, np.intp),
@@ -94,7 +93,7 @@ class Watcher:
             records["trusted"] |= (records["readings"] == 0) & (cycles[rows[:, 0]] <= LATEST_START)
             self._apply_events(records, cycles[rows[:, 0]], times[rows[:, 0]])
             run = Run(self._tables, self._profile(records["machine"]), records, real)
-            part = run.follow(values[rows], times[rows], held[rows])
+            part = run.follow(values[rows], times[rows])
             records["last_cycle"] = cycles[rows[:, -1]]
             memory.put(own, records)
             if (due := records["readings"] % self._tables.scale.period == 0).any():
