@@ -98,7 +98,8 @@ def test_dead_sensors_and_sentinels_are_no_anomaly(spec, engines, value, rows):
 
 @pytest.mark.parametrize("period", [1, 2, 10, 45])
 def test_a_logger_that_loops_gives_no_estimate(spec, engines, period):
-    lives = [np.vstack((life[:YOUNG], np.resize(life[YOUNG - period : YOUNG], (10, 17)))) for life in engines]
+    shape = (10, engines[0].shape[1])
+    lives = [np.vstack((life[:YOUNG], np.resize(life[YOUNG - period : YOUNG], shape))) for life in engines]
     found = Outcome(spec, lives, batches=50)
     assert (found.health, found.levels) == ({"unknown"}, {"ok"})
     assert all(f"stuck:{T30}" in flags for flags in found.flags)
@@ -106,7 +107,7 @@ def test_a_logger_that_loops_gives_no_estimate(spec, engines, period):
 
 @pytest.mark.parametrize(("absolute", "relative"), [(1e-6, 0), (1e-4, 0), (0, 1e-6)])
 def test_frozen_values_with_jitter_give_no_estimate(spec, engines, absolute, relative):
-    jitter = np.random.default_rng(0).standard_normal((20, 17))
+    jitter = np.random.default_rng(0).standard_normal((20, engines[0].shape[1]))
     lives = [
         np.vstack((life[:YOUNG], life[YOUNG] * (1 + relative * jitter) + absolute * jitter))
         for life in engines
