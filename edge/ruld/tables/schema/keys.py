@@ -54,7 +54,8 @@ def with_engines(frame: Frame, of_file: str | None) -> Frame:
         shown = [f"; {quoted(each.name)} holds {listed(each.coded[0], 3)}" for each in texts[:3]]
         raise frame.refusal(
             "there is no engine column: name it with --engine-column, or pass --file-per-engine if the "
-            f"file is of one engine{''.join(shown)}",
+            "file is of one engine. If tags like P17.flow name the engines, pass --tag-column and "
+            f"--value-column{''.join(shown)}",
             with_names=True,
         )
     frame = _numbered(frame, columns)
