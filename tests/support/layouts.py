@@ -16,7 +16,16 @@ LEVELS = {("in", "p"): 4.0, ("out", "p"): 31.0, ("in", "t"): 62.0, ("out", "t"):
 DAYS, SCANS = 36, 6  # a day's scans
 SENTINEL = 65535
 ZONE = "Europe/Berlin"
-SHAPES = ("wide", "long", "engine in tag", "place beside tag", "place in wide", "time for each")
+SHAPES = (
+    "wide",
+    "long",
+    "engine in tag",
+    "place beside tag",
+    "place in wide",
+    "time for each",
+    "tag columns",
+)
+FAULTS = {"time for each": (None, "sentinel"), "tag columns": (None, "sentinel", "stray time")}
 TIME_FORMS = (
     "%Y-%m-%dT%H:%M:%SZ",
     "%Y-%m-%d %H:%M:%S.000",
@@ -52,14 +61,21 @@ class _Writer:
         self.shape, self.time_form = SHAPES[seed % len(SHAPES)], rng.choice(TIME_FORMS)
         self.separator = rng.choice(",;\t|")
         self.mark = "." if self.separator == "," else rng.choice(".,")
-        self.start = datetime(2025, rng.choice((1, 6, 11)), rng.randrange(1, 28), tzinfo=timezone.utc)
+        self.start = datetime(2025, rng.choice((1, 3, 6, 10)), rng.randrange(1, 28), tzinfo=timezone.utc)
         is_local = "%z" in self.time_form or (self.time_form[-1] not in "Zx" and rng.random() < 0.3)
         self.zone = ZoneInfo(ZONE) if is_local else timezone.utc
         self.engines = rng.choice([["P1", "P2", "P3"], ["1", "2", "3"], ["017", "104"], self.words(3)])
         self.series = {key: self.word() for key in LEVELS}
         self.parts = {part: self.word() for key in LEVELS for part in key}
-        self.good, self.bad = rng.choice([("Good", "Bad"), ("192", "0"), self.words(2)])
-        self.fault = rng.choice([None, "quality", "sentinel"]) if self.shape != "time for each" else None
+        if rng.random() < 0.3:  # numbers in place of names
+            self.parts |= {"in": "1", "out": "2"}
+            if self.shape == "long":
+                self.series = {key: str(100 + 7 * at) for at, key in enumerate(LEVELS)}
+        self.good, self.bad = rng.choice([("Good", "Bad"), ("192", "0"), ("0", "8"), self.words(2)])
+        self.fault = rng.choice(FAULTS.get(self.shape, (None, "quality", "sentinel", "stray time")))
+        self.extras = {
+            self.word(): rng.choice([self.words(1), self.words(3)]) for _ in range(rng.randrange(3))
+        }
         self.name = {role: self.word() for role in ("engine", "time", "clock", "tag", "value", "place", "q")}
         self.given, self.known = {"--every": "1d"}, {"--engine-column": self.name["engine"]}
         if is_local and "%z" not in self.time_form:
@@ -79,7 +95,7 @@ class _Writer:
         noise = np.random.default_rng(rng.randrange(2**32)).normal(0, 0.01, (len(self.engines), count, 4))
         wear = np.linspace(1, 1.2, count)[:, None]
         values = (np.array([*LEVELS.values()]) * (wear + noise)).round(2)
-        for engine in range(len(self.engines)) if self.fault else ():
+        for engine in range(len(self.engines)) if self.fault in ("quality", "sentinel") else ():
             values[engine, [SCANS * day + 2 for day in rng.sample(range(DAYS), 5)]] = np.nan
         rows = [
             row
@@ -87,6 +103,12 @@ class _Writer:
             for at, engine in enumerate(self.engines)
             for row in self.rows(engine, scan, dict(zip(LEVELS, values[at, scan].tolist(), strict=True)))
         ]
+        if self.fault == "stray time":
+            moment = self.start + timedelta(days=rng.choice((-9000, 4000)))
+            scan, engine, cells = rng.choice(rows)
+            rows.append(
+                (scan, engine, cells | self.time_cells(moment, self.name["time"], self.name["clock"]))
+            )
         failure_days = [rng.randrange(14, DAYS - 4) for _ in self.engines]
         files = self.files(self.slipped(rows) if self.shape == "time for each" else rows)
         self.given["--failures"] = str(self.work_orders(failure_days))
@@ -97,6 +119,7 @@ class _Writer:
         """Each is the scan's number, its engine, and its cells by name."""
         name, moment = self.name, self.start + scan * timedelta(days=1) / SCANS
         shared = {name["engine"]: engine, **self.time_cells(moment, name["time"], name["clock"])}
+        shared |= {extra: words[scan // 20 % len(words)] for extra, words in self.extras.items()}
         self.known["--time-column"] = name["time"]
         is_bad = np.isnan(values["in", "p"])
         if self.fault == "quality":
@@ -112,6 +135,12 @@ class _Writer:
         name, series, parts = self.name, self.series, self.parts
         if self.shape == "wide":
             return [shared | {series[key]: value for key, value in values.items()}]
+        if self.shape == "tag columns":
+            del shared[name["engine"]]
+            self.known = {flag: each for flag, each in self.known.items() if flag != "--engine-column"}
+            self.known["--tag-pattern"] = r"(?P<engine>.+)[.](?P<tag>.+)"
+            empty = {f"{each}.{tag}": None for each in self.engines for tag in series.values()}
+            return [shared | empty | {f"{engine}.{series[key]}": value for key, value in values.items()}]
         if self.shape == "place in wide":
             self.known["--tag-column"] = name["place"]
             return [

@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 @click.option("--save", type=click.Path(path_type=Path), metavar="FILE", help="Write a layout, for --layout.")
 @names_option("--settings", "The columns that give the operating condition.")
 @names_option("--sensors", "The only other columns to read.")
-@names_option("--trust", "Measured columns that only look like labels or clocks.")
 @table_options
 def command(
     files: tuple[Path, ...], layout: "Layout", as_json: bool, save: Path | None, **names: tuple[str, ...]

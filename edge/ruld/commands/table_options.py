@@ -86,6 +86,7 @@ _READING: dict[str, dict[str, Any]] = {
     },
     "attributes": _list("--attributes", "Columns of fixed facts about a unit, as numbers or text."),
     "ignore": _list("--ignore", "Columns or tags to leave out."),
+    "trust": _list("--trust", "Measured columns that only look like labels, clocks or codes."),
     "encoding": {"flag": "--encoding", "metavar": "NAME", "help": "Of a text file. [default: utf-8]"},
     "decimal": {
         "flag": "--decimal",

@@ -46,7 +46,6 @@ if TYPE_CHECKING:
     default=None,
     help="Train a model for each component that --failures names.",
 )
-@click.option("--trust", metavar="G,H", help="Measured columns that only seem to give away the label.")
 @click.option(
     "--rul-cap", type=float, metavar="N", help="The furthest to look ahead. [default: fits the lives]"
 )

@@ -43,6 +43,7 @@ _HAS_DATE = re.compile(
     r"\d{4}\D{1,2}\d\d?\D{1,2}\d|(?<![\d.])(?:19|20)\d{6}(?![\d.])|\d.*[a-z]{3}|[a-z]{3}.*\d", re.I
 )
 _UTC_BEFORE_OFFSET = re.compile(r"(?:UTC|GMT)\s?(?=[+-]\d)")  # dateutil would turn the sign round, like POSIX
+_HAN_DATE = re.compile(r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일]")
 _REGION = re.compile(r"\[[\w/+-]+\]")  # Java's, after the offset
 _DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 2))
 
@@ -71,6 +72,7 @@ class Date(NamedTuple):
 @lru_cache(maxsize=4096)
 def read_date(text: str) -> Date | None:
     """From text that has no clock, or MIDNIGHT in its place. None unless it has a year, month and day."""
+    text = _HAN_DATE.sub(r"\1-\2-\3 ", text)
     if len(text) > LONGEST_TIME or not text.isascii():
         return None
     text = _REGION.sub("", _UTC_BEFORE_OFFSET.sub("", text)).replace("_", " ").replace(": ", " ")

@@ -22,7 +22,7 @@ from ruld.tables.schema.mixtures import refuse_mixtures
 from ruld.tables.schema.nasa import with_nasa_names
 from ruld.tables.schema.roles import A_LABEL, A_TIME, LABELS, Role
 from ruld.tables.schema.sentinels import doubt_sentinels
-from ruld.tables.schema.times import without_stray_times
+from ruld.tables.schema.strays import without_stray_times
 from ruld.tables.schema.uses import with_uses
 
 # Why a column of each role is no feature. One that is left out has its own reason.

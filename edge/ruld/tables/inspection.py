@@ -23,6 +23,7 @@ def described(history: History) -> dict[str, Any]:
     times = sorted(time for life in lives for time in (life["start"], life["end"]) if time)
     return {
         "files": account.files,
+        "lists": account.lists,
         "columns": described_columns(account),
         "channels": list(history.channels),
         "engines": [*dict.fromkeys(life.engine for life in history.lives)],
@@ -92,7 +93,8 @@ def _rows_line(history: History) -> str:
     source = account.files[0] if len(account.files) == 1 else f"{len(account.files):,} files"
     left_out = "".join(f" Left out: {count:,} {which}." for which, count in account.left_out.items())
     cycles = f"{history.rows:,} cycles, where a cycle is {history.cycle_rule or 'each row'}"
-    return f"Kept {_kept(account):,} of the {account.rows:,} rows of {source}. They make {cycles}.{left_out}"
+    kept = f"Kept {_kept(account):,} of the {account.rows:,} rows of {source}. They make {cycles}.{left_out}"
+    return "\n".join([kept, *account.lists])
 
 
 def _lives_line(history: History) -> str:

@@ -3,7 +3,9 @@
 import io
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -17,12 +19,14 @@ from ruld.parsing.zones import zone
 from ruld.tables.table import listed
 
 EVERY_ROW, EVERY_CYCLE = "row", "cycle"  # what `every` may be, beside a period or an amount
+ENGINE_THEN_TAG = r"(?P<engine>.+)[./:](?P<tag>.+)"
 HEADING = "# How ruld reads these tables. Give this file to any table command with --layout.\n"
 KEY_COLUMNS = ("engine_column", "cycle_column", "time_column", "tag_column", "value_column", "quality_column")
 
 _PATHS = ("feed_config", "failures", "overhauls")
 _FORM = (*KEY_COLUMNS, "tag_pattern", "good_quality", "file_per_engine", "every", "decimal", "date_order")
-_REMEMBERED = (*_FORM, "missing", "timezone", "ignore", "renames", "encoding")
+_REMEMBERED = (*_FORM, "missing", "timezone", "ignore", "trust", "renames", "encoding")
+_ADDED = ("ignore", "trust", "renames")  # to the standing ones, where others replace them
 _LABEL_COLUMNS = ("outcome_column", "censored_column", "rul_column", "life_column")
 _OF_USERS_FILES = (*_FORM, *_LABEL_COLUMNS, "running", "settle")
 # An option that is given replaces the standing ones that would contradict it.
@@ -139,6 +143,10 @@ class Layout:
             raise UserError(f"--encoding: {self.encoding!r} is not a known text encoding") from None
         except ValueError as why:
             raise UserError(f"--timezone: {why}") from None
+        with suppress(re.error):
+            if not self.tag_pattern or "tag" in re.compile(self.tag_pattern).groupindex:
+                return
+        raise UserError(f"--tag-pattern is a regular expression like '{ENGINE_THEN_TAG}'")
 
     @property
     def given(self) -> dict[str, Any]:
@@ -166,7 +174,7 @@ class Layout:
         other = msgspec.convert(standing, Layout, dec_hook=lambda kind, text: kind(text)).given
         for one, rivals in _REPLACES.items():
             other = {name: value for name, value in other.items() if one not in own or name not in rivals}
-        both = {name: other[name] + own[name] for name in ("ignore", "renames") if name in other.keys() & own}
+        both = {name: other[name] + own[name] for name in _ADDED if name in other.keys() & own}
         standing_fields = (*self.standing, *sorted(other.keys() - own))
         return replace(Layout(**other | own), **both, standing=standing_fields)
 

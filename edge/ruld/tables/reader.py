@@ -34,7 +34,7 @@ _IDLE = {
     "good_quality": "no column is known to hold qualities. Name it with --quality-column",
     "missing": "no cell holds such a value",
     "timezone": "no time lacks a zone",
-    "tag_pattern": "no table is long",
+    "tag_pattern": "no table has tags",
     "sheet": "no table is a workbook",
 }
 Doubts = dict[tuple[str, Outcome | None], set[str]]

@@ -12,6 +12,8 @@ from ruld.wire.feed_settings import FeedSettings
 if TYPE_CHECKING:
     from ruld.config import Settings
 
+_OF_THE_PLANT = ("encoding", "timezone", "date_order", "renames")
+
 
 @dataclass(frozen=True)
 class Request:
@@ -50,6 +52,12 @@ class Request:
         return replace(
             self, feed=own.feed or FeedSettings(), feed_rule=own.cycles.rule if own.cycles else None
         )
+
+    @property
+    def written_as(self) -> Layout:
+        """With what the bundle remembers of all the plant's files, whatever their columns."""
+        remembered = self.spec.layout if self.spec else {}
+        return self.layout.over({name: remembered[name] for name in _OF_THE_PLANT if name in remembered})
 
     @property
     def given_rule(self) -> CycleRule | None:

@@ -125,7 +125,7 @@ def as_kepware(spec, lives, cycle):
 
 @pytest.mark.parametrize(("name", "reshape"), [("telegraf", as_telegraf), ("kepware", as_kepware)])
 def test_a_shipped_feed_gives_the_estimates_of_our_own_json(tmp_path, bundle, name, reshape):
-    spec = bundle.spec
+    spec, channel = bundle.spec, "Plant." if name == "kepware" else ""
     lives = {"017": simulate_life(spec, 1)[-40:], "17": simulate_life(spec, 2)[:40]}
     with (
         Mosquitto(tmp_path) as broker,
@@ -135,7 +135,7 @@ def test_a_shipped_feed_gives_the_estimates_of_our_own_json(tmp_path, bundle, na
         for cycle in range(1, 41):
             client.publish(*reshape(spec, lives, cycle))
         for engine, life in lives.items():
-            estimates = client.wait_for(f"engines/{engine}/rul", 40)
+            estimates = client.wait_for(f"engines/{channel}{engine}/rul", 40)
             assert [each["rul"] for each in estimates] == pytest.approx(expected(bundle, life), abs=0.11)
             assert estimates[-1]["time"] == "2020-09-13T12:26:40.000Z"
 
@@ -163,13 +163,13 @@ def test_a_dry_run_explains_messages_and_leaves_the_daemon_alone(tmp_path, bundl
             client.publish(topic, payload)
         output = dry_run.stdout.read()
         assert dry_run.wait(PATIENCE) == 1
-        assert client.wait_for("engines/017/rul", cycle=1)
+        assert client.wait_for("engines/Plant.017/rul", cycle=1)
         assert broker.log.count(" as gateway ") == 1
         assert " as ruld-tool" in broker.log
         assert "PUBLISH from ruld-tool" not in broker.log
     assert not (daemon.folder / "untouched").exists()
     for shown in (
-        "engine 017, cycle 1, measured 2020-09-13T12:26:40.000Z",
+        "engine Plant.017, cycle 1, measured 2020-09-13T12:26:40.000Z",
         "missing: sensor_4\n",
         "not used by the model: Oil\n",
         "NO ESTIMATE",

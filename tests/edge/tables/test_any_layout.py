@@ -8,7 +8,7 @@ from ruld.tables import read_history
 from tests.support.layouts import DAYS, write_export
 from tests.support.tables import layout_of
 
-SEEDS = range(60)
+SEEDS = range(70)
 
 
 def read_as_advised(export):

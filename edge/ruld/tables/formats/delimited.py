@@ -23,6 +23,10 @@ Row = tuple[int, list[str]]  # its number, and its cells
 Block = list[Row] | tuple[int, pl.DataFrame]  # or the number of the first of many rows of one width
 
 
+class OtherEncoding(UserError):
+    pass
+
+
 def text_blocks(source: str, stream: TextIO) -> Iterator[Block]:
     """The first block is always a list of rows."""
     lines = iter(lambda: stream.readline(LONGEST_LINE), "")
@@ -74,7 +78,8 @@ def _regular(text: str, separator: str) -> pl.DataFrame | None:
     data = text.encode()
     try:
         schema = dict.fromkeys(map(str, range(width)), pl.String)
-        cells = pl.read_csv(data, has_header=False, separator=separator, schema=schema)
+        empty = [""] if has_quotes else None
+        cells = pl.read_csv(data, has_header=False, separator=separator, schema=schema, null_values=empty)
     except pl.exceptions.PolarsError:
         return None
     codes = np.frombuffer(data, np.uint8)
@@ -94,7 +99,7 @@ def _irregular(
     lines = text.removesuffix("\n").split("\n")
     for row, line in enumerate(lines, first_row):
         if "\0" in line:
-            raise UserError(
+            raise OtherEncoding(
                 f"{source}, row {row}: this is not text. If it is UTF-16, pass --encoding utf-16-le"
             )
         if len(line) >= LONGEST_LINE:

@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from ruld.errors import UserError
-from ruld.tables.formats.delimited import HEAD_LINES, Block, Row, text_blocks
+from ruld.tables.formats.delimited import HEAD_LINES, Block, OtherEncoding, Row, text_blocks
 from ruld.tables.formats.header import KeyCounter, numbered_names
 from ruld.tables.formats.sheets import rows_of, table_from_sheet
 from ruld.tables.formats.sources import TableSource
@@ -28,10 +28,6 @@ LARGEST_WORKBOOK = 2 << 30  # bytes, unpacked; a full sheet of 26 columns takes 
 _JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*[{\[\]]|\{\s*")')
 _MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:\?xml|!doctype|html|table)", re.I)
 Sheets = dict[str, Iterator[Block]]  # a text file is one sheet with no name
-
-
-class OtherEncoding(UserError):
-    pass
 
 
 def open_table(source: TableSource, layout: Layout, count_keys: KeyCounter) -> Table:
@@ -180,7 +176,7 @@ def _plain(column: pl.Series) -> pl.Series:
     # Through text, a Float32 518.67 stays 518.67, as it was before it was stored.
     with suppress(pl.exceptions.PolarsError):
         text = column.cast(pl.String)
-        return text.cast(pl.Float64) if column.dtype.is_numeric() else text
+        return text.cast(pl.Float64) if column.dtype.is_numeric() else text.replace("", None)
     return pl.repeat(str(column.dtype), len(column), eager=True)
 
 

@@ -64,6 +64,10 @@ def read_entries(
     _doubt_kinds(frame, kind, chosen, part, ids)
     if (lacking := chosen & np.isnan(times) & np.isnan(cycles)).any():
         raise frame.fault(at := int(lacking.argmax()), None, f"engine {quoted(ids[at])} has no time or cycle")
+    keys = [each.name for each in frame.having(Role.ENGINE, Role.CYCLE, Role.TIME, Role.CLOCK)]
+    request.account.lists.append(
+        f"Took {chosen.sum():,} of the {len(chosen):,} rows of {frame.source} as {kind}s, by {listed(keys)}."
+    )
     parts = part.text.to_list() if part and components is not None else [""] * len(times)
     return [
         ListEntry(
@@ -169,10 +173,12 @@ def _holds_kinds(column: Column, engines: list[str | None]) -> bool:
         return False
     if _says_outcomes(column):
         return True
-    if _DESCRIPTION.fullmatch(plain_name(column.name)) or words.str.contains(r"(?:\S+\s+){3}\S").any():
+    repeats = 2 * len(words) <= count
+    is_prose = not repeats and words.str.contains(r"(?:\S+\s+){3}\S").any()
+    if is_prose or _DESCRIPTION.fullmatch(plain_name(column.name)):
         return False
     if not column.is_text:
-        return column.is_code and 2 * len(words) <= count and np.nanmax(np.abs(column.numbers)) < 100
+        return column.is_code and repeats
     pairs = pl.DataFrame({"engine": engines, "word": column.text})
     is_of_engine = count - pairs["engine"].n_unique() > 2 and pairs.n_unique() == pairs["engine"].n_unique()
     return not is_of_engine and not (len(words) == count and words.str.contains(r"\d").all())

@@ -27,9 +27,9 @@ MOST_ENTRIES = 1_000_000
 
 def open_list(path: Path, request: Request) -> Frame:
     """With its dates and times of day settled. It adds its columns' names to the account, and no roles."""
-    layout = replace(request.layout, sheet=None)
+    layout = replace(request.written_as, sheet=None)
     table = read_table(TableSource(str(path), Path(path)), layout)
-    frame = frame_of(table, replace(request, account=replace(request.account, columns={})))
+    frame = frame_of(table, replace(request, layout=layout, account=replace(request.account, columns={})))
     if len(frame.rows) > MOST_ENTRIES:
         raise frame.refusal(f"there are more than the limit of {MOST_ENTRIES:,} rows")
     free = frame.having(Role.OPEN)
@@ -54,7 +54,8 @@ def list_times(frame: Frame, column: Column) -> tuple[np.ndarray, np.ndarray]:
     times = times_of(frame, column, next(iter(clocks), None))
     # A spreadsheet gives every date a midnight.
     are_midnights = not clocks and column.sample.str.contains(r"[T ]0?0:00(?::00(?:\.0+)?)?$").all()
-    return times.seconds, times.date_only | are_midnights | (not np.nansum(times.seconds % DAY))
+    is_utc = not (times.has_offset or (times.lacks_zone and frame.layout.timezone))
+    return times.seconds, times.date_only | are_midnights | (is_utc and not np.nansum(times.seconds % DAY))
 
 
 def list_engines(frame: Frame, engines: Sequence[str]) -> tuple[Frame, list[str | None]]:
@@ -77,10 +78,8 @@ def list_engines(frame: Frame, engines: Sequence[str]) -> tuple[Frame, list[str 
     parts = [each for name in given.split(",") for each in frame.called(name)[:1]]
     if len(parts) > 1:
         joint = pl.select(pl.concat_str([each.text for each in parts], separator="-")).to_series()
-        frame = replace(
-            frame.settled(parts, Role.UNUSED, ""),
-            columns=(*frame.settled(parts, Role.UNUSED, "").columns, Column(given, joint)),
-        )
+        frame = frame.settled(parts, Role.UNUSED, "")
+        frame = replace(frame, columns=(*frame.columns, Column(given, joint)))
     free = frame.having(Role.OPEN)
     named = frame.called(given) + [c for each in USUAL_NAMES[Role.ENGINE][:-1] for c in frame.usual([each])]
     holding = [each for each in free if each.name and any(matched(each))]

@@ -89,9 +89,10 @@ def _cycles(
         frame.warn(
             f"engines with no finished cycle are left out: {listed([frame.engines[at] for at in idle])}"
         )
-        request.account.left_out["of engines with no finished cycle"] += int(
-            np.isin(frame.engine, idle).sum()
-        )
+    ends = np.full(len(frame.engines), NO_TIME)
+    ends[cycles.engine] = cycles.time  # each engine's last stands
+    if late := np.unique(frame.rows[clock > ends[frame.engine]]).size:
+        request.account.left_out["after their engine's last finished cycle"] += late
     return assembler.channels, cycles
 
 

@@ -8,11 +8,13 @@ from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.readings import DAY, timestamp
 from ruld.tables.samples.counting import direction, usual_step
 from ruld.tables.schema.frame import Frame
+from ruld.tables.schema.keys import NO_TIMES
 from ruld.tables.schema.roles import Role
-from ruld.tables.schema.times import HOUR, ZONE_ADVICE
+from ruld.tables.schema.times import ZONE_ADVICE
 from ruld.tables.table import quoted
 
 NO_TIME = -1
+HOUR = 3600
 STEP = 232_792_560  # of a made-up clock: each number up to 22 divides it
 TIED_SHARE = 0.1  # of the samples; fewer are repeats, of which the first stands
 PROBED_ROWS = 50_000
@@ -27,7 +29,7 @@ def sample_clock(frame: Frame, counters: np.ndarray | None, rule: CycleRule) -> 
             frame.warn(f"{quoted(frame.name(Role.TIME))} is taken to be in seconds")
     if seconds is None:
         if needs_seconds or (counters is None and frame.is_long):
-            raise frame.refusal("the samples have no times: name their column with --time-column", True)
+            raise frame.refusal(NO_TIMES, with_names=True)
         if counters is not None and rule.follows_counter:
             return _by_counter(frame, counters, None), False
         return np.arange(len(frame.rows)) * MICROSECONDS, False

@@ -11,7 +11,7 @@ from ruld.errors import UserError
 from ruld.tables.layout import Layout, flag
 from ruld.tables.request import Request
 from ruld.tables.schema.column import Column
-from ruld.tables.schema.roles import FIELDS, Role, called, usual
+from ruld.tables.schema.roles import FIELDS, Role, called, usual, why_no_feature
 from ruld.tables.table import listed, quoted
 
 log = logging.getLogger(__name__)
@@ -59,6 +59,21 @@ class Frame:
         for column in self.having(Role.CHANNEL):
             found[slice(None) if column.rows is None else column.rows] |= ~np.isnan(column.numbers)
         return found
+
+    @property
+    def trusted(self) -> list[Column]:
+        """The columns that are measurements whatever their names say. Beside an `x`, `y` is an axis."""
+        names = (*self.layout.trust, *(["y"] if self.called("x") else []))
+        return [column for name in names for column in self.called(name)]
+
+    @property
+    def numeric(self) -> list[Column]:
+        """The undecided columns that may be measurements."""
+        trusted, asked = self.trusted, self.request.channels
+        numbers = [each for each in self.having(Role.OPEN) if not each.is_text]
+        return [
+            each for each in numbers if each in trusted or each.name in asked or not why_no_feature(each.name)
+        ]
 
     def having(self, *roles: Role) -> list[Column]:
         return [column for column in self.columns if column.role in roles]

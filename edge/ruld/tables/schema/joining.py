@@ -12,12 +12,13 @@ from ruld.domain.ids import natural_order
 from ruld.tables.schema.column import Column
 from ruld.tables.schema.frame import ROWS_OF_A_FILE, Frame
 from ruld.tables.schema.roles import Role
+from ruld.tables.schema.strays import STRAY_SHARE
 from ruld.tables.table import listed
 
 OVERLAP_SHARE = 0.5  # of the shorter record; exports may overlap a little, and two fleets do so wholly
 _KEYS = (Role.ENGINE, Role.CYCLE, Role.TIME, Role.CLOCK, Role.TAG, Role.VALUE)
 
-Spans = dict[str, tuple[float, float]]  # each engine's first and last time, or cycle
+Spans = dict[str, tuple[float, float]]  # each engine's first and last time or cycle, less a few strays
 
 
 def joined_frames(frames: list[Frame]) -> list[Frame]:
@@ -47,7 +48,8 @@ def _spans(frame: Frame) -> Spans:
     if (place := _place(frame)) is None:
         return {}
     rows = pl.DataFrame({"engine": frame.engine, "place": place}).drop_nans()
-    ends = rows.group_by("engine").agg(first=pl.min("place"), last=pl.max("place"))
+    first, last = (pl.col("place").quantile(share) for share in (STRAY_SHARE, 1 - STRAY_SHARE))
+    ends = rows.group_by("engine").agg(first=first, last=last)
     return {frame.engines[engine]: (first, last) for engine, first, last in ends.iter_rows()}
 
 

@@ -8,14 +8,15 @@ import polars as pl
 
 from ruld.domain.ids import from_spreadsheet
 from ruld.parsing.time_columns import looks_like_clocks, looks_like_dates, looks_like_times
-from ruld.tables.layout import flag
+from ruld.tables.layout import ENGINE_THEN_TAG, flag
 from ruld.tables.schema.column import Column, joint_codes
 from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.ids import clean_ids, number_engines
 from ruld.tables.schema.roles import FIELDS, FLEET, TIME_AS_COUNTER, USUAL_NAMES, Role, plain_name
-from ruld.tables.table import listed, quoted
+from ruld.tables.table import listed, option, quoted
 
 BY_NAME, BY_VALUES = "by its name", "by its values"
+NO_TIMES = "the samples have no times: name their column with --time-column"
 FEWEST_SHARED = 3  # cycles; fewer are an overlap between two exports of one engine
 _TIME_WORD = re.compile("time|date|stamp|epoch|^ts?$")
 
@@ -37,7 +38,10 @@ def with_keys(frame: Frame) -> Frame:
         found = frame.called(frame.request.counter, Role.OPEN) or frame.usual(USUAL_NAMES[Role.CYCLE])
         found = [each for each in found or clocks if each not in clocks or _may_count(each, frame)]
         frame = _with_one(frame, Role.CYCLE, found[:1] if set(found) <= set(clocks) else found)
-    return _with_time(frame)
+    frame, rule = _with_time(frame), frame.request.given_rule
+    if rule and (rule.every_seconds or rule.settle_seconds) and not frame.having(Role.TIME):
+        raise frame.refusal(NO_TIMES, with_names=True)
+    return frame
 
 
 def with_engines(frame: Frame, of_file: str | None) -> Frame:
@@ -52,10 +56,12 @@ def with_engines(frame: Frame, of_file: str | None) -> Frame:
             each for each in frame.having(Role.OPEN) if each.is_text and not looks_like_dates(each.sample)
         ]
         shown = [f"; {quoted(each.name)} holds {listed(each.coded[0], 3)}" for each in texts[:3]]
+        tags = "pass --tag-column and --value-column"
+        if 2 * sum(bool(re.fullmatch(ENGINE_THEN_TAG, name)) for name in frame.names) > len(frame.names):
+            tags = f"pass {option('--tag-pattern', ENGINE_THEN_TAG)}"
         raise frame.refusal(
             "there is no engine column: name it with --engine-column, or pass --file-per-engine if the "
-            "file is of one engine. If tags like P17.flow name the engines, pass --tag-column and "
-            f"--value-column{''.join(shown)}",
+            f"file is of one engine. If tags like P17.flow name the engines, {tags}{''.join(shown)}",
             with_names=True,
         )
     frame = _numbered(frame, columns)

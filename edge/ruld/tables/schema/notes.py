@@ -7,7 +7,7 @@ import numpy as np
 from ruld.domain.readings import LARGEST_CYCLE
 from ruld.parsing.missing import MISSING_WORDS, is_status
 from ruld.tables.schema.frame import Frame
-from ruld.tables.schema.roles import Role, plain_name, why_no_feature
+from ruld.tables.schema.roles import Role, plain_name
 from ruld.tables.table import quoted
 
 _SUMMARY = r"(?i)^\s*(?:(?:grand |sub)?totals?|sum|summe|mean|average|count)\b[\s:]*$"
@@ -23,10 +23,9 @@ def without_notes(frame: Frame, short_rows: dict[int, int]) -> Frame:
         frame = frame.take(~np.isin(np.arange(len(frame.rows)), notes))
     if len(short := np.flatnonzero(np.isin(frame.rows, list(short_rows))) if short_rows else ()):
         at = int(min(short, key=lambda at: short_rows[frame.rows[at]]))
-        width = short_rows[frame.rows[at]]
+        width, measured = short_rows[frame.rows[at]], {*frame.numeric, *frame.having(Role.VALUE)}
         for each in frame.columns[width:]:
-            is_measured = each.role is Role.OPEN and not why_no_feature(each.name) and not each.is_text
-            if (is_measured or each.role is Role.VALUE) and len(each.sample):
+            if each in measured and len(each.sample):
                 problem = f"the row ends after {width} of its {len(frame.columns)} cells"
                 raise frame.fault(at, frame.columns[width], problem)
     if cycle := frame.column(Role.CYCLE):

@@ -8,7 +8,7 @@ import numpy as np
 from ruld.domain.channels import fold
 from ruld.errors import UserError
 from ruld.tables.formats import TableSource, open_table
-from ruld.tables.formats.files import OtherEncoding
+from ruld.tables.formats.delimited import OtherEncoding
 from ruld.tables.layout import KEY_COLUMNS, Layout
 from ruld.tables.numbers import decimal_marks
 from ruld.tables.request import Request
@@ -20,17 +20,12 @@ from ruld.tables.schema.quality import with_quality, without_declared
 from ruld.tables.schema.roles import TIME_AS_COUNTER, USUAL_NAMES, Role, called, is_export, usual
 from ruld.tables.schema.tags import with_tags_apart
 from ruld.tables.schema.times import with_times
+from ruld.tables.schema.unpivot import unpivoted
 from ruld.tables.table import Table
 
 
 def open_frame(source: TableSource, request: Request) -> Frame:
-    remembered = request.spec.layout if request.spec else {}
-    try:
-        table = read_table(source, request.layout)
-    except OtherEncoding:
-        if "encoding" not in remembered:
-            raise
-        table = read_table(source, request.layout.over({"encoding": remembered["encoding"]}))
+    table = read_table(source, request.written_as)
     request.account.files.append(source.name)
     request.account.rows += len(table.rows)
     frame = frame_of(table, replace(request, layout=_layout_for(table.names, request)))
@@ -39,10 +34,11 @@ def open_frame(source: TableSource, request: Request) -> Frame:
     if not len(frame.rows):
         raise UserError(f"{source.name} has no rows of readings under its header")
     frame = without_notes(with_keys(frame), short_rows)
+    frame = unpivoted(without_declared(with_quality(frame)))
     frame = with_times(with_engines(frame, source.engine))
     for field, role in zip(KEY_COLUMNS, (Role.ENGINE, Role.CYCLE, Role.TIME), strict=False):
         request.account.keys[field] |= set() if frame.is_export else {frame.name(role) or ""}
-    return with_tags_apart(without_declared(with_quality(frame)))
+    return with_tags_apart(frame)
 
 
 def read_table(source: TableSource, layout: Layout) -> Table:
@@ -56,6 +52,11 @@ def read_table(source: TableSource, layout: Layout) -> Table:
         )
         return bool(engine) + bool(place)
 
+    try:  # one --encoding serves a table and its lists, of which some may be UTF-8
+        return open_table(source, replace(layout, encoding="utf-8"), count_keys)
+    except OtherEncoding:
+        if layout.encoding == "utf-8":
+            raise
     return open_table(source, layout, count_keys)
 
 
@@ -66,7 +67,8 @@ def frame_of(table: Table, request: Request) -> Frame:
     names = [renames.get(at, name) for at, name in enumerate(table.names)]
     request.account.names += [*table.names, *names]
     request.account.effective |= {"sheet"} if table.sheet else set()
-    marks = [layout.decimal] * len(names) if layout.decimal else decimal_marks(table.cells)
+    stated = None if "decimal" in layout.standing else layout.decimal  # a saved mark yields to the file's own
+    marks = [stated or shown or layout.decimal for shown in decimal_marks(table.cells)]
     columns = tuple(map(Column, names, table.cells, marks))
     frame = Frame(request, (table.source,), table.rows, columns, [""], np.zeros(len(table.rows), np.int32))
     ignored = [column for name in layout.ignore for column in frame.called(name)]

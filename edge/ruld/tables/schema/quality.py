@@ -10,7 +10,7 @@ from ruld.parsing.quality import Quality, is_quality_word
 from ruld.tables.schema.column import Column
 from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.keys import BY_NAME, BY_VALUES
-from ruld.tables.schema.roles import USUAL_NAMES, Role, plain_name, why_no_feature
+from ruld.tables.schema.roles import USUAL_NAMES, Role, plain_name
 from ruld.tables.table import listed, option, quoted
 
 MOST_GRADES = 64
@@ -88,11 +88,7 @@ def _bad_rows(frame: Frame, grades: Column) -> np.ndarray:
 
 def _graded_by(frame: Frame, grades: Column) -> list[Column]:
     """The value; or the column that it is named after; or those on its left; or all."""
-    measured = [
-        each
-        for each in frame.having(Role.OPEN)
-        if not (each.is_text or why_no_feature(each.name) or each.name in frame.request.attributes)
-    ]
+    measured = [each for each in frame.numeric if each.name not in frame.request.attributes]
     if values := frame.having(Role.VALUE):
         return values + [each for each in measured if each.cells.has_nulls()]
     if namesake := _measurement_in(grades.name, frame):

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from ruld.domain.channels import fold
+from ruld.tables.layout import ENGINE_THEN_TAG
 from ruld.tables.schema.column import Column, joint_codes
 from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.ids import clean_ids, number_engines
-from ruld.tables.schema.roles import Role, called, why_no_feature
+from ruld.tables.schema.roles import Role, called
 from ruld.tables.table import MOST_COLUMNS, listed, option, quoted
 
-ENGINE_THEN_TAG = r"(?P<engine>.+)[./:](?P<tag>.+)"
 UNLIKE_RATIO = 10  # between the levels of one tag on two engines
 
 
@@ -60,18 +60,18 @@ def with_tags_apart(frame: Frame) -> Frame:
 
 def _with_values(frame: Frame) -> Frame:
     """Historians keep whole numbers and fractions in columns of their own, of which a row fills one."""
-    numeric = [each for each in frame.having(Role.OPEN) if len(each.sample) and not each.is_text]
+    numeric = [each for each in frame.numeric if len(each.sample)]
     if not (values := frame.having(Role.VALUE)):
-        measured = [each for each in numeric if not why_no_feature(each.name)]
-        if not measured:
+        if not numeric:
             raise frame.refusal("a long table needs both --tag-column and --value-column", with_names=True)
-        return frame.settled(measured, Role.VALUE, "beside --tag-column")
+        # A code may be a quality, so it stays a column that the checks can see.
+        named = (*frame.layout.trust, *frame.request.channels)
+        amounts = [each for each in numeric if not each.is_code or any(each.name in name for name in named)]
+        return frame.settled(amounts or numeric, Role.VALUE, "beside --tag-column")
     if not values[0].cells.has_nulls():
         return frame
     others = [each for each in numeric if not (_has_number(each) & _has_number(values[0])).any()]
-    return frame.settled(
-        [e for e in others if not why_no_feature(e.name)], Role.VALUE, "fills the value's gaps"
-    )
+    return frame.settled(others, Role.VALUE, "fills the value's gaps")
 
 
 def _has_number(column: Column) -> np.ndarray:
@@ -134,13 +134,10 @@ def _with_engines_of_tags(frame: Frame, tags: list[str], codes: np.ndarray) -> t
 
 
 def _matched(frame: Frame, tags: list[str], pattern: str) -> list[tuple[str, str]]:
-    try:
-        found = [re.fullmatch(pattern, tag) for tag in tags]
-        if None in found:
-            raise frame.refusal(f"the tag {quoted(tags[found.index(None)])} does not fit the tag pattern")
-        return [(match.groupdict().get("engine") or "", match["tag"] or match[0]) for match in found if match]
-    except (re.error, IndexError):
-        raise frame.refusal(f"--tag-pattern is a regular expression like '{ENGINE_THEN_TAG}'") from None
+    found = [re.fullmatch(pattern, tag) for tag in tags]
+    if None in found:
+        raise frame.refusal(f"the tag {quoted(tags[found.index(None)])} does not fit the tag pattern")
+    return [(match.groupdict().get("engine") or "", match["tag"] or match[0]) for match in found if match]
 
 
 def _parts(frame: Frame, tags: list[str], codes: np.ndarray) -> list[tuple[str, str]]:

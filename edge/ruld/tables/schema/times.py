@@ -1,13 +1,12 @@
-"""Reads a frame's times, and doubts those that cannot be true."""
+"""Reads a frame's times, and stops where a second column gives others."""
 
 import re
-import time
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from ruld.domain.readings import DAY, timestamp
+from ruld.domain.readings import DAY
 from ruld.errors import UserError
 from ruld.parsing.time_columns import TimeError, Times, looks_like_dates, read_times, with_clock
 from ruld.tables.schema.column import Column, joint_codes
@@ -16,17 +15,13 @@ from ruld.tables.schema.keys import holds_times
 from ruld.tables.schema.roles import A_TIME, Role
 from ruld.tables.table import option, quoted
 
-HOUR, YEAR = 3600, 365 * DAY
 SERIAL_DATES = (36_526, 54_789)  # the years 2000 to 2049, as a spreadsheet counts days
-STRAY_SHARE = 0.05  # of the rows
 PROBED_ROWS = 20_000
 ZONE_ADVICE = "Name the zone with --timezone, like Europe/Berlin"
 _ADVICE = {"date_order": ": pass --date-order dmy or mdy", "timezone": f". {ZONE_ADVICE}", None: ""}
 
 
 def with_times(frame: Frame) -> Frame:
-    if len(frame.having(Role.TIME)) > 1:
-        frame = _stacked(frame)
     if (column := frame.column(Role.TIME)) is None:
         return frame
     try:
@@ -91,44 +86,6 @@ def are_serial_dates(column: Column) -> bool:
     return 2 * len(numbers) > len(column.sample) and bool(numbers.is_between(*SERIAL_DATES).all())
 
 
-def without_stray_times(frame: Frame) -> Frame:
-    """A few rows that lie far from all others, as after a clock's reset, lose their times."""
-    if frame.times is None or frame.is_export:
-        return frame
-    first, last = np.nanmin(frame.times), np.nanmax(frame.times)
-    if first > time.time() + YEAR:
-        frame.warn(f"the times begin in the future, at {timestamp(first)}. Check their column and its form")
-    if last - first < 30 * DAY:
-        return frame
-    known = np.flatnonzero(~np.isnan(frame.times))
-    day = ((frame.times[known] - first) / DAY).astype(np.int32)
-    counts = np.bincount(day)
-    days = np.flatnonzero(counts)
-    # The longest gap parts the rows in two, of which the smaller part may be stray.
-    at = int(np.diff(days).argmax())
-    gap, is_late = (days[at + 1] - days[at]) * DAY, 2 * counts[: days[at] + 1].sum() > len(known)
-    span = (days[at] - days[0] if is_late else days[-1] - days[at + 1]) * DAY
-    if gap < max(span, 25 * DAY) or len(days) < 3:
-        return frame
-    is_apart = (day > days[at]) == is_late
-    apart, bulk = known[is_apart], known[~is_apart]
-    lowest, highest = np.full(len(frame.engines), len(frame.rows)), np.full(len(frame.engines), -1)
-    np.minimum.at(lowest, frame.engine[bulk], bulk)
-    np.maximum.at(highest, frame.engine[bulk], bulk)
-    apart = apart[highest[frame.engine[apart]] >= 0]  # an engine may have all its rows there
-    is_amid = (apart > lowest[frame.engine[apart]]) & (apart < highest[frame.engine[apart]])
-    is_in_order = abs(np.sign(np.diff(frame.times[bulk[frame.engine[bulk] == frame.engine[bulk[0]]]])).sum())
-    is_few = len(apart) <= max(2, STRAY_SHARE * len(known)) and len(bulk) > 4 * len(apart)
-    if len(apart) and is_few and (gap > YEAR or (is_amid.all() and is_in_order > np.sqrt(len(bulk)))):
-        frame.warn(f"times that lie {gap // DAY:,} days or more from all others are not believed", apart)
-        times = frame.times.copy()
-        times[apart] = np.nan
-        return without_stray_times(replace(frame, times=times))
-    if len(apart) and gap > YEAR:
-        frame.warn(f"the times jump by {gap // DAY:,} days. Check that no clock was reset", apart[:1])
-    return frame
-
-
 def _without_times(frame: Frame, column: Column, fault: UserError) -> Frame:
     """Dates that cannot be read stop the command wherever the result would depend on them."""
     request, layout = frame.request, frame.layout
@@ -137,7 +94,11 @@ def _without_times(frame: Frame, column: Column, fault: UserError) -> Frame:
     if not is_date and np.isfinite(column.numbers).all() and (has_samples or not layout.time_column):
         return replace(frame, elapsed=column.numbers)
     is_needed = has_samples or request.is_recording or layout.failures or layout.overhauls
-    if layout.time_column or (is_date and (is_needed or not _ascend(frame))):
+    if (
+        layout.time_column
+        or (is_needed and column.is_text)
+        or (is_date and (is_needed or not _ascend(frame)))
+    ):
         raise fault
     frame.pass_over(fault)
     return frame.settled(frame.having(Role.TIME, Role.CLOCK), Role.UNUSED, A_TIME)
@@ -201,26 +162,3 @@ def _refuse_rival(frame: Frame, column: Column, other: Column) -> None:
         f"{quoted(column.text[row])}. {each_its_own * is_paired}If one time is that of the whole row, pass "
         f"{option('--time-column', column.name)} or {option('--time-column', other.name)}",
     )
-
-
-def _stacked(frame: Frame) -> Frame:
-    """Where each column has its own time on its left, the pairs are put one under another."""
-    times, count = frame.having(Role.TIME), len(frame.rows)
-    if frame.having(Role.TAG):
-        raise frame.refusal("--time-column names several columns, and a long table has one")
-    every = np.tile(np.arange(count), len(times))
-    columns, block = [], -1
-    for each in frame.columns:
-        block += each.role is Role.TIME
-        if each.role is Role.OPEN and block >= 0:
-            blocks = [each.cells if at == block else each.cells.clear(count) for at in range(len(times))]
-            columns.append(replace(each, cells=pl.concat(blocks)))
-        elif each.role is not Role.TIME:
-            columns.append(each.take(every))
-    cells = pl.concat([each.text for each in times])
-    frame.record()
-    columns.insert(0, replace(times[0], cells=cells))
-    stacked = replace(
-        frame, rows=frame.rows[every], engine=frame.engine[every], columns=tuple(columns), is_long=True
-    )
-    return stacked.take((cells != "").to_numpy())

@@ -34,8 +34,7 @@ def with_uses(frame: Frame) -> Frame:
     if frame.is_long and not frame.having(Role.CYCLE):
         counters = frame.called(request.counter, Role.OPEN) or frame.usual(USUAL_NAMES[Role.CYCLE])
         frame = frame.settled(counters[:1], Role.CYCLE, BY_NAME)
-    trusted = {each for name in layout.trust for each in frame.called(name)}
-    trusted |= set(frame.called("y") if frame.called("x") else ())  # axes
+    trusted = frame.trusted
     wanted = wanted_columns(frame, frame.having(Role.OPEN))
     for role in (*LABELS, *RECORDS):
         free = [each for each in frame.having(Role.OPEN) if each not in trusted]

@@ -1,0 +1,116 @@
+"""The checks on a table's shape, under names that ruld does not know. Each refusal's advice is followed."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from ruld.errors import UserError
+from ruld.tables import read_history
+from tests.support.tables import advised, layout_of
+
+START, HOUR, DAY, SCANS = 1798761600, 3600, 86400, 24 * 10 + 1
+DAILY = ("--every", "1d")
+SCAN = pl.int_range(SCANS)
+
+
+def machine(late=0, **levels):
+    """Ten days of hourly samples. A float is a measurement's level, and anything else is written as it is."""
+    rng = np.random.default_rng(late)
+    columns = {
+        name: pl.Series(level * rng.normal(1, 0.02, SCANS)) if isinstance(level, float) else pl.lit(level)
+        for name, level in levels.items()
+    }
+    return pl.select(time=START + late + HOUR * SCAN, engine=pl.lit("P1"), **columns)
+
+
+def read(table, *options):
+    return read_history(table, layout_of(*options))
+
+
+def refusal(table, *options):
+    """The options that it advises, by their flag."""
+    with pytest.raises(UserError) as raised:
+        read(table, *options)
+    return {flag: (flag, value) for flag, value in advised(raised)}
+
+
+def levels(history):
+    values = np.vstack([life.values for life in history.lives])
+    return dict(zip(history.channels, np.nanmean(values, axis=0).tolist(), strict=True))
+
+
+@pytest.mark.parametrize("rule", [DAILY, ("--every", "row")])
+@pytest.mark.parametrize("places", [("A", "B"), (1, 2)])
+@pytest.mark.parametrize("late", [0, 60])
+def test_two_places_at_nearly_one_level(rule, places, late):
+    one, other = machine(0, x=60.0, y=3.0, ort=places[0]), machine(late + 1, x=66.0, y=3.0, ort=places[1])
+    table = pl.concat([one, other.with_columns(pl.col("time") - 1)])
+    advice = refusal(table, *rule)
+    found = levels(read(table, *rule, *advice["--tag-column"]))
+    assert [found[f"{place}_x"] for place in places] == pytest.approx([60, 66], rel=0.01)
+    engines = read(table, *rule, *advice["--engine-column"]).by_engine()
+    assert [*engines] == [f"P1-{place}" for place in places]
+
+
+def test_a_tag_that_is_seldom_sent():
+    table = pl.concat([machine(x=3.0, punto="a"), machine(60, x=4.0, punto="b").gather_every(12)])
+    advice = refusal(table, *DAILY)
+    history = read(table, *DAILY, *advice["--tag-column"], *advice["--value-column"])
+    assert levels(history) == pytest.approx({"a": 3, "b": 4}, rel=0.02)
+
+
+@pytest.mark.parametrize(("good", "bad"), [("god", "feil"), (0, 8)])
+def test_a_quality_in_unknown_codes(good, bad):
+    is_bad = SCAN.is_between(50, 60)
+    table = machine(x=60.0, y=3.0).with_columns(
+        pl.col("x", "y") * ~is_bad, flagg=pl.when(is_bad).then(pl.lit(bad)).otherwise(pl.lit(good))
+    )
+    advice = refusal(table, *DAILY)
+    history = read(table, *DAILY, *advice["--quality-column"], *advice["--good-quality"])
+    assert levels(history) == pytest.approx({"x": 60, "y": 3}, rel=0.01)
+    assert levels(read(table, *DAILY, *advice["--ignore"]))["x"] < 58
+
+
+def test_a_quality_for_each_sensor_is_named_one_by_one():
+    table = machine(heat=60.0, flow=3.0)
+    for name, start in (("heat", 50), ("flow", 100)):
+        is_bad = SCAN.is_between(start, start + 10)
+        table = table.with_columns(pl.col(name) * ~is_bad, (1 + 2 * is_bad).alias(f"{name}_güte"))
+    options = DAILY
+    for _ in range(2):
+        advice = refusal(table, *options)
+        options = (*DAILY, *advice["--quality-column"], *advice["--good-quality"])
+    assert levels(read(table, *options)) == pytest.approx({"heat": 60, "flow": 3}, rel=0.01)
+
+
+def test_words_that_go_with_nothing_stop_nothing():
+    crews, routes = pl.Series(["A", "B", "C"]).gather(np.arange(SCANS) // 8 % 3), (SCAN % 5).cast(str) + "x"
+    assert read(machine(x=60.0).with_columns(crew=crews), *DAILY).channels == ("x",)
+    flights = machine(x=60.0).with_columns(pl.col("time") // DAY * DAY, cycle=SCAN + 1, route=routes)
+    assert read(flights).rows == SCANS
+
+
+@pytest.mark.parametrize("days", [-9000, -5, 15, 4000])
+def test_one_stray_time_among_rows_in_order(days, caplog):
+    history = read(machine(x=60.0).with_columns(pl.col("time") + (SCAN == 30) * days * DAY), *DAILY)
+    assert history.lives[0].cycles.tolist() == list(range(1, 11))
+    assert "are not believed: row 31" in caplog.text
+
+
+def test_a_clock_that_was_reset_for_good():
+    table = machine(x=60.0).with_columns(pl.col("time") - (SCAN > 150) * 9000 * DAY)
+    with pytest.raises(UserError, match=r"row 152.*clock was reset.*sort the file"):
+        read(table, *DAILY)
+    assert read(table.sort("time"), *DAILY).rows > 8
+
+
+def test_columns_whose_names_hold_their_engines():
+    table = machine(**{"P1.x": 60.0, "P1.y": 3.0, "P2.x": 70.0, "P2.y": 4.0}).drop("engine")
+    history = read(table, *DAILY, *refusal(table, *DAILY)["--tag-pattern"])
+    assert (history.channels, [*history.by_engine()]) == (("x", "y"), ["P1", "P2"])
+    assert history.lives[1].values.mean(axis=0) == pytest.approx([70, 4], rel=0.01)
+
+
+def test_a_date_in_han_characters():
+    table = machine(x=60.0).with_columns(pl.from_epoch("time").dt.to_string("%Y年%m月%d日 %H:%M"))
+    assert read(table, "--every", "row").lives[0].times[1] == START + HOUR
