@@ -34,7 +34,7 @@ from ruld.wire.feed_settings import (
     Spellings,
     topics_for,
 )
-from ruld.wire.topics import ENGINE, TopicSettings
+from ruld.wire.topics import ENGINE, Topics, TopicSettings
 
 log = logging.getLogger(__name__)
 
@@ -183,7 +183,7 @@ class Settings(BaseSettings):
 
     @model_validator(mode="after")
     def _kinds_can_be_told_apart(self) -> "Settings":
-        feeds = {self.topics.cycle: self.feed}
+        feeds = {self.topics.cycle: _decoding(self.feed)}
         for name in self.kinds:
             try:
                 own = self.of_kind(name)
@@ -192,11 +192,14 @@ class Settings(BaseSettings):
                 raise ValueError(f"kinds.{name}.topic: {problem}") from None
             except ValueError as error:
                 raise ValueError(f"kinds.{name}: {str(error).replace('topics.cycle', 'topic')}") from None
-            if feeds.setdefault(own.topics.cycle, own.feed) != own.feed and ENGINE not in own.topics.cycle:
+            topic, decoding = own.topics.cycle, _decoding(own.feed)
+            if feeds.setdefault(topic, decoding) != decoding and ENGINE not in topic:
                 raise ValueError(
                     f"kinds.{name} has a feed of its own on a topic that others use: "
                     f"give it its own topic, or one with {ENGINE}"
                 )
+        if len({feed.host_id for feed in self.sparkplug_feeds} - {None}) > 1:
+            raise ValueError("one daemon is one primary host, so all its feeds have the same host_id")
         return self
 
     def of_kind(self, name: str | None) -> "Settings":
@@ -211,6 +214,14 @@ class Settings(BaseSettings):
     def of_engine(self, engine: str, kind: str | None = None) -> "Settings":
         """Of the table whose `engines` has it, or else of the one that is named after its model's `kind`."""
         return self.of_kind(kind_named_for(engine, self.engine_patterns) or kind)
+
+    def all_topics(self) -> Topics:
+        return Topics(self.topics, self.instance, [self.of_kind(name).topics.cycle for name in self.kinds])
+
+    @property
+    def sparkplug_feeds(self) -> list[FeedSettings]:
+        feeds = (self.feed, *(kind.feed for kind in self.kinds.values()))
+        return [feed for feed in feeds if feed and feed.format == "sparkplug"]
 
     @property
     def engine_patterns(self) -> dict[str, tuple[str, ...]]:
@@ -246,6 +257,11 @@ class Settings(BaseSettings):
                 return file.readline(65535).rstrip(b"\r\n") or None
         except OSError as error:
             raise UserError(f"cannot read the password file {path}: {error.strerror}") from error
+
+
+def _decoding(feed: FeedSettings | None) -> dict[str, Any]:
+    """Those keys of a feed that must be known before a message's engine is."""
+    return (feed or FeedSettings()).model_dump(exclude={"tags", "keep_samples"})
 
 
 def load_settings(config_path: Path | None = None, **flags: Any) -> Settings:

@@ -1,6 +1,7 @@
 """A plant's samples in each feed's format, and an intake with no journal file behind it."""
 
 import json
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from ruld.config import Settings
 from ruld.daemon.intake import Intake, scratch_journal
 from ruld.domain.readings import Recut, Unusable, timestamp
+from ruld.model.bundle import load_bundle
+from ruld.model.catalog import Catalog
 from ruld.wire.messages import Incoming, Outgoing
 from ruld.wire.sparkplug_payload import Payload
-from ruld.wire.topics import Topics
 
 DAWN = 1_767_225_600  # 2026-01-01
 TAGS = {"feed": {"format": "tags"}, "topics": {"cycle": "plant/{engine}/{tag}"}}
@@ -94,18 +96,20 @@ def sparkplug(seq, second, *metrics):
 class Plant:
     """Keeps each engine's readings as the daemon would."""
 
-    def __init__(self, spec=None, **config):
+    def __init__(self, spec=None, catalog=None, **config):
         self.streams, self.spec, self.now = scratch_journal(), spec, DAWN + 10**7
         self.readings, self.lost, self.sent, self.recuts = {}, [], [], 0
-        self.config = config
+        self.config, self.catalog = config, catalog
         self.restart()
 
     def restart(self, **changes):
         self.config |= changes
         settings = Settings(**self.config)
-        self.intake = Intake(
-            self.streams, self.spec, Topics(settings.topics), settings.limits, settings.feed, settings.cycles
+        bundle = self.spec and replace(load_bundle(None), spec=self.spec)
+        catalog = self.catalog or (
+            Catalog.of_bundle(bundle) if bundle else Catalog({}, settings.engine_patterns)
         )
+        self.intake = Intake(self.streams, settings, catalog)
 
     def send(self, *messages, **marks):
         """As one batch."""

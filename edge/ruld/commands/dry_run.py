@@ -35,12 +35,11 @@ def command(seconds: float | None, count: int | None, rebirth: bool, **options: 
     from ruld.daemon.inspection import Inspector
     from ruld.daemon.inspection_survey import Survey
     from ruld.errors import UserError
-    from ruld.model.bundle import load_bundle
     from ruld.mqtt.listening import listening
     from ruld.wire.messages import Incoming
 
     settings = load_settings(**options)
-    inspector = Inspector(settings, load_bundle(settings.model), rebirth)
+    inspector = Inspector(settings, settings.catalog(), rebirth)
     survey, filters = Survey(inspector.topics), inspector.topics.filters
     ours, others = _Inbox(settings.limits.max_payload_bytes + 1), _Inbox(SURVEYED_BYTES)
 

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ruld.config import Settings
 from ruld.daemon.dispatch import REJECTION_REASONS, Dispatch
 from ruld.daemon.intake import Intake, Part
 from ruld.daemon.serving import Serving
@@ -25,6 +26,7 @@ from ruld.fleet.records import EngineView
 from ruld.fleet.roster import Roster
 from ruld.model.backends.base import BackendError
 from ruld.model.bundle import Bundle
+from ruld.model.catalog import Catalog
 from ruld.store.journal import Journal, JournalError
 from ruld.store.log import GATEWAY
 from ruld.wire.events import ANSWERS, event_id, read_event
@@ -70,7 +72,14 @@ class Processor:
         self._roster = Roster(journal, self._limits.max_engines, journal.records(), journal.all_latest())
         self._fleet = Fleet(journal, self._limits, self._roster, serving.reporter(journal))
         self._upkeep = Upkeep(self._fleet, journal.used_bytes)
-        self._intake = Intake(journal, serving.bundle.spec, self._topics, self._limits, feed, cycles)
+        settings = Settings.model_construct(
+            topics=self._topics.settings,
+            instance=self._topics.instance,
+            limits=self._limits,
+            feed=feed,
+            cycles=cycles,
+        )
+        self._intake = Intake(journal, settings, Catalog.of_bundle(serving.bundle))
         self._dispatch = Dispatch(self._topics)
         self._unrecorded: Bundle | None = serving.bundle
         self._parcels: list[OutboxBatch] = []
@@ -135,7 +144,7 @@ class Processor:
     def switch(self, serving: Serving) -> None:
         """Serve another model from now on. If this raises UserError, nothing has changed."""
         self._fleet.use(serving.reporter(self._journal))
-        self._intake.switch(serving.bundle.spec)
+        self._intake.switch(Catalog.of_bundle(serving.bundle))
         self._unrecorded = serving.bundle
         self.republish()
 
@@ -270,7 +279,7 @@ class Processor:
                 elif isinstance(part, Outgoing):
                     self._dispatch.send(part)
                 elif isinstance(part, Unusable):
-                    if part.engine and not self._intake.takes_samples:
+                    if part.engine and not self._intake.is_sampled(part.engine):
                         unread[part.engine] = unread.get(part.engine, 0) + 1
                     raise part
             except Unusable as why:

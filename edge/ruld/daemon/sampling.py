@@ -9,7 +9,6 @@ import sys
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import accumulate
 
 import numpy as np
@@ -61,8 +60,6 @@ class Sampler:
         self._untimed = {each: None for noted in streams.read(SHARED, UNTIMED, list[int]) for each in noted}
         self._fresh_untimed: list[int] = []
         self._ticked, self._since_tick, self._messages = -np.inf, 0, 0
-        self.assembler = tracks.carrier.assembler
-        self._is_control = lru_cache(4096)(lambda tag: self.assembler((tag,)).has_controls)
         self._recipe_is_noted = streams.note(SHARED, RECIPE, CycleConfig) == tracks.recipe
         self._outdated = [] if self._recipe_is_noted else sorted(tracks.engines)
         notes = sorted((int(name), note) for name, note in streams.notes(ARRIVALS, list[_Arrival]).items())
@@ -75,6 +72,14 @@ class Sampler:
     @property
     def tracks(self) -> list[Track]:
         return [queue.track for queue in self._queues.values()]
+
+    def has(self, engine: str) -> bool:
+        return engine in self._tracks.engines
+
+    def reconsider(self, engine: str) -> None:
+        """Its kind may have changed, so its cutter is chosen again before it is next used."""
+        if queue := self._queues.get(engine):
+            queue.track.tags_judged = -1
 
     def add(self, parts: Iterable[Sample | Unusable], message: Incoming) -> list[Unusable]:
         """One message's samples. Returns what was refused, among them or here."""
@@ -170,7 +175,11 @@ class Sampler:
         """Arrival, but shared by the tags of one scan. The counter or the running tag begins another."""
         time = round(received * MICROSECONDS)
         is_later = abs(time - queue.scan_time) > SCAN_SECONDS * MICROSECONDS
-        if is_later or tag in queue.scan or (queue.scan_message != self._messages and self._is_control(tag)):
+        if (
+            is_later
+            or tag in queue.scan
+            or (queue.scan_message != self._messages and queue.track.cutter.is_control(tag))
+        ):
             queue.scan_time, queue.scan_message = max(time, queue.scan_time + 1), self._messages
             queue.scan.clear()
         queue.scan.add(tag)

@@ -19,7 +19,6 @@ from ruld.mqtt.link import Link
 from ruld.mqtt.session import Session
 from ruld.store.database import FILE_NAME
 from ruld.store.journal import Journal
-from ruld.wire.topics import Topics
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +32,7 @@ def serve(read_settings: Callable[[], Settings]) -> None:
     waiter.catch(signal.SIGHUP)
     settings = read_settings()
     _check_credentials(settings)
-    topics, metrics = Topics(settings.topics, settings.instance), Metrics(settings)
+    topics, metrics = settings.all_topics(), Metrics(settings)
     if (settings.state_dir / FILE_NAME).exists():
         notifier.extend_timeout(UPGRADE_SECONDS)
     with Journal(settings.state_dir) as journal, metrics.serve():

@@ -11,7 +11,6 @@ from ruld.config import Settings
 from ruld.doctor.findings import Finding
 from ruld.errors import UserError
 from ruld.mqtt.client import ANSWER_SECONDS, connect
-from ruld.wire.topics import Topics
 
 DROPPED = "$SYS/broker/publish/messages/dropped"  # Mosquitto's count
 SEE_THE_LOG = "see why in its log: journalctl -u 'ruld*'"
@@ -28,7 +27,7 @@ class _Reported(msgspec.Struct, frozen=True):
 
 
 def check_broker(settings: Settings) -> Iterator[Finding]:
-    topics = Topics(settings.topics, settings.instance)
+    topics = settings.all_topics()
     retained: dict[str, bytes] = {}
 
     def keep(message: MQTTMessage) -> None:

@@ -96,6 +96,12 @@ class Catalog:
     patterns: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the config's `engines`, by kind
     catch_all: str | None = None  # a plain bundle that is the only model serves every engine
 
+    @classmethod
+    def of_bundle(cls, bundle: Bundle) -> "Catalog":
+        """In which it serves every engine."""
+        kind = Kind(DEFAULT, bundle.path, channels=bundle.spec.inputs, parts={None: bundle})
+        return cls({DEFAULT: kind}, catch_all=DEFAULT)
+
     @property
     def errors(self) -> dict[str, str]:
         return {name: kind.error for name, kind in self.kinds.items() if kind.error}

@@ -47,7 +47,7 @@ class Link:
         self._kind_of = lru_cache(maxsize=2**16)(partial(_kind_of, topics))
         self._publisher = Publisher(settings, journal, self._kind_of)
         self._open = partial(Connection, settings, session, will=will, wake=wake)
-        host_id = settings.feed and settings.feed.host_id
+        host_id = next((feed.host_id for feed in settings.sparkplug_feeds if feed.host_id), None)
         self._host = PrimaryHost(settings, session.client_id, host_id) if host_id else None
         self._protocols = mqtt.protocols(settings)
         self._protocol = self._protocols[0]

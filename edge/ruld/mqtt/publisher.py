@@ -37,7 +37,7 @@ class Publisher:
 
     def __init__(self, settings: Settings, journal: Journal, kind_of: KindOf) -> None:
         self._settings, self._kind_of = settings, kind_of
-        self._speaks_sparkplug = bool(settings.feed and settings.feed.format == "sparkplug")
+        self._speaks_sparkplug = bool(settings.sparkplug_feeds)
         is_limited = bool(settings.max_publish_rate or settings.max_in_flight)
         self.queue, self._in_flight = SendQueue(Outbox(journal), Priorities(kind_of, is_limited)), InFlight()
         self._rate_limiter, self.refusals = RateLimiter(settings.max_publish_rate), Refusals(kind_of)

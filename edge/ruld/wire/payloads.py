@@ -5,7 +5,7 @@ What a reading holds does not depend on the model, which only decides what is wo
 
 import math
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -46,14 +46,15 @@ def check_size(payload: bytes, most_bytes: int) -> None:
 
 
 class Decoder:
-    def __init__(self, spec: ModelSpec | None, max_payload_bytes: int, feed: Feed | None = None) -> None:
+    def __init__(self, specs: Sequence[ModelSpec], max_payload_bytes: int, feed: Feed | None = None) -> None:
         self._max_bytes, self._feed = max_payload_bytes, feed
         self._reader = feed.reader if feed else TagReader(FeedSettings())
         self._has_missing = bool(self._reader.missing)
-        self._channels = spec.channels if spec else ()
-        self._measured = len(spec.settings + spec.sensors) if spec else 0  # the rest may be text
+        measured = dict.fromkeys(name for spec in specs for name in spec.settings + spec.sensors)
+        self._channels = tuple(measured | dict.fromkeys(name for spec in specs for name in spec.attributes))
+        self._measured = len(measured)  # the rest may be text
         self._position = lru_cache(maxsize=4096)(ChannelIndex(self._channels).find)
-        self._cycle_keys = {*COUNTER_NAMES, fold((spec and spec.cycle_column) or "cycle")}
+        self._cycle_keys = {*COUNTER_NAMES, "cycle", *(fold(spec.cycle_column or "cycle") for spec in specs)}
         self._layout = lru_cache(maxsize=256)(self._plan)
 
     def readings(self, engine: str | None, payload: bytes, received: float) -> Iterator[Decoded]:

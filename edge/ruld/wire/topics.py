@@ -91,8 +91,17 @@ def _check_filter(text: str) -> None:
 
 
 class Topics:
-    def __init__(self, settings: TopicSettings | None = None, instance: str = "ruld") -> None:
+    def __init__(
+        self, settings: TopicSettings | None = None, instance: str = "ruld", of_kinds: Sequence[str] = ()
+    ) -> None:
+        """`of_kinds` are more patterns for `cycle`."""
         settings = settings or TopicSettings()
+        self.settings, self.instance = settings, instance
+        others = (
+            Topics(settings.model_copy(update={"cycle": pattern}), instance)
+            for pattern in dict.fromkeys(of_kinds)
+            if pattern != settings.cycle
+        )
         self.patterns = {
             name: pattern.replace(INSTANCE, instance)
             for name, pattern in settings.model_dump(exclude={"filters"}).items()
@@ -104,7 +113,11 @@ class Topics:
         self.all_receipts = "/".join(
             "+" if INSTANCE in level else level for level in settings.receipt.split("/")
         )
-        self.filters: Sequence[str] = settings.filters or (self.filter("cycle"), self.filter("event"))
+        self._inputs = sorted((self, *others), key=lambda each: _breadth(each.filter("cycle")))
+        self.filters: Sequence[str] = settings.filters or (
+            *dict.fromkeys(each.filter("cycle") for each in self._inputs),
+            self.filter("event"),
+        )
         self._matchers = {name: _matcher(pattern) for name, pattern in self.patterns.items()}
         # A wide filter brings back what other instances publish, too.
         for name in ("status", "rejected", "receipt"):
@@ -132,9 +145,15 @@ class Topics:
 
     def match(self, topic: str) -> tuple[str, str | None] | None:
         """The name of the pattern that a topic fits, and the engine in it."""
-        if (found := self._any.fullmatch(topic)) and (name := found.lastgroup):
+        if (found := self._any.fullmatch(topic)) and (name := found.lastgroup) and name != "cycle":
             return name, self._parts(name, topic).get("engine")
+        if own := self.of_input(topic):
+            return "cycle", own._parts("cycle", topic).get("engine")
         return None
+
+    def of_input(self, topic: str) -> "Topics | None":
+        """Those with the narrowest pattern for `cycle` that this topic fits."""
+        return next((each for each in self._inputs if each._matchers["cycle"].fullmatch(topic)), None)
 
     def tag(self, topic: str) -> str:
         """What stands for `{tag}` in a topic that fits `cycle`."""
@@ -156,6 +175,10 @@ class Topics:
         if name not in ("cycle", "event"):
             return None
         return "cycle" if name == "cycle" else "event", None if engine is None else engine_id(engine)
+
+
+def _breadth(topic_filter: str) -> tuple[bool, int, int]:
+    return topic_filter.endswith("#"), topic_filter.count("+"), -len(topic_filter)
 
 
 def _of_a_component(pattern: str) -> str:

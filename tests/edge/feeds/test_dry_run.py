@@ -126,8 +126,8 @@ def test_a_dry_run_says_whether_it_heard_anything(tmp_path, bundle):
     assert "No message came on engines/+/cycle" in silent.stdout
 
 
-def summary(bundle, messages, **config):
-    inspector = Inspector(Settings(**config), bundle)
+def summary(messages, **config):
+    inspector = Inspector(settings := Settings(**config), settings.catalog())
     for topic, payload in messages:
         inspector.describe(Incoming(topic, json.dumps(payload).encode(), DAWN))
     inspector.settle(DAWN)
@@ -136,11 +136,11 @@ def summary(bundle, messages, **config):
 
 def test_a_dry_run_suggests_learning_only_for_what_fits_no_model(bundle):
     turbofan = ("engines/T1/cycle", reading(bundle.spec, simulate_life(bundle.spec, 1), 1))
-    assert "[learn]" not in summary(bundle, [turbofan])
-    shown = summary(bundle, [turbofan, ("engines/P1/cycle", {"cycle": 1, "load": 3, "oil": 60})])
+    assert "[learn]" not in summary([turbofan])
+    shown = summary([turbofan, ("engines/P1/cycle", {"cycle": 1, "load": 3, "oil": 60})])
     assert "No model fits engine P1." in shown
     assert "among: load, oil" in shown
-    shown = summary(bundle, [("plant/P1/load", 3), ("plant/P1/oil", 60)], **TAGS)
+    shown = summary([("plant/P1/load", 3), ("plant/P1/oil", 60)], **TAGS)
     assert "  [cycles]\n" in shown
     assert '  [learn]\n  after = "30d"' in shown
 

@@ -205,7 +205,7 @@ PIECES += ["1", "i", "-", "NaN", str(DAWN), "9" * 30, "é", "null", "true", str(
 )
 def test_any_text_gives_samples_or_reasons_and_the_stream_goes_on(config):
     plant = Plant(**config)
-    topic = plant.intake._topics.patterns["cycle"].format(engine="7", tag="cycle")
+    topic = plant.intake.topics.patterns["cycle"].format(engine="7", tag="cycle")
 
     @settings(derandomize=True, deadline=None, max_examples=200)
     @given(st.lists(st.sampled_from(PIECES), max_size=8).map("".join), st.binary(max_size=20))

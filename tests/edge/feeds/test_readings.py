@@ -16,7 +16,7 @@ NOON = 1_798_804_800
 
 def decode(spec, payload):
     """The readings, and the reasons for what was lost."""
-    parts = list(Decoder(spec, 2**20).readings("7", payload, NOON))
+    parts = list(Decoder([spec] if spec else [], 2**20).readings("7", payload, NOON))
     lost = [part for part in parts if isinstance(part, Unusable)]
     assert all(why.engine == "7" for why in lost)
     return [part[1] for part in parts if not isinstance(part, Unusable)], [why.reason for why in lost]

@@ -24,7 +24,7 @@ def shipped(name):
 
 def decode(bundle, feed, document, topic_engine=None):
     """(engine, cycle, time, values) for each reading, and the text of each rejection."""
-    decoder = Decoder(bundle.spec, 2**20, Feed(feed))
+    decoder = Decoder([bundle.spec], 2**20, Feed(feed))
     return [
         str(part)
         if isinstance(part, Unusable)

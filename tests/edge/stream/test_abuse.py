@@ -18,7 +18,7 @@ from ruld.wire.topics import Topics, TopicSettings
 from tests.support.stream import START, event, reading, readings, shipped
 
 SPEC = shipped()[0].spec
-DECODER = Decoder(SPEC, 2**20)
+DECODER = Decoder([SPEC], 2**20)
 REFUSED = {
     "malformed": [b"", b"{", b"\xff\xfe", b"31", b"null", b"[]", b"[[]]", b"[" * 100_000, b'{"a":' * 100_000],
     "too_large": [b" " * (2**20 + 1), reading(1) | {f"key {n}": 0 for n in range(1100)}],

@@ -12,7 +12,7 @@ from tests.support.stream import START, event, life_of, reading, readings, shipp
 
 
 def recorded(number, documents, *events, origin=Origin.FIRST_SEEN):
-    decoded = Decoder(shipped()[0].spec, 2**20).readings("7", json.dumps(documents).encode(), START)
+    decoded = Decoder([shipped()[0].spec], 2**20).readings("7", json.dumps(documents).encode(), START)
     return RecordedLife(number, origin, [each for _, each in decoded], events)
 
 
