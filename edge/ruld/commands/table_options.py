@@ -66,6 +66,9 @@ _READING: dict[str, dict[str, Any]] = {
         "is_flag": True,
         "help": "Each file, or each in a folder, is one engine, and its name is the id.",
     },
+    "file_pattern": _text(
+        "--file-pattern", "REGEX", "The (?P<engine>...) in the names of an engine's files."
+    ),
     "running": _text("--running", "TAG", 'A cycle is one run: while this tag is on, or while "rpm > 500".'),
     "every": _text("--every", "1h|N|row", "A cycle is this long, or so much on the counter, or one row."),
     "settle": _text("--settle", "10s", "Leave out the start of each cycle."),

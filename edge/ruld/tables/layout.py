@@ -5,7 +5,6 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -19,19 +18,30 @@ from ruld.parsing.zones import zone
 from ruld.tables.table import listed
 
 EVERY_ROW, EVERY_CYCLE = "row", "cycle"  # what `every` may be, beside a period or an amount
+NONE = "none"  # as `missing` or `file_pattern`, it says that the reader's doubt is unfounded
 ENGINE_THEN_TAG = r"(?P<engine>.+)[./:](?P<tag>.+)"
+ENGINE_THEN_YEAR = r"(?P<engine>[^/]+?)[-_ ./]*20\d\d"
 HEADING = "# How ruld reads these tables. Give this file to any table command with --layout.\n"
 KEY_COLUMNS = ("engine_column", "cycle_column", "time_column", "tag_column", "value_column", "quality_column")
 
 _PATHS = ("feed_config", "failures", "overhauls")
-_FORM = (*KEY_COLUMNS, "tag_pattern", "good_quality", "file_per_engine", "every", "decimal", "date_order")
+_FORM = (
+    *KEY_COLUMNS,
+    "tag_pattern",
+    "good_quality",
+    "file_per_engine",
+    "file_pattern",
+    "every",
+    "decimal",
+    "date_order",
+)
 _REMEMBERED = (*_FORM, "missing", "timezone", "ignore", "trust", "renames", "encoding")
 _ADDED = ("ignore", "trust", "renames")  # to the standing ones, where others replace them
 _LABEL_COLUMNS = ("outcome_column", "censored_column", "rul_column", "life_column")
 _OF_USERS_FILES = (*_FORM, *_LABEL_COLUMNS, "running", "settle")
 # An option that is given replaces the standing ones that would contradict it.
 _REPLACES = {
-    "engine_column": ("file_per_engine",),
+    "engine_column": ("file_per_engine", "file_pattern"),
     "file_per_engine": ("engine_column",),
     **dict.fromkeys(("failures", "fails_at"), ("all_failed", "none_failed")),
     **dict.fromkeys(
@@ -56,6 +66,7 @@ class Layout:
     missing: tuple[str, ...] = ()
     timezone: str | None = None
     file_per_engine: bool = False
+    file_pattern: str | None = None  # where a file's name holds its engine's, if an engine has several
 
     running: str | None = None
     every: str | float | None = None
@@ -143,10 +154,14 @@ class Layout:
             raise UserError(f"--encoding: {self.encoding!r} is not a known text encoding") from None
         except ValueError as why:
             raise UserError(f"--timezone: {why}") from None
-        with suppress(re.error):
-            if not self.tag_pattern or "tag" in re.compile(self.tag_pattern).groupindex:
-                return
-        raise UserError(f"--tag-pattern is a regular expression like '{ENGINE_THEN_TAG}'")
+        if self.file_pattern and not self.file_per_engine:
+            raise UserError("--file-pattern needs --file-per-engine")
+        for field, group, example in (
+            ("tag_pattern", "tag", ENGINE_THEN_TAG),
+            ("file_pattern", "engine", ENGINE_THEN_YEAR),
+        ):
+            if (pattern := getattr(self, field)) and pattern != NONE and group not in _groups_of(pattern):
+                raise UserError(f"{flag(field)} is a regular expression like '{example}'")
 
     @property
     def given(self) -> dict[str, Any]:
@@ -201,6 +216,13 @@ class Layout:
         given |= {name: os.path.relpath(given[name], path.parent) for name in _PATHS if name in given}
         lines = (f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in given.items())
         path.write_text(HEADING + "".join(lines), "utf-8")
+
+
+def _groups_of(pattern: str) -> Mapping[str, int]:
+    try:
+        return re.compile(pattern).groupindex
+    except re.error:
+        return {}
 
 
 def flag(field: str) -> str:

@@ -15,7 +15,7 @@ from ruld.tables.labels.doubts import doubt_failures, is_label
 from ruld.tables.labels.entries import ListEntry
 from ruld.tables.labels.lists import MaintenanceLists, read_lists
 from ruld.tables.labels.outcome_words import advice
-from ruld.tables.layout import Layout, flag
+from ruld.tables.layout import NONE, Layout, flag
 from ruld.tables.merging import merged, without
 from ruld.tables.numbers import is_missing
 from ruld.tables.request import Request
@@ -66,8 +66,11 @@ def read_requested(tables: object, request: Request) -> History:
 
 
 def sources_of(tables: object, request: Request) -> list[TableSource]:
-    is_remembered = bool(request.spec and request.spec.layout.get("file_per_engine"))
-    return find_sources(tables, request.layout, request.layout.file_per_engine or is_remembered)
+    remembered = request.spec.layout if request.spec else {}
+    naming: dict[str, object] = {
+        name: remembered[name] for name in ("file_per_engine", "file_pattern") if name in remembered
+    }
+    return find_sources(tables, request.layout.over(naming))
 
 
 def open_frames(tables: object, request: Request) -> list[Frame]:
@@ -98,7 +101,7 @@ def checked_lists(frames: Sequence[Frame], request: Request, by_component: bool 
             raise UserError(f"there is no column {listed(unknown)}, which {flag(field)} names, in {shown}")
     for field, why in _IDLE.items():
         is_given = (
-            getattr(layout, field) and field not in layout.standing and getattr(layout, field) != ("none",)
+            getattr(layout, field) and field not in layout.standing and getattr(layout, field) != (NONE,)
         )
         if is_given and field not in account.effective:
             raise UserError(f"{flag(field)} has no effect, as {why}")

@@ -114,3 +114,22 @@ def test_columns_whose_names_hold_their_engines():
 def test_a_date_in_han_characters():
     table = machine(x=60.0).with_columns(pl.from_epoch("time").dt.to_string("%Y年%m月%d日 %H:%M"))
     assert read(table, "--every", "row").lives[0].times[1] == START + HOUR
+
+
+@pytest.mark.parametrize("name", ["{}_2027-{:02}.csv", "{}/2027-{:02}.csv"])
+def test_an_engines_file_for_each_period(tmp_path, name):
+    for engine in ("T1", "T2"):
+        for number, part in enumerate(machine(x=60.0).drop("engine").iter_slices(100), 1):
+            (path := tmp_path / name.format(engine, number)).parent.mkdir(exist_ok=True)
+            part.write_csv(path)
+    with pytest.raises(UserError, match="it begins where") as raised:
+        read(tmp_path, "--file-per-engine", *DAILY)
+    history = read(tmp_path, "--file-per-engine", *DAILY, *advised(raised)[0])
+    assert [(life.engine, len(life.cycles)) for life in history.lives] == [("T1", 10), ("T2", 10)]
+    assert len(read(tmp_path, "--file-per-engine", *DAILY, *advised(raised)[1]).by_engine()) == 6
+
+
+def test_a_file_of_several_engines_is_not_made_one():
+    table = machine(x=60.0).with_columns(engine=pl.format("P{}", SCAN // 100))
+    advice = refusal(table, "--file-per-engine", *DAILY)
+    assert [*read(table, *DAILY, *advice["--engine-column"]).by_engine()] == ["P0", "P1", "P2"]

@@ -11,7 +11,7 @@ import polars as pl
 
 from ruld.domain.ids import natural_order
 from ruld.errors import UserError
-from ruld.tables.layout import Layout
+from ruld.tables.layout import NONE, Layout
 
 MOST_FILES = 100_000
 _TABLE = re.compile(
@@ -26,7 +26,7 @@ class TableSource:
     engine: str | None = None  # where the file is of one engine
 
 
-def find_sources(given: Any, layout: Layout, file_per_engine: bool) -> list[TableSource]:
+def find_sources(given: Any, layout: Layout) -> list[TableSource]:
     """`given` is a path, a pandas or polars frame, or a list of them."""
     several = list(given) if isinstance(given, list | tuple) else [given]
     sources = []
@@ -36,7 +36,7 @@ def find_sources(given: Any, layout: Layout, file_per_engine: bool) -> list[Tabl
                 TableSource(f"table {number}" if len(several) > 1 else "the table", _as_polars(each))
             )
         elif Path(each).is_dir():
-            sources += _in_folder(Path(each), layout, file_per_engine)
+            sources += _in_folder(Path(each), layout)
         else:
             sources.append(TableSource(str(Path(each)), Path(each)))
     files = [source.content for source in sources if isinstance(source.content, Path)]
@@ -44,18 +44,21 @@ def find_sources(given: Any, layout: Layout, file_per_engine: bool) -> list[Tabl
         raise UserError("the same file is named twice, which would count its engines twice")
     if not sources:
         raise UserError("there is no table to read")
-    if not file_per_engine:
+    if not layout.file_per_engine:
         return sources
-    ids = _ids([Path(each.name).absolute() for each in sources])
+    paths = [Path(each.name).absolute() for each in sources]
+    ids = (
+        _ids(paths) if layout.file_pattern in (None, NONE) else [_matched_id(path, layout) for path in paths]
+    )
     return [TableSource(each.name, each.content, engine) for each, engine in zip(sources, ids, strict=True)]
 
 
-def _in_folder(folder: Path, layout: Layout, file_per_engine: bool) -> list[TableSource]:
+def _in_folder(folder: Path, layout: Layout) -> list[TableSource]:
     from ruld.tables.exporting import export_frame
 
     if (journal := export_frame(folder)) is not None:
         return [TableSource(str(folder), journal)]
-    if not file_per_engine:
+    if not layout.file_per_engine:
         raise UserError(
             f"cannot read {folder}: it is a folder, and holds no journal. If each file in it is one engine, "
             "pass --file-per-engine. Otherwise name the files"
@@ -73,9 +76,23 @@ def _in_folder(folder: Path, layout: Layout, file_per_engine: bool) -> list[Tabl
     return [TableSource(str(path), path) for path in sorted(files, key=lambda path: natural_order(str(path)))]
 
 
+def _stem(path: Path) -> str:
+    return found[1] if (found := _TABLE.fullmatch(path.name)) else path.stem
+
+
+def _matched_id(path: Path, layout: Layout) -> str:
+    """In the file's name, or else after its folder's."""
+    for name in (_stem(path), f"{path.parent.name}/{_stem(path)}"):
+        if (found := re.search(layout.file_pattern or "", name)) and found["engine"]:
+            return found["engine"]
+    if "file_pattern" in layout.standing:
+        return _stem(path)
+    raise UserError(f"--file-pattern finds no engine in the name of {path}")
+
+
 def _ids(paths: list[Path]) -> list[str]:
     """A file's name, after as many of its folders' as it takes to tell it from the others."""
-    stems = [found[1] if (found := _TABLE.fullmatch(path.name)) else path.stem for path in paths]
+    stems = [_stem(path) for path in paths]
     ids = list(stems)
     for depth in range(1, max(len(path.parts) for path in paths) - 1):
         counts = Counter(ids)

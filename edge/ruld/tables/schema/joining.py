@@ -9,13 +9,16 @@ import polars as pl
 
 from ruld.domain.channels import fold
 from ruld.domain.ids import natural_order
+from ruld.tables.layout import ENGINE_THEN_YEAR, NONE
+from ruld.tables.samples.counting import usual_step
 from ruld.tables.schema.column import Column
 from ruld.tables.schema.frame import ROWS_OF_A_FILE, Frame
 from ruld.tables.schema.roles import Role
 from ruld.tables.schema.strays import STRAY_SHARE
-from ruld.tables.table import listed
+from ruld.tables.table import listed, option
 
 OVERLAP_SHARE = 0.5  # of the shorter record; exports may overlap a little, and two fleets do so wholly
+ADJOINING_STEPS = 2
 _KEYS = (Role.ENGINE, Role.CYCLE, Role.TIME, Role.CLOCK, Role.TAG, Role.VALUE)
 
 Spans = dict[str, tuple[float, float]]  # each engine's first and last time or cycle, less a few strays
@@ -23,7 +26,36 @@ Spans = dict[str, tuple[float, float]]  # each engine's first and last time or c
 
 def joined_frames(frames: list[Frame]) -> list[Frame]:
     """Files that have ids in common over the same time, with other values, stay fleets of their own."""
-    if len(frames) == 1 or frames[0].is_one_engine:
+    if len(frames) == 1 or not frames[0].is_one_engine:
+        return _joined_where_continued(frames)
+    if not frames[0].layout.file_pattern:
+        _refuse_parts_of_one(frames)
+    of_engine = defaultdict(list)
+    for frame in frames:
+        of_engine[frame.engines[0]].append(frame)
+    return [joined for own in of_engine.values() for joined in _joined_where_continued(own)]
+
+
+def _refuse_parts_of_one(frames: list[Frame]) -> None:
+    """Where many files begin just as another ends, they are an engine's months, and not its sisters."""
+    timed = [frame for frame in frames if frame.times is not None]
+    times = [frame.times for frame in frames if frame.times is not None]
+    starts, ends = np.array([*map(np.nanmin, times)]), np.array([*map(np.nanmax, times)])
+    order = np.argsort(ends)
+    before = order[(np.searchsorted(ends[order], starts, "right") - 1).clip(0)]
+    step = (usual_step(timed[0]) or 0) if timed else 0
+    follows = (starts >= ends[before]) & (starts <= ends[before] + ADJOINING_STEPS * step) & (starts < ends)
+    if follows.sum() >= max(1, len(frames) / 3):
+        at = int(follows.argmax())
+        raise timed[at].refusal(
+            f"it begins where {timed[before[at]].source} ends. If they are of one engine, say which part of "
+            f"a file's name is the id, like {option('--file-pattern', ENGINE_THEN_YEAR)}. If each file is "
+            f"an engine of its own, pass {option('--file-pattern', NONE)}"
+        )
+
+
+def _joined_where_continued(frames: list[Frame]) -> list[Frame]:
+    if len(frames) == 1:
         return frames
     spans = [_spans(frame) for frame in frames]
     groups: list[list[int]] = []

@@ -48,6 +48,7 @@ def with_engines(frame: Frame, of_file: str | None) -> Frame:
     """A long table with no engine column gets its engines from its tags, later."""
     columns = frame.named("engine_column") or frame.having(Role.ENGINE)
     if of_file and frame.layout.file_per_engine:
+        _refuse_several_engines(frame)
         return replace(frame, engines=[of_file], is_one_engine=True)
     if not columns and frame.having(Role.TAG):
         return frame
@@ -77,6 +78,17 @@ def with_engines(frame: Frame, of_file: str | None) -> Frame:
         alike = pl.Series(frame.engines).filter(pl.Series(folded).is_duplicated()).to_list()
         frame.warn(f"{listed(alike)} differ only in case, and count as different engines")
     return frame
+
+
+def _refuse_several_engines(frame: Frame) -> None:
+    free = [each for each in _free(frame) if not _holds_units(each, frame)]
+    for column in frame.usual(USUAL_NAMES[Role.ENGINE][:-1], free):
+        if (column.is_text or column.is_code) and len(ids := [*filter(None, column.coded[0])]) > 1:
+            raise frame.refusal(
+                f"--file-per-engine would make one engine of {listed(ids, 4)}, which {quoted(column.name)} "
+                f"holds. If those are engines, pass {option('--engine-column', column.name)} in its place. "
+                f"If not, pass {option('--ignore', column.name)}"
+            )
 
 
 def _numbered(frame: Frame, columns: list[Column]) -> Frame:

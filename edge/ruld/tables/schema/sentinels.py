@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from ruld.tables.layout import NONE
 from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.roles import Role
 from ruld.tables.table import listed, option
@@ -28,14 +29,13 @@ def doubt_sentinels(frame: Frame, is_averaged: bool) -> None:
                 low, high = np.quantile(others, (0.01, 0.99)) if len(others) > 3 else (end, end)
                 if max(low - end, end - high) > FAR_RATIO * max(high - low, abs(high)):
                     found[float(end)] = column.name
-    if not found:
+    if not found or NONE in frame.layout.missing:
         return
     shown = [repr(value).removesuffix(".0") for value in found]
     doubt = (
         f"{listed([*dict.fromkeys(found.values())])}: {' and '.join(shown)} may stand for a missing value. "
         f"If so, pass {option('--missing', *frame.layout.missing, *shown)}"
     )
-    if (is_averaged or frame.layout.fails_at) and "none" not in frame.layout.missing:
-        raise frame.refusal(f"{doubt}. If not, pass {option('--missing', *frame.layout.missing, 'none')}")
-    if "none" not in frame.layout.missing:
-        frame.warn(doubt)
+    if is_averaged or frame.layout.fails_at:
+        raise frame.refusal(f"{doubt}. If not, pass {option('--missing', *frame.layout.missing, NONE)}")
+    frame.warn(doubt)
