@@ -10,10 +10,13 @@ from msgspec.structs import replace
 
 from ruld.errors import UserError
 from ruld.model.bundle import Bundle
+from ruld.model.extrapolation import LimitTable
 from ruld.model.scale import usual_horizons
 from ruld.model.spec import ModelSpec, RiskTable
 from ruld.tables import History, read_history
 from ruld.training.settings import TrainingSettings
+from ruld.watching.history import Readings
+from ruld.watching.limit import learn_limit
 from ruld_trainer.calibration.trial import Trial, tried
 from ruld_trainer.calibration.validation import validate
 from ruld_trainer.data.labels import choose_scale, labelled
@@ -56,6 +59,7 @@ def plan(tables: object, settings: TrainingSettings, show: Callable[[Plan], None
         cycles=history.cycle_rule,
         layout=history.layout,
     )
+    spec = replace(spec, limit=_limit(spec, selection.runs, settings))
     shares = regime_shares(spec.regimes, StackedRuns.of(selection.runs).values)
     names = tuple(dict.fromkeys(Path(life.source).name for life in history.lives))
     preset = PRESETS[settings.preset]
@@ -69,6 +73,12 @@ def plan(tables: object, settings: TrainingSettings, show: Callable[[Plan], None
             "--settings"
         )
     return decided
+
+
+def _limit(spec: ModelSpec, runs: list[Run], settings: TrainingSettings) -> LimitTable | None:
+    lives, condition = [Readings(run.cycles, run.values) for run in runs], settings.layout().failure_condition
+    limit = condition and learn_limit(condition, spec.settings, spec.sensors, lives)
+    return replace(limit.table, alone=False) if limit else None
 
 
 def train(

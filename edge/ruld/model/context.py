@@ -3,7 +3,8 @@
 The context costs O(1) a cycle. For each sensor it holds the life's own baseline (the mean of its
 first readings) and, less that baseline, the running mean and means that fade with several half-lives.
 They fade by cycles, not by readings, so gaps do not stretch them. Format 2 adds how far back each mean
-lies, the engine's age, its mean operating condition and its attributes.
+lies, the engine's age, its mean operating condition and its attributes. A bundle with a limit adds
+the time to it.
 """
 
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ruld.model.packing import Packing
 from ruld.model.spec import ModelSpec
 
+FURTHEST_LIMIT = 2.5  # caps
+
 
 @dataclass(frozen=True)
 class Circumstances:
@@ -25,6 +28,7 @@ class Circumstances:
     age_known: np.ndarray
     conditions: np.ndarray  # (n, K)
     attributes: np.ndarray  # (n, columns)
+    to_limit: np.ndarray  # (n, 1) cycles, or NaN; no column for a bundle without a limit
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ def context_columns(spec: ModelSpec) -> dict[str, np.ndarray]:
     if spec.features.oldest_age is not None:
         sizes |= {"lags": fading + 1, "age": 1, "age_known": 1, "conditions": len(spec.settings)}
         sizes["attributes"] = sum(len(coding.texts) or 1 for coding in spec.features.attributes)
+    sizes["limit"] = 1 if spec.limit else 0
     ends = np.cumsum(list(sizes.values()))
     return dict(zip(sizes, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
 
@@ -116,6 +121,7 @@ def extend(
     if spec.features.oldest_age is not None:
         lags = (span[:, None] - means[:, 1:, count + 1]) / cap
         parts += [lags, given.age / cap, given.age_known, means[:, -1, count + 2 : -1], given.attributes]
+    parts.append(np.fmin(given.to_limit / cap, FURTHEST_LIMIT))
     tape, starts = _lay_tape(packing, memory["window"], channels)
     return Features(tape, starts, _side_by_side(parts), seen, spec.features.window)
 

@@ -156,9 +156,8 @@ class Estimator(FeatureStep):
     def _to_limit(self, limit: LimitTable, rows: Rows, stuck: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's cycles left, and the days that one takes. A stuck sensor would seem to wear no more."""
         packing, values = Packing(rows.slots), rows.values.clip(-LARGEST_VALUE, LARGEST_VALUE)
-        values[stuck] = np.nan
         at, left, pace = packing.rows, np.empty((len(stuck), 3)), np.full(len(stuck), np.nan)
-        left[at] = cycles_left(limit, packing, self._memory, rows.cycles[at], values[at])
+        left[at] = cycles_left(limit, packing, self._memory, rows.cycles[at], values[at], stuck[at])
         left[stuck] = np.nan
         if rows.times is not None:
             pace[at] = usage.days_per_cycle(packing, self._memory, rows.cycles[at], rows.times[at])

@@ -64,17 +64,22 @@ def past_limit(table: LimitTable, values: np.ndarray) -> np.ndarray:
 
 
 def cycles_left(
-    table: LimitTable, packing: Packing, memory: np.ndarray, cycles: np.ndarray, values: np.ndarray
+    table: LimitTable,
+    packing: Packing,
+    memory: np.ndarray,
+    cycles: np.ndarray,
+    values: np.ndarray,
+    stuck: np.ndarray,
 ) -> np.ndarray:
     """Rows of the estimate, low and high, for packed rows. They are NaN until the sensor has been heard.
 
-    A row that lacks the sensor counts down from the rows before it.
+    A row in which the sensor is missing or stuck counts down from the rows before it.
     """
     fresh = np.flatnonzero(memory["wear_age"][packing.slots] == 0)  # a life's first packed row has its index
     memory["wear_start"][packing.slots[fresh]] = cycles[fresh] - 1
     slots = packing.slots[packing.life]
     age = np.maximum(cycles - memory["wear_start"][slots], 1).astype(float)
-    wear = past_limit(table, values)
+    wear = np.where(stuck, np.nan, past_limit(table, values))
     smooth_age, smooth, twice = _without_spikes(memory["wear_readings"], slots, age, wear)
     lines = _lines(table, packing, memory, age, smooth_age, smooth, wear - smooth)
 

@@ -131,6 +131,11 @@ class FeatureStep:
         unclassified = rows.regime == NO_REGIME
         faults[unclassified] = np.isnan(raw[unclassified]) * Fault.MISSING
 
+        to_limit = values[:, :0]
+        if spec.limit:
+            stuck = faults[:, spec.limit.channel - settings] == Fault.STUCK
+            to_limit = extrapolation.cycles_left(spec.limit, packing, memory, cycles, values, stuck)[:, :1]
+
         features = None
         place = np.full(len(slots), -1)
         seen = np.zeros(len(slots), np.int64)
@@ -149,6 +154,7 @@ class FeatureStep:
                 age_known[used],
                 conditions(spec.regimes, rows)[used],
                 attributes.encoded(spec.features.attributes, facts[used]),
+                to_limit[used],
             )
             features = history.extend(
                 spec, used_packing, memory, cycles[used], channels, filled_in, circumstances

@@ -30,6 +30,7 @@ Learner = Literal[
     "wear-trees",
     "boosted-trees",
     "kernel",
+    "time-to-limit",
 ]
 
 

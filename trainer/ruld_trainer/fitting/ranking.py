@@ -10,6 +10,7 @@ from ruld.model.spec import ModelSpec
 from ruld_trainer.data.runs import FOLDS
 from ruld_trainer.fitting.sampling import RowSample
 from ruld_trainer.learners.examples import Examples
+from ruld_trainer.learners.time_to_limit import limit_features
 from ruld_trainer.learners.trees import grow_extra_trees
 from ruld_trainer.networks.bands import Bands, knots_for
 from ruld_trainer.networks.encoding import ROUNDING
@@ -31,11 +32,12 @@ def telling_trends(
     candidates = features(
         spec, np.median(wear, axis=0), np.median(ends[:, columns["baseline"]] + wear, axis=0)
     )
+    candidates = [*(always := limit_features(spec)), *candidates]
     knots = knots_for(spec.rul_cap)
     outcomes = sample.outcomes(knots, survival.risk(sample.age[:, None], knots))
     examples = examples_of(spec, WearTrends(spec, candidates), sample, outcomes)
     _, importances = grow_extra_trees(examples, examples.rul, RANKING_TREES, seed)
-    kept = np.sort(np.argsort(-importances, kind="stable")[:MOST_FEATURES])
+    kept = np.union1d(np.argsort(-importances, kind="stable")[:MOST_FEATURES], np.arange(len(always)))
     trends = WearTrends(spec, [candidates[at] for at in kept])
     carried = carrying_over(trends, replace(examples, features=examples.features[:, kept]), sample.fold)
     return trends, importances[kept] * carried
