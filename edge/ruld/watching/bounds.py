@@ -16,17 +16,24 @@ from ruld.model.watcher.tables import TimeScale, View
 
 FOLDS = 6
 SHRINKAGES = (0.02, 0.1, 0.5, 3.0)  # of each variance
+FAST_SHARE = 0.3  # the weight of the fast mean, beside the slow one, in how sensors follow one another
 MOST_ROWS = 40_000  # that quantiles are taken over
 QUANTILE, ITS_DEVIATIONS = 0.99, 2.58
-WANDER, CHECKS_POWER, BUDGET_POWER = 5.0, 0.16, 0.25
+
+# These were fitted so that real machines keep to the budget in their next year. See the accuracy benchmark.
+WANDER = 5.0  # deviations, for one check and one false alarm a year
+CHECKS_POWER, BUDGET_POWER = 0.16, 0.25
+FLEET_POWER = 0.09  # several machines show more of what can happen than one does
 VIEW_MARGINS = np.array((1.5, 1.3, 1.0, 1.3, 2.0))
+WAY_MARGINS = np.array((0.85, 1.0))[:, None]  # alone; and among peers, which has the heavier tails
+SHORT_POWERS = np.array((0.3, 0.35, 0.4, 0.55, 0.6))  # by view: how bounds widen for under a year of history
+SHORTEST = 1 / 36  # of a year; they widen no further
+
 NOISE_MARGIN, LIKELIEST_NOISE = 1.15, 1e-6
-FLEET_POWER = 0.09
 SMALLEST_BOUND = 0.2  # deviations of one residual; a smaller change matters to nobody
-SHORT_POWERS = np.array((0.3, 0.35, 0.4, 0.55, 0.6))
-SMALLEST_POWER = 0.5
-SHORTEST = 1 / 36  # of a year
+SMALLEST_POWER = 0.5  # as SHORT_POWERS
 PEAK_MARGIN = 1.1
+OUTSTANDING, UNUSUAL = 10, 2  # deviations: at a stretch's peak, and at its ends
 
 
 @dataclass(frozen=True)
@@ -82,9 +89,6 @@ def fit_peers(departures: Departures) -> np.ndarray:
     return min(map(with_shrinkage, SHRINKAGES), key=error)
 
 
-FAST_SHARE = 0.3
-
-
 def held_out(values: np.ndarray, peers: np.ndarray) -> np.ndarray:
     """(n, ..., S) to (n, ..., 2, S), each stretch by the peers that were learnt without it."""
     parts = zip(np.array_split(values, FOLDS), peers, strict=False)
@@ -101,8 +105,7 @@ def fit_bounds(
 ) -> np.ndarray:
     """`years` is the length of one machine's history, and `steps` each sensor's resolution."""
     sizes = np.abs(held_out(departures.views, peers))
-    sensors = sizes.shape[-1]
-    checks = 2 * sensors if sensors > 1 else 1
+    checks = 2 * sizes.shape[-1]
     half_lives = np.array((0, *scale.means, scale.slow, scale.slow))
     shares = 1 - 0.5 ** (1 / np.maximum(half_lives, 1e-9))
 
@@ -118,7 +121,7 @@ def fit_bounds(
     shortness = 1 / np.clip(np.nan_to_num(years, nan=1), SHORTEST, 1)
     margins = VIEW_MARGINS * shortness**SHORT_POWERS / departures.machines**FLEET_POWER
     of_wander = WANDER * checks**CHECKS_POWER / budget.false_alarms**BUDGET_POWER * margins
-    bounds = np.hypot(of_noise * noise, of_wander[:, None, None] * wander)
+    bounds = np.hypot(of_noise * noise, of_wander[:, None, None] * WAY_MARGINS * wander)
 
     # Rare events, such as trips, show in no quantile. Training's own peaks must keep to the budget too.
     block = max(1, 2 * scale.slow // departures.stride)
@@ -132,11 +135,14 @@ def fit_bounds(
     return bounds
 
 
-def outstanding(departures: Departures) -> np.ndarray:
-    """(n, S): where a sensor lies far beyond what it does for most of the history."""
+def outstanding(departures: Departures) -> list[tuple[int, int]]:
+    """The starts and ends of stretches in which a sensor lies far beyond what it does most of the time."""
     slow = departures.views[:, View.FIXED]
     sizes = np.abs(slow - np.median(slow, axis=0))
-    return sizes > OUTSTANDING * np.quantile(sizes, 0.68, axis=0)
-
-
-OUTSTANDING = 6
+    least = departures.views[:, View.SUDDEN].std(axis=0) * SMALLEST_BOUND + 1e-100
+    sizes /= np.maximum(np.quantile(sizes, 0.68, axis=0), least)
+    stretches = []
+    for size in sizes.T[sizes.max(axis=0) > OUTSTANDING]:
+        edges = np.flatnonzero(np.diff(size > UNUSUAL, prepend=False, append=False)).reshape(-1, 2)
+        stretches += [(start, end) for start, end in edges.tolist() if size[start:end].max() > OUTSTANDING]
+    return [(start * departures.stride, end * departures.stride) for start, end in stretches]

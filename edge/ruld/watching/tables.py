@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ruld.model.screening.limits import NO_LIMIT
 from ruld.model.watcher.tables import Machine, WatchTables
-from ruld.watching.bounds import Budget
+from ruld.watching.bounds import Budget, outstanding
 from ruld.watching.history import Record, readings_a_year, time_scale
 from ruld.watching.profiles import Brief, Fitted, credible_sample, fit_profile, resolution
 
 # Readings for a profile of its own. With fewer, a large fleet's pooled profile is the better one.
 ENOUGH_ALONE, ENOUGH_AMONG_FEW, FEW = 400, 100, 20
 FEWEST_FOR_RANGE, OFFSET_SPREADS = 5, 6  # machines
+FEWEST_SPANS_TO_DOUBT = 32  # half-lives of the slow mean; a shorter history does not show what is usual
+MOST_LEFT_OUT = 0.3  # of a machine's readings; more is how it usually behaves
 _TEMPERATURE = re.compile(r"(?<![a-z])temp|Temp|TEMP|°\s?[CF]|deg\W?[CF]\b")
 
 
@@ -42,7 +45,18 @@ def learn_tables(
 def _without_outstanding(record: Record, brief: Brief) -> tuple[Record, Fitted]:
     """A fault that nobody marked would otherwise widen the bounds until they let its like pass."""
     fitted = fit_profile([record], brief)
-    return record, fitted
+    if len(fitted.rows) < FEWEST_SPANS_TO_DOUBT * brief.scale.slow:
+        return record, fitted
+    doubted = np.zeros(len(record.healthy), bool)
+    for start, end in outstanding(fitted.departures):
+        doubted[fitted.rows[max(start - brief.scale.slow // 2, 0) : end]] = True
+    if not 0 < doubted.sum() < MOST_LEFT_OUT * len(fitted.rows):
+        return record, fitted
+    edges = np.flatnonzero(np.diff(doubted[fitted.rows], prepend=False, append=False)).reshape(-1, 2)
+    left_out = [(fitted.rows[start], fitted.rows[end - 1]) for start, end in edges]
+    record = replace(record, healthy=record.healthy & ~doubted, left_out=left_out)
+    del fitted
+    return record, fit_profile([record], brief)
 
 
 def _range(offsets: np.ndarray) -> np.ndarray:

@@ -10,12 +10,12 @@ from ruld.model.watcher.tables import ALONE, Profile, View, WatchTables
 RECENT, SEASON, FIXED = range(3)  # the baselines
 MOST_REPLACEMENTS = 8  # in one life; earlier ones are passed over
 
-FREEZE, RELEASE = 0.7, 0.6  # of the bound
-CATCH_UP_FROM, CATCH_UP = 0.5, 0.15  # of the bound; of the distance, each period
-OVER = (1.0, 0.5)
-COOL = 0.7
+NEAR = 0.7  # of its bound: a sensor's baselines stand still, and its episode goes on
+CATCH_UP_FROM, CATCH_UP = 0.5, 0.15  # a part that cools: of the bound; of the distance, each period
+OVER = 0.5  # of a departure that passed its bound: the rest is only the means' lag
+COOL = 0.7  # of the bound, below the learnt normal
 RECOVERY = 4  # periods
-NOISE_HALF_LIFE = 20  # periods
+NOISE_SHARE = 0.035  # by which a period moves the roughness: a half-life of 20
 QUIETEST, NOISIEST = 0.8, 4.0  # times the roughness in training
 
 
@@ -84,12 +84,12 @@ def end_period(tables: WatchTables, memory: np.ndarray, profile: Profile) -> Non
     # The means would take long to forget a large departure that is plainly over.
     bounds = profile.bounds[:, View.FAST].min(axis=1) * memory["noise"][:, ALONE]
     now, before = (np.abs(each - baselines[:, RECENT]) for each in (level, memory["means"][:, 1]))
-    over = (heard > 1) & (before > OVER[0] * bounds) & (now < OVER[1] * before)
+    over = (heard > 1) & (before > bounds) & (now < OVER * before)
     memory["means"] = np.where(over[:, None], level[:, None], memory["means"])
-    lasting = (memory["episode"] > 0) & ((peak > RELEASE) | (heard == 0))
+    lasting = (memory["episode"] > 0) & ((peak > NEAR) | (heard == 0))
     left = np.where(((peak >= 1) | lasting) & ~over, scale.hold + 1, np.maximum(memory["episode"] - 1, 0))
     episode = left > 0
-    free = np.where(harmless, rise, peak) <= np.where(episode, RELEASE, FREEZE)
+    free = np.where(harmless, rise, peak) <= NEAR
 
     recovering = memory["recovering"][:, None] > 0
     baselines[:] = np.where(recovering, towards_normal(baselines, memory["means"][:, 0]), baselines)
@@ -110,9 +110,7 @@ def end_period(tables: WatchTables, memory: np.ndarray, profile: Profile) -> Non
 
     noise, calm = memory["noise"], ~episode.any(axis=1, keepdims=True) & ~first
     rough = memory["roughness"] / np.maximum(heard, 1)[:, None] / profile.roughness
-    share = np.where(
-        settling, heard / (settled.clip(0) + scale.slow), heard / scale.period / NOISE_HALF_LIFE * 0.7
-    )
+    share = np.where(settling, heard / (settled.clip(0) + scale.slow), heard / scale.period * NOISE_SHARE)
     noise += (share * calm)[:, None] * (np.minimum(rough, 3 * noise) - noise)
     noise.clip(QUIETEST, NOISIEST, out=noise)
 
