@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 
 from benchmarks.accuracy import components, equipment, measured, tables, targets, turbofans, verdicts
 from benchmarks.accuracy.anomaly import AnomalyStudy
+from benchmarks.accuracy.field import limits, watching
+from benchmarks.accuracy.field import tables as field_tables
+from benchmarks.accuracy.field.sets import SETTINGS
 from benchmarks.accuracy.workshop import Workshop
 
 FEW_FAILURES = (6, 12, 20)
@@ -55,11 +58,17 @@ def studies(cmapss: Path, data: Path, splits: int) -> dict[str, Study]:
     machines: dict[str, Task] = {
         f"machines-{n}": partial(components.held_out_third, data, n) for n in range(splits)
     }
+    no_failures: dict[str, Task] = {"no-failures": partial(_without_failures, cmapss, data)}
+    watched: dict[str, Task] = {name: partial(watching.on_made_faults, data, name) for name in SETTINGS}
+    watched |= {f"limit-{name}": partial(limits.against_rivals, data, name) for name in limits.LIMITS}
+    watched["pump-rig"] = partial(watching.pump_rig, data)
+    watched["bearing-rigs"] = partial(watching.bearing_rigs, data)
     return {
         "measured": Study(splits_of(*sets), tables.measured),
         "verdicts": Study(draws, tables.verdicts),
         "drives": Study(drives, tables.drives),
-        "no-failures": Study({"no-failures": partial(_without_failures, cmapss, data)}, tables.no_failures),
+        "no-failures": Study(no_failures, tables.no_failures),
+        "watching": Study(watched | no_failures, field_tables.tables),
         "shipped": Study(shipped, tables.shipped),
         "damaged": Study(damaged, tables.damaged),
         "fd004": Study(fd004, tables.fd004),

@@ -1,0 +1,1 @@
+"""Bundles trained without failures, on machines that run for months, beside the usual methods."""
