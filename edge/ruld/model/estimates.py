@@ -69,13 +69,13 @@ def blame(
     named, rows = anomaly >= NAMED_FROM, np.arange(len(anomaly))
     return {
         "suspect": np.where(named, suspect, -1),
-        "suspect_reads": np.where(named, readings[rows, suspect], np.nan),
+        "suspect_reads": _significant(np.where(named, readings[rows, suspect], np.nan)),
         "suspect_expected": _significant(np.where(named, expected[rows, suspect], np.nan)),
     }
 
 
 def _significant(values: np.ndarray) -> np.ndarray:
-    """To as many digits as any sensor has, so that the last ones do not depend on the batch."""
+    """To as many digits as any sensor has, so that the last ones do not depend on the batch or the file."""
     known = np.flatnonzero(~np.isnan(values))
     values[known] = [float(f"{value:.6g}") for value in values[known].tolist()]
     return values
