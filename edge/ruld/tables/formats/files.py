@@ -108,7 +108,7 @@ def _parquet(source: str, data: bytes) -> pl.DataFrame:
     try:
         rows = pl.scan_parquet(data).select(pl.len()).collect().item()
         _check_size(source, rows, len(pl.read_parquet_schema(data)))
-        return pl.read_parquet(data)
+        return pl.read_parquet(data).rechunk()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise UserError(f"{source} is a damaged Parquet file: {quoted(error)}") from None
 

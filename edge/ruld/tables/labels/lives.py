@@ -85,7 +85,7 @@ class LifeSplitter:
             source=self.frame.source,
             engine=engine,
             cycles=life.cycles,
-            values=self.values[at],
+            values=_rows_of(self.values, at),
             number=life.number,
             origin=life.origin,
             times=None if self.frame.times is None else self._times[at],
@@ -158,7 +158,7 @@ class LifeSplitter:
         ends = any(self._events[row].ends_life for row in at[self._has_event[at]])
         try:
             order = arrival_order(
-                self.counters[at], self._stated[at], self.values[at], self._is_reading[at], ends
+                self.counters[at], self._stated[at], _rows_of(self.values, at), self._is_reading[at], ends
             )
         except UnclearOrder as unclear:
             raise self.frame.fault(
@@ -243,6 +243,11 @@ class LifeSplitter:
                 frame.leave_out(places, note)
             elif places:
                 frame.warn(note, places)
+
+
+def _rows_of(values: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """A view where the rows follow one another, since the values are most of the memory."""
+    return values[at[0] : at[-1] + 1] if len(at) and (np.diff(at) == 1).all() else values[at]
 
 
 def _groups(at: np.ndarray, keys: np.ndarray) -> Iterator[np.ndarray]:

@@ -61,7 +61,7 @@ class Column:
     @cached_property
     def parsed(self) -> pl.Series:
         """NaN where a cell is missing, and null where it holds a word."""
-        return _parsed(self.cells, self.mark)
+        return _parsed(self.cells, self.mark).rechunk()  # so that `numbers` shares its memory
 
     @cached_property
     def numbers(self) -> np.ndarray:
@@ -99,6 +99,12 @@ class Column:
         codes = cells.cast(pl.Enum(distinct)).to_physical().to_numpy()
         text = distinct.str.strip_suffix(".0") if self.cells.dtype.is_float() else distinct
         return text.to_list(), codes.astype(np.int32)
+
+    def drop_text(self) -> None:
+        """A measurement's text takes twice the memory of its numbers. An empty cell stays null."""
+        if self.cells.dtype == pl.String and not (self.is_code or self.parsed.has_nulls()):
+            has_gaps = self.parsed.is_nan().any()
+            self.cells = self.parsed.set(_as_text(self.cells) == "", None) if has_gaps else self.parsed
 
     def values(self, keep_words: bool = False) -> np.ndarray:
         """With `on` and `off` as 1 and 0. Other words are missing, unless they are kept for a comparison."""

@@ -92,6 +92,7 @@ def _use(column: Column, frame: Frame, wanted: dict[Column, str], is_trusted: bo
     if column.is_text and (column.rows is None or 2 * np.isnan(column.values()).sum() > len(column.cells)):
         return column.settled(Role.TEXT, "mostly words")
     if request.reads_all or is_mapped:
+        column.drop_text()
         return column.settled(Role.CHANNEL, NUMBERS)
     return column.settled(Role.SPARE, "not among the sensors")
 
