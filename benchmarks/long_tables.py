@@ -59,4 +59,7 @@ def measure(bench: Bench) -> Iterator[Measurement]:
             yield Measurement("CPU for it", f"{duration(ours[1])}; polars {duration(theirs[1])}")
             yield Measurement(f"Memory for {rows:,} rows", f"{ours[2]:,.0f} MB; polars {theirs[2]:,.0f}")
             flags = [f"--{name}={value}" for name, value in RULE.items()]
-            yield Measurement("`predict` on that table", duration(bench.seconds("predict", path, *flags)))
+            for command in ("inspect", "predict"):
+                yield Measurement(
+                    f"`{command}` on that table", duration(bench.seconds(command, path, *flags))
+                )

@@ -133,3 +133,30 @@ def test_a_file_of_several_engines_is_not_made_one():
     table = machine(x=60.0).with_columns(engine=pl.format("P{}", SCAN // 100))
     advice = refusal(table, "--file-per-engine", *DAILY)
     assert [*read(table, *DAILY, *advice["--engine-column"]).by_engine()] == ["P0", "P1", "P2"]
+
+
+def test_a_mark_on_the_bad_rows_alone():
+    is_bad = SCAN.is_between(50, 60)
+    table = machine(x=60.0).with_columns(pl.col("x") * ~is_bad, fehler=pl.when(is_bad).then(pl.lit("X")))
+    history = read(table, *DAILY, *refusal(table, *DAILY)["--quality-column"])
+    assert levels(history) == pytest.approx({"x": 60}, rel=0.01)
+
+
+def test_units_that_differ_between_engines_or_cells():
+    other = machine(tag="p", value=400.0, unit="kPa").with_columns(engine=pl.lit("P2"))
+    table = pl.concat([machine(tag="p", value=4.0, unit="bar"), other])
+    assert read(table, *DAILY, *refusal(table, *DAILY)["--tag-column"]).channels == ("p_bar", "p_kPa")
+    with pytest.raises(UserError, match="'p' has values in the units 'bar', 'kPa'"):
+        read(table.select("time", "engine", x="value", p=pl.format("{} {}", "value", "unit")), *DAILY)
+
+
+@pytest.mark.parametrize("form", ["%y%m%d", "%d%m%Y"])
+def test_digits_that_are_a_date_in_another_form(form):
+    table = machine(x=60.0).gather_every(24).rename({"time": "date"})
+    with pytest.raises(UserError, match="2027-01-05T09:30:00Z"):
+        read(table.with_columns(pl.from_epoch("date").dt.to_string(form)), *DAILY)
+
+
+def test_unix_time_under_an_unknown_name(caplog):
+    read(machine(x=60.0).rename({"time": "zeit"}), "--every", "row")
+    assert "--time-column 'zeit'" in caplog.text

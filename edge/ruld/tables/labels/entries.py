@@ -114,7 +114,8 @@ def _times(frame: Frame, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     layout, dated = frame.layout, frame.having(Role.TIME)
     if not dated and frame.counters is None:
         raise frame.refusal(
-            "it needs a time or cycle column. Name one with --rename OLD=cycle", with_names=True
+            "it needs a time or cycle column. Name one with --rename OLD=date or --rename OLD=cycle",
+            with_names=True,
         )
     if not dated:
         return np.full(len(chosen), np.nan), np.zeros(len(chosen), bool)

@@ -18,6 +18,7 @@ from ruld.tables.table import listed, quoted
 
 log = logging.getLogger(__name__)
 
+FAR_RATIO = 20  # of a listed cycle to the last that was read; it is then a date, or in another unit
 LATE_SHARE = 0.1  # of an engine's record, by which a failure may be entered after its last reading
 
 
@@ -70,6 +71,9 @@ class MaintenanceLists:
                 )
             elif not np.isnan(entry.cycle):
                 cycle = int(cycle_of(np.array(entry.cycle), rule, entry.source))
+                if count and cycle > FAR_RATIO * (counters.max() + FAR_RATIO):
+                    self._outside.add(entry)
+                    continue
                 events.append(
                     (Event(entry.kind, cycle), _take_nearest(unexplained[entry.kind], cycle) or count)
                 )

@@ -146,6 +146,9 @@ def _joined(frames: list[Frame]) -> Frame:
         return joined
     # Files with other channels at the same times make several rows of one scan, as a long table has.
     has_scans = 1.5 * pl.DataFrame({"engine": joined.engine, "time": joined.times}).n_unique() < starts[-1]
+    partial = [next(iter(each.values())) for each in parts.values() if len(each) < len(frames)]
+    if not has_scans and (names := [each.name for each in partial if each.role is Role.OPEN]):
+        joined.warn(f"only some of the files have {listed(names)}. If two are one channel, pass --rename")
     return replace(joined, is_long=joined.is_long or has_scans)
 
 

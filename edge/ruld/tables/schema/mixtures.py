@@ -95,14 +95,29 @@ def refuse_mixtures(frame: Frame, is_averaged: bool) -> None:
     measured = [each for each in channels if each.rows is not None or not frame.having(Role.TAG)]
     is_counted = frame.counters is not None and not is_averaged
     for other in _unexplained(frame, channels):
+        if other.is_text and frame.is_long and plain_name(other.name) in ("unit", "units", "uom"):
+            _refuse_second_unit(frame, other, measured)
         rows = _probed_rows(frame, other, [each for each in controls if each.rows is None])
         courses = dict(_courses(frame, [each for each in measured if each is not other], other, rows))
         is_label = other.is_text or bool(frame.having(Role.TAG))
         if mixed := _mixed(courses, is_label, is_averaged, is_counted):
             raise _several(frame, other, mixed[0], courses)
         amounts = {each: course for each, course in courses.items() if each not in controls}
-        if odd := _with_odd_values(frame, other, amounts, is_label, is_counted):
+        if odd := _with_odd_values(other, amounts, is_label, is_counted):
             raise _odd(frame, other, odd[0], courses[odd[0]])
+
+
+def _refuse_second_unit(frame: Frame, units: Column, tags: list[Column]) -> None:
+    """Even where each engine keeps to one."""
+    words, codes = units.coded
+    for tag in tags:
+        own = codes[tag.places][~np.isnan(tag.numbers)]
+        if len(found := [*filter(None, (words[code] for code in np.flatnonzero(np.bincount(own))))]) > 1:
+            as_tags = option("--tag-column", *(each.name for each in frame.having(Role.TAG)), units.name)
+            raise frame.refusal(
+                f"{quoted(tag.name)} has the units {listed(found)}. Convert its values to one, or pass "
+                f"{as_tags} to read each as a channel of its own. If they mean the same, {_as_it_is(units)}"
+            )
 
 
 def _mixed(
@@ -123,10 +138,8 @@ def _mixed(
 
 
 def _with_odd_values(
-    frame: Frame, other: Column, courses: dict[Column, _Course], is_label: bool, is_counted: bool
+    other: Column, courses: dict[Column, _Course], is_label: bool, is_counted: bool
 ) -> list[Column]:
-    if is_label and frame.is_long and plain_name(other.name) in ("unit", "units", "uom"):
-        return [*courses]
     if is_label:
         return [
             each for each, course in courses.items() if (not is_counted or course.sticks()) and course.jumps()
@@ -213,12 +226,13 @@ def _odd(frame: Frame, other: Column, channel: Column, course: _Course) -> UserE
     levels = [f"{np.median(course.value[course.code == code]):.4g}" for code in codes]
     shown = ", and ".join(f"{level} with {quoted(word)}" for level, word in zip(levels, words, strict=True))
     grades = option("--quality-column", *(each.name for each in frame.having(Role.QUALITY)), other.name)
-    good = option("--good-quality", *dict.fromkeys((*frame.layout.good_quality, words[0])))
+    if good := [*filter(None, dict.fromkeys((*frame.layout.good_quality, words[0])))]:
+        grades += f" {option('--good-quality', *good)}"
     as_tags = option("--tag-column", *(each.name for each in frame.having(Role.TAG)), other.name)
-    running = option("--running", f"{other.name} == {words[0]}")
+    running = option("--running", f"{other.name} == {words[0] or 'VALUE'}")
     return frame.refusal(
         f"{quoted(other.name)} goes with odd values: {quoted(channel.name)} is about {shown}. If it is a "
-        f"quality, pass {grades} {good}. If it says when the machine runs, pass {running}. If it is a unit, "
+        f"quality, pass {grades}. If it says when the machine runs, pass {running}. If it is a unit, "
         f"convert the values to one; or to read each as a channel of its own, pass {as_tags}. If the values "
         f"are right as they are, {_as_it_is(other)}"
     )

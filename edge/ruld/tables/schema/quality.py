@@ -74,11 +74,12 @@ def _bad_rows(frame: Frame, grades: Column) -> np.ndarray:
     quality, (distinct, codes) = Quality(frame.layout.good_quality), grades.coded
     words = [word.strip() for word in distinct]
     said = [word for word in words if word]
-    is_one_unknown = len(said) == 1 and not quality.is_known(said[0])
-    if not said or is_one_unknown:
-        return np.zeros(len(codes), bool)
+    commonest = words[int(np.bincount(codes).argmax())]
     if not any(map(quality.is_good, said)):
-        commonest = words[int(np.bincount(codes).argmax())]
+        if not commonest:  # only the bad rows are marked
+            return np.array([*map(bool, words)])[codes]
+        if len(said) == 1 and not quality.is_known(commonest):
+            return np.zeros(len(codes), bool)
         raise frame.refusal(
             f"{quoted(grades.name)} holds {listed(said)}. Say which mean good, like "
             f"{option('--good-quality', commonest)}"

@@ -1,11 +1,10 @@
 """Doubts times that cannot be true, as after a clock's reset."""
 
-import time
 from dataclasses import replace
 
 import numpy as np
 
-from ruld.domain.readings import DAY, timestamp
+from ruld.domain.readings import DAY
 from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.roles import Role
 
@@ -19,8 +18,6 @@ def without_stray_times(frame: Frame) -> Frame:
     if frame.times is None or frame.is_export:
         return frame
     first = np.nanmin(frame.times)
-    if first > time.time() + YEAR * DAY:
-        frame.warn(f"the times begin in the future, at {timestamp(first)}. Check their column and its form")
     known = np.flatnonzero(~np.isnan(frame.times))
     day = ((frame.times[known] - first) / DAY).astype(np.int32)
     counts = np.bincount(day)

@@ -1,20 +1,30 @@
 """Reads a frame's times, and stops where a second column gives others."""
 
 import re
+import time
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from ruld.domain.readings import DAY
+from ruld.domain.readings import DAY, timestamp
 from ruld.errors import UserError
-from ruld.parsing.time_columns import TimeError, Times, looks_like_dates, read_times, with_clock
+from ruld.parsing.time_columns import (
+    TimeError,
+    Times,
+    looks_like_dates,
+    looks_like_times,
+    read_times,
+    with_clock,
+)
 from ruld.tables.schema.column import Column, joint_codes
 from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.keys import holds_times
 from ruld.tables.schema.roles import A_TIME, Role
 from ruld.tables.table import option, quoted
 
+YEAR = 365 * DAY
+EARLIEST_RECORD = 15 * YEAR  # 1985
 SERIAL_DATES = (36_526, 54_789)  # the years 2000 to 2049, as a spreadsheet counts days
 PROBED_ROWS = 20_000
 ZONE_ADVICE = "Name the zone with --timezone, like Europe/Berlin"
@@ -23,6 +33,11 @@ _ADVICE = {"date_order": ": pass --date-order dmy or mdy", "timezone": f". {ZONE
 
 def with_times(frame: Frame) -> Frame:
     if (column := frame.column(Role.TIME)) is None:
+        for each in frame.numeric:
+            if each.name not in frame.request.channels and looks_like_times(each.sample) and not each.is_code:
+                frame.warn(
+                    f"{quoted(each.name)} may hold times. If so, pass {option('--time-column', each.name)}"
+                )
         return frame
     try:
         seconds = times_of(frame, column, frame.column(Role.CLOCK)).seconds
@@ -72,6 +87,7 @@ def times_of(frame: Frame, column: Column, clock: Column | None = None) -> Times
             mended = "Check that a spreadsheet has not swapped days and months"
         forms = " and ".join(map(quoted, sorted(times.forms, key=lambda form: not form[:4].isdigit())[:2]))
         frame.warn(f"{quoted(column.name)} mixes two forms of date, such as {forms}. {mended}")
+    _doubt_the_year(frame, column, times.seconds)
     if len(times.doubtful_rows):
         frame.warn("these times fall where the clocks change, and may be an hour out", times.doubtful_rows)
     if times.lacks_zone:
@@ -79,6 +95,17 @@ def times_of(frame: Frame, column: Column, clock: Column | None = None) -> Times
         account.zones |= {} if layout.timezone else {"local": frame.source}
     account.zones |= {"offset": frame.source} if times.has_offset else {}
     return times
+
+
+def _doubt_the_year(frame: Frame, column: Column, seconds: np.ndarray) -> None:
+    """Digits that are some other count, or a date in another form, are read as a time far from today."""
+    first, last = np.fmin.reduce(seconds, initial=np.nan), np.fmax.reduce(seconds, initial=np.nan)
+    if first > time.time() + YEAR or last < EARLIEST_RECORD:
+        at = int(np.nanargmin(seconds))
+        doubt = f"{quoted(column.cells[at])} would be on {timestamp(first)[:10]}"
+        if first > time.time() + 30 * YEAR:
+            raise frame.fault(at, column, f"{doubt}. Write the times like 2027-01-05T09:30:00Z")
+        frame.warn(f"{doubt}. Check the form of {quoted(column.name)}, and its clock")
 
 
 def are_serial_dates(column: Column) -> bool:
@@ -90,7 +117,7 @@ def _without_times(frame: Frame, column: Column, fault: UserError) -> Frame:
     """Dates that cannot be read stop the command wherever the result would depend on them."""
     request, layout = frame.request, frame.layout
     has_samples = bool(request.rule or frame.having(Role.TAG))
-    is_date = looks_like_dates(column.sample) or are_serial_dates(column)
+    is_date = looks_like_dates(column.sample) or are_serial_dates(column) or "date" in column.name.lower()
     if not is_date and np.isfinite(column.numbers).all() and (has_samples or not layout.time_column):
         return replace(frame, elapsed=column.numbers)
     is_needed = has_samples or request.is_recording or layout.failures or layout.overhauls

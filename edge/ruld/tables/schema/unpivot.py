@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from ruld.parsing.time_columns import looks_like_times
 from ruld.tables.schema.column import Column
 from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.roles import Role
@@ -17,6 +18,8 @@ def unpivoted(frame: Frame) -> Frame:
     times = frame.having(Role.TIME)
     if frame.having(Role.TAG) and len(times) > 1:
         raise frame.refusal("--time-column names several columns, and a long table has one")
+    if len(times) > 1 and not any(looks_like_times(each.sample) for each in times):
+        raise frame.refusal("--time-column names the parts of a time. Join them in one column")
     has_engines = frame.having(Role.ENGINE, Role.TAG) or frame.layout.file_per_engine
     pattern = None if has_engines else frame.layout.tag_pattern
     if not (pattern or len(times) > 1):

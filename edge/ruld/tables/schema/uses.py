@@ -90,11 +90,21 @@ def _use(column: Column, frame: Frame, wanted: dict[Column, str], is_trusted: bo
         return column.settled(Role.UNUSED, why)
     # `on` and `off` are a tag's 1 and 0, as in a live feed.
     if column.is_text and (column.rows is None or 2 * np.isnan(column.values()).sum() > len(column.cells)):
+        _refuse_amounts(column, frame)
         return column.settled(Role.TEXT, "mostly words")
     if request.reads_all or is_mapped:
         column.drop_text()
         return column.settled(Role.CHANNEL, NUMBERS)
     return column.settled(Role.SPARE, "not among the sensors")
+
+
+def _refuse_amounts(column: Column, frame: Frame) -> None:
+    units = column.sample.str.extract(r"^[-+]?\d+[.,]\d+ ?([^\d.,:]{1,6})$").drop_nulls()
+    if frame.request.reads_all and 2 * len(units) > len(column.sample) and units.n_unique() > 1:
+        raise frame.refusal(
+            f"{quoted(column.name)} has values in the units {listed(sorted(units.unique()))}. Convert them "
+            f"to one, or pass {option('--ignore', column.name)}"
+        )
 
 
 def _is_flag(column: Column) -> bool:
