@@ -13,7 +13,7 @@ COVERAGE = 0.9  # what every interval promises
 def age_curve(spec: ModelSpec) -> SurvivalCurve | None:
     """None for a bundle that saw no failure."""
     if not (spec.gives_rul and spec.failure_ages):
-        if spec.gives_rul and spec.features.oldest_age is None:
+        if spec.asks_graph and spec.features.oldest_age is None:
             raise UserError("this bundle does not record how long its training lives were: train it again")
         return None
     return SurvivalCurve.of(

@@ -61,7 +61,7 @@ class Scorer:
 
     def __init__(self, timeline: Timeline, spec: ModelSpec, rules: Rules | None = None) -> None:
         self.timeline, self.rules = timeline, rules or Rules.of(spec, timeline)
-        self.curve = age_curve(spec)
+        self.curve, self._gives_rul = age_curve(spec), spec.gives_rul
         self.truths = {
             horizon: truth
             for horizon in self.rules.horizons
@@ -89,15 +89,17 @@ class Scorer:
         card = Scorecard(name, float(np.mean(~known)), planning, warnings)
         results = alert_results(timeline, levels == CRITICAL, rules)
         scored = Scored(card, known, levels, results, estimates.anomaly[kept])
-        if not (gives_rul and self._by_age and self._by_age.comparison):
+        if not (gives_rul and self._gives_rul):
             return scored
+        # An unknown estimate is scored as age's. With no failures to learn age from, it promises the cap.
+        by_age, cap = self._by_age, np.full(len(known), rules.rul_cap)
         risk = {
-            horizon: np.where(np.isnan(given), self._by_age.risk[horizon], given)
+            horizon: np.where(np.isnan(given), by_age.risk[horizon] if by_age else 0, given)
             for horizon, given in zip(rules.horizons, estimates.risk[kept].T, strict=False)
             if horizon in self.truths and not np.isnan(given).all()
         }
-        forecast = Forecast.of(estimates, timeline, rules.rul_cap)
-        return self._with_forecast(scored, forecast, self._by_age.comparison.forecast, risk)
+        fallback = by_age.comparison.forecast if by_age and by_age.comparison else Forecast(cap, cap, cap)
+        return self._with_forecast(scored, Forecast.of(estimates, timeline, rules.rul_cap), fallback, risk)
 
     def _age_only(self, curve: SurvivalCurve) -> Scored:
         timeline, rules, age = self.timeline, self.rules, self.rules.replace_at or 0
