@@ -8,7 +8,7 @@ import polars as pl
 
 from benchmarks.accuracy import equipment
 from benchmarks.accuracy.workshop import Workshop
-from ruld.api import Model
+from ruld.api import load_model
 
 LIMITS = {"filters": ("Differenzdruck", ">=", 600), "cells": ("capacity", "<=", 2.8)}
 LEARNT_SHARE, SCORED_SHARE = 0.75, 0.4
@@ -23,7 +23,7 @@ def against_rivals(data: Path, name: str, workshop: Workshop) -> dict[str, Any]:
     file = workshop.table(label := f"limit-{name}", train.filter(SHARE.le(LEARNT_SHARE)).drop("outcome"))
     workshop.train(label, ["ruld", "train", file, "--fails-at", f"{sensor} {comparison} {limit}"])
     bundle, test = workshop.bundle(label), test.filter(outcome="failed").drop("outcome")
-    found = test.join(Model(bundle).predict(test), on=["engine", "cycle"], maintain_order="left")
+    found = test.join(load_model(bundle.path).predict(test), on=["engine", "cycle"], maintain_order="left")
     scored, truth = (found.select(each).to_numpy()[:, 0] for each in (SHARE.gt(1 - SCORED_SHARE), TRUTH))
 
     def rmse(answers: np.ndarray) -> float:

@@ -10,7 +10,7 @@ import polars as pl
 from benchmarks.accuracy.field import made_faults, rivals
 from benchmarks.accuracy.field.sets import TEST_RUN_UP, TIME, FieldSet, field_set, seconds
 from benchmarks.accuracy.workshop import Workshop
-from ruld.api import Model
+from ruld.api import load_model
 from ruld.model.backends.cpu import CpuBackend
 from ruld.model.bundle import Bundle
 from ruld.model.estimator import estimator_for
@@ -56,7 +56,7 @@ def on_made_faults(data: Path, name: str, workshop: Workshop) -> dict[str, Any]:
 
 def real_failures(bundle: Bundle, field: FieldSet) -> list[list[str]]:
     """Each logged failure of the second year, and the warnings in the 60 days before it."""
-    found, rows = Model(bundle).predict(field.second_year), []
+    found, rows = load_model(bundle.path).predict(field.second_year), []
     found = found.with_columns(timestamp=pl.col("time").dt.replace_time_zone(None))
     for engine, _, time, remarks in field.failures.filter(found["timestamp"].min() < TIME).rows():
         run_up = found.filter(TIME.is_between(time - TEST_RUN_UP, time), engine=engine)
@@ -69,7 +69,7 @@ def bearing_rigs(data: Path, workshop: Workshop) -> dict[str, Any]:
     for file in sorted((data / "equipment/field").glob("bearing-rig-*.csv")):
         table = pl.read_csv(file, try_parse_dates=True)
         learnt = int(RIG_SHARE * len(table))
-        found = Model(trained(workshop, file.stem, table.head(learnt))).predict(table).slice(learnt)
+        found = load_model(trained(workshop, file.stem, table.head(learnt)).path).predict(table).slice(learnt)
         rows.append([f"{file.stem}, after its first third", *_warnings(found.with_columns(timestamp="time"))])
     return {"real": rows}
 
@@ -77,7 +77,7 @@ def bearing_rigs(data: Path, workshop: Workshop) -> dict[str, Any]:
 def pump_rig(data: Path, workshop: Workshop) -> dict[str, Any]:
     table = pl.read_parquet(data / "equipment/field/pump-rig.parquet").sort("engine", "cycle")
     learnt, readings = pl.col("cycle") <= PUMP_RIG_ROWS, table.drop("anomaly")
-    found = Model(trained(workshop, "pump-rig", readings.filter(learnt))).predict(readings)
+    found = load_model(trained(workshop, "pump-rig", readings.filter(learnt)).path).predict(readings)
     both = found.select("engine", "cycle", raised=RAISED).join(table.filter(~learnt), on=["engine", "cycle"])
     raised, faulty = both["raised"].to_numpy(), both["anomaly"].to_numpy() > 0
     f1 = 2 * (raised & faulty).sum() / (raised.sum() + faulty.sum())

@@ -12,10 +12,10 @@ from msgspec import Struct
 
 from ruld.model.packing import Packing
 
-POWERS = np.array((2.0, 6.0, 18.0, 54.0, 162.0))  # a line looks back over about 1 / power of the life
+POWERS = np.array((2.0, 6.0, 18.0, 54.0, 162.0, 486.0))  # a line looks back over 1 / power of the life
 EARLIER, RECENT, LATEST = range(3)  # the lines after these only tell of wear that sets in suddenly
 MEDIAN_OF = 5  # readings, against spikes
-USUAL_GROWTH, OWN_GROWTH, MOST_GROWTH = 0.5, 0.5, 4.0  # of the pace, as powers of age
+USUAL_GROWTH, OWN_GROWTH, MOST_GROWTH = 0.5, 0.65, 4.0  # of the pace, as powers of age
 MOST_SPEED_UP = 20  # between two lines
 FURTHEST = 8  # ages; a young life's growth says nothing of the far future
 CLEAR = 3  # standard errors, at which a pace is clear enough for half its growth to count
@@ -161,7 +161,7 @@ def _lines(
     misfit = (value_squared - value**2 - covariance**2 / spread.clip(1e-3)).clip(0)
     noise = 1.25 * scatter[:, EARLIER]
     unproven = table.noise**2 * MEDIAN_OF / (weight + 1)
-    variance = (misfit[:, LATEST] + noise**2)[:, None] + unproven
+    variance = np.minimum(misfit, misfit[:, LATEST, None]) + noise[:, None] ** 2 + unproven
     evidence, prior = weight * spread / variance, table.pace_doubt**-2
     pace = (weight * covariance / variance + prior * table.pace) / (evidence + prior)
     return Lines(age, value, pace, (evidence + prior) ** -0.5, noise)

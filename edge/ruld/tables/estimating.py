@@ -72,7 +72,7 @@ def _turns(lives: Sequence[Life], chained: bool) -> list[list[Stretch]]:
     turns: dict[int, list[Stretch]] = defaultdict(list)
     taken: dict[object, int] = defaultdict(int)
     for at, life in enumerate(lives):
-        accepted = sorted(event.cycle for event in life.events if str(event.kind) == "accept")
+        accepted = sorted(event.cycle for event in life.events if event.kind == "accept")
         edges = [0, *np.searchsorted(life.cycles, accepted).tolist(), len(life.cycles)]
         chain = (life.source, life.engine) if chained else at
         for start, stop in pairwise(edges):

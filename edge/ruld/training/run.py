@@ -130,7 +130,7 @@ def _train_to_watch(
         say(
             "RUL", f"none, as {_why_no_rul(settings)}. This bundle tells when a machine leaves its own normal"
         )
-    for line in replace(watching, dropped=history.ignored | watching.dropped).lines():
+    for line in replace(watching, spec=spec, dropped=history.ignored | watching.dropped).lines():
         say(*line)
     del watching
     for line in check(bundle, lives):

@@ -16,8 +16,9 @@ from ruld.model.scale import (
     usual_horizons,
 )
 from ruld.model.screening import ScreenLimits
+from ruld.model.screening.limits import NO_LIMIT
 from ruld.model.spec import FeatureSpec, IntervalTable, ModelSpec, RegimeTables, RiskTable, TypicalLife
-from ruld.model.watcher.tables import WatchTables
+from ruld.model.watcher.tables import Profile, WatchTables
 from ruld.watching.limit import Limit
 
 NO_WEIGHTS = (8).to_bytes(8, "little") + b"{}      "  # an empty safetensors file
@@ -78,6 +79,8 @@ def with_limit(
     degrading = degrading or float(round(LIMIT_DEGRADING_SHARE * usual))
     critical = critical or float(round(LIMIT_CRITICAL_SHARE * usual))
     refuse_disorder(cap, degrading, critical)
+    if spec.watch and limit.is_wearing:
+        spec = structs.replace(spec, watch=_unbounded(spec.watch, limit.table.channel - len(spec.settings)))
     return structs.replace(
         spec,
         rul_cap=cap,
@@ -88,6 +91,20 @@ def with_limit(
         gives_rul=True,
         limit=limit.table,
     )
+
+
+def _unbounded(tables: WatchTables, sensor: int) -> WatchTables:
+    """Wear that is expected is no anomaly."""
+
+    def without(profile: Profile) -> Profile:
+        is_it = np.arange(len(profile.watched)) == sensor
+        return structs.replace(profile, bounds=np.where(is_it, NO_LIMIT, profile.bounds))
+
+    machines = {
+        engine: structs.replace(each, profile=without(each.profile))
+        for engine, each in tables.machines.items()
+    }
+    return structs.replace(tables, fleet=without(tables.fleet), machines=machines)
 
 
 def empty_graph() -> bytes:

@@ -15,6 +15,7 @@ SIGNS = {">": 1, ">=": 1, "<": -1, "<=": -1}
 FEWEST_READINGS = 5  # of a life
 HARDEST = 0.9  # of the rows: those above this quantile have the hardest conditions
 RUNNING_IN = 0.4  # of the usual life
+WORN = 0.15  # of the way to the limit
 LONGEST_GUESS = 2  # times as long as a life has lasted so far
 
 
@@ -22,6 +23,7 @@ LONGEST_GUESS = 2  # times as long as a life has lasted so far
 class Limit:
     table: LimitTable
     lengths: np.ndarray  # of each life, were it to wear on as it has
+    is_wearing: bool  # the usual life has gone a good part of the way
 
 
 def limited_sensor(condition: Condition | None, sensors: Sequence[str]) -> str | None:
@@ -61,7 +63,8 @@ def learn_limit(
     noise = max(np.quantile(steps, 0.68) / np.sqrt(6), doubt / 10)
     learnt = {"pace": np.median(paces), "pace_doubt": doubt, "noise": noise}
     learnt["running_in"] = RUNNING_IN * np.median(lengths)
-    return Limit(structs.replace(table, **{name: float(each) for name, each in learnt.items()}), lengths)
+    table = structs.replace(table, **{name: float(each) for name, each in learnt.items()})
+    return Limit(table, lengths, bool(np.median(ends - starts) > WORN * np.median(np.abs(starts))))
 
 
 def _conditions(lives: Sequence[tuple[np.ndarray, np.ndarray]], sign: int) -> tuple[np.ndarray, np.ndarray]:

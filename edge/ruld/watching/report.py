@@ -63,6 +63,8 @@ def hearing(spec: ModelSpec, records: Mapping[str, Record], false_alarms: float)
     bounds = np.array([profile.bounds.min(axis=1) for profile in profiles.values()])
     lasting = np.minimum(bounds[:, View.SLOW] / STEP_GAIN, bounds[:, View.FIXED])
     hardly = lasting > HARDLY * spec.regimes.deviations
+    unbounded = bounds.min(axis=(0, 1)) >= NO_LIMIT
+    hardly[:, unbounded] = False
     duration = _duration(LASTING * tables.scale.slow, interval)
     yield "Hears", f"these changes, with a budget of {false_alarms:g} false alarms a machine-year"
     for at, name in enumerate(spec.sensors):
@@ -74,7 +76,8 @@ def hearing(spec: ModelSpec, records: Mapping[str, Record], false_alarms: float)
             f"{sign}{_sizes(each[:, at])} {unit}".strip()
             for each in (bounds[:, View.SUDDEN], lasting, bounds[:, View.FIXED])
         )
-        yield "", f"{name}: {held} over {duration}, {sudden} at once, {slow} however slowly"
+        changes = f"{held} over {duration}, {sudden} at once, {slow} however slowly"
+        yield "", f"{name}: {'it wears, and is judged by its limit' if unbounded[at] else changes}"
     for at in np.flatnonzero(hardly.any(axis=0)).tolist():
         deaf = [engine for engine, flag in zip(profiles, hardly[:, at], strict=True) if flag]
         yield (
@@ -84,7 +87,7 @@ def hearing(spec: ModelSpec, records: Mapping[str, Record], false_alarms: float)
     if deaf := [engine for engine, flags in zip(profiles, hardly, strict=True) if flags.mean() > 0.5]:
         yield (
             "Weak",
-            f"{some(deaf)} is hardly watched at all. Is a setting missing, or was it unhealthy then?",
+            f"most sensors of {some(deaf)} are hardly watched. Is a setting missing, or a fault unmarked?",
         )
 
 

@@ -17,6 +17,7 @@ FAR = 1e6  # scales of a setting
 UNFAMILIAR = 10  # times as far out as training's conditions: nothing can be expected there
 LARGEST_DEPARTURE = 4  # sudden bounds; a wilder value would take weeks to fade from the means
 LONE_LEAP = 0.9  # sudden bounds
+USUAL, PEER_DOUBT = 0.4, 0.5  # of a sensor's bound; of what a peer predicts from beyond that
 INVOLVED = 0.5  # of its bound: a sensor is part of the explanation
 ALONE_BLAME = 0.8  # the peers are better at telling which sensor it is
 EPISODE_BLAME = 0.2  # for a sensor that has warned already, so that the suspect does not flicker
@@ -161,9 +162,16 @@ class Run:
     def _shares(self, means: np.ndarray, baselines: np.ndarray) -> np.ndarray:
         """The departures over their bounds: (machines, readings, views from FAST on, 2, S)."""
         departures = (means[:, :, MEAN_OF_VIEW] - baselines[:, :, BASELINE_OF_VIEW]) * self._begun[:, None]
-        both = both_ways(departures.reshape(len(means), -1, means.shape[-1]), self._profile.peers)
-        both = both.reshape(*departures.shape[:3], 2, -1)
-        return in_bounds(both, self._bounds[:, None, View.FAST :], self._tables.harmless_falls)
+        peers, bounds = self._profile.peers, self._bounds[:, None, View.FAST :]
+        flat = len(means), -1, means.shape[-1]
+        both = both_ways(departures.reshape(flat), peers).reshape(*departures.shape[:3], 2, -1)
+        # A peer that has left its usual range says less of the others.
+        if (strayed := np.abs(departures) - USUAL * bounds[..., ALONE, :]).max() > 0:
+            strayed = strayed.clip(0)
+            doubt = (strayed.reshape(flat) @ np.abs(peers)).reshape(strayed.shape) - strayed
+            bounds = np.broadcast_to(bounds, both.shape).copy()
+            bounds[..., AMONG_PEERS, :] += PEER_DOUBT * doubt
+        return in_bounds(both, bounds, self._tables.harmless_falls)
 
     def _anomaly(self, scores: np.ndarray, warned: np.ndarray, present: np.ndarray) -> np.ndarray:
         """It is 1 or more throughout an episode. With half the sensors silent, only a warning is given."""

@@ -11,7 +11,8 @@ from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.roles import Role
 from ruld.tables.table import listed, quoted
 
-EVENT_WORDS: dict[str, EventKind] = {kind: kind for kind in EVENT_KINDS}
+KNOWN: tuple[EventKind, ...] = (*EVENT_KINDS, "accept")
+EVENT_WORDS: dict[str, EventKind] = {kind: kind for kind in KNOWN}
 EVENT_WORDS |= {"failed": "failure", "overhauled": "overhaul", "retired": "retire"}
 EVENT_DETAILS = (Role.EVENT_SENSOR,)
 
@@ -35,9 +36,7 @@ def read_events(
     kinds = _words(column)
     other = kinds.gather(column.words["at"]).unique(maintain_order=True)
     if len(other := other.filter(~other.is_in([*EVENT_WORDS, "true", "false", "yes", "no"]))):
-        frame.warn(
-            f"passed over the events {listed(other.to_list())}. The known ones are {', '.join(EVENT_KINDS)}"
-        )
+        frame.warn(f"passed over the events {listed(other.to_list())}. The known ones are {', '.join(KNOWN)}")
     events = {}
     for at in np.flatnonzero(names_event(column)).tolist():
         kind, cycle = EVENT_WORDS[kinds[at]], int(cycles[at])
