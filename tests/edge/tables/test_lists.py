@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from ruld.errors import UserError
-from ruld.tables import read_history
+from ruld.tables import read_history, read_moment, read_periods
 from tests.support.tables import advised, layout_of
 
 JANUARY_1 = 1798761600
@@ -161,3 +161,20 @@ def test_a_folder_with_a_file_for_each_engine(tmp_path):
         ("south-p1", 3, "running"),
         ("p2", 7, "running"),
     ]
+
+
+def test_a_date_that_was_taken_for_a_cycle_ends_no_life(lives, caplog):
+    assert lives("engine,cycle\n017,46392\n") == [("017", 40, "running"), UNTOUCHED]
+    assert "left out: row 2" in caplog.text
+
+
+def test_periods_and_moments_are_in_the_layouts_zone(tmp_path):
+    layout, midnight = layout_of("--timezone", "Europe/Berlin"), JANUARY_1 - 3600
+    (path := tmp_path / "periods.csv").write_text("Pumpe;von;bis\n17;01.01.2027;02.01.2027\nB;01.01.2027;\n")
+    assert read_periods(path, layout, ["017", "B"]) == [
+        ("017", midnight, midnight + 2 * 86400),
+        ("B", midnight, np.inf),
+    ]
+    assert read_moment("2027-01-01", layout) == midnight
+    with pytest.raises(UserError, match="is not a time"):
+        read_moment("soon", layout)

@@ -6,6 +6,7 @@ import pytest
 
 from ruld.errors import UserError
 from ruld.tables import read_history
+from ruld.tables.schema import mixtures
 from tests.support.tables import advised, layout_of
 
 START, HOUR, DAY, SCANS = 1798761600, 3600, 86400, 24 * 10 + 1
@@ -160,3 +161,49 @@ def test_digits_that_are_a_date_in_another_form(form):
 def test_unix_time_under_an_unknown_name(caplog):
     read(machine(x=60.0).rename({"time": "zeit"}), "--every", "row")
     assert "--time-column 'zeit'" in caplog.text
+
+
+def test_files_at_the_same_times_are_joined_only_where_they_agree(caplog):
+    table = machine(x=60.0, z=3.0)
+    for parts in ([table, table.tail(200)], [table.drop("x"), table.drop("z")]):
+        (life,) = read(parts, *DAILY).lives
+        np.testing.assert_allclose(np.sort(life.values), np.sort(read(table, *DAILY).lives[0].values))
+    assert "separate fleets" not in caplog.text
+    assert len(read([table, machine(1, x=60.0, z=3.0)], *DAILY).lives) == 2
+    assert "separate fleets" in caplog.text
+
+
+def test_a_channel_that_is_renamed_between_files(caplog):
+    table = machine(x=60.0)
+    parts = [table.head(100), table.tail(-100).rename({"x": "w"})]
+    assert read(parts, *DAILY).channels == ("x", "w") and "only some of the files" in caplog.text
+    assert read(parts, *DAILY, "--rename", "w=x").channels == ("x",)
+
+
+def test_a_counter_under_an_unknown_name():
+    table = machine(x=60.0).with_columns(zyklus=SCAN // 20 + 1)
+    assert read(table, *refusal(table)["--cycle-column"]).rows == 13
+
+
+def test_tags_that_look_alike():
+    table = pl.concat([machine(tag="T-1", value=60.0), machine(tag="t1", value=3.0)])
+    with pytest.raises(UserError, match="differ only in case") as raised:
+        read(table, *DAILY)
+    assert [*levels(read(table, *DAILY, *advised(raised)[0])).values()] == pytest.approx([60, 3], rel=0.01)
+
+
+def test_a_mixture_is_found_far_into_a_long_file(monkeypatch):
+    monkeypatch.setattr(mixtures, "PROBED_ROWS", 100)
+    table = pl.concat([machine(x=60.0, ort="A"), machine(60, x=62.0, ort="B").tail(100)])
+    assert "--tag-column" in refusal(table, *DAILY)
+
+
+def test_a_list_names_engines_by_two_columns_as_its_table_does(tmp_path):
+    table = pl.concat([machine(x=60.0, werk="N"), machine(x=66.0, werk="S")])
+    (listed := tmp_path / "failures.csv").write_text("werk,engine,date\nS,P1,2027-01-04\n")
+    lives = read(table, *DAILY, *refusal(table, *DAILY)["--engine-column"], "--failures", listed).lives
+    assert [(life.engine, life.failure_cycle) for life in lives] == [
+        ("P1-N", None),
+        ("P1-S", 4),
+        ("P1-S", None),
+    ]

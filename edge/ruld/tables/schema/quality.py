@@ -63,10 +63,6 @@ def _with_found(frame: Frame) -> Frame:
             found[each] = BY_NAME
         elif (has_192 and (is_long or is_beside or "0" in words)) or (has_words and (is_long or is_beside)):
             found[each] = BY_VALUES
-    if layout.good_quality and not found and "good_quality" not in layout.standing:
-        is_good = Quality(layout.good_quality).is_good
-        holding = [each for each in free if 2 * sum(map(is_good, each.sample)) > len(each.sample)]
-        found = {holding[0]: "by --good-quality"} if len(holding) == 1 else {}
     return frame.swapped({each: each.settled(Role.QUALITY, why) for each, why in found.items()})
 
 
