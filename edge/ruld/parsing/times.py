@@ -21,6 +21,8 @@ EARLIEST_TIME, LATEST_TIME = 1e8, 1e11  # 1973 and 5138, in seconds; a later num
 UNIX_UNITS = (1, 10**3, 10**6, 10**9)
 LONGEST_TIME = 80  # characters
 MOST_SERIES = 2**17  # that are followed through a repeated hour
+HOUR = 3600
+NIGHT = 5 * HOUR  # from 23:00, in which clocks change
 LATE_BY_CHANCE = 60  # seconds; a longer step back in the repeated hour is the clock's own
 
 DateOrder = Literal["dmy", "mdy"]
@@ -152,6 +154,7 @@ class TimeReader:
         self._timezone, self._order = timezone, date_order
         self._latest: dict[Hashable, float] = {}  # of each series, in a repeated hour
         self._last_text, self._last_time = "", 0.0
+        self.stepped_back = False  # with no zone to say why; whoever reports that clears it
 
     def seconds(self, value: Any, series: Hashable = None, received: float | None = None) -> float | None:
         """Seconds since 1970, or None if it is no credible time.
@@ -179,8 +182,13 @@ class TimeReader:
         wall, offset = written
         if not EARLIEST_TIME <= wall < LATEST_TIME:
             return None
-        if offset is None:
-            offset = steady_offset(self._timezone, int(wall // DAY)) if self._timezone else 0.0
+        if offset is None and self._timezone:
+            offset = steady_offset(self._timezone, int(wall // DAY))
+        elif offset is None:
+            offset = 0.0
+            if (wall + HOUR) % DAY < NIGHT:
+                self.stepped_back |= LATE_BY_CHANCE < self._latest.get(series, wall) - wall <= HOUR
+                self._follow(series, wall)
         if offset is None:
             return self._on_a_day_of_change(wall, series, received)
         self._last_text, self._last_time = text, wall - offset  # the tags of one scan share a time
@@ -213,9 +221,12 @@ class TimeReader:
         else:
             latest = self._latest.get(series, 0.0)
             is_second = first + LATE_BY_CHANCE < latest < second + (second - first)
+        return self._follow(series, second if is_second else first)
+
+    def _follow(self, series: Hashable, time: float) -> float:
         if len(self._latest) >= MOST_SERIES:
             self._latest.clear()
-        self._latest[series] = time = second if is_second else first
+        self._latest[series] = time
         return time
 
 

@@ -49,6 +49,7 @@ class Feed:
                     found.append((engine, tag, time, reader.value(tag, entry.value)))
                 else:
                     found += [*reader.discard(engine, tag, entry.quality), (engine, tag, time, math.nan)]
+            found += reader.doubts(engine)
             check_count(len(found))
         return found
 

@@ -49,7 +49,8 @@ class TagReader:
         self._quality = Quality(settings.good_quality, settings.quality_optional or not needs_quality)
         self.missing, self.dropped = Missing(settings.missing), Dropped()
         self._missing_numbers = self.missing.numbers
-        self.seconds = TimeReader(settings.timezone, settings.date_order).seconds
+        self._times = TimeReader(settings.timezone, settings.date_order)
+        self.seconds = self._times.seconds
         self.split = lru_cache(2**14)(self._split)
         self.is_good = self._quality.is_good
 
@@ -78,6 +79,17 @@ class TagReader:
             self.dropped.count("no_value", tag)
             return math.nan
         return amount
+
+    def doubts(self, engine: str) -> tuple[Unusable, ...]:
+        """About the times that have just been read."""
+        if not self._times.stepped_back:
+            return ()
+        self._times.stepped_back = False
+        detail = (
+            "times that state no zone step back in the night, as when the clocks change, so two runs may be "
+            'mixed: set timezone in [feed], like "Europe/Berlin", or "UTC" if the clocks never change'
+        )
+        return (Unusable("bad_time", detail, engine),)
 
     def discard(self, engine: str, tag: str, quality: Any) -> list[Unusable]:
         """For a value whose quality is not good. Gives a rejection if the code may have meant good."""

@@ -50,7 +50,7 @@ class TagFeed:
             if isinstance(plain, float):
                 return [(engine, tag, None, reader.value(tag, plain))]
             if self._has_usual_keys and (time := reader.seconds(plain.time, series, message.received)):
-                return [(engine, tag, time, reader.value(tag, plain.value))]
+                return [*reader.doubts(engine), (engine, tag, time, reader.value(tag, plain.value))]
         if not (words := text(payload).strip()).startswith(("{", "[", '"')) and words != "null":
             return [(engine, tag, None, reader.value(tag, words))]
         document = parse_json(payload)
@@ -82,6 +82,7 @@ class TagFeed:
         reader, found = self._reader, Found()
         if (time := reader.seconds(stamp, (engine, tag), received)) is None and stamp is not None:
             found.append(Unusable("bad_time", BAD_TIME, engine))
+        found += reader.doubts(engine)
         if reader.is_good(quality):
             return [*found, (engine, tag, time, reader.value(tag, value))]
         return [*found, *reader.discard(engine, tag, quality), (engine, tag, time, math.nan)]

@@ -187,3 +187,5 @@ def test_a_run_in_the_repeated_autumn_hour_is_kept(form):
     config = (TAGS if form == "tags" else {}) | {"feed": {"format": form, "timezone": "Europe/Berlin"}}
     plant = replay(messages, **config, cycles={"running": "rpm > 500"})
     assert (plant.lost, [each["vib"] for each in plant.cycles().values()]) == ([], [3, 8, 5])
+    del config["feed"]["timezone"]
+    assert "set timezone in [feed]" in str(replay(messages, **config, cycles={"running": "rpm > 500"}).lost)
