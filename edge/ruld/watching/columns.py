@@ -13,7 +13,8 @@ from ruld.watching.history import Record
 MOST_CHANNELS = 256
 SPARSEST = 0.2  # of a machine's readings
 SAMPLE_ROWS = 5000
-FEWEST_COUNTS = 100  # steps up, and none down, that show a column to be a counter
+FEWEST_COUNTS, COUNTS_A_RESET = 20, 200  # steps up that show a column to be a counter
+FEWEST_FOR_LEVELS = 100  # rows
 MOST_LEVELS, LEVEL_GAP, LEVEL_NOISE = 16, 0.03, 1e-3  # of a column's range; of its variance
 HOPPING = 0.1  # of the readings
 MOST_HIDDEN = 4
@@ -51,12 +52,12 @@ def choose_columns(
         columns = [record.values[record.healthy, at] for record in records]
         known = [column[np.isfinite(column)] for column in columns]
         shares = [len(values) / len(column) for values, column in zip(known, columns, strict=True)]
-        steps = np.concatenate([np.diff(values) for values in known])
+        steps = [np.diff(values) for values in known]
         if not any(shares) or (max(shares) < SPARSEST and at not in kept):
             why[at] = "mostly missing"
         elif at in conditions or at in kept:
             continue
-        elif not steps.any():
+        elif not any(each.any() for each in steps):
             why[at] = "constant"
         elif _counts(steps):
             why[at] = "a counter"
@@ -74,17 +75,17 @@ def choose_columns(
     return Columns(conditions, sensors, {channels[at]: reason for at, reason in why.items()})
 
 
-def _counts(steps: np.ndarray) -> bool:
-    """Like running hours or energy, it nearly always rises, and falls only when it is reset."""
-    rises = np.count_nonzero(steps > 0)
-    steady = np.allclose(steps, steps[0], rtol=1e-4, atol=0)
-    falls = np.count_nonzero(steps < 0)
-    return steady or bool(rises > max(FEWEST_COUNTS, len(steps) / 2) and falls < rises / 1000)
+def _counts(machines: Sequence[np.ndarray]) -> bool:
+    """Like running hours or starts, it keeps rising on the usual machine, and falls only when it is reset."""
+    steps = np.concatenate(machines)
+    usual_rises = np.median([np.count_nonzero(each > 0) for each in machines])
+    rising = usual_rises >= FEWEST_COUNTS and (steps < 0).sum() <= (steps > 0).sum() / COUNTS_A_RESET
+    return bool(rising or np.allclose(steps, steps[0], rtol=1e-4, atol=0))
 
 
 def _hidden_settings(columns: np.ndarray) -> list[int]:
     """Those that hop cleanly between a few levels, and take most of the others with them."""
-    if len(columns) < FEWEST_COUNTS:
+    if len(columns) < FEWEST_FOR_LEVELS:
         return []
     spreads, noises = columns.var(axis=0) + 1e-100, {}
     for at, column in enumerate(columns.T):

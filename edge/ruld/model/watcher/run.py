@@ -14,7 +14,7 @@ from ruld.model.watcher.memory import FIXED, RECENT, SEASON, towards_normal
 from ruld.model.watcher.tables import ALONE, AMONG_PEERS, Profile, View, WatchTables
 
 FAR = 1e6  # scales of a setting
-UNFAMILIAR = 10  # times as far out as training's conditions: nothing can be expected there
+UNFAMILIAR = 6  # times as far out as training's conditions: nothing can be expected there
 LARGEST_DEPARTURE = 4  # sudden bounds; a wilder value would take weeks to fade from the means
 LONE_LEAP = 0.9  # sudden bounds
 USUAL, PEER_DOUBT = 0.4, 0.5  # of a sensor's bound; of what a peer predicts from beyond that
@@ -97,7 +97,7 @@ class Run:
         records, profile, last = self._records, self._profile, self._last
         standard = ((settings - profile.centres[:, None]) / profile.scales[:, None]).clip(-FAR, FAR)
         present = present_terms(standard)
-        novelty = np.maximum(np.linalg.norm(present @ profile.familiarity, axis=2), 1)
+        novelty = np.sqrt(np.linalg.norm(present @ profile.familiarity, axis=2).clip(1))  # terms are squares
         standard[novelty > UNFAMILIAR] = np.nan
         standard = last_known(records["last_settings"], standard)[:, 1:]
         fresh = records["readings"] == 0
