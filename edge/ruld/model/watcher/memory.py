@@ -18,6 +18,9 @@ RECOVERY = 4  # periods
 NOISE_SHARE = 0.035  # by which a period moves the roughness: a half-life of 20
 QUIETEST, NOISIEST = 0.8, 4.0  # times the roughness in training
 
+OF_A_PERIOD = ("sums", "heard", "roughness", "peaks")
+OF_AN_EPISODE = (*OF_A_PERIOD, "episode", "first_out", "last_sudden")
+
 
 def record(tables: WatchTables) -> np.dtype:
     sensors, settings = len(tables.harmless_falls), len(tables.fleet.centres)
@@ -45,6 +48,7 @@ def record(tables: WatchTables) -> np.dtype:
             ("settled", np.int32, (sensors,)),  # readings in the fixed baseline; below 0 in a start-up
             ("recovering", np.int8, (sensors,)),  # periods left in which a move back to normal is no fault
             ("episode", np.int8, (sensors,)),  # periods left in it, if no sign comes
+            ("first_out", bool, (sensors,)),  # its episode began before any other's
             ("learnt", bool),  # the end of training has passed
             ("trusted", bool),  # its first readings are healthy, however far they lie from the fleet's
         ],
@@ -54,7 +58,7 @@ def record(tables: WatchTables) -> np.dtype:
 
 def accept(memory: np.ndarray, at: np.ndarray | int, sensors: np.ndarray | slice = slice(None)) -> None:
     """The next readings of these sensors become their normal."""
-    for name in ("settled", "episode", "recovering", "sums", "heard", "roughness", "peaks", "last_sudden"):
+    for name in ("settled", "recovering", *OF_AN_EPISODE):
         memory[name][at, ..., sensors] = 0
     memory["trusted"][at] = True
 
@@ -63,7 +67,7 @@ def restart(memory: np.ndarray, at: np.ndarray | int) -> None:
     """Forget the present departure but not the baselines, so that a repair is judged by the state before."""
     recent = memory["baselines"][at, RECENT]
     memory["means"][at], memory["level"][at] = recent[..., None, :], recent
-    for name in ("episode", "sums", "heard", "roughness", "peaks", "last_sudden"):
+    for name in OF_AN_EPISODE:
         memory[name][at] = 0
     memory["recovering"][at] = RECOVERY
 
@@ -121,6 +125,8 @@ def end_period(tables: WatchTables, memory: np.ndarray, profile: Profile) -> Non
     memory["recovering"] = np.where(
         episode | cool, RECOVERY, np.maximum(memory["recovering"] - (heard > 0), 0)
     )
+    was_calm = ~memory["episode"].any(axis=1, keepdims=True)
+    memory["first_out"] = episode & (memory["first_out"] | was_calm)
     memory["episode"], memory["level"] = left, memory["means"][:, 0]
-    for name in ("sums", "heard", "roughness", "peaks"):
+    for name in OF_A_PERIOD:
         memory[name] = 0

@@ -20,6 +20,7 @@ LONE_LEAP = 0.9  # sudden bounds
 USUAL, PEER_DOUBT = 0.4, 0.5  # of a sensor's bound; of what a peer predicts from beyond that
 INVOLVED = 0.5  # of its bound: a sensor is part of the explanation
 ALONE_BLAME = 0.8  # the peers are better at telling which sensor it is
+FIRST_OUT_BLAME = 2.5  # times; a fault spreads, and the sensor that warned first is the nearest to it
 EPISODE_BLAME = 0.2  # for a sensor that has warned already, so that the suspect does not flicker
 MEAN_OF_VIEW = [0, 1, 1, 1]  # from View.FAST on
 BASELINE_OF_VIEW = np.array((RECENT, RECENT, SEASON, FIXED))
@@ -59,8 +60,9 @@ class Run:
         predicted, novelty = self._predict(settings, times)
         unfamiliar = ~(novelty <= UNFAMILIAR)
         faults = self._screen(readings)
-        residuals = self._tamed(readings - predicted, novelty)
+        residuals = readings - predicted
         residuals[(faults != Fault.NONE) | unfamiliar[..., None]] = np.nan
+        residuals = self._tamed(residuals, novelty)
         present = ~np.isnan(residuals)
 
         complete = self._completed(residuals)
@@ -120,11 +122,15 @@ class Run:
         return faults
 
     def _tamed(self, residuals: np.ndarray, novelty: np.ndarray) -> np.ndarray:
-        """A departure counts for less in conditions that training hardly saw."""
+        """A departure counts for less in conditions that training hardly saw.
+
+        A reading that lies very far out is scaled down as a whole, so that the same sensor stands out.
+        """
         recent = self._records["baselines"][:, None, RECENT]
-        furthest = LARGEST_DEPARTURE * self._bounds[:, None, View.SUDDEN, ALONE]
-        moved = np.minimum(np.maximum((residuals - recent) / novelty[..., None], -furthest), furthest)
-        return np.where(self._begun, recent + moved, residuals)
+        moved = (residuals - recent) / novelty[..., None]
+        sizes = np.abs(moved * self._begun) / self._bounds[:, None, View.SUDDEN, ALONE]
+        excess = np.fmax.reduce(sizes, axis=2, keepdims=True, initial=LARGEST_DEPARTURE) / LARGEST_DEPARTURE
+        return np.where(self._begun, recent + moved / excess, residuals)
 
     def _completed(self, residuals: np.ndarray) -> np.ndarray:
         """A sensor that says nothing is taken to stay where it was, but for what its peers say."""
@@ -197,6 +203,7 @@ class Run:
         sizes = np.maximum(shares[odd], -shares[odd] * self._tables.fall_weights)
         sizes[:, :, ALONE] *= ALONE_BLAME
         blame = np.maximum(sizes.max(axis=(1, 2)), ALONE_BLAME * scores) + EPISODE_BLAME * warned[machine]
+        blame *= np.where(self._records["first_out"][machine] & (scores >= 1), FIRST_OUT_BLAME, 1)
         rows, suspect = np.arange(len(machine)), blame.argmax(axis=1)
         view, way = np.divmod(sizes[rows, :, :, suspect].reshape(len(rows), -1).argmax(axis=1), 2)
         baseline = baselines[rows, BASELINE_OF_VIEW[view]]
