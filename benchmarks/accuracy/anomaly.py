@@ -13,16 +13,13 @@ import polars as pl
 from benchmarks.accuracy import equipment
 from benchmarks.accuracy.datasets import nasa_table
 from benchmarks.accuracy.workshop import Workshop
-from ruld.model.backends.cpu import CpuBackend
-from ruld.model.estimates import HEALTH
-from ruld.model.estimator import Estimator
-from ruld.tables import Layout, estimate_lives, read_history
+from ruld.api import load_model
 
 SUBSETS = ("FD002", "FD004")
 NASA_CYCLES = 100
 NASA_LEADS = (15, 175)  # cycles before failure
 HEALTHY_SHARE = 1 / 3  # of a measured life that failed: it trains, and a warning within it is false
-RAISED = [HEALTH.index("degrading"), HEALTH.index("critical")]
+RAISED = ["degrading", "critical"]
 
 
 @dataclass(frozen=True)
@@ -85,13 +82,13 @@ class AnomalyStudy:
 
     def _first_warnings(self, label: str, test: pl.DataFrame) -> Iterator[tuple[bool, int, int]]:
         """For each unit: whether it failed, its length, and the cycles after its first warning, or -1."""
-        bundle = self._workshop.bundle(label)
-        lives = read_history([self._workshop.table(f"{label}-test", test)], Layout(), bundle.spec).lives
-        health = estimate_lives(lives, Estimator(bundle.spec, CpuBackend(bundle).infer)).health
-        ends = np.cumsum([len(life.cycles) for life in lives])
-        for life, raised in zip(lives, np.split(np.isin(health, RAISED), ends[:-1]), strict=True):
-            left = life.cycles[-1] - life.cycles
-            yield life.failure_cycle is not None, left[0] + 1, left[raised].max(initial=-1)
+        found = load_model(self._workshop.path(label)).predict(test.drop("outcome"))
+        left = pl.col("cycle").max() - pl.col("cycle")
+        units = found.group_by("engine").agg(
+            length=left.max() + 1, lead=left.filter(pl.col("health").is_in(RAISED)).max().fill_null(-1)
+        )
+        failed = equipment.units(test).select(pl.col("engine").cast(str), "failed")
+        return units.join(failed, on="engine").select("failed", "length", "lead").iter_rows()
 
 
 def _healthy_starts(name: str, table: pl.DataFrame) -> pl.DataFrame:

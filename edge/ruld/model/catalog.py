@@ -259,6 +259,11 @@ def folder_name(name: str) -> str:
     return safe
 
 
+def learnt_folder(engine: str) -> str:
+    """For the model that a daemon learns for one engine. The prefix keeps it apart from the user's kinds."""
+    return folder_name(f"learnt-{engine}")
+
+
 def _holds_bundle(folder: Path) -> bool:
     return any((folder / file).exists() for file in (MANIFEST, *FILES))
 

@@ -22,7 +22,7 @@ CLEAR = 3  # standard errors, at which a pace is clear enough for half its growt
 SUDDEN = 4  # standard errors, by which a short line must be steeper to be believed
 PEAKS = 1.0  # deviations; a noisy sensor touches its limit before its mean does
 Z = 1.645  # standard errors, for a 90% interval
-DOUBT, DOUBT_BY_REACH = 0.55, 0.5  # in logarithms: of any extrapolation, and of one that reaches far
+DOUBT, DOUBT_BY_REACH = 0.65, 0.4  # in logarithms: of any extrapolation, and of one that reaches far
 TINY = 1e-100
 
 MEMORY_FIELDS: list[tuple[str, type, tuple[int, ...]]] = [

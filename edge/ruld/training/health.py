@@ -59,17 +59,21 @@ def unhealthy_periods(
     history: History, settings: TrainingSettings, others: Sequence[str] = ()
 ) -> list[Period]:
     """Those that the user lists, and the run-up to each failure, even to one that comes after --until."""
-    periods = []
-    if settings.unhealthy:
-        own = history.by_engine()
-        listed = read_periods(settings.unhealthy, settings.layout(), [*dict.fromkeys((*own, *others))])
-        periods = [period for period in listed if period[0] in own]
-        for engine, _, _ in periods:
-            _times(own[engine][0], "--unhealthy")
-    for life in history.lives if runs_for_months(history.lives) else ():
-        if (end := _failure_time(life)) is not None:
-            periods.append((life.engine, end - RUN_UP, end))
-    return periods
+    if not settings.unhealthy:
+        return run_ups(history)
+    own = history.by_engine()
+    listed = read_periods(settings.unhealthy, settings.layout(), [*dict.fromkeys((*own, *others))])
+    periods = [period for period in listed if period[0] in own]
+    for engine, _, _ in periods:
+        _times(own[engine][0], "--unhealthy")
+    return periods + run_ups(history)
+
+
+def run_ups(history: History) -> list[Period]:
+    if not runs_for_months(history.lives):
+        return []
+    ends = ((life.engine, _failure_time(life)) for life in history.lives)
+    return [(engine, end - RUN_UP, end) for engine, end in ends if end is not None]
 
 
 def within(history: History, settings: TrainingSettings) -> History:
@@ -112,7 +116,7 @@ def _healthy_readings(lives: Sequence[Life], unhealthy: Sequence[Period]) -> lis
         if life.times is not None:
             for start, end in periods:
                 healthy &= ~((life.times >= start) & (life.times <= end))
-        readings.append(Readings(life.cycles, life.values, life.stated_times, healthy))
+        readings.append(Readings(life.cycles, life.values, life.stated_times, healthy, life.times))
     return readings
 
 

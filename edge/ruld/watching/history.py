@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,8 @@ HOUR = 3600  # seconds
 SLOW_HOURS = 32  # long enough to average out the weather, and short enough to follow a fault
 SHORTEST_SLOW, FEWEST_SLOW_SPANS = 6, 16  # readings; half-lives in one machine's history
 HOLD = 2  # periods, at the full time scale
-UNDATED_READINGS_A_YEAR = 1000
+UNDATED_READINGS_A_YEAR = 1000  # or as many as the longest history has
+LONGEST_STEP = YEAR / 4  # a longer one may be a clock that was put right
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,11 @@ class Readings:
     values: np.ndarray  # (n, channels), NaN where missing
     times: np.ndarray | None = None  # seconds since 1970, NaN where not known
     healthy: np.ndarray | None = None  # the rows to learn from; None for all
+    rough_times: np.ndarray | None = None  # with the time of arrival where no time is known
+
+    def head(self, count: int) -> "Readings":
+        arrays: list[Any] = [None if each is None else each[:count] for each in vars(self).values()]
+        return Readings(*arrays)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +39,7 @@ class Record:
     values: np.ndarray
     times: np.ndarray
     healthy: np.ndarray
+    rough_times: np.ndarray  # good enough to tell how often it is read
     left_out: Sequence[tuple[int, int]] = ()  # the first and last rows of stretches that stood out
 
     @classmethod
@@ -42,23 +50,33 @@ class Record:
             np.ones(len(life.cycles), bool) if life.healthy is None else life.healthy for life in lives
         ]
         joined = np.concatenate(values) if values[1:] else values[0]
-        return cls(joined, np.concatenate(times), np.concatenate(healthy))
+        rough = [
+            own if life.rough_times is None else life.rough_times
+            for life, own in zip(lives, times, strict=True)
+        ]
+        return cls(joined, np.concatenate(times), np.concatenate(healthy), np.concatenate(rough))
 
     @property
-    def healthy_times(self) -> np.ndarray:
-        return self.times[self.healthy & ~np.isnan(self.times)]
+    def learnt_until(self) -> float | None:
+        """The time of its last healthy reading."""
+        times = self.times[self.healthy & ~np.isnan(self.times)]
+        return float(times[-1]) if len(times) else None
+
+    @property
+    def steps(self) -> np.ndarray:
+        """The seconds between its healthy readings. A clock that is set back makes no step."""
+        steps = np.diff(self.rough_times[self.healthy & ~np.isnan(self.rough_times)])
+        return steps[steps > 0]
 
     @property
     def interval(self) -> float:
         """The usual seconds between readings, or NaN."""
-        steps = np.diff(self.healthy_times)
-        return float(np.median(steps[steps > 0])) if (steps > 0).any() else np.nan
+        return float(np.median(steps)) if len(steps := self.steps) else np.nan
 
     @property
     def years(self) -> float:
         """From its first healthy reading to its last; NaN without times."""
-        times = self.healthy_times
-        return float(np.ptp(times)) / YEAR if len(times) > 1 else np.nan
+        return float(steps.clip(max=LONGEST_STEP).sum()) / YEAR if len(steps := self.steps) else np.nan
 
 
 def usual_interval(records: Sequence[Record]) -> float:
@@ -68,7 +86,8 @@ def usual_interval(records: Sequence[Record]) -> float:
 
 def readings_a_year(records: Sequence[Record]) -> float:
     interval = usual_interval(records)
-    return YEAR / interval if interval > 0 else UNDATED_READINGS_A_YEAR
+    longest = max(len(record.healthy) for record in records)
+    return YEAR / interval if interval > 0 else max(UNDATED_READINGS_A_YEAR, longest)
 
 
 def time_scale(records: Sequence[Record]) -> TimeScale:

@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from msgspec import structs
 
-from ruld.domain.cycle_rule import CycleRule
 from ruld.errors import UserError
 from ruld.model.bundle import Bundle, publish_bundle
 from ruld.model.spec import ModelSpec
@@ -19,8 +17,6 @@ from ruld.watching.columns import choose_columns
 from ruld.watching.history import Readings, Record
 from ruld.watching.profiles import credible_sample
 from ruld.watching.tables import learn_tables
-
-__all__ = ["Learnt", "Readings", "learn_bundle"]
 
 FALSE_ALARMS = 2.0  # a machine-year
 FEWEST_READINGS = 20
@@ -46,28 +42,13 @@ class Watching:
         yield from report.hearing(self.spec, self.records, self.false_alarms)
 
 
-@dataclass(frozen=True)
-class Learnt:
-    bundle: Bundle
-    watching: Watching
-
-    def lines(self) -> Iterator[tuple[str, str]]:
-        return self.watching.lines()
-
-
 def learn_bundle(
-    folder: Path,
-    channels: Sequence[str],
-    machines: Mapping[str, Sequence[Readings]],
-    *,
-    settings: Sequence[str] = (),
-    false_alarms: float = FALSE_ALARMS,
-    name: str = "watch",
-    cycles: CycleRule | None = None,
-) -> Learnt:
-    """Each machine's lives are in order. Too little history is a UserError."""
-    watching = learn(channels, machines, settings or None, (), false_alarms)
-    return Learnt(write(folder, name, structs.replace(watching.spec, cycles=cycles), {}), watching)
+    folder: Path, channels: Sequence[str], machines: Mapping[str, Sequence[Readings]], settings: Sequence[str]
+) -> Watching:
+    """With the default budget. Each machine's lives are in order. Too little history is a UserError."""
+    watching = learn(channels, machines, settings or None, (), FALSE_ALARMS)
+    write(folder, "learnt", watching.spec, {})
+    return watching
 
 
 def learn(

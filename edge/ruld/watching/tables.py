@@ -32,10 +32,7 @@ def learn_tables(
     for engine, record in records.items():
         if record.healthy.sum() >= enough:
             cleaned[engine], fitted = _without_outstanding(record, brief)
-            times = cleaned[engine].healthy_times
-            machines[engine] = Machine(
-                fitted.profile, float(times.max()) if len(times) else None, fitted.baselines
-            )
+            machines[engine] = Machine(fitted.profile, cleaned[engine].learnt_until, fitted.baselines)
     if len(records) > 1:
         fitted = fit_profile(list(cleaned.values()), brief)
     harmless_falls = np.array([bool(_TEMPERATURE.search(name)) for name in sensors], float)
