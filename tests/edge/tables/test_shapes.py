@@ -91,6 +91,18 @@ def test_words_that_go_with_nothing_stop_nothing():
     assert read(flights).rows == SCANS
 
 
+@pytest.mark.parametrize(("hours", "count"), [(1, 24), (8, 3), (24, 7)])
+@pytest.mark.parametrize("suffix", [None, "x"])
+def test_an_hour_a_shift_or_a_weekday_is_no_sensor(hours, count, suffix):
+    turn = SCAN % count
+    table = machine(x=60.0).with_columns(
+        pl.col("x") + 20 * (turn == 1),
+        time=START + hours * HOUR * SCAN,
+        takt=turn.cast(str) + suffix if suffix else turn,
+    )
+    assert read(table, "--every", "row").rows == SCANS
+
+
 @pytest.mark.parametrize("days", [-9000, -5, 15, 4000])
 def test_one_stray_time_among_rows_in_order(days, caplog):
     history = read(machine(x=60.0).with_columns(pl.col("time") + (SCAN == 30) * days * DAY), *DAILY)

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from ruld.cycles.samples import changes
+from ruld.domain.readings import DAY
 from ruld.errors import UserError
 from ruld.tables.schema.column import Column
 from ruld.tables.schema.frame import Frame
@@ -100,10 +101,11 @@ def refuse_mixtures(frame: Frame, is_averaged: bool) -> None:
         rows = _probed_rows(frame, other, [each for each in controls if each.rows is None])
         courses = dict(_courses(frame, [each for each in measured if each is not other], other, rows))
         is_label = other.is_text or bool(frame.having(Role.TAG))
-        if mixed := _mixed(courses, is_label, is_averaged, is_counted):
+        mixed = _mixed(courses, is_label, is_averaged, is_counted)
+        if mixed and not _is_calendar(frame, other, rows):
             raise _several(frame, other, mixed[0], courses)
         amounts = {each: course for each, course in courses.items() if each not in controls}
-        if odd := _with_odd_values(other, amounts, is_label, is_counted):
+        if odd := _with_odd_values(other, amounts, is_label, is_averaged, is_counted):
             raise _odd(frame, other, odd[0], courses[odd[0]])
 
 
@@ -137,8 +139,22 @@ def _mixed(
     return [column for column, course in courses.items() if is_mixed(course)]
 
 
+def _is_calendar(frame: Frame, other: Column, rows: np.ndarray) -> bool:
+    """An hour, a shift or a weekday comes round in even steps too, but no more than once a day."""
+    if frame.times is None:
+        return False
+    rows = rows[frame.engine[rows] == frame.engine[rows[0]]]
+    times, codes = frame.times[rows], other.coded[1][rows]
+    steps = np.diff(np.sort(times))
+    step, count = np.median(steps), len(np.unique(codes))
+    period = DAY if step < DAY else 7 * DAY
+    slots = pl.DataFrame({"slot": times % period, "code": codes}).n_unique()
+    # Local hours take two slots each, where the clocks change.
+    return bool((steps == step).mean() > 0.8 and count * step == period and slots <= 2 * count)
+
+
 def _with_odd_values(
-    other: Column, courses: dict[Column, _Course], is_label: bool, is_counted: bool
+    other: Column, courses: dict[Column, _Course], is_label: bool, is_averaged: bool, is_counted: bool
 ) -> list[Column]:
     if is_label:
         return [
@@ -146,7 +162,7 @@ def _with_odd_values(
         ]
     amounts = [each for each in courses if not each.is_code]
     judged = [each for each in amounts if plain_name(each.name) in plain_name(other.name)]
-    judged = judged or amounts * (len(amounts) > 1)
+    judged = judged or (amounts if is_averaged and len(amounts) > 1 else [])
     return judged if all(courses[each].sticks() and courses[each].jumps() for each in judged) else []
 
 
