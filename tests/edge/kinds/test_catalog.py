@@ -10,6 +10,7 @@ from ruld.model import catalog
 from ruld.model.bundle import ONNX
 from ruld.model.catalog import folder_name, read_catalog, write_members
 from tests.support.kinds import channels, put
+from tests.support.manual import ROOT, examples
 
 
 def settings_of(folder, text):
@@ -81,6 +82,12 @@ def test_too_many_kinds_are_refused_before_any_is_read(tmp_path):
 def test_any_name_is_one_folder_and_comes_back(plant, name):
     shutil.move(plant / "fan", plant / folder_name(name))
     assert read_catalog(plant).kinds.keys() == {name, "pump", "old pump"}
+
+
+def test_the_examples_in_the_manual_and_in_configs_load(tmp_path):
+    for text in (*examples("docs/kinds.md", "toml"), (ROOT / "configs/plant.toml").read_text()):
+        transformer = settings_of(tmp_path, text).of_engine("TX1")
+        assert (transformer.cycles.every, list(transformer.alerts.limits)) == ("1h", ["oil_temp"])
 
 
 def test_a_kind_inherits_what_it_leaves_out(plant, tmp_path):
