@@ -11,7 +11,7 @@ from itertools import groupby
 
 import numpy as np
 
-from ruld.domain.channels import canonical, fold
+from ruld.domain.channels import canonical, fold, is_turbofan
 from ruld.domain.cycle_rule import Condition
 from ruld.errors import UserError
 from ruld.model.catalog import DEFAULT, LACKING_SHARE, MOST_COMPONENTS, MOST_KINDS, kind_named_for
@@ -179,12 +179,12 @@ def _by_channels(frames: Sequence[Frame], request: Request) -> dict[str, list[Me
         if hosts:
             groups[max(hosts, key=lambda other: len(groups[other]))] += groups.pop(channels)
     is_only = len(groups) == 1 and not named
-    for members in sorted(map(sorted, groups.values())):
-        ids = [frames[at].engines[engine] for at, engine in members]
-        stems = {re.split(r"[-_. ]*\d", each)[0] for each in ids}
-        name = DEFAULT if is_only else stems.pop() if len(stems) == 1 else ""
+    for channels, members in sorted(groups.items(), key=lambda group: min(group[1])):
+        stems = {re.split(r"[-_. ]*\d", frames[at].engines[engine])[0] for at, engine in members}
+        name = stems.pop() if len(stems) == 1 else ""
+        name = DEFAULT if is_only else name or ("turbofan" if is_turbofan(channels) else "")
         is_usable = name.replace("-", "").replace("_", "").isalnum() and fold(name) not in map(fold, named)
-        named[name if is_usable else f"kind-{len(named) + 1}"] = members
+        named[name if is_usable else f"kind-{len(named) + 1}"] = sorted(members)
     return named
 
 
