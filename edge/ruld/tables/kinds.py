@@ -167,7 +167,7 @@ def _by_channels(frames: Sequence[Frame], request: Request) -> dict[str, list[Me
             if name := kind_named_for(frame.engines[engine], patterns):
                 named.setdefault(name, []).append((at, engine))
             else:
-                groups[frozenset(map(canonical, own))].append((at, engine))
+                groups[_those_read(own, request.layout)].append((at, engine))
     # An engine with a dead sensor, or with no readings at all, is no kind of its own.
     for channels in sorted(groups, key=len):
         hosts = [
@@ -186,6 +186,13 @@ def _by_channels(frames: Sequence[Frame], request: Request) -> dict[str, list[Me
         is_usable = name.replace("-", "").replace("_", "").isalnum() and fold(name) not in map(fold, named)
         named[name if is_usable else f"kind-{len(named) + 1}"] = sorted(members)
     return named
+
+
+def _those_read(channels: Sequence[str], layout: Layout) -> frozenset[str]:
+    """With `--sensors`, a column that is not read sets no engines apart."""
+    has_sensors = any(called(channels, name) for name in layout.sensors)
+    named = [channels[at] for name in layout.channels for at in called(channels, name)]
+    return frozenset(map(canonical, named if has_sensors else channels))
 
 
 def _by_column(frames: Sequence[Frame]) -> dict[str, list[Member]]:

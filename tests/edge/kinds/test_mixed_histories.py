@@ -11,6 +11,7 @@ import ruld
 from ruld.demo.machines import TRANSFORMER, TURBINE
 from ruld.model.bundle import SHIPPED
 from ruld.model.catalog import read_catalog
+from ruld.tables import read_kinds
 from tests.support.kinds import START, TURBOFAN, hourly
 from tests.support.tables import life_rows, parse, run
 
@@ -64,6 +65,16 @@ def test_a_list_of_unhealthy_periods_may_name_the_engines_of_one_kind_only(train
     ours, usual = (read_catalog(folder).kinds for folder in (tmp_path / "model", trained[0]))
     assert [name for name in ours if ours[name].fingerprint != usual[name].fingerprint] == ["TX"]
     assert "has no engine" not in caplog.text
+
+
+def test_a_dead_sensor_or_a_column_that_is_not_read_makes_no_kind():
+    table = pl.concat(hourly(TURBINE, number, 30) for number in (1, 2, 3))
+    is_first = pl.col("engine") == "WT1"
+    dead = table.with_columns(bearing_temp=pl.when(~is_first).then("bearing_temp"))
+    extra = table.with_columns(yaw=pl.when(is_first).then("power"))
+    assert len(read_kinds(dead, ruld.Layout())) == 1
+    assert len(read_kinds(extra, ruld.Layout())) == 2
+    assert len(read_kinds(extra, ruld.Layout(sensors=("bearing_temp",)))) == 1
 
 
 def test_a_column_that_no_kind_has_is_refused(tmp_path):
