@@ -17,7 +17,7 @@ from ruld.model.watcher.tables import TimeScale, View
 FOLDS = 6
 SHRINKAGES = (0.02, 0.1, 0.5, 3.0)  # of each variance
 FAST_SHARE = 0.3  # the weight of the fast mean, beside the slow one, in how sensors follow one another
-MOST_ROWS = 40_000  # that quantiles are taken over
+MOST_VALUES = 600_000  # of each view, that quantiles are taken over; bounds memory
 QUANTILE, ITS_DEVIATIONS = 0.99, 2.58
 
 # These were fitted so that real machines keep to the budget in their next year. See the accuracy benchmark.
@@ -27,11 +27,11 @@ FLEET_POWER = 0.09  # several machines show more of what can happen than one doe
 VIEW_MARGINS = np.array((1.5, 1.3, 1.0, 1.3, 2.0))
 WAY_MARGINS = np.array((0.85, 1.0))[:, None]  # alone; and among peers, which has the heavier tails
 SHORT_POWERS = np.array((0.3, 0.35, 0.4, 0.55, 0.6))  # by view: how bounds widen for under a year of history
-SHORTEST = 1 / 36  # of a year; they widen no further
+SHORTEST = 1 / 180  # of a year; they widen no further
 
 NOISE_MARGIN, LIKELIEST_NOISE = 1.15, 1e-6
 SMALLEST_BOUND = 0.2  # deviations of one residual; a smaller change matters to nobody
-SMALLEST_POWER = 0.5  # as SHORT_POWERS
+SMALLEST_POWER, MOST_WIDENING = 0.5, 6  # as SHORT_POWERS; times
 PEAK_MARGIN = 1.1
 OUTSTANDING, UNUSUAL = 10, 2  # deviations: at a stretch's peak, and at its ends
 
@@ -54,10 +54,10 @@ class Departures:
 
     @classmethod
     def of(cls, residuals: Sequence[np.ndarray], scale: TimeScale) -> "Departures":
-        stride = -(-sum(map(len, residuals)) // MOST_ROWS)
+        stride = -(-sum(each.size for each in residuals) // MOST_VALUES)
         half_lives, parts = np.concatenate((scale.means, scale.baselines)), []
         for series in residuals:
-            start, before, chunk = np.zeros((1, 4, series.shape[1])), series[:1] * 0, 512 * stride
+            start, before, chunk = np.zeros((1, 4, series.shape[1])), series[:1] * 0, 256 * stride
             for at in range(0, len(series), chunk):
                 rows = last_known(np.nan_to_num(before), series[None, at : at + chunk])[0]
                 means = fading_means(start, rows[None, 1:], half_lives)
@@ -129,7 +129,11 @@ def fit_bounds(
     allowed = budget.false_alarms / checks * block * departures.stride / budget.readings_a_year
     usual_peaks = np.quantile(peaks, max(1 - allowed, 0.5), axis=0, method="lower")
     bounds[View.FAST :] = np.maximum(bounds[View.FAST :], PEAK_MARGIN * usual_peaks)
-    smallest = SMALLEST_BOUND * shortness**SMALLEST_POWER * departures.views[:, View.SUDDEN].std(axis=0)
+    smallest = (
+        SMALLEST_BOUND
+        * min(shortness**SMALLEST_POWER, MOST_WIDENING)
+        * departures.views[:, View.SUDDEN].std(axis=0)
+    )
     bounds = np.maximum(bounds, VIEW_MARGINS[:, None, None] * np.maximum(smallest, steps))
     bounds[View.SUDDEN] = np.maximum(bounds[View.SUDDEN], bounds[View.FAST])
     return bounds

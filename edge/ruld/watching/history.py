@@ -14,6 +14,7 @@ SLOW_HOURS = 32  # long enough to average out the weather, and short enough to f
 SHORTEST_SLOW, FEWEST_SLOW_SPANS = 6, 16  # readings; half-lives in one machine's history
 HOLD = 2  # periods, at the full time scale
 UNDATED_READINGS_A_YEAR = 1000  # or as many as the longest history has
+BACKLOG = 0.5  # seconds between arrivals, at most
 LONGEST_STEP = YEAR / 4  # a longer one may be a clock that was put right
 
 
@@ -50,11 +51,10 @@ class Record:
             np.ones(len(life.cycles), bool) if life.healthy is None else life.healthy for life in lives
         ]
         joined = np.concatenate(values) if values[1:] else values[0]
-        rough = [
-            own if life.rough_times is None else life.rough_times
-            for life, own in zip(lives, times, strict=True)
-        ]
-        return cls(joined, np.concatenate(times), np.concatenate(healthy), np.concatenate(rough))
+        rough = np.concatenate(
+            [_unless_backlog(life.rough_times, own) for life, own in zip(lives, times, strict=True)]
+        )
+        return cls(joined, np.concatenate(times), np.concatenate(healthy), rough)
 
     @property
     def learnt_until(self) -> float | None:
@@ -77,6 +77,11 @@ class Record:
     def years(self) -> float:
         """From its first healthy reading to its last; NaN without times."""
         return float(steps.clip(max=LONGEST_STEP).sum()) / YEAR if len(steps := self.steps) else np.nan
+
+
+def _unless_backlog(rough: np.ndarray | None, stated: np.ndarray) -> np.ndarray:
+    """Readings that arrive all at once say nothing of when they were taken."""
+    return rough if rough is not None and (np.diff(rough) >= BACKLOG).sum() > len(rough) / 2 else stated
 
 
 def usual_interval(records: Sequence[Record]) -> float:
