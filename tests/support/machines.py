@@ -1,4 +1,4 @@
-"""A simulated machine that runs all year, under changing load and weather, and is read every hour."""
+"""Simulated machines: one that runs all year under changing load and weather, and a filter that clogs."""
 
 from datetime import datetime, timedelta
 
@@ -49,3 +49,12 @@ def with_fault(table, size, start, days=0.01, sensors=("bearing_temp",)):
 
 def with_event(table, kind, day):
     return table.with_columns(event=pl.when(DAY.eq(day)).then(pl.lit(kind)))
+
+
+def clogging(engine, length, power=2.0, seed=0, flow=False):
+    """A filter whose drop reaches 600 in its last cycle; with `flow`, only at the highest flow."""
+    random, cycles = np.random.default_rng(seed), np.arange(length) + 1
+    drop = 100 + 500 * (cycles / length) ** power + random.normal(0, 4, length)
+    table = pl.DataFrame({"engine": str(engine), "cycle": cycles, "drop": drop})
+    flows = random.choice((50.0, 80.0, 100.0), length)
+    return table.with_columns(flow=flows, drop=drop + 3 * (flows - 100)) if flow else table

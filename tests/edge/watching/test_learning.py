@@ -10,6 +10,7 @@ import pytest
 
 from ruld.errors import UserError
 from tests.support.machines import DAY, SENSORS, machine, with_event, with_fault
+from tests.support.nvidia.fake_tensorrt import FakeGpu
 from tests.support.tables import run
 
 
@@ -85,3 +86,13 @@ def test_a_gateway_trains_with_none_of_the_trainers_packages(first_year, tmp_pat
     arguments = ["train", file, "--none-failed", "--out", tmp_path / "model"]
     subprocess.run([sys.executable, "-c", program, *arguments], check=True)
     assert ",normal," in run("predict", file, "--model", tmp_path / "model")
+
+
+def test_compile_and_doctor_take_a_model_that_only_watches(model, monkeypatch, tmp_path):
+    FakeGpu().install(monkeypatch.setitem)
+    monkeypatch.setenv("RULD_STATE_DIR", str(tmp_path))
+    monkeypatch.setenv("RULD_ENGINE_CACHE", str(tmp_path / "engines"))
+    run("compile", "--model", model.path)
+    assert list((tmp_path / "engines").iterdir())
+    found = run("doctor", "--model", model.path, "--skip", "broker", "--skip", "metrics")
+    assert f"{model.name} at {model.path} reproduces its test vectors" in found

@@ -4,19 +4,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.support.machines import DAY, with_fault
+from tests.support.machines import DAY, clogging, with_fault
 from tests.support.tables import run
 
 LIMIT = ("--fails-at", "drop >= 600")
-
-
-def clogging(engine, length, power=2.0, seed=0, flow=False):
-    """It reaches the limit in its last cycle; with `flow`, only at the highest flow."""
-    random, cycles = np.random.default_rng(seed), np.arange(length) + 1
-    drop = 100 + 500 * (cycles / length) ** power + random.normal(0, 4, length)
-    table = pl.DataFrame({"engine": str(engine), "cycle": cycles, "drop": drop})
-    flows = random.choice((50.0, 80.0, 100.0), length)
-    return table.with_columns(flow=flows, drop=drop + 3 * (flows - 100)) if flow else table
 
 
 def young_filters(**more):
