@@ -34,6 +34,24 @@ def test_calibration_brings_any_interval_to_ninety_percent(bundle, claimed, foll
     assert [covered[rul < 50].mean(), covered[rul >= 50].mean()] == pytest.approx([0.9, 0.9], abs=0.03)
 
 
+@pytest.mark.parametrize(("lives", "least"), [(6, 0.8), (12, 0.87), (20, 0.87)])
+def test_intervals_from_few_failures_hold_on_the_next_engine(bundle, lives, least):
+    """The worst case: each life is off by the same at every reading, and the graph is far too sure.
+
+    The whole range of six lives' errors would hold a seventh's only 5 times in 7.
+    """
+    random, rul, held = np.random.default_rng(0), np.linspace(30, 90, 20), []
+    outputs, run = np.stack((rul, rul - 2, rul + 2), axis=1), np.repeat(np.arange(lives), len(rul))
+    for _ in range(150):
+        truth = (rul + random.normal(0, 8, (lives, 1))).ravel()
+        sample = held_out(run, np.tile(outputs, (lives, 1)), truth, np.ones(len(run), bool), run)
+        spec = replace(bundle.spec, intervals=calibrate(125, {Evidence.SOUND: sample}, sample, lives))
+        _, low, high = calibrated(spec, outputs, sample.evidence[: len(rul)]).T
+        fresh = rul + random.normal(0, 8, (200, 1))
+        held.append(((low <= fresh) & (fresh <= high)).mean())
+    assert least <= np.mean(held) <= 0.96
+
+
 def test_dearer_failures_bring_the_alert_forward(bundle):
     random, lives, length = np.random.default_rng(0), 400, 150
     run, age = np.divmod(np.arange(lives * length), length)

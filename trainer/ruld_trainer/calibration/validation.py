@@ -37,7 +37,9 @@ def validate(spec: ModelSpec, runs: Sequence[Run], trained: Trained, preset: Pre
     random = np.random.default_rng(seed)
     fold_models = {fold: model for fold, model in trained.fold_models.items() if fold != LATER}
     held = [run for run in runs if run.fold in fold_models]
-    failures = sum(run.failed for run in held)
+    # One engine's lives are somewhat alike: they count for less than as many engines, and more than one.
+    failed = [run.engine for run in held if run.failed]
+    failures = (len(failed) * len(set(failed))) ** 0.5
     rows = sum(len(run.cycles) for run in held)
     # Alerts on rare failures need every reading; for the rest a few hundred of each life will do.
     most = min(preset.calibration_rows * 25, 300 * len(held))
