@@ -16,7 +16,7 @@ from benchmarks.accuracy.workshop import Workshop
 FEW_FAILURES = (6, 12, 20)
 DRAWS = 3
 SMALL_DRAWS = (5, 7, 10)  # machines from each measured set
-NOISE_DRAWS = (5, 5, 6, 6, 8, 8, 12, 12, 20, 30)
+NOISE_DRAWS = 2 * (5, 5, 6, 6, 8, 8, 12, 12, 20, 30)
 
 Task = Callable[[Workshop], Any]
 

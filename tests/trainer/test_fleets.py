@@ -13,6 +13,10 @@ from ruld.tables import Layout, estimate_lives, read_history
 from ruld.training.settings import TrainingSettings
 from ruld_trainer import pipeline
 from ruld_trainer.evaluation.risk import RiskTruth
+from ruld_trainer.fitting import trainer
+from ruld_trainer.fitting.loop import fit
+from ruld_trainer.networks.ensemble import FoldEnsemble
+from ruld_trainer.networks.network import Network
 
 
 def fleet(lengths, columns, seed=0):
@@ -75,6 +79,41 @@ def test_with_sensors_that_say_nothing_it_goes_by_age_and_says_so(train):
     assert scored(bundle, fleet(lengths[12:], saying_nothing, 1)).rmse < 2.3  # lives spread by 2
     assert by_age(trial) > 0.7
     assert trial.verdict.decision != "deploy"
+
+
+def test_many_lives_of_three_machines_prove_nothing_of_a_fourth(train):
+    lives = fleet(np.random.default_rng(0).integers(40, 120, 15), wearing)
+    machine = pl.col("engine").str.slice(1).cast(int) % 3
+    _, trial = train(lives.with_columns(engine=machine), effort=0.05)
+    assert trial.failures == 15 and trial.verdict.margins[0].gain.value > 0.3
+    assert trial.verdict.decision == "undecided" and "Too few machines" in trial.verdict.advice
+
+
+def test_a_model_that_fails_on_later_lives_is_not_deployed(train):
+    def rebuilt(number, used, random):
+        """The last third have a sensor that is wired the other way round."""
+        crack = wearing(number, used, random)["crack"]
+        days = np.datetime64("2020-01-01") + 30 * number + np.arange(len(used))
+        return {"crack": crack if number < 16 else 8.4 - crack, "time": days}
+
+    lives = fleet(np.random.default_rng(0).integers(40, 120, 24), rebuilt)
+    timeless, timed = (train(table, effort=0.05)[1].verdict for table in (lives.drop("time"), lives))
+    assert (timeless.decision, timed.decision) == ("deploy", "undecided")
+    assert "on later lives" in timed.advice
+
+
+def test_a_network_that_imitates_its_teacher_badly_is_judged_as_it_ships(train, monkeypatch):
+    def untaught(model, loss, stream, schedule):
+        if not isinstance(model, Network):
+            fit(model, loss, stream, schedule)
+        model.eval()
+
+    monkeypatch.setattr(trainer, "fit", untaught)
+    monkeypatch.setattr(FoldEnsemble, "hand_over", lambda *_: None)
+    lengths = np.random.default_rng(0).integers(40, 120, 40)
+    bundle, trial = train(fleet(lengths[:20], wearing), learners="network", effort=0.3)
+    assert trial.verdict.decision != "deploy"
+    assert scored(bundle, fleet(lengths[20:], wearing, 1)).coverage > 0.8
 
 
 def test_neither_a_false_counter_nor_youth_hides_wear_even_where_age_would_do(train):

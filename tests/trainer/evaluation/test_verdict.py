@@ -4,7 +4,7 @@ import pytest
 from ruld_trainer.evaluation.bootstrap import Bounded
 from ruld_trainer.evaluation.costs import LifeSpans, best_fixed_age
 from ruld_trainer.evaluation.judging import head_to_head
-from ruld_trainer.evaluation.verdict import Margin, judge
+from ruld_trainer.evaluation.verdict import Margin, gain_by_chance, judge
 from ruld_trainer.survival import SurvivalCurve
 from tests.support.scoring import estimates, life, scorer_of
 
@@ -52,7 +52,9 @@ def test_rare_failures_at_any_age_are_best_left_to_happen():
         (WIN, WIN, 20, "deploy"),
         (WIN, UNCLEAR, 20, "deploy"),
         (None, WIN, 20, "deploy"),
-        (WIN, WIN, 3, "undecided"),
+        (WIN, WIN, 4, "undecided"),
+        (UNCLEAR, WIN, 20, "undecided"),
+        (Bounded(0.01, -0.01, 0.03), WIN, 20, "deploy"),
         (UNCLEAR, UNCLEAR, 20, "undecided"),
         (UNCLEAR, LOSS, 20, "do not deploy"),
         (LOSS, UNCLEAR, 20, "do not deploy"),
@@ -62,6 +64,24 @@ def test_only_a_clear_gain_on_enough_failures_says_deploy(error, saving, failure
     over_age = [margin(error)] if error else []
 
     assert judge(over_age, margin(saving, "cost"), None, failures, 10).decision == decision
+
+
+@pytest.mark.parametrize("engines", [5, 8, 30])
+def test_two_equal_models_seldom_differ_clearly_however_few_the_engines(engines):
+    random = np.random.default_rng(0)
+    errors = np.exp(0.5 * random.standard_normal((2000, 2, engines)))
+    wins = [Margin.of_errors("rmse", "twin", np.arange(engines), *pair).clear_win for pair in errors]
+    assert np.mean(wins) <= 0.05
+
+
+@pytest.mark.parametrize(
+    ("sensors", "engines", "decision"), [(12, 5, "undecided"), (200, 12, "undecided"), (12, 20, "deploy")]
+)
+def test_a_gain_that_some_sensor_would_give_by_chance_is_not_deployed(sensors, engines, decision):
+    gain = margin(Bounded(0.35, 0.1, 0.47))
+    verdict = judge([gain], None, None, engines, 10, by_chance=gain_by_chance(sensors, engines))
+    assert verdict.decision == decision
+    assert ("may be chance" in verdict.advice) == (decision == "undecided")
 
 
 def test_the_words_carry_the_doubt():

@@ -13,7 +13,7 @@ from ruld_trainer.calibration.validation import Validated
 from ruld_trainer.evaluation.baseline import age_curve
 from ruld_trainer.evaluation.bootstrap import Bounded, resampled_sums
 from ruld_trainer.evaluation.costs import best_fixed_age
-from ruld_trainer.evaluation.verdict import Margin, Verdict, judge
+from ruld_trainer.evaluation.verdict import Margin, Verdict, gain_by_chance, judge
 from ruld_trainer.fitting.trainer import Trained
 from ruld_trainer.survival import surviving
 
@@ -50,6 +50,7 @@ def tried(validated: Validated, trained: Trained) -> Trial:
     fixed_age = best_fixed_age(ages, spec.failure_cost)
     saving = Margin.of_costs(spans, of_lives, alerts.alert_ages, alerts.notice, fixed_age, spec.failure_cost)
     failed_engines = len(np.unique(of_lives[spans.failed]))
+    by_chance = gain_by_chance(len(spec.sensors + spec.attributes), failed_engines)
     return Trial(
         failures=failures,
         rmse=round(over_age.value, 2),
@@ -60,7 +61,9 @@ def tried(validated: Validated, trained: Trained) -> Trial:
         survivors_alerted=round(
             np.isfinite(alerts.alert_ages[~spans.failed]).sum().item() / max(len(of_lives) - failures, 1), 4
         ),
-        verdict=judge([over_age], saving, coverage, failed_engines, spec.failure_cost, over_trees, later),
+        verdict=judge(
+            [over_age], saving, coverage, failed_engines, spec.failure_cost, over_trees, later, by_chance
+        ),
     )
 
 

@@ -46,7 +46,7 @@ def resampled_sums(engine: np.ndarray, terms: Sequence[np.ndarray], seed: int) -
     sums = [per_engine.sum(axis=1)]
     if count > 1:
         random, concentration = np.random.default_rng(seed), np.full(count, _concentration(count))
-        sums += [count * per_engine @ random.dirichlet(concentration) for _ in range(RESAMPLES)]
+        sums += list(count * random.dirichlet(concentration, RESAMPLES) @ per_engine.T)
     return np.stack(sums, axis=1)
 
 

@@ -132,14 +132,23 @@ def judge(
     failure_cost: float,
     others: Sequence[Margin] = (),
     later: Margin | None = None,
+    by_chance: float = 0,
 ) -> Verdict:
     """The first of `over_age` decides, with the saving. `others`, such as trees, are only reported.
 
     `later` is the margin over age on the lives that began last, of a model that saw only the earlier ones.
+    `by_chance` is the gain that may be luck, where the inputs were chosen on the lives that judge them.
     """
     margins = [*over_age, *others, *filter(None, [saving])]
     reasons = list(_reasons(margins, coverage, failure_cost))
     decision, advice = _decide(over_age[0] if over_age else None, saving, failed_engines)
+    gains = [margin.gain.value for margin in (*over_age[:1], saving) if margin and margin.clear_win]
+    if decision == "deploy" and max(gains) < by_chance:
+        decision = "undecided"
+        advice = (
+            f"Deploying it is not shown to pay: with {failed_engines} failed machines and these sensors, "
+            f"a gain of up to {by_chance:.0%} may be chance."
+        )
     if later:
         reasons.append(f"It was also trained on the earlier lives and tried on the later. {later.in_words()}")
         if decision == "deploy" and later.gain.value < 0:
@@ -150,6 +159,14 @@ def judge(
     if decision == "deploy" and coverage and coverage.high is not None and coverage.high < LEAST_COVERAGE:
         advice += " Its intervals are too narrow here, so allow more margin than they say."
     return Verdict(decision, advice, reasons, margins)
+
+
+def gain_by_chance(sensors: int, failed_engines: int) -> float:
+    """Any sensor may rise or fall with wear by luck, and the bootstrap cannot see that it was picked.
+
+    This gain makes the engines' errors as many times likelier as there were ways to be lucky.
+    """
+    return 1 - (2 * sensors) ** (-1 / max(failed_engines, 1))
 
 
 def _decide(error: Margin | None, saving: Margin | None, failed_engines: int) -> tuple[Decision, str]:
