@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 import torch
 
+from ruld.training.settings import TrainingSettings
 from ruld_trainer.fitting.ranking import carrying_over
 from ruld_trainer.fitting.weighting import shares
 from ruld_trainer.learners.examples import Examples
 from ruld_trainer.learners.kernel import KernelRidge
-from ruld_trainer.learners.trees import BoostedTrees, ExtraTrees, LifeTrees, WearTrees
+from ruld_trainer.learners.trees import BoostedTrees, ExtraTrees, WearTrees
 from ruld_trainer.networks.trends import Feature
 
 LEARNERS = {
     "extra": lambda examples: ExtraTrees(examples, 20, 0),
-    "life": lambda examples: LifeTrees(examples, 100, 0),
     "wear": lambda examples: WearTrees(examples, 100, 0),
     "boosted": lambda examples: BoostedTrees(examples, 100, 0),
     "kernel": lambda examples: KernelRidge(examples, np.ones(4), 100, 0),
@@ -43,7 +43,7 @@ def test_each_learner_finds_a_trend_and_a_rare_count_among_heavy_tails(name):
     assert np.abs(errors[counted]).mean() < 20  # 40 for one that ignored the count
 
 
-@pytest.mark.parametrize("name", ["extra", "life", "wear", "boosted"])
+@pytest.mark.parametrize("name", ["extra", "wear", "boosted"])
 def test_no_tree_jumps_at_a_threshold(name):
     learner, features = LEARNERS[name](examples(0)).double(), torch.zeros(10_000, 4, dtype=torch.double)
     features[:, 0] = torch.linspace(0.4, 0.42, len(features))
@@ -67,3 +67,11 @@ def test_a_trend_that_only_tells_engines_apart_does_not_carry_over():
 def test_shares_go_to_the_learners_that_help():
     errors = np.random.default_rng(0).standard_normal((3, 5000, 1)) * np.array((1, 1, 10))[:, None, None]
     assert shares(errors, np.ones(5000), np.arange(5000) // 50) == pytest.approx([0.5, 0.5, 0], abs=0.03)
+
+
+def test_a_deleted_learners_name_gives_the_nearest_that_is_left():
+    assert TrainingSettings(learners="age, linear,extra-trees").learners == (
+        "paced-age",
+        "kernel",
+        "extra-trees",
+    )

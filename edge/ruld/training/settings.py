@@ -26,12 +26,19 @@ Learner = Literal[
     "wear-law",
     "paced-age",
     "extra-trees",
-    "life-trees",
     "wear-trees",
     "boosted-trees",
     "kernel",
     "time-to-limit",
 ]
+SUCCESSORS = {  # of the learners that 0.2.0 had
+    "age": "paced-age",
+    "plain-network": "network",
+    "regressor": "network",
+    "linear": "kernel",
+    "life-trees": "wear-trees",
+}
+Competitor = Annotated[Learner, BeforeValidator(lambda name: SUCCESSORS.get(str(name), name))]
 
 
 class TrainingSettings(BaseSettings, Layout):  # type: ignore[misc]
@@ -46,7 +53,7 @@ class TrainingSettings(BaseSettings, Layout):  # type: ignore[misc]
     seed: int = Field(default=0, ge=0, lt=2**63)
     effort: float = Field(default=1, gt=0, le=1000)
 
-    learners: Annotated[tuple[Learner, ...], NoDecode, BeforeValidator(_split)] = get_args(Learner)
+    learners: Annotated[tuple[Competitor, ...], NoDecode, BeforeValidator(_split)] = get_args(Learner)
     horizons: Annotated[tuple[Horizon, ...], NoDecode, BeforeValidator(_split)] = Field((), max_length=16)
     failure_cost: float = Field(default=10, ge=1, le=10**6)
 

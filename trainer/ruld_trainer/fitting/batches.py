@@ -80,7 +80,7 @@ def _pool(
         if prepared.features is None:
             continue
         chance = np.where(rows.remaining < FAR_FROM_FAILURE * spec.rul_cap, 1, FAR_ROWS_KEPT)
-        # A law fold_models rows of one age together, so it is given few ages, evenly spread.
+        # A law judges rows of one age together, so it is given few ages, evenly spread.
         luck = (rows.cycles * GOLDEN + random.random()) % 1 if laws else random.random(len(chance))
         wanted = luck < chance * min(1, share / chance.mean())
         kept = np.flatnonzero(wanted & rows.labelled & (prepared.place >= 0))

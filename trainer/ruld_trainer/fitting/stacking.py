@@ -21,7 +21,7 @@ from ruld_trainer.learners.age import AgeAlone, curves_by_age
 from ruld_trainer.learners.failure_time import AcceleratedFailureTime, FixedFeatures
 from ruld_trainer.learners.kernel import KernelRidge
 from ruld_trainer.learners.time_to_limit import TimeToLimit
-from ruld_trainer.learners.trees import BoostedTrees, ExtraTrees, LifeTrees, WearTrees
+from ruld_trainer.learners.trees import BoostedTrees, ExtraTrees, WearTrees
 from ruld_trainer.learners.wear_law import WearLaws
 from ruld_trainer.networks.bands import Bands, knots_for
 from ruld_trainer.networks.blend import Blend, Shares, belief
@@ -133,8 +133,6 @@ class Stacking:
             learners["kernel"] = KernelRidge(examples, (forest.importances + 1e-9) * carried, cap, seed)
         if "time-to-limit" in names and self._spec.limit:
             learners["time-to-limit"] = TimeToLimit(self._spec, self._trends, examples)
-        if "life-trees" in names:
-            learners["life-trees"] = LifeTrees(examples, cap, seed)
         if "wear-trees" in names:
             learners["wear-trees"] = WearTrees(
                 replace(examples, features=examples.features * carried), cap, seed

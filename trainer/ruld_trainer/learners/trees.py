@@ -18,7 +18,7 @@ from ruld_trainer.networks.encoding import Squash
 RAMP = 5e-4  # on each side of a threshold. Squashed features have most of their values within 0.3 of zero.
 DEEPEST = 16
 MOST_TRIED = 50  # features at each split
-LIFE_TREES = 24
+WEAR_TREES = 24
 HEAD_START, FAR = 0.1, 2  # caps
 ROUNDS, STEP, LEAVES, BOOSTED_DEPTH = 70, 0.12, 24, 6
 BOOSTED_BINS = 96
@@ -127,17 +127,6 @@ class ExtraTrees(nn.Module):
         return self.forest(features).mean(dim=0)[:, None]
 
 
-class LifeTrees(nn.Module):
-    """Estimates the length of the whole life, and counts down to it: exact where lives are much alike."""
-
-    def __init__(self, examples: Examples, cap: float, seed: int) -> None:
-        super().__init__()
-        self.cap, (self.forest, _) = cap, grow_extra_trees(examples, examples.log_lengths, LIFE_TREES, seed)
-
-    def forward(self, features: Tensor, age: Tensor) -> Tensor:
-        return (self.forest(features).exp() - 1 - age.T).clamp(0, self.cap).mean(dim=0)[:, None]
-
-
 class WearTrees(nn.Module):
     """Estimates the share of the life that is used, which reads alike in a fast wearer and a slow one."""
 
@@ -146,7 +135,7 @@ class WearTrees(nn.Module):
         self.cap, self.head_start = cap, HEAD_START * cap
         lived = examples.age + self.head_start
         used = lived / (lived + np.minimum(examples.remaining, FAR * cap))
-        self.forest, _ = grow_extra_trees(examples, used, LIFE_TREES, seed)
+        self.forest, _ = grow_extra_trees(examples, used, WEAR_TREES, seed)
 
     def forward(self, features: Tensor, age: Tensor) -> Tensor:
         left = (age.T + self.head_start) * (1 / self.forest(features) - 1)
