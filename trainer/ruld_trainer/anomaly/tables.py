@@ -1,7 +1,6 @@
 """Fits the anomaly's tables to the healthy part of each life."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import chdtri, ndtri
@@ -26,30 +25,17 @@ NOISE_ALARMS = 1e-6  # of the readings, if they were nothing but noise
 FALSE_LAGS = 0.005  # of the lives
 FEWEST_WITNESSING = 10  # failures, to learn how the sensors wear together
 LAG_MARGIN = 1.3
-
-
-@dataclass(frozen=True)
-class Caution:
-    false_alarms: float  # the share of the given lives that may pass the bound
-    shrinkage: float  # the more, the more that sensors count when they move together, as early wear does
-
-
-# Beside a RUL, the anomaly looks out for the unfamiliar. Alone it must catch common wear too, and some of
-# the lives that it is given are already wearing.
-BESIDE_RUL, ALONE = Caution(0.01, RIDGE), Caution(0.03, 1.0)
+FALSE_ALARMS = 0.01  # of the given lives
 
 
 @absent_sensors_allowed()
 def fit_anomaly(spec: ModelSpec, runs: Sequence[Run]) -> AnomalyTables:
-    """For a bundle with RUL, a life is healthy until it is `degrading`. For one without, all of it is."""
+    """A life is healthy until it is `degrading`."""
     runs = [_before_replacements(run) for run in runs]
     rows, limits, count = StackedRuns.of(runs), spec.screen, len(spec.sensors)
     lives = ByLife(rows.run)
-    healthy = np.ones(len(rows.run), bool)
-    if spec.gives_rul:
-        healthy = rows.remaining >= np.minimum(
-            spec.degrading_below, rows.remaining[lives.starts][lives.run] // 2
-        )
+    halves = rows.remaining[lives.starts][lives.run] // 2
+    healthy = rows.remaining >= np.minimum(spec.degrading_below, halves)
     readings = float(np.median([len(run.cycles) for run in runs]))
     half_life = float(np.clip(HALF_LIFE_SHARE * readings, 1, LONGEST_HALF_LIFE))
     steady = limits.repeats >= NO_LIMIT  # has no noise to average out
@@ -65,17 +51,16 @@ def fit_anomaly(spec: ModelSpec, runs: Sequence[Run]) -> AnomalyTables:
 
     starts = lives.means(baselines, (healthy & ~np.isnan(measured).all(axis=1))[:, None])
     new = rows.cycles[lives.starts] <= LATEST_START
-    starts = starts[new] if spec.gives_rul and new.mean() > 0.5 else starts
+    starts = starts[new] if new.mean() > 0.5 else starts
     lags = residuals(precision, drift)
     lag_spreads = np.maximum(lags.std(axis=0), 1e-6)
     furthest = lives.most(np.abs(lags) / lag_spreads)
     witnessed = limits.witnessed & (lags.var(axis=0) < (1 - WITNESSED) * drift.var(axis=0))
     witnessed &= count > 2 and sum(run.failed for run in runs) >= FEWEST_WITNESSING
-    caution = BESIDE_RUL if spec.gives_rul else ALONE
-    distances, peaks = _held_out(drift[healthy], lives.run[healthy], caution.shrinkage)
+    distances, peaks = _held_out(drift[healthy], lives.run[healthy], RIDGE)
     of_noise = np.median(distances) * np.sqrt(chdtri(count, NOISE_ALARMS) / chdtri(count, 0.5))
     independent = count * len(distances) / (3 * half_life)  # a short history may understate the noise
-    bound = max(_bound(peaks, caution.false_alarms), of_noise * (1 + 2 / np.sqrt(independent)))
+    bound = max(_bound(peaks, FALSE_ALARMS), of_noise * (1 + 2 / np.sqrt(independent)))
     return AnomalyTables(
         half_life=half_life,
         baseline_readings=early,
@@ -83,7 +68,7 @@ def fit_anomaly(spec: ModelSpec, runs: Sequence[Run]) -> AnomalyTables:
         highest_baseline=_healthy_edge(starts),
         units=units,
         spreads=np.sqrt(_covariance(drift[healthy]).diagonal()),
-        whitening=_whitening(drift[healthy], caution.shrinkage) / bound,
+        whitening=_whitening(drift[healthy], RIDGE) / bound,
         precision=precision,
         lag_spreads=lag_spreads,
         lag_limits=np.where(

@@ -38,7 +38,6 @@ def freeze(selection: ChosenColumns, scale: Scale) -> ModelSpec:
         features=features,
         intervals=uncalibrated(scale.rul_cap),
         alerts=default_policy(scale.rul_cap, scale.critical_below),
-        gives_rul=bool(failed),
         failure_ages=tuple(run.last_age for run in failed),
         failure_entries=tuple(run.entry for run in failed),
         censored_ages=tuple(run.last_age for run in censored),
