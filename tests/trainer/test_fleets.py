@@ -81,6 +81,20 @@ def test_with_sensors_that_say_nothing_it_goes_by_age_and_says_so(train):
     assert trial.verdict.decision != "deploy"
 
 
+def test_a_large_easy_fleet_does_not_narrow_the_intervals_of_a_hard_one(train, tmp_path):
+    def miscalibrated(number, used, random):
+        return {"crack": 4 * used * np.exp(random.normal(0, 0.3)) + random.normal(0, 0.05, len(used))}
+
+    def exact(number, used, random):
+        return {"crack": 4 * used + random.normal(0, 0.05, len(used))}
+
+    lengths = np.random.default_rng(0).integers(20, 60, 400)
+    fleet(lengths, exact).write_parquet(easy := tmp_path / "easy.parquet")
+    fleet(lengths[:100], miscalibrated, 1).write_parquet(hard := tmp_path / "hard.parquet")
+    bundle, _ = train([easy, hard], effort=0.05, learners="network")
+    assert scored(bundle, fleet(lengths[100:], miscalibrated, 2)).coverage > 0.87
+
+
 def test_many_lives_of_three_machines_prove_nothing_of_a_fourth(train):
     lives = fleet(np.random.default_rng(0).integers(40, 120, 15), wearing)
     machine = pl.col("engine").str.slice(1).cast(int) % 3

@@ -1,14 +1,15 @@
 """Calibrates a trained model on held-out engines, sound and damaged."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import compress, cycle
 
 import numpy as np
 from msgspec.structs import replace
 
 from ruld.model.estimates import Evidence
-from ruld.model.spec import ModelSpec
+from ruld.model.spec import IntervalTable, ModelSpec
 from ruld_trainer.augmentation import damage
 from ruld_trainer.calibration.alerting import AlertChoice, choose_alerts
 from ruld_trainer.calibration.held_out import HeldOut
@@ -18,6 +19,7 @@ from ruld_trainer.evaluation.costs import LifeSpans
 from ruld_trainer.fitting.trainer import Trained
 from ruld_trainer.networks.presets import Preset
 
+LARGE_FLEET = 100  # failures; with fewer, the widest of several calibrations would be mostly chance
 STRUCK_ROWS = 100_000
 STRUCK_COPIES = 10  # of each life, at most
 STRUCK = {Evidence.DAMAGED: 1, Evidence.SHORT: 4}  # the weight of struck rows, for each of recorded ones
@@ -34,34 +36,59 @@ class Validated:
 
 
 def validate(spec: ModelSpec, runs: Sequence[Run], trained: Trained, preset: Preset, seed: int) -> Validated:
-    random = np.random.default_rng(seed)
     fold_models = {fold: model for fold, model in trained.fold_models.items() if fold != LATER}
     held = [run for run in runs if run.fold in fold_models]
-    # One engine's lives are somewhat alike: they count for less than as many engines, and more than one.
-    failed = [run.engine for run in held if run.failed]
-    failures = (len(failed) * len(set(failed))) ** 0.5
-    rows = sum(len(run.cycles) for run in held)
     # Alerts on rare failures need every reading; for the rest a few hundred of each life will do.
     most = min(preset.calibration_rows * 25, 300 * len(held))
     recorded, later = HeldOut.of(spec, held, fold_models, most, with_rivals=True), None
     if of_earlier_lives := trained.fold_models.get(LATER):
         later = HeldOut.of(spec, held, {LATER: of_earlier_lives}, most, with_rivals=True)
 
-    struck, budget = [], min(STRUCK_ROWS, STRUCK_COPIES * rows)
-    for at in cycle(random.permutation(len(held))):
-        struck.append(damage.CALIBRATING[random.integers(len(damage.CALIBRATING))](spec, held[at], random))
-        if (budget := budget - len(struck[-1].cycles)) < 0:
-            break
-    damaged = HeldOut.of(spec, struck, fold_models, min(preset.calibration_rows, 500 * len(held)))
-    samples = {
-        kind: recorded.of_kind(kind).beside(damaged.of_kind(kind), share) for kind, share in STRUCK.items()
-    }
-    samples[Evidence.SOUND] = recorded.of_kind(Evidence.SOUND)
-    spec = replace(spec, intervals=calibrate(spec.rul_cap, samples, recorded, failures, trained.unproven))
+    tables = []
+    for member in _fleets(held):
+        fleet = list(compress(held, member))
+        most = min(preset.calibration_rows, 500 * len(fleet))
+        damaged = HeldOut.of(spec, _struck(spec, fleet, seed), fold_models, most)
+        tables.append(
+            _intervals(spec, fleet, recorded.where(member[recorded.run]), damaged, trained.unproven)
+        )
+    below, above = np.max([(table.below, table.above) for table in tables], axis=0)
+    spec = replace(spec, intervals=replace(tables[0], below=below, above=above))
     judged = [held[at] for at in recorded.run[recorded.starts]]
     spans = _spans(judged)
     alerts = choose_alerts(spec, recorded, spans, np.array([run.fold for run in judged]))
     return Validated(replace(spec, alerts=alerts.policy), held, recorded, later, spans, alerts)
+
+
+def _fleets(runs: Sequence[Run]) -> list[np.ndarray]:
+    """Masks of all lives, and of each large file's: an easy fleet must not narrow a hard one's intervals."""
+    sources = np.array([run.engine[0] for run in runs])
+    failures = Counter(run.engine[0] for run in runs if run.failed)
+    large = [sources == name for name, count in failures.items() if LARGE_FLEET <= count < failures.total()]
+    return [np.ones(len(runs), bool), *large]
+
+
+def _struck(spec: ModelSpec, runs: Sequence[Run], seed: int) -> list[Run]:
+    random, struck = np.random.default_rng(seed), []
+    budget = min(STRUCK_ROWS, STRUCK_COPIES * sum(len(run.cycles) for run in runs))
+    for at in cycle(random.permutation(len(runs))):
+        struck.append(damage.CALIBRATING[random.integers(len(damage.CALIBRATING))](spec, runs[at], random))
+        if (budget := budget - len(struck[-1].cycles)) < 0:
+            break
+    return struck
+
+
+def _intervals(
+    spec: ModelSpec, runs: Sequence[Run], recorded: HeldOut, damaged: HeldOut, unproven: float
+) -> IntervalTable:
+    # One engine's lives are somewhat alike: they count for less than as many engines, and more than one.
+    failed = [run.engine for run in runs if run.failed]
+    failures = (len(failed) * len(set(failed))) ** 0.5
+    samples = {
+        kind: recorded.of_kind(kind).beside(damaged.of_kind(kind), share) for kind, share in STRUCK.items()
+    }
+    samples[Evidence.SOUND] = recorded.of_kind(Evidence.SOUND)
+    return calibrate(spec.rul_cap, samples, recorded, failures, unproven)
 
 
 def _spans(runs: Sequence[Run]) -> LifeSpans:
