@@ -20,7 +20,7 @@ from typing import NamedTuple, TypeVar
 import psutil
 
 from benchmarks.simulation import Simulation
-from ruld.fleet.limits import Limits
+from ruld.history.limits import Limits
 from tests.support.daemon import RULD, Daemon
 from tests.support.mosquitto import KEEP_BACKLOG, Mosquitto
 

@@ -11,7 +11,7 @@ from benchmarks.bench import IDLE_CPU_SECONDS, Bench, Running, cpu_seconds, wait
 from benchmarks.report import Measurement, duration
 from benchmarks.sender import ESTIMATES, Sender, encode, flood
 from benchmarks.simulation import Message, identity, message
-from ruld.fleet.limits import Limits
+from ruld.history.limits import Limits
 
 Readings = list[dict[str, float]]
 

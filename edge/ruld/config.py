@@ -23,7 +23,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from ruld.alerts.policy import AlertSettings
 from ruld.config_sources import ENV_PREFIX, load_layers
 from ruld.errors import UserError
-from ruld.fleet.limits import Limits
+from ruld.history.limits import Limits
 from ruld.model.catalog import DEFAULT, LEARNT, MOST_KINDS, Catalog, kind_named_for, read_catalog
 from ruld.wire.address import BrokerAddress
 from ruld.wire.feed_settings import (

@@ -18,3 +18,7 @@ def needs_extra(extra: str) -> Iterator[None]:
             f"this command needs {error.name}, which comes with the '{extra}' extra: "
             f"run pip install '.[{extra}]' in ruld's source folder"
         ) from error
+
+
+class BackendError(UserError):
+    """A back end cannot give, or did not give, the right answer."""

@@ -115,7 +115,7 @@ def undisturbed(bundle, state_dir, messages):
     """Yield each (topic, JSON) that the daemon's processor gives for these (topic, bytes), with no faults."""
     messages = iter(messages)
     with Journal(state_dir) as journal:
-        processor = Processor(journal, Serving(bundle, CpuBackend(bundle).infer))
+        processor = Processor(journal, Serving.of_bundle(bundle, CpuBackend(bundle).infer))
         while batch := [Incoming(topic, body, time.time()) for topic, body in islice(messages, 1000)]:
             parcels = processor.process(batch)
             while processor.pending:

@@ -4,6 +4,7 @@ import json
 import resource
 import signal
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -13,9 +14,10 @@ from ruld.daemon.processor import Processor
 from ruld.daemon.serving import Serving
 from ruld.demo.simulation import simulate_life
 from ruld.domain.lives import Origin
-from ruld.fleet.limits import Limits
+from ruld.history.limits import Limits
 from ruld.model.backends.cpu import CpuBackend
 from ruld.model.bundle import load_bundle
+from ruld.model.catalog import read_catalog
 from ruld.model.estimator import Estimator
 from ruld.store.journal import Journal, JournalReader
 from ruld.wire.messages import Incoming
@@ -27,6 +29,11 @@ START = 1_800_000_000.0
 def shipped():
     bundle = load_bundle(None)
     return bundle, CpuBackend(bundle).infer
+
+
+@cache
+def shipped_catalog():
+    return read_catalog(None)
 
 
 @cache
@@ -106,14 +113,26 @@ class Stream:
     def __init__(self, folder, infer=fingerprint, limits=None, alerts=None, is_default=False, **options):
         self.folder, self.infer, self.now, self.all = folder, infer, START, Sent()
         self.options = {"limits": Limits(**limits or {}), **options}
-        self.serving = Serving(
-            shipped()[0], lambda x: self.infer(x), AlertSettings(**alerts or {}), (), is_default
-        )
+        self.alerts, self.is_default = AlertSettings(**alerts or {}), is_default
         self.start()
+
+    @property
+    def serving(self):
+        """With `is_default`, only what looks like a turbofan gets the model."""
+        options = dict(self.options, alerts=self.alerts)
+        if topics := options.pop("topics", None):
+            options |= {"topics": topics.settings, "instance": topics.instance}
+        serving = Serving.of_bundle(shipped()[0], lambda x: self.infer(x), **options)
+        return replace(serving, catalog=shipped_catalog()) if self.is_default else serving
 
     def start(self):
         self.journal = Journal(self.folder)
-        self.processor = Processor(self.journal, self.serving, **self.options)
+        self.processor = Processor(self.journal, self.serving)
+
+    def submit(self, engine, event):
+        receipt, parcels = self.processor.submit(engine, event, self.now)
+        self.deliver(parcels)
+        return receipt
 
     def restart(self):
         self.journal.close()

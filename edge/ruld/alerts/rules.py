@@ -28,7 +28,6 @@ IN_DOUBT = (
     "with no times, its low cycles may be a backlog or a new life, and this level is the worse of the two"
 )
 MOST_NAMED = 3  # limits in one reason
-REJECTED = "recent readings are rejected"
 NO_ESTIMATE = "recent readings give no estimate"
 NO_CHANNELS = "recent readings lack every channel that has a limit"
 
@@ -39,7 +38,6 @@ _news = attrgetter("life", "level", "stale", "failed_sensors", "blind_reason", "
 class AlertRules:
     spec: ModelSpec | None  # None for a kind that has no model
     policy: AlertPolicy
-    stale_after: float
     failed_after: int
     kind: str | None = None
     component: str | None = None
@@ -75,7 +73,7 @@ class AlertRules:
 
     def is_unwatched(self, state: AlertState, estimate: Estimate | None) -> bool:
         """An engine with no model and no limits has no alert. Clear any that it had."""
-        return state.limits is None and self._has_no_model(estimate)
+        return state.limits is None and not state.unproven and self._has_no_model(estimate)
 
     def next_alert(
         self, engine: str, state: AlertState, estimate: Estimate | None, drift: np.ndarray | None, now: float
@@ -134,8 +132,6 @@ class AlertRules:
         event, limits = state.standing.event, state.limits
         if state.unproven:
             return state.unproven
-        if max(state.refused, state.standing.unplaced) >= self.failed_after:
-            return REJECTED
         if event and event.kind == "overhaul":  # the evidence is still the old life's
             return None
         if limits and self._has_no_model(estimate):
@@ -199,16 +195,6 @@ class AlertRules:
         if alert.failed_sensors:
             reasons.append(f"failed sensors: {', '.join(alert.failed_sensors)}")
         return reasons
-
-
-def unproven(state: AlertState, reason: str) -> AlertState:
-    """Input keeps coming and does not move the estimate. `reason` should hold no figure that changes."""
-    return replace(state, unproven=reason)
-
-
-def proven(state: AlertState) -> AlertState:
-    """The estimate rests on the latest input again."""
-    return replace(state, unproven=None)
 
 
 def worst(*levels: Level | None) -> Level | None:

@@ -73,15 +73,13 @@ class Standing(Struct, frozen=True):
     life: int
     event: Event | None = None  # an ending that no reading of a new life has followed
     after_failure: bool = False
-    rival: Level | None = None  # the level under the other way to read its counter, where there are two
-    unplaced: int = 0  # how many of the latest readings fit no life
+    rival: Level | None = None  # the level that may not fall, while the newest readings may be a backlog
 
 
 class AlertState(Struct, omit_defaults=True):
     tally: AlertEvidence = AlertEvidence()
     standing: Standing = Standing(1)
     stale: bool = False
-    refused: int = 0  # readings in a row that could not be read
     serial: int = 0
     sent: Alert | None = None
     limits: LimitEvidence | None = None  # None until a channel with a limit has been read

@@ -70,7 +70,7 @@ def command(
 
     from ruld.config import load_settings
     from ruld.domain.readings import Unusable
-    from ruld.fleet.outputs import Receipt
+    from ruld.history.corrections import Receipt
     from ruld.mqtt.listening import listening
     from ruld.terminal import printable
     from ruld.wire.events import read_event

@@ -12,7 +12,7 @@ from ruld.commands.table_options import table_options
 from ruld.errors import UserError
 
 if TYPE_CHECKING:
-    from ruld.fleet.importing import Added
+    from ruld.history.importing import Added
     from ruld.tables import Layout
 
 log = logging.getLogger(__name__)
@@ -47,8 +47,11 @@ def command(files: tuple[Path, ...], layout: "Layout", **options: Any) -> None:
     click.echo(history.summary(), err=True)
 
     def serving() -> Serving:
-        verify(backend := CpuBackend(bundle), bundle)
-        return Serving.of(settings, bundle, backend.infer)
+        catalog, infers = settings.catalog(), {}
+        for each in catalog.graphs:
+            verify(backend := CpuBackend(each), each)
+            infers[each.onnx_sha256] = backend.infer
+        return Serving(settings, catalog, infers)
 
     _tell(*import_history(history, settings, serving), settings.state_dir)
 

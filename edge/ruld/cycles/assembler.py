@@ -66,6 +66,7 @@ class Assembler:
             if each.reports_seconds
         }
         self.channels = tuple(each.channel for _, each in self._feeds)
+        self.has_counter = self._counter is not None
         self.has_controls = bool(self._counter or self._running)
         self.lacks = [condition.tag] if condition and not self._running else []
         self.lacks += [rule.counter] if rule.follows_counter and not self._counter else []

@@ -38,6 +38,11 @@ class Carried(Struct, frozen=True, array_like=True, gc=False):
     def watched_until(self) -> int:
         return min(self.until, self._field("overdue"))
 
+    @property
+    def overdue(self) -> int:
+        """From when the open cycle has lasted too long. NEVER where it is unknown whether the engine runs."""
+        return self._field("overdue")
+
     def _field(self, name: str) -> int:
         at = _OFFSETS[name]
         return int.from_bytes(self.position[at : at + 8], "little", signed=True)

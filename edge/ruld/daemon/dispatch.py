@@ -10,7 +10,8 @@ import msgspec
 from ruld.alerts.state import Alert
 from ruld.domain.estimates import Estimate
 from ruld.domain.readings import Event, Reading, Unusable
-from ruld.fleet.outputs import Cleared, Late, Output, Receipt, Refusal
+from ruld.history.corrections import Receipt
+from ruld.scoring.outputs import Cleared, Late, OfComponent, Output, Refusal
 from ruld.wire.events import event_payload
 from ruld.wire.messages import Incoming, Outgoing, reading_payload, rejection
 from ruld.wire.topics import Topics
@@ -19,7 +20,15 @@ log = logging.getLogger(__name__)
 
 REJECTION_REASONS = (
     *("malformed", "too_large", "unknown_topic", "bad_engine_id", "bad_cycle", "bad_time", "bad_value"),
-    *("bad_event", "bad_feed", "conflict", "stray_cycle", "life_full", "too_many_engines", "too_many_events"),
+    *(
+        "bad_event",
+        "bad_feed",
+        "conflict",
+        "stray_cycle",
+        "unknown_component",
+        "too_many_engines",
+        "too_many_events",
+    ),
     *("unknown_engine", "unused_event", "pruned_failure", "unknown_alias", "lost_messages", "internal_error"),
 )
 RECENT_REJECTIONS = 50
@@ -56,16 +65,19 @@ class Dispatch:
     def messages(self, outputs: list[Output]) -> list[Outgoing]:
         topic_of, messages = self._topics.of, []
         for output in outputs:
-            if type(output) is Estimate:
+            if isinstance(output, Estimate):
                 messages.append(Outgoing(topic_of("rul", output.engine), _encode(output), True))
             elif isinstance(output, Alert):
                 messages.append(Outgoing(topic_of("alert", output.engine), _encode(output), True))
+            elif isinstance(output, OfComponent):
+                own = output.message
+                topic = topic_of("alert" if isinstance(own, Alert) else "rul", own.engine, own.component)
+                messages.append(Outgoing(topic, _encode(own), True))
             elif isinstance(output, Late):
-                messages.append(
-                    Outgoing(topic_of("rul", output.estimate.engine), _encode(output.estimate), False)
-                )
+                topic = topic_of("rul", output.estimate.engine, output.component)
+                messages.append(Outgoing(topic, _encode(output.estimate), False))
             elif isinstance(output, Cleared):
-                messages.append(Outgoing(topic_of(output.topic, output.engine), b"", True))
+                messages.append(Outgoing(topic_of(output.topic, output.engine, output.component), b"", True))
             elif isinstance(output, Refusal):
                 self._refuse(output)
         rejections = [Outgoing(self._topics.rejected, payload, False) for payload in self._rejections]

@@ -13,8 +13,8 @@ from ruld.daemon.processor import Processor
 from ruld.daemon.serving import Serving
 from ruld.domain.readings import Event, readings_from_rows
 from ruld.errors import UserError
-from ruld.fleet.importing import Added, RecordedLife
-from ruld.lives.arrivals import ADJACENT
+from ruld.history.importing import Added, RecordedLife
+from ruld.history.lives.arrivals import ADJACENT
 from ruld.store.inbox import ImportBatch, Inbox
 from ruld.store.journal import Journal, JournalInUse
 from ruld.tables.history import History, Life
@@ -47,7 +47,7 @@ def import_history(
                     time.sleep(POLL_SECONDS)
                     journal = _open_unless_in_use(settings, resources)
             if journal is not None:
-                processor = processor or Processor(journal, serving(), limits=settings.limits)
+                processor = processor or Processor(journal, serving())
                 added = _add_unsent(journal, processor, engines)
             assert added
             total.include(added)

@@ -14,13 +14,13 @@ from msgspec.structs import replace
 
 from ruld.config import Settings
 from ruld.cycles.measures import measures_of
-from ruld.daemon.sample_log import CycleConfig, SampleLog
 from ruld.daemon.sample_tracks import Cut, Cutter, Tracks
 from ruld.daemon.sampling import Sampler
 from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.readings import Unusable
 from ruld.model.catalog import DEFAULT, Catalog, kind_named_for
 from ruld.store.log import LogWriter
+from ruld.store.samples import SampleLog
 from ruld.store.streams import SCHEMA
 from ruld.wire.feed_settings import FeedSettings
 from ruld.wire.feeds import Feed
@@ -73,7 +73,7 @@ class Intake:
         self._feeds: dict[_Input, SampleFeed] = {}
         self._sparkplugs: list[SparkplugFeed] = []
         self._sent_as: dict[str, str] = {}
-        self._recipe: CycleConfig | None = None
+        self._recipe: int | None = None
         self.switch(catalog)
 
     def switch(self, catalog: Catalog) -> None:
@@ -126,6 +126,13 @@ class Intake:
             parts += sparkplug.rebirths.requests(now)
         return parts
 
+    def lose_contact(self) -> None:
+        for sparkplug in self._sparkplugs:
+            sparkplug.lose_contact()
+
+    def _newest_sample(self, engine: str) -> float | None:
+        return self.sampler.newest(engine)
+
     def abandon(self) -> None:
         """After a transaction that was rolled back. All is read again from the journal."""
         self._sampler, self._feeds, self._sparkplugs = None, {}, []
@@ -163,11 +170,10 @@ class Intake:
     @property
     def sampler(self) -> Sampler:
         if self._sampler is None:
-            assert self._recipe
             sent_as = self._journal.notes(SENT_AS, str).items()
             self._sent_as = {engine: kind for engine, kind in sent_as if kind in self._tables}
             room = SHARE_OF_JOURNAL * self._limits.max_journal_mb * 2**20
-            tracks = Tracks(SampleLog(self._journal), self.cutter_of, self._recipe, room)
+            tracks = Tracks(SampleLog(self._journal), self.cutter_of, room)
             self._sampler = Sampler(self._journal, tracks, self._limits.max_engines)
         return self._sampler
 
@@ -203,7 +209,7 @@ class Intake:
             log.warning("[cycles] makes a cycle %s, but the model was trained on %s", rule, trained)
         return Cutter(rule, _feed(table).measures, _feed(table).keep_samples)
 
-    def _all_recipes(self) -> CycleConfig:
+    def _all_recipes(self) -> int:
         """Changes with anything that `cutter_of` depends on, but for an engine's own tags."""
         tables = [
             (name, each.cycles and each.cycles.model_dump(), _feed(each).measures)
@@ -215,9 +221,7 @@ class Intake:
             for each in kind.parts.values()
             if not kind.is_learnt
         ]
-        return CycleConfig(
-            CycleRule(), zlib.crc32(msgpack.encode([tables, kinds, dict(self._catalog.patterns)]))
-        )
+        return zlib.crc32(msgpack.encode([tables, kinds, dict(self._catalog.patterns)]))
 
     def _open_feed(self, source: _Input) -> SampleFeed:
         settings, limits = source.feed or FeedSettings(), self._limits
@@ -226,7 +230,9 @@ class Intake:
             from ruld.wire.sparkplug import Device, SparkplugFeed  # protobuf is slow to import
 
             known = self._journal.notes(DEVICE, Device).values()
-            feed = SparkplugFeed(settings, limits.max_payload_bytes, 2 * limits.max_engines, known)
+            feed = SparkplugFeed(
+                settings, limits.max_payload_bytes, 2 * limits.max_engines, known, self._newest_sample
+            )
             self._sparkplugs.append(feed)
         elif settings.format == "tags":
             feed = TagFeed(settings, source.topics)

@@ -15,13 +15,16 @@ from collections.abc import Callable
 
 from ruld.config import Settings
 from ruld.daemon.batching import Batching
+from ruld.daemon.commands import Commands
 from ruld.daemon.metrics import DaemonView, Metrics
 from ruld.daemon.notify import Notifier
 from ruld.daemon.processor import NOT_THE_MESSAGES_FAULT, Processor
 from ruld.daemon.reload import Reloader
 from ruld.daemon.status import State, Status
 from ruld.daemon.waiting import Waiter
-from ruld.fleet.importing import Added
+from ruld.domain.readings import Event
+from ruld.history.corrections import Receipt
+from ruld.history.importing import Added
 from ruld.mqtt.connection import Batch
 from ruld.mqtt.link import Link
 from ruld.mqtt.publisher import Publisher
@@ -58,6 +61,8 @@ class Loop:
         self._batch: Batch | None = None
         self._batching = Batching(processor.takes_samples)
         self._inbox, self._inbox_checked = Inbox(settings.state_dir), 0.0
+        self._commands = Commands(waiter.wake)
+        metrics.follow(processor, self._commands.submit)
         self._journal_problem: str | None = None
         self._journal_retry_at = 0.0
         self._status: Status | None = None
@@ -85,6 +90,8 @@ class Loop:
         self._send()
 
     def _follow_connection(self) -> None:
+        if self._publisher and not self._link.publisher:
+            self._processor.lose_contact()
         self._publisher = self._link.publisher
         if self._publisher is None:
             self._announced = None
@@ -111,11 +118,17 @@ class Loop:
         if self._batch:
             self._process(self._batch)
             self._batch = None
+        self._commands.carry_out(self._enter)
         if not (publisher and publisher.congested):
             self._offer(self._processor.maintain(time.time()))
         if time.monotonic() - self._inbox_checked >= INBOX_SECONDS:
             self._take_import()
             self._inbox_checked = time.monotonic()
+
+    def _enter(self, engine: str, event: Event) -> Receipt:
+        receipt, parcels = self._processor.submit(engine, event, time.time())
+        self._offer(parcels)
+        return receipt
 
     def _seconds_to_batch(self) -> float:
         backlog = self._publisher.connection.backlog if self._publisher else 0
@@ -165,7 +178,7 @@ class Loop:
 
     def _report(self, state: State, reason: str | None) -> None:
         model, reload_error, publisher = self._reloader.model, self._reloader.error, self._publisher
-        backend, name = model.backend, model.bundle.name
+        backend, name = model.backend, model.name
         self._link.say_if_listening(state != "stopped" and not self._journal_problem)
         of_input = self._link.heard_nothing_since, self._link.warnings, self._processor.recording
         status = Status(state, reason, name, backend.name, backend.fallback_reason, reload_error, *of_input)
@@ -181,7 +194,6 @@ class Loop:
             name,
             bool(reload_error),
             reason,
-            model.bundle.spec,
             self._link.set_aside,
             status.warnings,
             status.heard_nothing_since,
@@ -223,4 +235,4 @@ class Loop:
                 publisher.connection.poll()
             # Unless `stopped` has gone out, the will must, or the status would stay `online`.
             publisher.connection.close(GOODBYE_SECONDS if publisher.has_announced else 0.0)
-        self._with_journal(self._journal.flush)
+        self._with_journal(self._processor.prepare_to_stop)

@@ -7,7 +7,7 @@ request's thread, from values that the loop replaces and never changes in place.
 import logging
 import shutil
 import time
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -20,11 +20,11 @@ from ruld.config import Settings
 from ruld.daemon.processor import Processor, Totals
 from ruld.domain.readings import Event
 from ruld.errors import UserError
-from ruld.fleet.outputs import Receipt
+from ruld.history.corrections import Receipt
 from ruld.model.spec import ModelSpec
 from ruld.store.database import FILE_NAME
 from ruld.views.metrics import render_fleet
-from ruld.views.source import EngineView, Gateway, view_of
+from ruld.views.source import EngineView, Gateway
 from ruld.web.access import Access
 from ruld.web.app import App
 from ruld.web.server import listen, serving
@@ -45,7 +45,6 @@ class DaemonView:
     model: str = ""
     reload_failed: bool = False
     reason: str | None = None  # what is wrong, in the status topic's words
-    spec: ModelSpec | None = None
     set_aside: int = 0
     warnings: Sequence[str] = ()
     heard_nothing_since: str | None = None
@@ -57,6 +56,7 @@ class Metrics:
         self._settings = settings
         self._version = version("ruld")
         self._processor: Processor | None = None
+        self._submit: Callable[[str, Event], Receipt] | None = None
         self._restored = False
         self._registry = CollectorRegistry()
         self._registry.register(self)  # type: ignore[arg-type, unused-ignore]
@@ -71,8 +71,8 @@ class Metrics:
             "ruld_batch_messages", "Messages in a batch.", buckets=BATCH_BUCKETS, registry=self._registry
         )
 
-    def follow(self, processor: Processor) -> None:
-        self._processor = processor
+    def follow(self, processor: Processor, submit: Callable[[str, Event], Receipt] | None = None) -> None:
+        self._processor, self._submit = processor, submit
 
     def observe_batch(self, messages: int, seconds: float) -> None:
         self._batch.observe(messages)
@@ -96,21 +96,18 @@ class Metrics:
 
     @property
     def specs(self) -> dict[str, ModelSpec]:
-        daemon = self.daemon
-        return {daemon.model: daemon.spec} if daemon.spec else {}
+        return self._processor.specs if self._processor else {}
 
     def views(self) -> list[EngineView]:
-        return [view_of(each, self._settings) for each in self._processor.views()] if self._processor else []
+        return self._processor.views() if self._processor else []
 
-    def versions(self) -> dict[str, Hashable]:
-        if self._processor is None:
-            return {}
-        ended = self._processor.ended()
-        alerts = {each.engine: each.alert and each.alert.id for each in self._processor.views()}
-        return {name: (ended.get(name, 0), alerts.get(name)) for name in ended.keys() | alerts.keys()}
+    def versions(self) -> Mapping[str, Hashable]:
+        return self._processor.versions() if self._processor else {}
 
     def submit(self, engine: str, event: Event) -> Receipt:
-        raise UserError("This daemon takes events only from its broker. Use `ruld event`.")
+        if self._submit is None:
+            raise UserError("The daemon is still starting, so nothing was recorded. Try again.")
+        return self._submit(engine, event)
 
     def gateway(self) -> Gateway:
         daemon, processor = self.daemon, self._processor

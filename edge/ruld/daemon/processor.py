@@ -11,29 +11,27 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ruld.config import Settings
+from msgspec.structs import replace
+
 from ruld.daemon.dispatch import REJECTION_REASONS, Dispatch
 from ruld.daemon.intake import Intake, Part
 from ruld.daemon.serving import Serving
 from ruld.daemon.upkeep import Upkeep
-from ruld.domain.readings import Recut, SignOfLife, Unusable
-from ruld.fleet.editing import apply_event, apply_recut, import_lives
-from ruld.fleet.engines import Fleet
-from ruld.fleet.importing import Added, RecordedLife
-from ruld.fleet.limits import Limits
-from ruld.fleet.outputs import Receipt
-from ruld.fleet.records import EngineView
-from ruld.fleet.roster import Roster
+from ruld.domain.readings import Damaged, Event, Recut, SignOfLife, Stall, Unusable
+from ruld.history.corrections import Receipt
+from ruld.history.importing import Added, RecordedLife
 from ruld.model.backends.base import BackendError
-from ruld.model.bundle import Bundle
-from ruld.model.catalog import Catalog
+from ruld.model.spec import ModelSpec
+from ruld.scoring.editing import apply_event, apply_recut, import_lives
+from ruld.scoring.fleet import Fleet
+from ruld.scoring.records import EngineView
+from ruld.scoring.roster import Roster
+from ruld.scoring.scorer import Scorer
 from ruld.store.journal import Journal, JournalError
 from ruld.store.log import GATEWAY
-from ruld.wire.events import ANSWERS, event_id, read_event
-from ruld.wire.feed_settings import CycleSettings, FeedSettings
+from ruld.wire.events import event_id, read_event
 from ruld.wire.messages import Incoming, OutboxBatch, Outgoing
 from ruld.wire.payloads import check_size
-from ruld.wire.topics import Topics
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +39,7 @@ MOST_REJECTIONS_SENT = 20  # for one message; the rest are only counted
 MOST_UNUSABLE = 5000  # parts of one message, after which the rest of it is not read
 PARCEL_MESSAGES = 1024
 LARGE_BATCH = 256  # messages; so many at once are part of a backlog
+FAULT_PAUSE_SECONDS = 1.0  # before upkeep that met a fault is tried again
 NOT_THE_MESSAGES_FAULT = (JournalError, BackendError, MemoryError)
 
 
@@ -57,31 +56,19 @@ class Totals:
 
 
 class Processor:
-    """One thread calls all of it, but for `views`, `totals`, `recording` and `recent_rejections`."""
+    """One thread calls all of it, but for what only reads the last commit: `views`, `totals` and the like."""
 
-    def __init__(
-        self,
-        journal: Journal,
-        serving: Serving,
-        topics: Topics | None = None,
-        limits: Limits | None = None,
-        feed: FeedSettings | None = None,
-        cycles: CycleSettings | None = None,
-    ) -> None:
-        self._journal, self._topics, self._limits = journal, topics or Topics(), limits or Limits()
-        self._roster = Roster(journal, self._limits.max_engines, journal.records(), journal.all_latest())
-        self._fleet = Fleet(journal, self._limits, self._roster, serving.reporter(journal))
+    def __init__(self, journal: Journal, serving: Serving) -> None:
+        self._settings = settings = serving.settings
+        self._journal, self._topics, self._limits = journal, settings.all_topics(), settings.limits
+        stored = journal.records(), journal.all_latest(), journal.clock.offset
+        self._roster = Roster(journal, self._limits.max_engines, *stored)
+        self._fleet = Fleet(journal, self._limits, self._roster, serving.kinds())
         self._upkeep = Upkeep(self._fleet, journal.used_bytes)
-        settings = Settings.model_construct(
-            topics=self._topics.settings,
-            instance=self._topics.instance,
-            limits=self._limits,
-            feed=feed,
-            cycles=cycles,
-        )
-        self._intake = Intake(journal, settings, Catalog.of_bundle(serving.bundle))
+        self._intake = Intake(journal, settings, serving.catalog)
         self._dispatch = Dispatch(self._topics)
-        self._unrecorded: Bundle | None = serving.bundle
+        self._is_recorded = False
+        self._paused_at: float | None = None
         self._parcels: list[OutboxBatch] = []
         self._counts: Counter[str] = Counter()
         self.totals = Totals()
@@ -101,8 +88,14 @@ class Processor:
     def views(self) -> list[EngineView]:
         return self._roster.views()
 
-    def ended(self) -> dict[str, int]:
-        return self._roster.ended()
+    def versions(self) -> dict[str, tuple[int, int]]:
+        """For each engine, a value that changes when its lives, events or alerts do."""
+        return self._roster.versions()
+
+    @property
+    def specs(self) -> dict[str, ModelSpec]:
+        """By the model's name."""
+        return {bundle.name: bundle.spec for bundle in self._fleet.kinds.catalog.bundles}
 
     def process(self, batch: Sequence[Incoming], now: float | None = None) -> list[OutboxBatch]:
         """The parcels are in the journal's outbox too, until it is told that they were delivered.
@@ -137,34 +130,69 @@ class Processor:
         self._round(work, now)
         return added, self._hand_over()
 
+    def submit(self, name: str, event: Event, now: float) -> tuple[Receipt, list[OutboxBatch]]:
+        """An event that did not come from the broker."""
+        receipts: list[Receipt] = []
+
+        def work() -> None:
+            try:
+                receipts.append(self._apply(name, event, Incoming("", b"", now)))
+            except Unusable as why:
+                receipts.append(Receipt(event.id, name, "rejected", str(why)))
+
+        try:
+            self._round(work, now)
+        except NOT_THE_MESSAGES_FAULT:
+            raise
+        except Exception as error:
+            log.exception("an entry for engine %r met a fault in ruld, and is rejected", name)
+            receipts.append(Receipt(event.id, name, "rejected", f"{type(error).__name__}: {error}"))
+        return receipts[-1], self._hand_over()
+
+    def lose_contact(self) -> None:
+        """The connection to the broker has ended."""
+        self._intake.lose_contact()
+
+    def prepare_to_stop(self) -> None:
+        """Save where each engine's models stand, so that the next start need not read its history."""
+        with self._journal.transaction():
+            for engine in self._roster.engines.values():
+                self._fleet.save_cursor(engine)
+            self._journal.fold()
+
     def republish(self) -> None:
         """Have `maintain` send every engine's retained estimate and alert. Call it on each connect."""
         self._upkeep.republish()
 
     def switch(self, serving: Serving) -> None:
         """Serve another model from now on. If this raises UserError, nothing has changed."""
-        self._fleet.use(serving.reporter(self._journal))
-        self._intake.switch(Catalog.of_bundle(serving.bundle))
-        self._unrecorded = serving.bundle
+        self._fleet.use(serving.kinds(self._fleet.kinds))
+        self._intake.switch(serving.catalog)
+        self._is_recorded = False
         self.republish()
 
     @property
     def pending(self) -> int:
         """How many engines await `maintain`. While there are any, call it without a pause."""
-        return self._upkeep.pending
+        return 0 if self._paused_at is not None else self._upkeep.pending
 
     def maintain(self, now: float) -> list[OutboxBatch]:
         """A short slice of catching up, republishing, marking silence and pruning.
 
         Call it about once a second. It raises as `process` does.
         """
+        if self._paused_at is not None and abs(now - self._paused_at) < FAULT_PAUSE_SECONDS:
+            return []
+        self._paused_at = None
         if self.pending or self._upkeep.is_due(now):
             try:
                 self._round(lambda: self._maintain(now), now)
-            except Exception as error:
-                self._upkeep.failed(by_an_engine=not isinstance(error, NOT_THE_MESSAGES_FAULT))
-                if isinstance(error, NOT_THE_MESSAGES_FAULT):
-                    raise
+            except NOT_THE_MESSAGES_FAULT:
+                self._upkeep.failed(is_ours=False)
+                raise
+            except Exception:
+                log.exception("upkeep met a fault in ruld")
+                self._paused_at = None if self._upkeep.failed(is_ours=True) else now
         return self._hand_over()
 
     def _maintain(self, now: float) -> None:
@@ -197,18 +225,15 @@ class Processor:
             self._intake.abandon()
             raise
         self._parcels += parcels
-        self._unrecorded = None
+        self._is_recorded = True
         self._counts.update(fleet.reporter.counts)
         self.totals = Totals(**self._counts, rejections=dispatch.committed())
         fleet.end_round(committed=True)
 
     def _record_settings(self) -> None:
         """For those who read the journal without the daemon's settings."""
-        if bundle := self._unrecorded:
-            spec = bundle.spec
-            self._journal.save_model(
-                bundle.name, (spec.rul_cap, spec.degrading_below, spec.critical_below, spec.alerts.horizon)
-            )
+        if not self._is_recorded:
+            self._journal.save_models(self._fleet.kinds.bounds)
             if self._journal.note(GATEWAY, "max_gap", int) != self._limits.max_gap:
                 self._journal.put_note(GATEWAY, "max_gap", self._limits.max_gap)
 
@@ -239,29 +264,45 @@ class Processor:
             return
         check_size(message.payload, self._limits.max_payload_bytes)
         try:
-            event = read_event(message.payload, name, message.retained, self._sensor_named)
-            if event.kind in ANSWERS or event.component:
-                raise Unusable("bad_event", "this daemon takes neither answers to alerts nor components")
-            self._settle_intake(message.received)
-            again = message.retained or message.redelivered
-            receipt = apply_event(self._fleet, name, event, message.received, message.retained, again)
+            feed = self._settings.of_engine(name).feed
+            event = read_event(message.payload, name, message.retained, str, feed.timezone if feed else None)
+            receipt = self._apply(name, event, message)
         except Unusable as why:
             self._dispatch.reject(why, message)
             receipt = Receipt(event_id(message.payload), name, "rejected", str(why))
         if not message.retained or receipt.result != "repeat":
             self._dispatch.acknowledge(receipt)
 
-    def _sensor_named(self, name: str) -> str:
+    def _apply(self, name: str, event: Event, message: Incoming) -> Receipt:
+        self._settle_intake(message.received)
+        if event.sensor:
+            event = replace(event, sensor=self._sensor_named(name, event.sensor))
+        again = message.retained or message.redelivered
+        return apply_event(self._fleet, name, event, message.received, message.retained, again)
+
+    def _sensor_named(self, engine: str, name: str) -> str:
         """The model's own name for it. One that only a later model may read keeps the sender's."""
-        appraiser = self._fleet.reporter.appraiser
-        spec, position = appraiser.estimator.spec, appraiser.channels.position(name)
-        if position is not None and spec.channels[position] in spec.sensors:
-            return spec.channels[position]
-        if position is None and any(name in names for names in self._journal.layouts()):
-            return name
-        raise Unusable(
-            "bad_event", f'"sensor" must be a key of the readings, such as {", ".join(spec.sensors)}'
-        )
+        listed, fleet, sensors = self._roster.listed(engine), self._fleet, list[str]()
+        scorers = fleet.wake(listed).scorers if listed else fleet.kinds.scorers
+        for scorer in (each for each in scorers if isinstance(each, Scorer)):
+            spec, position = scorer.estimator.spec, scorer.channels.position(name)
+            sensors += spec.sensors
+            if position is not None and spec.inputs[position] in spec.sensors:
+                return spec.inputs[position]
+            if position is not None and position < len(spec.channels):
+                break
+        else:
+            if any(name in names for names in self._journal.layouts()):
+                return name
+        such_as = f", such as {', '.join(dict.fromkeys(sensors))}" if sensors else ""
+        raise Unusable("bad_event", f'"sensor" must be a key of the readings{such_as}')
+
+    def _recut(self, recut: Recut) -> None:
+        try:
+            apply_recut(self._fleet, recut)
+        except Damaged as damage:
+            self._fleet.set_aside(recut.engine, damage)
+            apply_recut(self._fleet, recut)
 
     def _place(self, parts: Iterable[Part], message: Incoming) -> None:
         unusable, add = 0, self._fleet.add
@@ -275,7 +316,9 @@ class Processor:
                 elif isinstance(part, SignOfLife):
                     self._fleet.hear(part)
                 elif isinstance(part, Recut):
-                    apply_recut(self._fleet, part)
+                    self._recut(part)
+                elif isinstance(part, Stall):
+                    self._fleet.stall(part)
                 elif isinstance(part, Outgoing):
                     self._dispatch.send(part)
                 elif isinstance(part, Unusable):

@@ -3,7 +3,7 @@
 import logging
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from ruld.config import Settings
@@ -12,7 +12,7 @@ from ruld.daemon.processor import Processor
 from ruld.daemon.serving import Serving
 from ruld.errors import UserError
 from ruld.model.backends.choice import ChosenBackend, open_backend
-from ruld.model.bundle import Bundle, load_bundle
+from ruld.model.catalog import Catalog
 
 log = logging.getLogger(__name__)
 
@@ -23,20 +23,43 @@ ENGINE_BUILD_SECONDS = 1800
 @dataclass(frozen=True)
 class LoadedModel:
     settings: Settings
-    bundle: Bundle
-    backend: ChosenBackend
+    catalog: Catalog
+    backends: Mapping[str, ChosenBackend]  # by the checksum of each graph
+    errors: Mapping[str, str]  # by kind
 
     @property
     def serving(self) -> Serving:
-        return Serving.of(self.settings, self.bundle, self.backend.infer)
+        return Serving(self.settings, self.catalog, {key: each.infer for key, each in self.backends.items()})
+
+    @property
+    def name(self) -> str:
+        bundles = self.catalog.bundles
+        return bundles[0].name if len(bundles) == 1 else f"{len(bundles)} models"
+
+    @property
+    def backend(self) -> ChosenBackend:
+        """One that has fallen back, if any has."""
+        return max(self.backends.values(), key=lambda each: each.fallback_reason is not None)
+
+    @property
+    def error(self) -> str | None:
+        return "; ".join(f"{kind}: {why}" for kind, why in self.errors.items()) or None
+
+    def close(self) -> None:
+        for backend in self.backends.values():
+            backend.close()
 
 
-def open_model(settings: Settings, notifier: Notifier) -> LoadedModel:
-    """Checked, and verified against its test vectors. Only backend = "tensorrt" waits for a build."""
-    bundle = load_bundle(settings.model)
-    notifier.extend_timeout(ENGINE_BUILD_SECONDS)
-    backend = open_backend(bundle, settings.backend, settings.engine_cache_dir, wait=False)
-    return LoadedModel(settings, bundle, backend)
+def open_model(settings: Settings, notifier: Notifier, before: Catalog | None = None) -> LoadedModel:
+    """Checked, and verified against their test vectors. Only backend = "tensorrt" waits for a build."""
+    catalog, backends = settings.catalog(), {}
+    errors, catalog = catalog.errors, catalog.falling_back_on(before) if before else catalog
+    for bundle in catalog.graphs:
+        notifier.extend_timeout(ENGINE_BUILD_SECONDS)
+        backends[bundle.onnx_sha256] = open_backend(
+            bundle, settings.backend, settings.engine_cache_dir, wait=False
+        )
+    return LoadedModel(settings, catalog, backends, errors)
 
 
 class Reloader:
@@ -50,7 +73,7 @@ class Reloader:
         wake: Callable[[], None],
     ) -> None:
         self.model = model
-        self.error: str | None = None
+        self.error = model.error
         self._started_with = model.settings
         self._read_settings, self._notifier, self._wake = read_settings, notifier, wake
         self._outcomes: queue.SimpleQueue[LoadedModel | Exception] = queue.SimpleQueue()
@@ -67,16 +90,16 @@ class Reloader:
             self._notifier.ready()
         if self._requested and not self._preparing:
             self._requested, self._preparing = False, True
-            log.info("reloading; %s serves meanwhile", self.model.bundle.name)
+            log.info("reloading; %s serves meanwhile", self.model.name)
             self._notifier.reloading()
             threading.Thread(target=self._prepare, name="reload", daemon=True).start()
 
     def close(self) -> None:
-        self.model.backend.close()
+        self.model.close()
 
     def _prepare(self) -> None:
         try:
-            self._outcomes.put(open_model(self._read_settings(), self._notifier))
+            self._outcomes.put(open_model(self._read_settings(), self._notifier, self.model.catalog))
         except Exception as error:
             self._outcomes.put(error)
         self._wake()
@@ -87,11 +110,11 @@ class Reloader:
         try:
             processor.switch(outcome.serving)
         except UserError as error:
-            outcome.backend.close()
+            outcome.close()
             return self._refuse(error)
         self.close()
-        self.model, self.error = outcome, None
-        log.info("reloaded: now serving %s", outcome.bundle.name)
+        self.model, self.error = outcome, outcome.error
+        log.info("reloaded: now serving %s", outcome.name)
         before = dict(self._started_with)
         if ignored := [
             key for key, value in outcome.settings if key not in RELOADABLE and value != before[key]
@@ -102,4 +125,4 @@ class Reloader:
     def _refuse(self, error: Exception) -> None:
         self.error = str(error) or repr(error)
         unexpected = None if isinstance(error, UserError) else error
-        log.error("reload refused, still serving %s: %s", self.model.bundle.name, error, exc_info=unexpected)
+        log.error("reload refused, still serving %s: %s", self.model.name, error, exc_info=unexpected)

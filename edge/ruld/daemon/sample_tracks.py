@@ -1,4 +1,4 @@
-"""Cuts each engine's waiting samples into readings, and keeps the samples in the journal.
+"""Cuts each engine's waiting samples into readings. The samples are in the journal already.
 
 Samples in order only add to what an engine carries in memory. A late sample, a restart or changed settings
 take the engine back to a checkpoint, and forward again. What is gone over a second time is given as a Recut.
@@ -9,18 +9,20 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from ruld.cycles import Measure
+from ruld.cycles.assembler import ONLINE
 from ruld.cycles.jobs import ROW, Carried, Carrier, Job, Made, joined, layout
 from ruld.cycles.measures import measures_of
 from ruld.cycles.samples import MICROSECONDS, text_value
-from ruld.cycles.state import NEVER
-from ruld.daemon.sample_log import Checkpoint, CycleConfig, SampleBlock, SampleLog, pack
+from ruld.cycles.state import NEVER, TAG
 from ruld.domain.cycle_rule import CycleRule
-from ruld.domain.readings import Reading, Recut, SignOfLife, Unusable
+from ruld.domain.readings import DAY, Reading, Recut, SignOfLife, Source, Stall, Unusable
+from ruld.store.samples import Checkpoint, CycleConfig, SampleBlock, SampleLog, pack
 from ruld.wire.samples import about
 
 MOST_TAGS = 512  # of one engine
@@ -32,7 +34,9 @@ ROWS_A_LAYOUT_TAG = 200  # as costly as each tag of engines that cannot be advan
 PATIENCE_SECONDS, REMINDER_SECONDS = 60, 3600  # for the tag that marks cycles
 NO_ROWS = np.zeros(0, ROW)
 
-Cut = tuple[str, Reading] | Recut | SignOfLife | Unusable
+NEVER_ENDS = "its samples keep coming, but its cycle never ends: check its running tag and its counter"
+
+Cut = tuple[str, Reading] | Recut | SignOfLife | Stall | Unusable
 
 
 class Cutter:
@@ -54,6 +58,8 @@ class Track:
     is_stored: bool = True  # the two above
     carried: Carried | None = None  # None until it is worked out from the journal
     is_outdated: bool = False  # its cycles were made under other settings
+    era: float = 0.0
+    checkpoint_until: int = NEVER  # as the journal had it
     count: int = 0
     checkpointed: tuple[int, float] | None = None  # at which count, and when
     first_cut: float | None = None  # since the daemon started
@@ -63,13 +69,18 @@ class Track:
     tags_judged: int = 0  # by how many of its tags the cutter was chosen
 
 
+class Ripe(NamedTuple):
+    track: Track
+    rows: np.ndarray  # to cut now
+    waiting: np.ndarray  # all its others that are not cut yet
+
+
 @dataclass(slots=True)
 class _Work:
-    track: Track
-    new: np.ndarray
+    ripe: Ripe
     job: Job
-    again: np.ndarray = field(default_factory=lambda: NO_ROWS)  # old samples, from the first late one on
-    behind: int = 0  # how many the job goes over in silence, to get there
+    rows: np.ndarray  # whose cycles are wanted
+    is_again: bool = False  # some of them have been cut before
 
 
 class Tracks:
@@ -77,23 +88,52 @@ class Tracks:
         self,
         log: SampleLog,
         cutter_of: Callable[[str, tuple[str, ...]], Cutter],
-        recipe: CycleConfig,
         keep_bytes: float,
     ) -> None:
-        """`cutter_of` takes an engine and its tags. `recipe` changes whenever its answers may."""
-        self._log, self._cutter_of, self.recipe, self._keep_bytes = log, cutter_of, recipe, keep_bytes
+        """`cutter_of` takes an engine and its tags."""
+        self._log, self._cutter_of, self._keep_bytes = log, cutter_of, keep_bytes
         self.engines = set(log.engines())
 
-    def open(self, engine: str) -> Track:
+    def open(self, engine: str) -> tuple[Track, np.ndarray]:
+        """With its samples since the last checkpoint."""
         self.engines.add(engine)
-        if (found := self._log.newest(engine)) is None:
-            return Track(engine, self._cutter_of(engine, ()), carried=Carried())
-        newest, since = found
-        tags = {tag: index for index, tag in enumerate(newest.tags)}
-        track = Track(engine, self._cutter_of(engine, newest.tags), tags, newest.texts, tags_judged=len(tags))
-        track.is_outdated = newest.recipe != track.cutter.recipe
-        track.count, track.checkpointed = newest.count + since, (newest.count, newest.written)
-        return track
+        if (stored := self._log.newest(engine)) is None:
+            return Track(engine, self._cutter_of(engine, ())), NO_ROWS
+        tags, last = {tag: at for at, tag in enumerate(stored.tags)}, stored.checkpoint
+        track = Track(engine, self._cutter_of(engine, stored.tags), tags, stored.texts, tags_judged=len(tags))
+        track.count, track.checkpointed = len(stored.rows), (0, 0.0)
+        if last:
+            track.is_outdated, track.checkpointed = (
+                last.recipe != track.cutter.recipe,
+                (last.count, last.written),
+            )
+            track.count, track.era, track.checkpoint_until = (
+                track.count + last.count,
+                last.era,
+                last.carried.until,
+            )
+        return track, stored.rows
+
+    def store(self, track: Track, rows: np.ndarray, now: float) -> None:
+        if track.checkpointed is None:
+            self._choose_cutter(track)
+            number = self._log.last_cycle(track.engine, int(rows["time"].min()))
+            # With no such number, it would look like a new life.
+            track.carried = Carried().restarted(track.cutter.recipe.rule, number) if number else Carried()
+            self._checkpoint(track, track.carried, NO_ROWS, now)
+        names = () if track.is_stored else (tuple(track.tags), track.texts)
+        self._log.append(track.engine, SampleBlock(pack(rows), *names))
+        track.count, track.is_stored = track.count + len(rows), True
+
+    def begin_era(self, track: Track, time: int, now: float) -> list[tuple[int, int, float]]:
+        """After a reset of its clock, old samples cannot be cut with new. Returns the values that hold."""
+        carried, rule = track.carried or Carried(), track.cutter.recipe.rule
+        number = max(carried.last_number(rule), self._log.last_cycle(track.engine, math.inf))
+        self._log.forget(track.engine)
+        track.carried, track.era, track.is_outdated = Carried().restarted(rule, number), now, False
+        self._checkpoint(track, track.carried, NO_ROWS, now)
+        held = zip(carried.tags, np.frombuffer(carried.summaries, TAG)["value"].tolist(), strict=True)
+        return [(time - 1, track.tags[tag], value) for tag, value in held]
 
     def is_spare(self, engine: str, track: Track | None, now: float) -> bool:
         """Whether its samples can make room for another's: it is forgotten, or has long made no cycle."""
@@ -104,18 +144,17 @@ class Tracks:
         self.engines.discard(engine)
         self._log.forget(engine)
 
-    def cut(
-        self, lots: Sequence[tuple[Track, np.ndarray]], now: float, most_rows: int
-    ) -> tuple[list[Cut], int]:
-        """What the lots give, and how many of them were taken on before there were `most_rows` to go over."""
+    def cut(self, due: Sequence[Ripe], now: float, most_rows: int) -> tuple[list[Cut], int]:
+        """What they give, and how many of them were taken on before there were `most_rows` to go over."""
         parts: list[Cut] = []
         works, layouts, rows = [], set(), 0
-        for track, new in lots:
+        for ripe in due:
+            track = ripe.track
             track.first_cut = track.first_cut or now
             if len(track.tags) != track.tags_judged:
                 self._choose_cutter(track)
-            works.append(work := self._plan(track, new, parts))
-            rows += len(new) + len(work.again) + work.behind
+            works.append(work := self._plan(ripe, parts))
+            rows += len(work.rows) + len(work.job.rows)
             if (tags := layout(work.job.tags)[0]) not in layouts:
                 layouts.add(tags)
                 rows += ROWS_A_LAYOUT_TAG * len(tags)
@@ -128,15 +167,17 @@ class Tracks:
             pass
         starts = [job.carried for job in jobs]
         for work in works:
-            self._store(work, now)
-            work.job.rows = joined([work.again, work.new]) if len(work.again) else work.new
+            # After a late sample, a checkpoint is worth it if it saves more than it must carry.
+            if len(work.job.rows) >= max(CHECKPOINT_SAMPLES, len(work.rows)):
+                self._checkpoint(
+                    work.ripe.track, work.job.carried, joined([work.rows, work.ripe.waiting]), now
+                )
+            work.job.rows = work.rows
         readings: list[list[Reading]] = [[] for _ in works]
         for made in _advance(works):
             self._gather(made, works, readings, now)
         for work, start, found in zip(works, starts, readings, strict=True):
             parts += self._finish(work, start, found, now)
-            if len(work.new) and (watched := work.job.carried.watched_until) > 0:
-                parts.append(SignOfLife(work.track.engine, watched / MICROSECONDS, now))
         return parts, len(works)
 
     def _choose_cutter(self, track: Track) -> None:
@@ -146,34 +187,13 @@ class Tracks:
         if track.count and track.cutter.recipe != before.recipe:
             track.carried, track.is_outdated = None, True
 
-    def _finish(self, work: _Work, start: Carried, readings: list[Reading], now: float) -> list[Cut]:
-        track, before, after = work.track, work.track.carried, work.job.carried
-        is_revised = len(work.again) and (
-            readings or not (before and before.began == start.began == after.began)
-        )
-        if track.is_outdated:
-            if track.cutter.assembler(after.tags).lacks:  # a mistyped tag must not wipe out the old cycles
-                is_revised = False
-                after = after.restarted(
-                    track.cutter.recipe.rule, self._log.last_cycle(track.engine, math.inf)
-                )
-            self._checkpoint(track, after, NO_ROWS, now)
-        track.carried, track.is_outdated = after, False
-        track.has_cycles |= bool(readings)
-        if not is_revised:
-            return [(track.engine, reading) for reading in readings]
-        since = start.began if start.began != NEVER else work.job.rows["time"].min()
-        return [Recut(track.engine, int(since) / MICROSECONDS, readings)]
-
-    def _plan(self, track: Track, new: np.ndarray, parts: list[Cut]) -> _Work:
-        tags, earliest = tuple(track.tags), int(new["time"].min()) if len(new) else math.inf
-        if not track.count and (number := self._log.last_cycle(track.engine, earliest)):
-            track.carried = Carried().restarted(
-                track.cutter.recipe.rule, number
-            )  # or it would look like a new life
+    def _plan(self, ripe: Ripe, parts: list[Cut]) -> _Work:
+        """The job's rows are those that it goes over in silence, to get to the wanted ones."""
+        track, new = ripe.track, ripe.rows
+        tags, earliest = tuple(track.tags), int(new["time"].min(initial=-NEVER))
         if track.carried and earliest >= track.carried.until:
-            return _Work(track, new, Job(track.carried, tags, NO_ROWS))
-        base, old = self._log.rewind(
+            return _Work(ripe, Job(track.carried, tags, NO_ROWS), new)
+        base, stored = self._log.rewind(
             track.engine, earliest, None if track.is_outdated else track.cutter.recipe
         )
         carried = base.carried
@@ -182,27 +202,41 @@ class Tracks:
         if too_old := int((new["time"] < carried.until).sum()):
             detail = f"{too_old} samples of engine {track.engine} are older than any that is kept"
             parts.append(about(track.engine, "bad_time", f"{detail} (see feed.keep_samples)"))
-        new = new[(new["time"] >= carried.until) & ~np.isin(_identities(new), _identities(old))]
-        is_behind = old["time"] < (NEVER if track.is_outdated else new["time"].min(initial=-NEVER))
-        return _Work(track, new, Job(carried, tags, old[is_behind]), old[~is_behind], int(is_behind.sum()))
+        parts += _clashes(track, new, stored)
+        stored = stored[stored["time"] < ripe.waiting["time"].min(initial=-NEVER)]
+        is_behind = stored["time"] < (earliest if track.carried else NEVER)
+        return _Work(ripe, Job(carried, tags, stored[is_behind]), stored[~is_behind], is_again=True)
 
-    def _store(self, work: _Work, now: float) -> None:
-        track = work.track
-        if not len(work.new):
-            return
-        count, written = track.checkpointed or (-CHECKPOINT_SAMPLES, now)
-        is_due = track.count - count >= CHECKPOINT_SAMPLES or abs(now - written) >= CHECKPOINT_SECONDS
-        # After a late sample, a checkpoint is worth it if it saves more than it must carry.
-        if max(work.behind, CHECKPOINT_SAMPLES * is_due) >= max(CHECKPOINT_SAMPLES, len(work.again)):
-            self._checkpoint(track, work.job.carried, work.again, now)
-        names = () if track.is_stored else (tuple(track.tags), track.texts)
-        self._log.append(track.engine, SampleBlock(pack(work.new), *names))
-        track.count, track.is_stored = track.count + len(work.new), True
+    def _finish(self, work: _Work, start: Carried, readings: list[Reading], now: float) -> list[Cut]:
+        track, after = work.ripe.track, work.job.carried
+        parts: list[Cut] = [(track.engine, reading) for reading in readings]
+        if track.is_outdated and track.cutter.assembler(after.tags).lacks:
+            # A mistyped tag must not wipe out the old cycles.
+            after = after.restarted(track.cutter.recipe.rule, self._log.last_cycle(track.engine, math.inf))
+        elif work.is_again and len(work.rows):
+            since = start.began if start.began != NEVER else int(work.rows["time"].min())
+            known = work.rows["time"].max() if track.is_outdated else NEVER
+            times = [int(each) / MICROSECONDS for each in (since, after.until, known)]
+            parts = [Recut(track.engine, readings, times[0], times[1], track.era, times[2])]
+        count, written = track.checkpointed or (0, now)
+        if (
+            track.is_outdated
+            or track.count - count >= CHECKPOINT_SAMPLES
+            or abs(now - written) >= CHECKPOINT_SECONDS
+        ):
+            self._checkpoint(track, after, work.ripe.waiting, now)
+        is_news = track.carried is not None and after.until > track.carried.until
+        track.carried, track.is_outdated = after, False
+        track.has_cycles |= bool(readings)
+        if is_news and (watched := after.watched_until) > 0:
+            parts.append(SignOfLife(track.engine, watched / MICROSECONDS, now))
+        if is_news and NEVER < after.overdue < after.until - DAY * MICROSECONDS:
+            parts.append(Stall(track.engine, NEVER_ENDS))
+        return parts
 
     def _checkpoint(self, track: Track, carried: Carried, ahead: np.ndarray, now: float) -> None:
-        item = Checkpoint(
-            track.cutter.recipe, carried, pack(ahead), tuple(track.tags), track.texts, track.count, now
-        )
+        names = tuple(track.tags), track.texts
+        item = Checkpoint(track.cutter.recipe, carried, pack(ahead), *names, track.count, now, track.era)
         self._log.append(track.engine, item)
         share = min(MOST_KEPT, int(self._keep_bytes / BYTES_A_SAMPLE / len(self.engines)))
         count, when = track.pruned
@@ -218,17 +252,20 @@ class Tracks:
 
     def _gather(self, made: Made, works: list[_Work], readings: list[list[Reading]], now: float) -> None:
         names, cycles = made.channels, made.cycles
+        first = works[made.jobs[0]]
+        has_counter = first.ripe.track.cutter.assembler(layout(first.job.tags)[0]).has_counter
+        source = Source.COUNTED if has_counter else Source.NUMBERED
         packed, width = cycles.values.astype("<f8", order="C").tobytes(), 8 * len(names)
         columns = cycles.engine.tolist(), cycles.number.tolist(), cycles.time.tolist(), cycles.held.tolist()
         for row, (engine, number, time, is_held) in enumerate(zip(*columns, strict=True)):
             held = (
                 tuple(name for name, flag in zip(names, is_held, strict=True) if flag) if any(is_held) else ()
             )
-            track = works[made.jobs[engine]].track
+            track = works[made.jobs[engine]].ripe.track
             extra = self._extra(track, names, cycles.values[row]) if track.texts else None
             numbers = packed[row * width : (row + 1) * width]
             readings[made.jobs[engine]].append(
-                Reading(number, names, numbers, now, time / MICROSECONDS, extra, held)
+                Reading(number, names, numbers, now, time / MICROSECONDS, extra, held, source)
             )
 
     def _extra(self, track: Track, names: tuple[str, ...], values: np.ndarray) -> bytes | None:
@@ -246,20 +283,28 @@ def _advance(works: Sequence[_Work]) -> Iterator[Made]:
     """Each cutter's engines together. The `jobs` of what is made are places among all the works."""
     places: dict[Cutter, list[int]] = {}
     for place, work in enumerate(works):
-        places.setdefault(work.track.cutter, []).append(place)
+        places.setdefault(work.ripe.track.cutter, []).append(place)
     for cutter, own in places.items():
         for made in cutter.carrier.advance([works[place].job for place in own]):
             yield Made(made.channels, [own[job] for job in made.jobs], made.cycles)
 
 
-def _complaint(track: Track, tag: str, now: float) -> list[Unusable]:
+def _complaint(track: Track, tag: str, now: float) -> list[Cut]:
     """Or an engine that never makes a cycle would never be heard of."""
     if now - (track.first_cut or now) < PATIENCE_SECONDS or now - track.complained < REMINDER_SECONDS:
         return []
     track.complained = now
     detail = f"engine {track.engine} has sent no tag {tag}, so it has no cycles (see [cycles])"
-    return [about(track.engine, "bad_cycle", detail)]
+    return [about(track.engine, "bad_cycle", detail), Stall(track.engine, f"it has sent no tag {tag}")]
 
 
-def _identities(rows: np.ndarray) -> np.ndarray:
-    return rows["time"] * MOST_TAGS + rows["tag"]
+def _clashes(track: Track, new: np.ndarray, stored: np.ndarray) -> list[Cut]:
+    """Of two values for one tag and time the first stands, and the other is reported."""
+    stored = stored[stored["time"] >= new["time"].min(initial=-NEVER)]
+    stored = stored[(stored["tag"] != track.tags.get(ONLINE, -1)) & np.isin(stored["time"], new["time"])]
+    ordered = stored[np.lexsort((stored["tag"], stored["time"]))]
+    is_same = (np.diff(ordered["time"]) == 0) & (np.diff(ordered["tag"]) == 0)
+    with np.errstate(invalid="ignore"):
+        count = int((is_same & (np.abs(np.diff(ordered["value"])) > 0)).sum())
+    detail = f"{count} samples of engine {track.engine} have the time of an earlier one, and another value"
+    return [about(track.engine, "bad_time", f"{detail} (see feed.timezone)")] if count else []

@@ -1,40 +1,46 @@
 """Live samples, from their arrival until they are cut into cycles.
 
-- A batch's samples go to the journal as one note, so they are safe when it commits.
-- They wait a tick or two, for others of the same moment. Then all engines' are cut together, and go to each
-  engine's own stream, in the transaction that has their readings. A note is removed once all of it is cut.
+- A batch's samples go to each engine's own stream, so they are safe when it commits.
+- They wait a tick or two, for others of the same moment. Then all engines' are cut together.
+- After a restart each engine is cut again from its last checkpoint, which finds any that were still waiting.
 """
 
+import logging
 import sys
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import accumulate
 
 import numpy as np
 
 from ruld.cycles.jobs import ROW
 from ruld.cycles.samples import MICROSECONDS, text_value
 from ruld.cycles.state import NEVER
-from ruld.daemon.sample_log import CycleConfig
-from ruld.daemon.sample_tracks import MOST_TAGS, NO_ROWS, Cut, Track, Tracks
-from ruld.domain.readings import Unusable
+from ruld.daemon.sample_tracks import MOST_TAGS, NO_ROWS, Cut, Ripe, Track, Tracks
+from ruld.domain.readings import CLOCK_RESET, CLOCK_SKEW, Damaged, Stall, Unusable
+from ruld.scoring.fleet import ONE_ENGINES_FAULTS
 from ruld.store.streams import StreamWriter
 from ruld.wire.messages import Incoming
 from ruld.wire.payloads import LONGEST_KEY
 from ruld.wire.samples import Sample, about
 
-SHARED, ARRIVALS, UNTIMED, RECIPE = "", "arrivals", "untimed", "recipe"  # no engine has an empty id
+log = logging.getLogger(__name__)
+
+SHARED, UNTIMED = "", "untimed"  # no engine has an empty id
 TICK_SECONDS = 0.75
 MOST_WAITING = 200_000  # samples, past which a tick comes early
 ROWS_A_TICK = 500_000
 MOST_REDELIVERED = 8192  # messages that were committed, and whose acknowledgement was lost
-OUTDATED_A_TICK = 256  # engines
+RECOVERED_A_TICK = 256  # engines
 SEARCH_SECONDS = 0.001  # for each engine, between searches for one whose place can be taken
 SCAN_SECONDS = 0.1  # within which tags that have no time of their own were read together
 SANE_CLOCK, FURTHEST_AHEAD = 1.7e9, 366 * 86_400  # a gateway that says it is before 2023 judges no time
 
-_Arrival = tuple[str, str, int, float | str]
+RESET = CLOCK_RESET * MICROSECONDS
+LATE = 3600 * MICROSECONDS  # behind the newest sample; anything less is only disorder
+RESET_TIMES, STALLING_TIMES = 3, 16  # late ones in a row, after which they are not taken for a backlog
+BEHIND = "its samples are dated before its newest ones, so check its clock"
+FAULT = "a fault in ruld keeps its samples from being cut into cycles"
 
 
 @dataclass(slots=True)
@@ -42,7 +48,10 @@ class _Queue:
     track: Track
     rows: list[tuple[int, int, float]] = field(default_factory=list)
     ripe: int = NEVER  # the latest time that had arrived by the last tick
-    first_note: int = 0  # that may have any of the rows
+    unstored: int = 0  # of the rows
+    newest: int = NEVER
+    late_times: int = 0  # that have come in a row, in ascending order
+    late_time: int = NEVER
     scan: set[str] = field(default_factory=set)
     scan_time: int = NEVER
     scan_message: int = -1
@@ -55,19 +64,13 @@ class Sampler:
         self._streams, self._tracks, self._most_engines = streams, tracks, most_engines
         self._queues: dict[str, _Queue] = {}
         self._waiting: dict[str, _Queue] = {}
-        self._fresh: list[_Arrival] = []
+        self._fresh: dict[str, _Queue] = {}
+        self._parts: list[Cut] = []
         self._searched = -np.inf
         self._untimed = {each: None for noted in streams.read(SHARED, UNTIMED, list[int]) for each in noted}
         self._fresh_untimed: list[int] = []
         self._ticked, self._since_tick, self._messages = -np.inf, 0, 0
-        self._recipe_is_noted = streams.note(SHARED, RECIPE, CycleConfig) == tracks.recipe
-        self._outdated = [] if self._recipe_is_noted else sorted(tracks.engines)
-        notes = sorted((int(name), note) for name, note in streams.notes(ARRIVALS, list[_Arrival]).items())
-        self._first_note = self._next_note = self._ticked_note = notes[0][0] if notes else 0
-        for number, arrivals in notes:
-            for engine, tag, time, value in arrivals:
-                self._enqueue(self._queues.get(engine) or self._open(engine), tag, time, value)
-            self._next_note = number + 1
+        self._to_recover = sorted(tracks.engines)
 
     @property
     def tracks(self) -> list[Track]:
@@ -81,6 +84,11 @@ class Sampler:
         if queue := self._queues.get(engine):
             queue.track.tags_judged = -1
 
+    def newest(self, engine: str) -> float | None:
+        """The time of its last sample, in seconds."""
+        queue = self._queues.get(engine) or (self._open(engine) if engine in self._tracks.engines else None)
+        return queue.newest / MICROSECONDS if queue and queue.newest != NEVER else None
+
     def add(self, parts: Iterable[Sample | Unusable], message: Incoming) -> list[Unusable]:
         """One message's samples. Returns what was refused, among them or here."""
         refused, received, is_timed, self._messages = [], message.received, True, self._messages + 1
@@ -93,11 +101,15 @@ class Sampler:
                 continue
             engine, tag, seconds, value = part
             queue = self._queues.get(engine)
+            if queue is None and engine in self._tracks.engines:
+                queue = self._open(engine)
             if queue is None or tag not in queue.track.tags:
                 if why := self._refusal(engine, tag, received):
                     refused.append(why)
                     continue
                 queue = self._queues[engine]
+            elif seconds is None and message.retained:  # of any age, and the tag has had a value since
+                continue
             if seconds is not None and seconds < latest:
                 time = round(seconds * MICROSECONDS)
             else:
@@ -106,36 +118,78 @@ class Sampler:
                     refused.append(
                         about(engine, "bad_time", f"{tag} is dated over a year ahead, so its arrival counts")
                     )
+            is_odd = queue.late_times or not queue.newest - LATE <= time <= queue.newest + RESET
+            if is_odd and (why := self._judge_clock(queue, time, received)):
+                refused.append(why)
+                continue
             self._enqueue(queue, tag, time, value)
-            self._fresh.append((engine, tag, time, value))
         if not is_timed and message.packet_id:
             self._fresh_untimed.append(_fingerprint(message))
         return refused
 
+    def _judge_clock(self, queue: _Queue, time: int, received: float) -> Unusable | None:
+        """Samples that keep coming from before the newest are a backlog, or show that a clock was wrong."""
+        engine, newest = queue.track.engine, queue.newest
+        if time >= newest - LATE:
+            if time > newest + RESET and newest != NEVER:
+                self._begin_era(queue, time, received)
+            elif time > newest and queue.late_times >= STALLING_TIMES:
+                self._parts.append(Stall(engine, None))
+            queue.late_times *= time <= newest
+            return None
+        if time > queue.late_time or not queue.late_times:
+            queue.late_times, queue.late_time = queue.late_times + 1, time
+        was_ahead = received > SANE_CLOCK and time <= (received + CLOCK_SKEW) * MICROSECONDS < newest - LATE
+        if (time < newest - RESET or was_ahead) and queue.late_times >= RESET_TIMES:
+            self._begin_era(queue, time, received)
+        elif time < newest - RESET:
+            return about(engine, "bad_time", f"a sample of engine {engine} is dated years before its others")
+        return None
+
+    def _begin_era(self, queue: _Queue, time: int, now: float) -> None:
+        self._store(now)
+        queue.rows, queue.ripe = [row for row in queue.rows if row[0] >= queue.newest - LATE], -NEVER
+        self._parts += self._cut([queue], now)
+        held = self._tracks.begin_era(queue.track, time, now)
+        queue.rows, queue.unstored, queue.ripe, queue.newest, queue.late_times = (
+            held,
+            len(held),
+            NEVER,
+            time,
+            0,
+        )
+
     def settle(self, now: float) -> list[Cut]:
         """Call it before each commit."""
-        fresh, self._fresh = self._fresh, []
-        self._since_tick += len(fresh)
-        if fresh:
-            self._streams.put_note(str(self._next_note), ARRIVALS, fresh)
-            self._next_note += 1
+        self._store(now)
         if self._fresh_untimed:
             self._note_untimed()
+        parts, self._parts = self._parts, []
         if abs(now - self._ticked) < TICK_SECONDS and self._since_tick < MOST_WAITING:
-            return []
+            return parts
         self._ticked, self._since_tick = now, 0
-        return self._cut_ripe(now) + self._update_outdated(now)
+        for engine in self._to_recover[:RECOVERED_A_TICK]:
+            if engine in self._tracks.engines and engine not in self._queues:
+                self._open(engine)
+        del self._to_recover[:RECOVERED_A_TICK]
+        cut = self._cut(queues := list(self._waiting.values()), now)
+        for queue in self._waiting.values():
+            queue.ripe = max(queue.rows, default=(NEVER,))[0]
+        # A new cycle ends a stall, so one that still holds comes last.
+        stalls = [Stall(each.track.engine, BEHIND) for each in queues if each.late_times >= STALLING_TIMES]
+        return parts + cut + stalls
+
+    def _store(self, now: float) -> None:
+        for queue in self._fresh.values():
+            self._tracks.store(queue.track, np.array(queue.rows[-queue.unstored :], ROW), now)
+            self._since_tick, queue.unstored = self._since_tick + queue.unstored, 0
+        self._fresh = {}
 
     def forget(self, *engines: str) -> None:
         for engine in engines:
-            self._queues.pop(engine, None)
-            self._waiting.pop(engine, None)
+            for queues in (self._queues, self._waiting, self._fresh):
+                queues.pop(engine, None)
             self._tracks.forget(engine)
-        known = self._tracks.engines
-        self._fresh = [each for each in self._fresh if each[0] in known]
-        for name, note in self._streams.notes(ARRIVALS, list[_Arrival]).items() if engines else ():
-            if len(kept := [each for each in note if each[0] in known]) < len(note):
-                self._streams.put_note(name, ARRIVALS, kept)
 
     def _note_untimed(self) -> None:
         """A sample with no time would get a new one if it came again, so its message must be recognised."""
@@ -168,7 +222,16 @@ class Sampler:
         return len(engines) < self._most_engines
 
     def _open(self, engine: str) -> _Queue:
-        queue = self._queues[engine] = _Queue(self._tracks.open(engine))
+        try:
+            track, rows = self._tracks.open(engine)
+        except Damaged:
+            self._tracks.forget(engine)
+            track, rows = self._tracks.open(engine)
+        queue = self._queues[engine] = _Queue(track)
+        if track.checkpointed:  # those of its last moment wait again, for any others of that moment
+            queue.newest = int(rows["time"].max(initial=track.checkpoint_until))
+            queue.rows, self._waiting[engine] = rows[rows["time"] == queue.newest].tolist(), queue
+            queue.ripe = queue.newest - 1
         return queue
 
     def _scan_time(self, queue: _Queue, tag: str, received: float) -> int:
@@ -193,48 +256,47 @@ class Sampler:
             if track.texts.get(tag) != value:
                 track.texts[tag], track.is_stored = value, False
             value = text_value(value)
-        if not queue.rows:
-            self._waiting[track.engine], queue.first_note = queue, self._next_note
+        if not queue.unstored or track.engine not in self._fresh:
+            self._waiting[track.engine] = self._fresh[track.engine] = queue
         queue.rows.append((time, index, value))
+        queue.unstored += 1
+        if time > queue.newest:
+            queue.newest = time
 
-    def _cut_ripe(self, now: float) -> list[Cut]:
-        queues, ripe = [], []
-        for queue in self._waiting.values():
-            if rows := [row for row in queue.rows if row[0] <= queue.ripe]:
-                queues.append(queue)
-                ripe.append(rows)
-        rows_together = np.array([row for rows in ripe for row in rows], ROW)
-        stops = accumulate(map(len, ripe))
-        lots = [
-            (queue.track, rows_together[stop - len(rows) : stop])
-            for queue, rows, stop in zip(queues, ripe, stops, strict=True)
-        ]
-        parts, taken = self._tracks.cut(lots, now, ROWS_A_TICK)
-        for queue in queues[:taken]:
-            del self._waiting[queue.track.engine]  # so that any engine that was left over is first next time
-            queue.rows = [row for row in queue.rows if row[0] > queue.ripe]
-            if queue.rows:
-                self._waiting[queue.track.engine], queue.first_note = queue, self._ticked_note
-        for queue in self._waiting.values():
-            queue.ripe = max(queue.rows)[0]
-        needed = min((queue.first_note for queue in self._waiting.values()), default=self._next_note)
-        for number in range(self._first_note, needed):
-            self._streams.put_note(str(number), ARRIVALS, None)
-        self._first_note, self._ticked_note = max(self._first_note, needed), self._next_note
+    def _cut(self, queues: list[_Queue], now: float) -> list[Cut]:
+        """Their ripe samples. If that meets a fault, each engine is cut apart, and only one is stalled."""
+        due, ripe = [], []
+        for queue in queues:
+            rows = [row for row in queue.rows if row[0] <= queue.ripe]
+            if rows or queue.track.carried is None:
+                waiting = (
+                    [row for row in queue.rows if row[0] > queue.ripe] if len(rows) < len(queue.rows) else []
+                )
+                due.append((queue, waiting))
+                ripe.append(Ripe(queue.track, _array(rows), _array(waiting)))
+        try:
+            parts, taken = self._tracks.cut(ripe, now, ROWS_A_TICK)
+        except (Damaged, *ONE_ENGINES_FAULTS) as fault:
+            if len(due) != 1:
+                return [part for queue, _ in due for part in self._cut([queue], now)]
+            engine = due[0][0].track.engine
+            log.exception("the samples of engine %r cannot be cut into cycles", engine)
+            if isinstance(fault, Damaged):
+                self.forget(engine)
+                return []
+            parts, taken, due[0][0].track.carried = [Stall(engine, FAULT)], 1, None
+        for queue, waiting in due[:taken]:
+            self._waiting.pop(
+                queue.track.engine, None
+            )  # so that any engine that was left over is first next time
+            queue.rows = waiting
+            if waiting:
+                self._waiting[queue.track.engine] = queue
         return parts
 
-    def _update_outdated(self, now: float) -> list[Cut]:
-        """After a change of rule or mapping, a few engines at a time."""
-        engines = [each for each in self._outdated[:OUTDATED_A_TICK] if each in self._tracks.engines]
-        tracks = [(self._queues.get(engine) or self._open(engine)).track for engine in engines]
-        parts, _ = self._tracks.cut(
-            [(each, NO_ROWS) for each in tracks if each.is_outdated], now, ROWS_A_TICK
-        )
-        self._outdated[:OUTDATED_A_TICK] = [track.engine for track in tracks if track.is_outdated]
-        if not self._outdated and not self._recipe_is_noted:
-            self._streams.put_note(SHARED, RECIPE, self._tracks.recipe)
-            self._recipe_is_noted = True
-        return parts
+
+def _array(rows: list[tuple[int, int, float]]) -> np.ndarray:
+    return np.array(rows, ROW) if rows else NO_ROWS
 
 
 def _fingerprint(message: Incoming) -> int:

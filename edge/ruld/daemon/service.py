@@ -41,9 +41,7 @@ def serve(read_settings: Callable[[], Settings]) -> None:
         with closing(
             Reloader(open_model(settings, notifier), read_settings, notifier, waiter.wake)
         ) as reloader:
-            serving = reloader.model.serving
-            processor = Processor(journal, serving, topics, settings.limits, settings.feed, settings.cycles)
-            metrics.follow(processor)
+            processor = Processor(journal, reloader.model.serving)
             will = last_will(topics.status, settings.instance)
             link = Link(settings, session, topics, journal, will, waiter.wake)
             gc.freeze()

@@ -1,47 +1,33 @@
-"""A model, with the settings that a reload may change beside it."""
+"""The models that serve, with the settings that a reload may change beside them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-
-import msgspec
-import numpy as np
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from ruld.alerts.policy import AlertSettings
-from ruld.alerts.rules import AlertRules
 from ruld.config import Settings
-from ruld.fleet.estimating import Appraiser
-from ruld.fleet.records import LogStore
-from ruld.fleet.reporting import Reporter
-from ruld.model.backends.base import BackendError
-from ruld.model.bundle import MANIFEST, SHIPPED, Bundle
-from ruld.model.estimator import Estimator, Infer
+from ruld.model.bundle import Bundle
+from ruld.model.catalog import Catalog
+from ruld.model.estimator import Infer
+from ruld.scoring.kinds import Kinds
 
 
 @dataclass(frozen=True)
 class Serving:
-    bundle: Bundle
-    infer: Infer
-    alerts: AlertSettings = field(default_factory=AlertSettings)
-    horizons: tuple[int, ...] = ()
-    is_default: bool = False  # it is the shipped model, so it may not be for the equipment at all
+    settings: Settings
+    catalog: Catalog
+    infers: Mapping[str, Infer]  # by the checksum of each graph
 
     @classmethod
-    def of(cls, settings: Settings, bundle: Bundle, infer: Infer) -> "Serving":
-        shipped = msgspec.json.decode((SHIPPED / MANIFEST).read_bytes())["name"]
-        return cls(bundle, infer, settings.alerts, settings.horizons, bundle.name == shipped)
+    def of_bundle(cls, bundle: Bundle, infer: Infer, **settings: Any) -> "Serving":
+        """One model for every engine."""
+        return cls(
+            Settings.model_construct(**settings), Catalog.of_bundle(bundle), {bundle.onnx_sha256: infer}
+        )
 
-    def _checked_infer(self, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
-        """A back end that is failing must not get every reading rejected."""
-        try:
-            return self.infer(inputs)
-        except BackendError:
-            raise
-        except Exception as error:
-            raise BackendError(f"inference failed: {error}") from error
+    def kinds(self, before: Kinds | None = None) -> Kinds:
+        def settings_of(kind: str | None) -> tuple[AlertSettings, Sequence[int]]:
+            settings = self.settings.of_kind(kind)
+            return settings.alerts, settings.horizons
 
-    def reporter(self, store: LogStore) -> Reporter:
-        spec, alerts = self.bundle.spec, self.alerts
-        estimator = Estimator(spec, self._checked_infer, self.horizons)
-        policy = alerts.policy(spec.alerts, estimator.horizons)
-        rules = AlertRules(spec, policy, alerts.silent_after(), alerts.sensor_failed_after)
-        return Reporter(store, Appraiser(estimator, self.bundle.name, self.is_default), rules)
+        return Kinds(self.catalog, self.infers, settings_of, before)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from ruld.config import Settings
 from ruld.doctor.findings import Finding
-from ruld.store.database import FILE_NAME, FORMAT_VERSION, JournalError, examine
+from ruld.store.checking import examine
+from ruld.store.database import FILE_NAME, FORMAT_VERSION, JournalError
 from ruld.store.journal import JournalReader
 
 MB = 2**20
@@ -24,7 +25,14 @@ def check_disk(settings: Settings) -> Iterator[Finding]:
             journal.open("r+b").close()
             used_mb = journal.stat().st_size / MB
             contents = f"a sound journal of {used_mb:,.1f} MB"
-            if is_old := examine(folder) != FORMAT_VERSION:
+            version, damage = examine(folder)
+            if damage:
+                mend = (
+                    "the rest is still served. To get it back, stop the daemon and restore your last backup"
+                )
+                yield Finding("disk", "fail", damage, mend)
+                return
+            if is_old := version != FORMAT_VERSION:
                 contents += " in an older format, which the daemon upgrades when it starts"
             else:
                 with JournalReader(folder) as reader:

@@ -30,3 +30,9 @@ class Estimate(Struct, frozen=True, gc=False):
     suspect_expected: float | None = None
     kind: str | None = None
     component: str | None = None
+
+
+class Recorded(Estimate, frozen=True, gc=False):
+    """In place of an estimate, for an engine that has no model."""
+
+    reason: str | None = None

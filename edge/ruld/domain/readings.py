@@ -7,6 +7,7 @@ import struct
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from enum import IntEnum
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -34,6 +35,7 @@ EVENT_KINDS: tuple[EventKind, ...] = ("overhaul", "failure", "retire", "sensor_r
 NO_CYCLE = -1  # of a reading or an event that has only a time
 LARGEST_CYCLE = 2**53 - 1  # what JSON carries exactly
 DAY = 86_400  # seconds
+CLOCK_RESET = 5 * 365 * DAY  # times so far apart are not from one clock
 CLOCK_SKEW = 300  # seconds by which two clocks may differ and both be right
 
 
@@ -45,6 +47,23 @@ class Unusable(Exception):
         self.reason, self.engine = reason, engine
 
 
+class Damaged(Exception):
+    """What the journal holds for an id is not what was written."""
+
+    def __init__(self, name: str, stream: str) -> None:
+        super().__init__(f"{stream!r} of {name!r} does not match its checksum")
+        self.name = name
+
+
+class Source(IntEnum):
+    """Where a reading came from."""
+
+    SENT = 0
+    IMPORTED = 1
+    COUNTED = 2  # made from samples, and numbered by their counter
+    NUMBERED = 3  # made from samples, and numbered by ruld
+
+
 class Reading(Struct, array_like=True, gc=False):
     cycle: int
     names: tuple[str, ...]
@@ -53,6 +72,7 @@ class Reading(Struct, array_like=True, gc=False):
     stated_time: float | None = None
     extra: bytes | None = None  # a JSON object of the unknown keys that are not numbers
     held: tuple[str, ...] = ()  # the names whose value was carried through the cycle with no sample
+    source: int = 0  # a Source
 
     @property
     def time(self) -> float:
@@ -91,12 +111,22 @@ class SignOfLife(Struct, frozen=True, gc=False):
     received: float
 
 
-class Recut(NamedTuple):
-    """All of an engine's readings from a time on, made again from their samples."""
+class Stall(NamedTuple):
+    """Samples keep coming, and make no new cycle."""
 
     engine: str
-    since: float
+    reason: str | None  # None once that is over
+
+
+class Recut(NamedTuple):
+    """All that an engine's samples give between two times, made again."""
+
+    engine: str
     readings: Sequence[Reading]
+    since: float
+    until: float
+    era: float  # by our clock, when the samples' own clock was last reset
+    cut_before: float  # the samples up to this time had been cut under another rule
 
 
 class ChannelMap:

@@ -14,13 +14,14 @@ from typing import BinaryIO
 import msgspec
 import zstandard
 
+from ruld.domain.readings import Damaged
 from ruld.errors import UserError
 from ruld.store import streams
 
 FILE_NAME = "journal.sqlite3"
 APPLICATION_ID = int.from_bytes(b"RULD", "big")
-FORMAT_VERSION = 2
-FAULTS_OF_THE_FILE = (sqlite3.DatabaseError, msgspec.DecodeError, zstandard.ZstdError)
+FORMAT_VERSION = 3
+FAULTS_OF_THE_FILE = (sqlite3.DatabaseError, msgspec.DecodeError, zstandard.ZstdError, Damaged)
 
 # A commit at a trickle rewrites a few pages for a few hundred bytes, so small pages spare the flash.
 SCHEMA = f"""
@@ -123,36 +124,6 @@ def _open(path: Path, mode: str) -> sqlite3.Connection:
 
 def format_of(connection: sqlite3.Connection) -> int:
     return connection.execute("PRAGMA user_version").fetchone()[0]
-
-
-def examine(state_dir: Path) -> int:
-    """The journal's format, once every page has been checked. Nothing is written."""
-    path = state_dir / FILE_NAME
-    with explained(path), closing(open_for_reading(path)) as connection:
-        check(connection, path)
-        return format_of(connection)
-
-
-def check(connection: sqlite3.Connection, path: Path) -> None:
-    """Reads every page."""
-    (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-    if verdict != "ok":
-        raise damaged(path, " ".join(verdict.split()))
-
-
-def back_up(state_dir: Path, target: Path) -> None:
-    """Copy the journal as it is at one moment, while the daemon goes on writing."""
-    path = state_dir / FILE_NAME
-    if target.resolve().parent == state_dir.resolve() and target.name.startswith("journal."):
-        raise UserError(f"{target} is one of the journal's own files: name another")
-    with explained(path), closing(open_for_reading(path)) as source:
-        try:
-            with replacing(target) as copy:
-                source.backup(copy)
-                copy.execute("PRAGMA journal_mode = DELETE")
-                check(copy, path)
-        except (sqlite3.OperationalError, OSError) as error:
-            raise UserError(f"cannot write {target}: {error}") from error
 
 
 @contextmanager

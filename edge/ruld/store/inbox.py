@@ -9,7 +9,7 @@ from secrets import token_hex
 
 import msgspec
 
-from ruld.fleet.importing import Added, RecordedLife
+from ruld.history.importing import Added, RecordedLife
 
 ImportBatch = Sequence[tuple[str, Sequence[RecordedLife]]]
 

@@ -1,5 +1,6 @@
 """The journal: every engine's log, what was published of it, and the messages not yet delivered."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -8,16 +9,19 @@ from typing import Any
 import msgspec
 
 from ruld.domain.lives import MAX_GAP
-from ruld.fleet.log import EngineLog
-from ruld.fleet.records import EngineView, view_of
-from ruld.fleet.story import History, tell
+from ruld.domain.readings import Damaged
+from ruld.history.log import EngineLog
+from ruld.scoring.records import EngineView, view_of
 from ruld.store import database, migration
 from ruld.store.database import JournalError, JournalInUse
 from ruld.store.log import GATEWAY, LogReader, LogWriter
+from ruld.store.story import History
 from ruld.store.streams import encode
 from ruld.wire.messages import OutboxBatch, Outgoing
 
 __all__ = ["Journal", "JournalError", "JournalInUse", "JournalReader"]
+
+log = logging.getLogger(__name__)
 
 _decode_messages = msgspec.msgpack.Decoder(list[Outgoing]).decode
 
@@ -56,20 +60,17 @@ class JournalReader(LogReader):
         return sorted(name for name, record in self.records().items() if record.listed)
 
     def views(self) -> list[EngineView]:
-        latest = self.all_latest()
-        views = (view_of(name, record, latest.get(name)) for name, record in self.records().items())
+        latest, offset = self.all_latest(), self.progress().clock.offset
+        views = (view_of(name, record, latest.get(name), offset) for name, record in self.records().items())
         return [view for view in views if view]
 
-    def ended(self) -> dict[str, int]:
-        """For each engine with a life that has ended, a number that changes when such lives do."""
-        return {
-            name: record.ended for name, record in self.records().items() if record.listed and record.ended
-        }
+    def versions(self) -> dict[str, tuple[int, int]]:
+        return {name: record.version for name, record in self.records().items() if record.listed}
 
     def story(self, engine_id: str) -> History | None:
         """It reads more as it is asked, so keep this reader open meanwhile."""
-        log = EngineLog(self, engine_id, self.note(GATEWAY, "max_gap", int) or MAX_GAP)
-        return tell(log, self) if len(log) else None
+        own = EngineLog(self, engine_id, self.note(GATEWAY, "max_gap", int) or MAX_GAP)
+        return History(own, self) if len(own) else None
 
 
 class Journal(LogWriter):
@@ -122,15 +123,18 @@ class Journal(LogWriter):
         self._delivered.clear()
 
     def used_bytes(self) -> int:
-        """The file never shrinks, but what pruning frees is used again."""
+        """By all but the outbox. The file never shrinks, but what pruning frees is used again."""
         with database.explained(self.path):
             pages = self._scalar("PRAGMA page_count") - self._scalar("PRAGMA freelist_count")
-            return pages * self._scalar("PRAGMA page_size")
+            page = self._scalar("PRAGMA page_size")
+            # A row may leave as much of a page empty as it fills.
+            room = f"length(messages) + min(length(messages), {page}) + 32"
+            return pages * page - int(self._scalar(f"SELECT total({room}) FROM outbox"))
 
     def post(self, messages: list[Outgoing]) -> OutboxBatch:
         """For use inside a transaction. Ids only grow while the journal is open."""
         self._last_parcel += 1
-        stored = self._squeezer.squeeze(encode(messages))
+        stored = self._compressor.pack(encode(messages))
         self._db.execute("INSERT INTO outbox VALUES (?, ?)", (self._last_parcel, stored))
         return OutboxBatch(self._last_parcel, messages)
 
@@ -143,9 +147,16 @@ class Journal(LogWriter):
                 if len(parcels) == limit:
                     break
                 if parcel_id not in self._delivered:
-                    parcels.append(OutboxBatch(parcel_id, _decode_messages(self._squeezer.restore(stored))))
+                    parcels.append(OutboxBatch(parcel_id, self._messages(stored)))
             rows.close()
         return parcels
+
+    def _messages(self, stored: bytes) -> list[Outgoing]:
+        try:
+            return _decode_messages(self._compressor.unpack(stored))
+        except Damaged:
+            log.error("a batch of unsent messages is damaged, and is lost")
+            return []
 
     def delivered(self, parcel_ids: Iterable[int]) -> None:
         """Touches no disk: they are deleted with the next commit."""

@@ -6,6 +6,7 @@ need, and its values.
 
 import struct
 from collections.abc import Collection, Sequence
+from itertools import compress
 from math import nan
 from typing import Any
 
@@ -13,22 +14,29 @@ import numpy as np
 from msgspec import Raw, Struct, msgpack
 from msgspec.structs import astuple
 
+from ruld.alerts.scoring import ModelBounds
 from ruld.alerts.state import Alert
-from ruld.domain.estimates import Estimate
+from ruld.domain.estimates import RECORDING, Estimate, Recorded
 from ruld.domain.readings import Reading, texts_in
-from ruld.fleet.clock import SteadyClock
-from ruld.fleet.records import SERIAL_STRIDE, Latest, LoggedEvent, Record
-from ruld.store.streams import StreamReader, StreamWriter
+from ruld.history.log import reading_fingerprints
+from ruld.history.records import SERIAL_STRIDE, LoggedEvent
+from ruld.scoring.clock import SteadyClock
+from ruld.scoring.records import Latest, Record, SavedCursor
+from ruld.store.streams import DAMAGED, StreamReader, StreamWriter
 
-Bounds = tuple[float, float, float, int | None]
 GATEWAY = "/"  # the name of what belongs to no engine; no id has a slash
 EVERY_COMMIT = "//"  # apart from that, so that a reader can skip most of the tail
 MOST_LAYOUTS = 1024  # past this, a reading carries its own names
 MOST_TEXT_KEYS = 256  # that an export has columns for
 
-_pack_key = struct.Struct("<qqdd").pack
-_KEY = np.dtype(
-    [("msgpack", "V2"), ("serial", "<i8"), ("counter", "<i8"), ("time", "<f8"), ("received", "<f8")]
+LOST_SERIALS = 2**24 * SERIAL_STRIDE  # more than one commit can have used
+
+_pack_key = struct.Struct("<qqddIB").pack
+KEY = np.dtype(
+    {
+        "names": ["msgpack", "serial", "counter", "time", "received", "fingerprint", "source"],
+        "formats": ["V2", "<i8", "<i8", "<f8", "<f8", "<u4", "u1"],
+    }
 )
 _Names = tuple[str, ...]
 _FLAGS = Estimate.__struct_fields__.index("flags")
@@ -49,11 +57,21 @@ class Progress(Struct, array_like=True):
 def _estimate(fields: list[Any]) -> Estimate:
     """Stored by position, so a new field goes last."""
     fields[_FLAGS] = tuple(fields[_FLAGS])
-    return Estimate(*fields)
+    return (Recorded if RECORDING[0] in fields[_FLAGS] else Estimate)(*fields)
+
+
+def unpack_estimate(packed: Raw) -> Estimate:
+    return _estimate(msgpack.decode(packed))
 
 
 def _latest(fields: list[Any]) -> Latest:
-    return Latest(fields[0] and _estimate(fields[0]), *fields[1:])
+    latest = Latest(fields[0] and _estimate(fields[0]), *fields[1:])
+    latest.parts = [each and _estimate(each) for each in latest.parts]  # type: ignore[arg-type]
+    return latest
+
+
+def _stream(kind: str, component: str | None) -> str:
+    return kind if component is None else f"{kind}/{component}"
 
 
 class LogReader(StreamReader):
@@ -77,18 +95,14 @@ class LogReader(StreamReader):
         )
 
     def keys(self, name: str) -> np.ndarray:
-        return np.frombuffer(self.raw(name, "keys"), _KEY)
+        return np.frombuffer(self.raw(name, "keys"), KEY)
 
     def readings(self, name: str, keys: np.ndarray, positions: np.ndarray) -> list[Reading]:
         if not len(positions):
             return []
-        start, layouts = int(positions.min()), self.layouts()
-        values = self.read(name, "values", _Values, start, int(positions.max()) + 1)
-        rows = zip(
-            map(values.__getitem__, (positions - start).tolist()),
-            *(keys[field].tolist() for field in ("counter", "time", "received")),
-            strict=True,
-        )
+        layouts, fields = self.layouts(), ("counter", "time", "received", "source")
+        values = self.pick(name, "values", _Values, positions)
+        rows = zip(values, *(keys[field].tolist() for field in fields), strict=True)
         return [
             Reading(
                 counter,
@@ -98,29 +112,33 @@ class LogReader(StreamReader):
                 time if time == time else None,
                 each.extra,
                 each.held,
+                source,
             )
-            for each, counter, time, received in rows
+            for each, counter, time, received, source in rows
         ]
 
     def events(self, name: str) -> list[LoggedEvent]:
         return self.read(name, "events", LoggedEvent)
 
-    def packed_estimates(self, name: str) -> list[tuple[int, Raw]]:
+    def estimates(self, name: str, component: str | None = None) -> list[tuple[int, Raw]]:
         """Each with its reading's serial. Unpacked, one takes ten times the memory."""
-        return self.read(name, "estimates", tuple[int, Raw])
+        return self.read(name, _stream("estimates", component), tuple[int, Raw])
 
-    def unpack_estimate(self, packed: Raw) -> Estimate:
-        return _estimate(msgpack.decode(packed))
-
-    def alerts(self, name: str) -> list[tuple[int, Alert]]:
+    def alerts(self, name: str, component: str | None = None) -> list[tuple[int, Alert]]:
         """Each with the serial of the newest reading at the time."""
-        return self.read(name, "alerts", tuple[int, Alert])
+        return self.read(name, _stream("alerts", component), tuple[int, Alert])
+
+    def cursor(self, name: str) -> SavedCursor | None:
+        return self.note(name, "cursor", SavedCursor)
 
     def record(self, name: str) -> Record | None:
         return self.note(name, "record", Record)
 
     def records(self) -> dict[str, Record]:
-        return self.notes("record", Record)
+        """An engine whose record is damaged gets a new one, to be worked out from its log."""
+        records = self.notes("record", Record)
+        lost = [name for name, _ in self._unreadable if name not in records and self.length(name, "keys")]
+        return records | {name: Record(unsettled=True) for name in lost}
 
     def latest(self, name: str) -> Latest | None:
         fields = self.note(name, "latest", list[Any])
@@ -132,9 +150,9 @@ class LogReader(StreamReader):
     def progress(self) -> Progress:
         return self.note(EVERY_COMMIT, "progress", Progress) or Progress()
 
-    def models(self) -> dict[str, Bounds]:
-        """The cap, the two health bounds and the alerts' horizon of each model that has served."""
-        return self.note(GATEWAY, "models", dict[str, Bounds]) or {}
+    def models(self) -> dict[str, ModelBounds]:
+        """Of each model that has served."""
+        return self.note(GATEWAY, "models", dict[str, ModelBounds]) or {}
 
 
 class LogWriter(LogReader, StreamWriter):
@@ -146,25 +164,32 @@ class LogWriter(LogReader, StreamWriter):
         self._last_layout: tuple[_Names | None, int | _Names] = None, 0
         self._text_keys, self._last_extra = set(self.read(GATEWAY, "texts", str)), b""
         progress = self.progress()
-        self._serial, self.clock = progress.serial, progress.clock
+        self._serial, self.clock = progress.serial + LOST_SERIALS * bool(self._unreadable), progress.clock
 
     def write_tail(self) -> None:
         if self._staged:
-            self.put_note(EVERY_COMMIT, "progress", Progress(self._serial, self.clock))
+            self._note_progress()
         super().write_tail()
+
+    def fold(self) -> None:
+        self._note_progress()
+        super().fold()
+
+    def _note_progress(self) -> None:
+        self.put_note(EVERY_COMMIT, "progress", Progress(self._serial, self.clock))
 
     def next_serial(self) -> int:
         self._serial += SERIAL_STRIDE
         return self._serial
 
-    def add_reading(self, name: str, reading: Reading) -> int:
+    def add_reading(self, name: str, reading: Reading, fingerprint: int) -> int:
         self._serial = serial = self._serial + SERIAL_STRIDE
-        self.append(name, "keys", _key(serial, reading))
+        self.append(name, "keys", _key(serial, reading, fingerprint))
         self.append(name, "values", self._values(reading))
         return serial
 
     def add_readings(self, name: str, serials: Sequence[int], readings: Sequence[Reading]) -> None:
-        self.extend(name, "keys", map(_key, serials, readings))
+        self.extend(name, "keys", map(_key, serials, readings, reading_fingerprints(readings).tolist()))
         self.extend(name, "values", [self._values(reading) for reading in readings])
 
     def _values(self, reading: Reading) -> _Values:
@@ -184,7 +209,7 @@ class LogWriter(LogReader, StreamWriter):
         if names not in self._layout_ids and len(self._layout_ids) < MOST_LAYOUTS:
             self._layout_ids[names] = len(self._layout_ids)
             self.layouts().append(names)
-            self.append(GATEWAY, "layouts", names)
+            self.extend(GATEWAY, "layouts", [names])  # not in the tail, where one commit may be lost
         return self._layout_ids.get(names, names)
 
     def add_event(self, name: str, event: LoggedEvent) -> None:
@@ -197,32 +222,47 @@ class LogWriter(LogReader, StreamWriter):
         kept = [serial not in serials for serial in self.keys(name)["serial"].tolist()]
         for stream in ("keys", "values"):
             self.keep(name, stream, kept)
-        for stream in ("estimates", "alerts") if published else ():
-            stored = self.read(name, stream, _Serial)
-            self.keep(name, stream, [any(kept) and each.serial not in serials for each in stored])
+        for stream in self.streams(name) if published else ():
+            if stream.startswith(("estimates", "alerts")):
+                stored = self.read(name, stream, _Serial)
+                self.keep(name, stream, [any(kept) and each.serial not in serials for each in stored])
 
-    def add_estimate(self, name: str, serial: int, estimate: Estimate) -> None:
-        self.append(name, "estimates", (serial, astuple(estimate)))
+    def set_aside_damage(self, name: str) -> None:
+        """Leave the engine with what can still be read. A reading goes if its key or its values do."""
+        left = {stream: self.set_aside(name, stream) for stream in self.streams(name) if stream != DAMAGED}
+        for one, other in (("keys", "values"), ("values", "keys")):
+            self.keep(name, one, list(compress(left.get(other, ()), left.get(one, ()))))
 
-    def add_alert(self, name: str, serial: int, alert: Alert) -> None:
-        self.append(name, "alerts", (serial, alert))
+    def add_estimate(self, name: str, serial: int, estimate: Estimate, component: str | None = None) -> None:
+        stream = "estimates" if component is None else _stream("estimates", component)
+        self.append(name, stream, (serial, astuple(estimate)))
+
+    def add_alert(self, name: str, serial: int, alert: Alert, component: str | None = None) -> None:
+        self.append(name, _stream("alerts", component), (serial, alert))
 
     def save_record(self, name: str, record: Record | None) -> None:
         self.put_note(name, "record", record)
 
     def save_latest(self, name: str, latest: Latest | None) -> None:
-        estimate = latest and latest.estimate
-        self.put_note(name, "latest", latest and (estimate and astuple(estimate), *astuple(latest)[1:]))
+        if latest is None:
+            self.put_note(name, "latest", None)
+            return
+        estimate, *others, parts = astuple(latest)
+        parts = parts and [each and astuple(each) for each in parts]
+        self.put_note(name, "latest", (estimate and astuple(estimate), *others, parts))
 
-    def save_model(self, name: str, bounds: Bounds) -> None:
-        if name not in (models := self.models()):
-            self.put_note(GATEWAY, "models", models | {name: bounds})
+    def save_cursor(self, name: str, cursor: SavedCursor | None) -> None:
+        self.put_note(name, "cursor", cursor)
+
+    def save_models(self, models: dict[str, ModelBounds]) -> None:
+        if (known := self.models()) | models != known:
+            self.put_note(GATEWAY, "models", known | models)
 
 
 class _Serial(Struct, array_like=True):
     serial: int
 
 
-def _key(serial: int, reading: Reading) -> bytes:
-    time = reading.stated_time
-    return _pack_key(serial, reading.cycle, nan if time is None else time, reading.received)
+def _key(serial: int, reading: Reading, fingerprint: int) -> bytes:
+    time = nan if reading.stated_time is None else reading.stated_time
+    return _pack_key(serial, reading.cycle, time, reading.received, fingerprint, reading.source)

@@ -6,6 +6,7 @@
 - An item is any value that msgpack can hold. A stream is only ever added to at its end, or thinned.
 """
 
+import logging
 import sqlite3
 import struct
 from collections import defaultdict
@@ -15,7 +16,12 @@ from itertools import compress
 from typing import Any, TypeVar
 
 import msgspec
-import zstandard
+import numpy as np
+
+from ruld.domain.readings import Damaged
+from ruld.store.sealing import Compressor, sealed, unsealed
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -30,8 +36,8 @@ CREATE TABLE notes (key TEXT, name TEXT, value BLOB NOT NULL, PRIMARY KEY (key, 
 """
 SHORTEST_TAIL, LONGEST_TAIL = 2**21, 2**24  # bytes
 TAIL_A_STREAM = 4096  # a fold waits for about this much of each stream, so that it writes whole pages
-SMALLEST_COMPRESSED = 1024
 CHUNK_ITEMS = 4096
+DAMAGED = "damaged"  # the stream that keeps what could not be read
 NOTE = "="  # in the tail, begins the key of a note
 
 Entry = tuple[str, str, bytes | None]  # stream, name and item; None where those before it were folded
@@ -52,23 +58,10 @@ class _Unfolded(msgspec.Struct, gc=False):
     items: bytearray
 
 
-class Compressor:
-    """Compresses what is long enough to gain by it. For one thread at a time."""
-
-    def __init__(self) -> None:
-        self._compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
-        self._decompress = zstandard.ZstdDecompressor().decompress
-
-    def squeeze(self, data: bytes | bytearray) -> bytes:
-        return self._compress(data) if len(data) >= SMALLEST_COMPRESSED else b"\0" + data
-
-    def restore(self, stored: bytes) -> bytes:
-        return stored[1:] if stored.startswith(b"\0") else self._decompress(stored)
-
-
 class StreamReader:
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._db, self._squeezer = connection, Compressor()
+        self._db, self._compressor = connection, Compressor()
+        self._unreadable: set[tuple[str, bytes]] = set()  # commits and notes that were passed over
         self._forget_tail()
 
     def _forget_tail(self) -> None:
@@ -86,7 +79,12 @@ class StreamReader:
             self._forget_tail()
         mark = b"" if name is None else encode(name)
         for (stored,) in self._db.execute("SELECT entries FROM tail ORDER BY id"):
-            if mark in (entries := self._squeezer.restore(stored)):
+            try:
+                entries = self._compressor.unpack(stored)
+            except Damaged:  # each commit stands by itself, so only that one is lost
+                self._unreadable.add(("", stored))
+                continue
+            if mark in entries:
                 for entry in _decode_entries(entries):
                     if name is None or entry[1] == name:
                         self._remember(*entry)
@@ -117,11 +115,9 @@ class StreamReader:
         """Of parts that follow one another."""
         ids, found = [chunk for chunk, _ in parts if chunk is not None], []
         if ids:
-            query = (
-                "SELECT items FROM chunks WHERE stream = ? AND name = ? AND id BETWEEN ? AND ? ORDER BY id"
-            )
-            rows = self._db.execute(query, (stream, name, ids[0], ids[-1])).fetchall()
-            found = [self._squeezer.restore(stored) for (stored,) in rows]
+            query = "SELECT count, items FROM chunks WHERE stream = ? AND name = ? AND id BETWEEN ? AND ?"
+            rows = self._db.execute(f"{query} ORDER BY id", (stream, name, ids[0], ids[-1])).fetchall()
+            found = [self._compressor.unpack(stored, name, stream, count) for count, stored in rows]
         return b"".join([*found, self._unfolded[stream][name].items] if len(ids) < len(parts) else found)
 
     def length(self, name: str, stream: str) -> int:
@@ -131,17 +127,22 @@ class StreamReader:
         """The items in msgpack, end to end."""
         return self._items(name, stream, self._parts(name, stream))
 
-    def read(self, name: str, stream: str, kind: type[T], start: int = 0, stop: int | None = None) -> list[T]:
-        """As a slice of the stream. Only the chunks that it lies in are read."""
-        parts, skipped, position = [], 0, 0
-        for part in self._parts(name, stream):
-            if position + part[1] <= start:
-                skipped += part[1]
-            elif stop is None or position < stop:
-                parts.append(part)
-            position += part[1]
-        items = _decode_items(self._items(name, stream, parts), sum(count for _, count in parts), kind)
-        return items[start - skipped : None if stop is None else stop - skipped]
+    def read(self, name: str, stream: str, kind: type[T]) -> list[T]:
+        parts = self._parts(name, stream)
+        return _decode_items(self._items(name, stream, parts), sum(count for _, count in parts), kind)
+
+    def pick(self, name: str, stream: str, kind: type[T], positions: np.ndarray) -> list[T]:
+        """The items at these positions. Only the chunks that hold one are read."""
+        parts = self._parts(name, stream)
+        stops = np.cumsum([count for _, count in parts])
+        homes = stops.searchsorted(positions, "right")
+        used = np.unique(homes)
+        items: list[T] = []
+        for run in np.split(used, np.flatnonzero(np.diff(used) > 1) + 1):
+            own = parts[run[0] : run[-1] + 1]
+            items += _decode_items(self._items(name, stream, own), sum(count for _, count in own), kind)
+        read = np.cumsum([parts[at][1] for at in used.tolist()])
+        return [items[at] for at in (positions - stops[homes] + read[used.searchsorted(homes)]).tolist()]
 
     def read_back(self, name: str, stream: str, kind: type[T]) -> Iterator[T]:
         """Newest first, a chunk at a time."""
@@ -154,19 +155,36 @@ class StreamReader:
         folded = self._db.execute("SELECT DISTINCT name FROM chunks WHERE stream = ?", (stream,))
         return sorted({name for (name,) in folded} | self._unfolded[stream].keys())
 
+    def streams(self, name: str) -> list[str]:
+        """Those that this name has."""
+        self._replay(name)
+        kinds = """WITH RECURSIVE known(stream) AS (SELECT min(stream) FROM chunks UNION ALL
+            SELECT (SELECT min(stream) FROM chunks WHERE stream > known.stream) FROM known
+            WHERE stream NOT NULL) SELECT stream FROM known WHERE stream NOT NULL"""
+        found = {stream for (stream,) in self._db.execute(kinds)} | self._unfolded.keys()
+        return sorted(stream for stream in found if self._parts(name, stream))
+
+    def _stored_note(self, name: str, key: str, stored: bytes) -> bytes:
+        """A note can be worked out again, so a damaged one is taken for none."""
+        try:
+            return unsealed(stored, name, key)
+        except Damaged:
+            self._unreadable.add((name, stored))
+            return b""
+
     def note(self, name: str, key: str, kind: type[T]) -> T | None:
         self._replay(name)
         if (value := self._notes[key].get(name)) is None:
             query = "SELECT value FROM notes WHERE key = ? AND name = ?"
-            (value,) = self._db.execute(query, (key, name)).fetchone() or (b"",)
+            row = self._db.execute(query, (key, name)).fetchone()
+            value = row and self._stored_note(name, key, row[0])
         return _decoder(kind)(value) if value else None
 
     def notes(self, key: str, kind: type[T]) -> dict[str, T]:
         """By name."""
         self._replay()
-        values = (
-            dict(self._db.execute("SELECT name, value FROM notes WHERE key = ?", (key,))) | self._notes[key]
-        )
+        rows = self._db.execute("SELECT name, value FROM notes WHERE key = ?", (key,))
+        values = {name: self._stored_note(name, key, stored) for name, stored in rows} | self._notes[key]
         decode = _decoder(kind)
         return {name: decode(value) for name, value in values.items() if value}
 
@@ -218,7 +236,7 @@ class StreamWriter(StreamReader):
                 self._db.execute("DELETE FROM chunks WHERE id = ?", (chunk,))
             elif not all(own):
                 items = _decode_items(self._items(name, stream, [part]), count, msgspec.Raw)
-                stored = self._squeezer.squeeze(b"".join(compress(items, own)))
+                stored = self._compressor.pack(b"".join(compress(items, own)), name, stream, sum(own))
                 self._db.execute(
                     "UPDATE chunks SET count = ?, items = ? WHERE id = ?", (sum(own), stored, chunk)
                 )
@@ -227,14 +245,39 @@ class StreamWriter(StreamReader):
         """The oldest so many."""
         self.keep(name, stream, [False] * count)
 
+    def set_aside(self, name: str, stream: str) -> list[bool]:
+        """Move the stream's damaged chunks out of it. Says for each item that it had whether that is left."""
+        self._fold_one(name, stream)
+        left: list[bool] = []
+        for part in self._parts(name, stream):
+            try:
+                self._items(name, stream, [part])
+                left += [True] * part[1]
+            except Damaged:
+                log.error("%d items of %r of %r are damaged, and are set aside", part[1], stream, name)
+                self._db.execute("UPDATE chunks SET stream = ? WHERE id = ?", (DAMAGED, part[0]))
+                left += [False] * part[1]
+        return left
+
+    def _keep_unreadable(self) -> None:
+        """A fold would wipe out the evidence."""
+        for name, stored in self._unreadable:
+            log.error("a damaged part of the journal%s is set aside", name and f", of {name!r},")
+            row = DAMAGED, name, stored
+            self._db.execute("INSERT INTO chunks (stream, name, count, items) VALUES (?, ?, 0, ?)", row)
+            self._db.execute("DELETE FROM notes WHERE name = ? AND value = ?", (name, stored))
+        self._unreadable = set()
+
     def write_tail(self) -> None:
+        if self._unreadable:
+            self.fold()
         if not self._staged:
             return
         streams = sum(map(len, self._unfolded.values()))
         if self._tail_bytes >= min(LONGEST_TAIL, max(SHORTEST_TAIL, TAIL_A_STREAM * streams)):
             self.fold()
             return
-        entries = self._squeezer.squeeze(encode(self._staged))
+        entries = self._compressor.pack(encode(self._staged))
         self._db.execute("INSERT INTO tail (entries) VALUES (?)", (entries,))
         self._tail_bytes += 16 * len(self._staged)  # or a tail of notes alone would never be folded
         self._staged = []
@@ -244,6 +287,7 @@ class StreamWriter(StreamReader):
         self._forget_tail()
 
     def fold(self) -> None:
+        self._keep_unreadable()
         self._add_chunks(
             (stream, name, unfolded.count, unfolded.items)
             for stream, names in sorted(self._unfolded.items())
@@ -251,7 +295,7 @@ class StreamWriter(StreamReader):
         )
         notes = [(key, name, value) for key, names in self._notes.items() for name, value in names.items()]
         upsert = "INSERT INTO notes VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
-        self._db.executemany(upsert, (note for note in notes if note[2]))
+        self._db.executemany(upsert, ((k, name, sealed(value, name, k)) for k, name, value in notes if value))
         self._db.executemany(
             "DELETE FROM notes WHERE key = ? AND name = ?", (n[:2] for n in notes if not n[2])
         )
@@ -265,8 +309,11 @@ class StreamWriter(StreamReader):
             self._staged.append((stream, name, None))
 
     def _add_chunks(self, chunks: Iterable[tuple[str, str, int, bytes | bytearray]]) -> None:
-        squeeze = self._squeezer.squeeze
+        pack = self._compressor.pack
         self._db.executemany(
             "INSERT INTO chunks (stream, name, count, items) VALUES (?, ?, ?, ?)",
-            ((stream, name, count, squeeze(items)) for stream, name, count, items in chunks),
+            (
+                (stream, name, count, pack(items, name, stream, count))
+                for stream, name, count, items in chunks
+            ),
         )

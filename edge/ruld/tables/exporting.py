@@ -11,9 +11,9 @@ import polars as pl
 from ruld.domain.channels import NASA_CHANNELS, canonical, fold, is_turbofan
 from ruld.domain.ids import for_spreadsheet, natural_order
 from ruld.domain.readings import NO_CYCLE, ChannelMap, Event, Reading, texts_in
-from ruld.fleet.story import LifeHistory
 from ruld.store.database import FILE_NAME
 from ruld.store.journal import JournalReader
+from ruld.store.story import LifeHistory
 from ruld.tables.table import MOST_COLUMNS, listed
 
 log = logging.getLogger(__name__)

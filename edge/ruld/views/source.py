@@ -1,37 +1,16 @@
 """What the views read from a running daemon, on threads of their own. All of it is committed."""
 
-import math
-import time
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
 
-from ruld.alerts.state import Alert
-from ruld.config import Settings
-from ruld.domain.estimates import Estimate
 from ruld.domain.readings import Event
-from ruld.fleet import records
-from ruld.fleet.outputs import Receipt
+from ruld.history.corrections import Receipt
 from ruld.model.spec import ModelSpec
+from ruld.scoring.records import EngineView
 
-
-class EngineView(Struct, frozen=True, gc=False):
-    engine: str
-    estimate: Estimate | None
-    alert: Alert | None
-    last_seen: float | None  # when the newest reading was measured, by its source's clock
-    young_distance: float | None = None
-    kind: str | None = None
-    components: Mapping[str, "EngineView"] = {}
-    heard_at: float | None = None  # the same by the gateway's clock, so never in the future
-    silent_after: float = math.inf  # seconds
-    health_since: float | None = None  # when its estimate's health last changed
-
-
-def view_of(stored: records.EngineView, settings: Settings) -> EngineView:
-    heard_at = stored.last_seen and min(stored.last_seen, time.time())
-    return EngineView(*stored, heard_at=heard_at, silent_after=settings.alerts.silent_after())
+__all__ = ["EngineView", "Gateway", "Snapshots", "Source"]
 
 
 class Gateway(Struct, frozen=True):

@@ -174,7 +174,7 @@ def test_an_engine_with_no_estimate_is_never_called_ok(stream):
 
 def test_bounds_in_the_wrong_order_are_refused(stream):
     with pytest.raises(UserError, match="critical"):
-        stream.processor.switch(Serving(*shipped(), AlertSettings(warning=10, critical=20)))
+        stream.processor.switch(Serving.of_bundle(*shipped(), alerts=AlertSettings(warning=10, critical=20)))
     assert stream.send(reading(1)).estimates
 
 

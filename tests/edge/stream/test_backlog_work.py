@@ -2,7 +2,7 @@
 
 import pytest
 
-from ruld.fleet.engines import MOST_PUT_OFF
+from ruld.scoring.fleet import MOST_PUT_OFF
 from tests.support.stream import START, Sent, estimate_alone, fingerprint, reading
 
 BATCH = 300

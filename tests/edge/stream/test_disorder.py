@@ -13,7 +13,7 @@ import pytest
 from msgspec.structs import replace
 
 from ruld.domain.lives import MAX_GAP, Origin
-from ruld.lives.arrivals import ADJACENT
+from ruld.history.lives.arrivals import ADJACENT
 from tests.support.stream import estimate_alone, event, fingerprint, reading, shipped
 
 ENGINES = ["17", "017"]

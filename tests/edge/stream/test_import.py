@@ -6,7 +6,7 @@ import pytest
 
 from ruld.domain.lives import Origin
 from ruld.domain.readings import Event
-from ruld.fleet.importing import RecordedLife
+from ruld.history.importing import RecordedLife
 from ruld.wire.payloads import Decoder
 from tests.support.stream import START, event, life_of, reading, readings, shipped
 

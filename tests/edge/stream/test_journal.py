@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from ruld.cli import ruld
 from ruld.daemon.serving import Serving
-from ruld.fleet.log import EngineLog
+from ruld.history.log import EngineLog
 from ruld.model.backends.base import BackendError
 from ruld.store.database import FILE_NAME
 from ruld.store.journal import Journal, JournalError, JournalInUse, JournalReader
@@ -178,10 +178,10 @@ def test_a_new_model_rebuilds_each_engine_under_its_own_tables(stream):
     )
     documents = [each | {"oil": each["sensor_2"] + 0.3} for each in readings(1, 41)]
     before = stream.send(*documents[:40]).retained("rul")
-    stream.processor.switch(Serving(new, fingerprint))
+    stream.processor.switch(Serving.of_bundle(new, fingerprint))
     expected = estimate_alone(documents[:40], fingerprint, spec=new.spec)["rul"]
     assert stream.maintain().retained("rul")["rul"] == expected != before["rul"]
-    stream.processor.switch(Serving(old, fingerprint))
+    stream.processor.switch(Serving.of_bundle(old, fingerprint))
     assert stream.send(documents[40]).estimates[0]["rul"] == estimate_alone(documents, fingerprint)["rul"]
 
 
@@ -243,6 +243,6 @@ def test_an_engine_that_cannot_be_rebuilt_holds_up_no_other(stream, monkeypatch,
     monkeypatch.setattr(
         EngineLog, "derivation", property(lambda log: derive(log) if log.name != "b" else 1 / 0)
     )
-    stream.processor.switch(Serving(shipped()[0], fingerprint, horizons=(7,)))
+    stream.processor.switch(Serving.of_bundle(shipped()[0], fingerprint, horizons=(7,)))
     assert {each["engine"] for each in stream.maintain().estimates} >= {"a", "c"}
     assert "'b' cannot be rebuilt" in caplog.text

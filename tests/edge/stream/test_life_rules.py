@@ -7,8 +7,8 @@ import pytest
 
 from ruld.domain.lives import Origin
 from ruld.domain.readings import Event
-from ruld.lives import Arrivals, ArrivedEvent, derive_lives
-from ruld.lives.arrivals import fingerprints
+from ruld.history.lives import Arrivals, ArrivedEvent, derive_lives
+from ruld.history.lives.arrivals import fingerprints
 
 START, HOUR, DAY = 1_790_000_000.0, 3600, 86_400
 TIMED = pytest.mark.parametrize("timed", [True, False], ids=["timed", "untimed"])

@@ -225,7 +225,7 @@ def test_a_model_that_was_chosen_says_that_it_cannot_see_other_equipment(stream)
 
 def test_no_round_puts_more_than_its_share_through_the_model(open_stream, fleet, monkeypatch):
     """The cost in rows, which is what the time follows."""
-    monkeypatch.setattr("ruld.fleet.engines.ROWS_A_ROUND", 3000)
+    monkeypatch.setattr("ruld.scoring.fleet.ROWS_A_ROUND", 3000)
     rows = []
     stream = open_stream(
         limits={"max_payload_bytes": 2**21},

@@ -31,7 +31,7 @@ def event(engine, kind, cycle, **more):
 def retained(bundle, state_dir):
     """All that a daemon publishes when it starts on this journal."""
     with Journal(state_dir) as journal:
-        processor = Processor(journal, Serving(bundle, CpuBackend(bundle).infer))
+        processor = Processor(journal, Serving.of_bundle(bundle, CpuBackend(bundle).infer))
         processor.republish()
         while processor.pending:
             processor.maintain(time.time())

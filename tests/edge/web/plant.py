@@ -29,8 +29,8 @@ class Plant:
         self.url = f"http://127.0.0.1:{self.port}"
         self.settings = Settings(state_dir=folder, metrics_port=self.port, instance="gateway-01", **settings)
         self.metrics = Metrics(self.settings)
-        self.metrics.follow(self.stream.processor)
-        self.metrics.daemon = DaemonView("online", True, backend="cpu", model=bundle.name, spec=bundle.spec)
+        self.metrics.follow(self.stream.processor, self.stream.submit)
+        self.metrics.daemon = DaemonView("online", True, backend="cpu", model=bundle.name)
 
     def run(self, engine, seed, left=0, ago=60, first=1, change=lambda cycle: {}):
         """A simulated life, two cycles a day, until `left` cycles before its failure, `ago` seconds ago."""

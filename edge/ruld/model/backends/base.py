@@ -5,16 +5,12 @@ from typing import Protocol
 
 import numpy as np
 
-from ruld.errors import UserError
+from ruld.errors import BackendError
 from ruld.model.bundle import Bundle
 
 TOLERANCE = 0.04  # cycles, so that two back ends agree within 0.1 after rounding
 USUAL_CAP = 125  # cycles; float32's error grows with a larger one
 VERIFIED_BATCHES = (1, 2, 7, 64, 300)
-
-
-class BackendError(UserError):
-    """A back end cannot give, or did not give, the right answer."""
 
 
 class Backend(Protocol):

@@ -10,7 +10,7 @@ from ruld.domain.channels import fold
 from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.readings import DAY, NO_CYCLE, Event
 from ruld.errors import UserError
-from ruld.lives.arrivals import ADJACENT
+from ruld.history.lives.arrivals import ADJACENT
 from ruld.tables.labels.entries import ListEntry, read_entries
 from ruld.tables.request import Request
 from ruld.tables.samples.placing import cycle_of

@@ -14,8 +14,8 @@ import numpy as np
 from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.lives import LATEST_START, Origin
 from ruld.domain.readings import LARGEST_CYCLE, Event, EventKind
-from ruld.lives import Arrivals, ArrivedEvent, Derivation, DerivedLife, derive_lives
-from ruld.lives.arrivals import fingerprints
+from ruld.history.lives import Arrivals, ArrivedEvent, Derivation, DerivedLife, derive_lives
+from ruld.history.lives.arrivals import fingerprints
 from ruld.tables.history import Life
 from ruld.tables.labels.arrival import FEW_CONFLICTS, UnclearOrder, arrival_order
 from ruld.tables.labels.events import read_events
@@ -213,7 +213,7 @@ class LifeSplitter:
             life.rows = readings[life.rows]
             if not found.plain:
                 self._notes[_RENUMBERED] += life.rows[1:][np.diff(life.cycles - life.counters) != 0].tolist()
-        if found.rival:
+        if found.in_doubt:
             self._notes[_UNDECIDED] += found.lives[-1].rows[:1].tolist()
         for arrived, place in zip(events, found.places, strict=True):
             if isinstance(place, str):

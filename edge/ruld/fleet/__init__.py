@@ -1,1 +1,0 @@
-"""The stages joined, for many engines. No I/O."""

@@ -1,0 +1,1 @@
+"""Keeps every engine's estimates and alerts in step with its history. No I/O."""

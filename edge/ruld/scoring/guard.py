@@ -1,0 +1,64 @@
+"""`ok` is earned: an engine whose input keeps coming, and does not move its estimate, is blind.
+
+This is the one place that says so. It counts what arrived after the reading that the estimate is of, whatever
+the life rules made of that input, so a mistake in those rules cannot hide a failure.
+"""
+
+import numpy as np
+
+from ruld.domain.readings import Source
+from ruld.history.lives.arrivals import ADJACENT, PERSISTENT
+from ruld.history.log import EngineLog
+from ruld.scoring.records import Record
+
+REJECTED = "recent readings are rejected"
+UNMOVED = "recent readings do not follow its newest one, so check its clock and its counter"
+BEHIND = "its recent readings have not been scored yet"
+FAULT = "a fault in ruld keeps its readings from being scored"
+DAMAGED = "part of its stored history is damaged"
+BEHIND_SECONDS = 30
+PACE_MARGIN = 3  # the factor by which a backlog's pace may differ from that of the hole that it fills
+
+
+def why_unproven(record: Record, limit: int, is_behind: bool) -> str | None:
+    if record.fault or record.stall:
+        return record.fault or record.stall
+    if record.refused + record.unmoved >= limit:
+        return REJECTED if record.refused >= record.unmoved else UNMOVED
+    return BEHIND if is_behind and len(record.owed) >= limit else None
+
+
+def count_unmoved(log: EngineLog, scored: np.ndarray) -> int:
+    """`scored` are the rows that the estimate rests on, in order."""
+    keys = log.keys
+    since = np.arange(scored[-1] + 1 if len(scored) else 0, len(keys))
+    since = since[keys["source"][since] != Source.IMPORTED]
+    if not len(since):
+        return 0
+    places = np.flatnonzero(np.isin(scored, since))
+    # A reading that was sent again, with the values that it had, is no news.
+    is_news = ~np.isin(keys["fingerprint"][since], keys["fingerprint"][scored])
+    is_news |= keys["counter"][since] == keys["counter"][scored[-1:]].sum()
+    unplaced = int((is_news & ~np.isin(since, scored[places])).sum())
+    return unplaced + (0 if _is_backlog(log, scored, places) else len(places))
+
+
+def _is_backlog(log: EngineLog, scored: np.ndarray, places: np.ndarray) -> bool:
+    """Whether the readings that were put before the newest show by themselves that they belong there."""
+    if len(places) < 2:
+        return True
+    recent = places[np.argsort(scored[places])][-PERSISTENT:]
+    if (np.diff(recent) < 0).mean() > 1 / ADJACENT:  # an engine that is running sends them in order
+        return True
+    last = recent.max()
+    recent = recent[recent > last - 2 * PERSISTENT]
+    first, newest, following = log.keys[scored[[recent.min(), last, last + 1]]]
+    cycles, hole = newest["counter"] - first["counter"], following["counter"] - newest["counter"]
+    took, wait = newest["time"] - first["time"], following["time"] - newest["time"]
+    if 0 < hole <= ADJACENT or wait * max(len(recent) - 1, 1) <= PERSISTENT * took or np.isnan(wait):
+        return True
+    if hole > 0 < cycles and took * hole / PACE_MARGIN <= wait * cycles <= took * hole * PACE_MARGIN:
+        return True
+    return any(
+        life.endings and life.rows[-1:] == scored[last] for life in log.derivation.lives if len(life.rows)
+    )

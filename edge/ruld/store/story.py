@@ -1,0 +1,134 @@
+"""An engine's lives, with their readings and with what was published of them at the time."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from msgspec import Raw
+from msgspec.structs import replace
+
+from ruld.alerts.state import Alert
+from ruld.domain.estimates import Estimate
+from ruld.domain.readings import NO_CYCLE, Event, Reading
+from ruld.history.lives import DerivedLife
+from ruld.history.log import EngineLog
+from ruld.store.log import LogReader, unpack_estimate
+
+
+class _Published:
+    """Of the machine or one component. It is read once for all lives, and only if it is asked for."""
+
+    def __init__(self, log: EngineLog, source: LogReader, component: str | None) -> None:
+        self.log, self._source, self._component = log, source, component
+        self._names = dict.fromkeys(log.names)
+
+    @cached_property
+    def estimates(self) -> dict[int, Raw]:
+        """By serial, as first published, and still packed."""
+        found = [each for name in self._names for each in self._source.estimates(name, self._component)]
+        return dict(found[::-1])
+
+    @cached_property
+    def alerts(self) -> tuple[np.ndarray, list[Alert]]:
+        """With the row of the log that each followed. One whose reading was cut again follows its heir."""
+        serials = self.log.serials
+        found = [each for name in self._names for each in self._source.alerts(name, self._component)]
+        found = [each for each in found if serials[0] <= each[0]]
+        return serials.searchsorted([serial for serial, _ in found], "right") - 1, [each for _, each in found]
+
+
+@dataclass
+class LifeHistory(DerivedLife):
+    published: _Published = field(kw_only=True)
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        """As stated, or else of arrival."""
+        keys = self.published.log.keys[self.rows]
+        return np.where(np.isnan(keys["time"]), keys["received"], keys["time"])
+
+    @cached_property
+    def moments(self) -> np.ndarray:
+        """Ascending: its times, with a guess in place of each that cannot be true."""
+        return np.maximum.accumulate(self.published.log.derivation.moments[self.rows])
+
+    def readings_at(self, places: np.ndarray | slice) -> list[Reading]:
+        return self.published.log.readings(self.rows[places])
+
+    def estimates_at(self, places: np.ndarray | slice) -> list[Estimate | None]:
+        """As first published. Imported history has none."""
+        packed = map(self.published.estimates.get, self.published.log.serials[self.rows[places]].tolist())
+        return [None if each is None else unpack_estimate(each) for each in packed]
+
+    @cached_property
+    def readings(self) -> list[Reading]:
+        return self.readings_at(slice(None))
+
+    @cached_property
+    def estimates(self) -> list[Estimate | None]:
+        return self.estimates_at(slice(None))
+
+    @cached_property
+    def alerts(self) -> list[tuple[int, Alert]]:
+        """As published, each with the place of the newest reading. An ending's is at the last."""
+        rows, alerts = self.published.alerts
+        order = np.argsort(self.rows)
+        own = np.flatnonzero(np.isin(rows, self.rows))
+        places = order[self.rows[order].searchsorted(rows[own])]
+        return [(place, alerts[at]) for place, at in zip(places.tolist(), own.tolist(), strict=True)]
+
+
+class Entry(NamedTuple):
+    """An event, and what came of it."""
+
+    event: Event  # it always has an id
+    received: float
+    result: Literal["applied", "waiting", "undone", "unused"]
+    life: int | None = None  # of its component, or else of the machine
+    cycle: int = NO_CYCLE
+    row: int | None = None  # in that life
+
+
+class History:
+    def __init__(self, log: EngineLog, source: LogReader) -> None:
+        self.engine, self._log, self._source = log.name, log, source
+
+    @cached_property
+    def components(self) -> list[str]:
+        """Those that have a model, or that an event names."""
+        record = self._source.record(self.engine)
+        named = {each.event.component for each in self._log.events} | set(record.parts if record else ())
+        return sorted(filter(None, named))
+
+    @cached_property
+    def lives(self) -> list[LifeHistory]:
+        return self.lives_of(None)
+
+    def lives_of(self, component: str | None) -> list[LifeHistory]:
+        """Oldest first. Some may have no readings."""
+        published, lives = _Published(self._log, self._source, component), self._log.derivation.of(component)
+        kept = [life for life in lives.lives if not self._log.is_remnant(life)]
+        return [LifeHistory(**vars(life), published=published) for life in kept]
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """In the order in which they came."""
+        log, entries = self._log, []
+        places = dict(zip((each.serial for each in log.events), log.derivation.places, strict=True))
+        for each in log.all_events:
+            if each.event.kind == "restart" or each.spent:
+                continue
+            event, place = replace(each.event, id=each.id), places.get(each.serial)
+            if each.serial in log.undone:
+                entries.append(Entry(event, each.received, "undone"))
+            elif isinstance(place, tuple):
+                life, placed = log.derivation.of(event.component).lives[place[0]], place[1]
+                row = int(np.abs(life.counters - placed.event.cycle).argmin()) if len(life.rows) else None
+                is_waiting = placed.pending and event.kind not in ("acknowledge", "note")
+                result: Literal["waiting", "applied"] = "waiting" if is_waiting else "applied"
+                entries.append(Entry(event, each.received, result, life.number, placed.event.cycle, row))
+            else:
+                is_unused = place is not None or (event.kind == "undo" and not each.undoes)
+                entries.append(Entry(event, each.received, "unused" if is_unused else "applied"))
+        return entries
