@@ -269,7 +269,7 @@ def summary(estimate):
     return estimate["life"], estimate["cycle"], rul, estimate["flags"]
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", [*range(20), 151, 346])
 def test_disorder(stream, seed):
     chance, world = random.Random(seed), Disorder(stream)
     world.first_readings(chance.choice([0, 0, 140, 14_000]))

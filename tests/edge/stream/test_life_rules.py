@@ -1,6 +1,7 @@
 """The life rules alone: counters, times and events in, lives out."""
 
 import random
+from itertools import product
 
 import numpy as np
 import pytest
@@ -234,9 +235,9 @@ def test_any_nonsense_gives_each_reading_one_place(seed):
 
 
 @TIMED
-@pytest.mark.parametrize("earlier", [[10**9, 3], [57, 2], [3, 4]])
 @pytest.mark.parametrize("later", [[2, 3], [4, 57], [58, 59], [59, 60], [60, 1]])
-def test_strays_in_pairs_begin_no_life(timed, earlier, later):
+def test_strays_in_pairs_begin_no_life(timed, later):
     ending = [61], Event("overhaul", 61), run(1, 6)
-    derived = derive(run(1, 6), run(57, 59), earlier, [60], later, *ending, timed=timed)
-    assert cycles(derived) == [run(1, 6) + run(57, 61), run(1, 6)]
+    for earlier in product((1, 2, 3, 4, 57, 58, 59, 10**9), repeat=2):
+        derived = derive(run(1, 6), run(57, 59), earlier, [60], later, *ending, timed=timed)
+        assert cycles(derived) == [run(1, 6) + run(57, 61), run(1, 6)], earlier
