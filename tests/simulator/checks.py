@@ -53,8 +53,13 @@ def nothing_lost(gateway, engine, lives):
     if len(kept) != len(set(kept)):
         yield f"doubled: engine {engine.name} has a reading twice"
     rejected = {_mark_in(each["payload"]) for each in gateway.stream.all.rejections}
-    if len(lost := sorted(marks.keys() - set(kept) - rejected)) >= CONFIRMING:
+    unanswered = marks.keys() - set(kept) - rejected
+    placed = [at for at, mark in enumerate(marks) if mark in kept]
+    waiting = unanswered.intersection(list(marks)[max(placed, default=-1) + 1 :])
+    if lost := sorted(unanswered - waiting):
         yield f"lost: engine {engine.name} has no word of marks {spans(lost)}"
+    if len(waiting) >= ENOUGH_TO_SEE and not gateway.retained("alert", engine.name)["blind"]:
+        yield f"not blind: engine {engine.name} has not used marks {spans(sorted(waiting))}"
 
 
 def true_lives(gateway, engine, lives):

@@ -139,7 +139,7 @@ def strays(chance, engine, stretch):
                 (1, 2, 3, 10**9, chance.randrange(200), (before.counter or 9) + chance.randint(-3, 1))
             )
         )
-        values = {name: value * (1 + 1e-6) for name, value in sound.values.items()}
+        values = {name: value and value * (1 + 1e-6) for name, value in sound.values.items()}
         later = engine.period * (0.4 + 0.02 * len(numbers))
         stray = replace(before, mark=-chance.randrange(1, 10**6), values=values, counter=max(numbers[-1], 0))
         stray.moment, stray.time = before.moment + later, before.time and before.time + later
@@ -179,8 +179,7 @@ def mistaken_entry(chance, engine, stretch):
 
 @fault("desk", tellable=True, may_last=False)
 def overhaul_is_planned(chance, engine, stretch):
-    last = engine.cycles[-1]
-    engine.enter(stretch[0].moment, "overhaul", time=last.moment + 38 * engine.period + HOUR, id="planned")
+    engine.plans.append(engine.enter(stretch[0].moment, "overhaul", id="planned"))
 
 
 @fault("desk", "counter", may_last=False)

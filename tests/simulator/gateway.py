@@ -55,7 +55,7 @@ class Gateway:
 
     def _incoming(self, message, number):
         due = (
-            message.due if self.scenario.is_live else self.scenario.messages[-1].due + number * REPLAYED_EVERY
+            message.due if self.scenario.is_live else self.scenario.replayed_at + number * REPLAYED_EVERY
         )
         self.stream.now = max(self.stream.now, due + 0.05)
         return Incoming(

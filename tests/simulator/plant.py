@@ -45,6 +45,7 @@ class Engine:
     period: float
     cycles: list[Cycle] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
+    plans: list[Entry] = field(default_factory=list)  # those whose date lies after the whole story
     outcomes: list[str | None] = field(default_factory=list)  # as the journal should have each life's
     story: list[str] = field(default_factory=list)
     is_tellable: bool = True  # the input is enough to tell its lives exactly

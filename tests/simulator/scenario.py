@@ -6,6 +6,7 @@ from random import Random
 from tests.simulator import feeds
 from tests.simulator.faults import FAULTS, pick_stretch
 from tests.simulator.plant import DAY, HOUR, MINUTE, Engine, make_engine
+from tests.support.stream import START
 
 FEED_SHARES = {"readings": 70, "records": 20, "sparkplug": 8, "tags": 2}
 FAULT_COUNTS = (1, 1, 2, 2, 2, 3, 3, 4)
@@ -16,9 +17,10 @@ class Scenario:
     seed: int
     feed: str
     period: float
-    is_live: bool  # otherwise all is replayed within minutes, as from a historian
+    is_live: bool  # otherwise all is replayed within minutes, long afterwards
     engines: list[Engine]
     messages: list[feeds.Message]  # in order of arrival
+    replayed_at: float
 
 
 def make_scenario(seed, lives):
@@ -28,7 +30,13 @@ def make_scenario(seed, lives):
     names = ("17", "017")[: chance.choices((1, 2), (9, 1))[0]]
     engines = [make_engine(chance, name, lives, period, feed == "readings") for name in names]
     messages = [message for engine in engines for message in _with_faults(chance, engine, feed)]
-    return Scenario(seed, feed, period, is_live, engines, sorted(messages, key=lambda each: each.due))
+    moments = [each.due for each in messages] + [each.moment for engine in engines for each in engine.entries]
+    end = max(moments, default=START) + (0 if is_live else 90 * DAY)
+    for engine in engines:
+        for plan in engine.plans:
+            plan.fields["time"] = end + 38 * period
+        messages += feeds.entries(engine)
+    return Scenario(seed, feed, period, is_live, engines, sorted(messages, key=lambda each: each.due), end)
 
 
 def _with_faults(chance, engine, feed):
@@ -63,7 +71,7 @@ def _with_faults(chance, engine, feed):
             chance, engine, met
         )
     _mend_typos_last(engine, messages)
-    return messages + list(feeds.entries(engine))
+    return messages
 
 
 def _mend_typos_last(engine, messages):
