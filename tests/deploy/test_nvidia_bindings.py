@@ -12,7 +12,7 @@ ROUND_TRIP = """
 import ctypes, json
 import numpy as np
 from cuda.bindings import __version__
-from ruld.model.backends.base import BackendError
+from ruld.errors import BackendError
 from ruld.model.backends.cuda import Gpu
 
 gpu = Gpu()

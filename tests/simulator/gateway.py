@@ -54,9 +54,7 @@ class Gateway:
         self.stream.connect()
 
     def _incoming(self, message, number):
-        due = (
-            message.due if self.scenario.is_live else self.scenario.replayed_at + number * REPLAYED_EVERY
-        )
+        due = message.due if self.scenario.is_live else self.scenario.replayed_at + number * REPLAYED_EVERY
         self.stream.now = max(self.stream.now, due + 0.05)
         return Incoming(
             message.topic, message.payload, self.stream.now, message.retained, message.redelivered

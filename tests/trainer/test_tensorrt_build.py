@@ -14,7 +14,7 @@ from tests.support.bundles import tiny_bundle
 BUILD = """
 import json, pathlib, sys
 import tensorrt_rtx_libs, tensorrt_rtx_bindings as trt
-from ruld.model.backends.base import BackendError
+from ruld.errors import BackendError
 from ruld.model.backends.trt_build import build_plan
 from ruld.model.backends.trt_library import TensorRT
 

@@ -18,9 +18,9 @@ from ruld.daemon.intake import Intake, Part
 from ruld.daemon.serving import Serving
 from ruld.daemon.upkeep import Upkeep
 from ruld.domain.readings import Damaged, Event, Recut, SignOfLife, Stall, Unusable
+from ruld.errors import BackendError
 from ruld.history.corrections import Receipt
 from ruld.history.importing import Added, RecordedLife
-from ruld.model.backends.base import BackendError
 from ruld.model.spec import ModelSpec
 from ruld.scoring.editing import apply_event, apply_recut, import_lives
 from ruld.scoring.fleet import Fleet

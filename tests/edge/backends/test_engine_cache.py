@@ -11,9 +11,9 @@ import pytest
 from click.testing import CliRunner
 
 from ruld.commands.compile import command
-from ruld.errors import UserError
+from ruld.errors import BackendError, UserError
 from ruld.model.backends import speed
-from ruld.model.backends.base import BackendError, verify
+from ruld.model.backends.base import verify
 from ruld.model.backends.choice import compile_where_possible, open_backend
 from ruld.model.backends.engine_cache import read_plan, write_plan
 

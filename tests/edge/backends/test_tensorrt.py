@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from ruld.model.backends.base import BackendError
+from ruld.errors import BackendError
 from ruld.model.backends.choice import open_backend
 from ruld.model.backends.cpu import CpuBackend
 from ruld.model.backends.trt_build import MAX_BATCH

@@ -12,8 +12,8 @@ from types import SimpleNamespace
 
 from ruld.cli import main
 from ruld.daemon.processor import Processor
+from ruld.errors import BackendError
 from ruld.model.backends import choice
-from ruld.model.backends.base import BackendError
 from ruld.model.backends.cpu import CpuBackend
 from ruld.mqtt.connection import Connection
 from ruld.store.journal import Journal

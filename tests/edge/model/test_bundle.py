@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from ruld.errors import UserError
-from ruld.model.backends.base import BackendError, verify
+from ruld.errors import BackendError, UserError
+from ruld.model.backends.base import verify
 from ruld.model.backends.cpu import CpuBackend
 from ruld.model.bundle import FILES, MANIFEST, SHIPPED, load_bundle
 

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from ruld.cli import ruld
 from ruld.daemon.serving import Serving
+from ruld.errors import BackendError
 from ruld.history.log import EngineLog
-from ruld.model.backends.base import BackendError
 from ruld.store.database import FILE_NAME
 from ruld.store.journal import Journal, JournalError, JournalInUse, JournalReader
 from ruld.store.log import MOST_LAYOUTS

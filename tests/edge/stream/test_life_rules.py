@@ -31,9 +31,7 @@ def derive(*input_, timed=True, times=None, order=None, max_gap=50, **marks):
     real = START + HOUR * np.arange(len(counters))
     times = np.array(times, float) if times is not None else real if timed else real * np.nan
     values = order[:, None] * 1.0
-    arrivals = Arrivals(
-        np.array(counters, np.int64)[order], times[order], real, lambda rows: fingerprints(values[rows])
-    )
+    arrivals = Arrivals(np.array(counters, np.int64)[order], times[order], real, fingerprints(values))
     return derive_lives(arrivals, events, max_gap)
 
 
@@ -123,12 +121,10 @@ def test_without_times_a_backlog_takes_its_place_in_any_order(seed):
 def test_without_times_low_cycles_may_be_history_or_a_restart():
     undecided = derive(run(100, 120), run(1, 30), timed=False)
     assert cycles(undecided) == [run(100, 120), run(1, 30)]
-    assert undecided.rival.cycles.tolist() == run(1, 30) + run(100, 120)
-    close = derive(run(40, 60), run(1, 20), timed=False)
-    assert (cycles(close), close.rival.cycles.tolist()) == ([run(1, 20) + run(40, 60)], run(1, 20))
+    assert undecided.in_doubt and derive(run(40, 60), run(1, 20), timed=False).in_doubt
     for history in ([run(1, 99)], [run(1, 99), [121]], [run(1, 30), [121]]):
         derived = derive(run(100, 120), *history, timed=False)
-        assert (len(derived.lives), derived.rival, len(derived.strays)) == (1, None, 0)
+        assert (len(derived.lives), derived.in_doubt, len(derived.strays)) == (1, False, 0)
     for first in (40, 100):
         assert cycles(derive(run(first, 120), run(1, 110), timed=False)) == [run(first, 120), run(1, 110)]
 
@@ -140,6 +136,53 @@ def test_a_loggers_wrong_clock_costs_only_the_times(error, wrong):
     times[wrong] += error
     derived = derive(run(1, 100), times=times)
     assert (cycles(derived), derived.lives[0].rows.tolist()) == ([run(1, 100)], run(0, 99))
+
+
+@pytest.mark.parametrize("error", [-26 * 365 * DAY, -30 * DAY, -30 * HOUR, -4.5 * HOUR, 400 * DAY])
+@pytest.mark.parametrize("lost", [0, 1, 7])
+@pytest.mark.parametrize("lasts", [30, 999])
+def test_a_clock_that_slips_while_readings_are_lost_and_swapped(error, lost, lasts):
+    counters = run(1, 60) + run(1, 50) + run(51 + lost, 140)
+    times, order = START + HOUR * np.arange(len(counters)), np.arange(len(counters))
+    times[110 : 110 + lasts] += error
+    order[[120, 121]] = 121, 120
+    derived = derive(counters, times=times, order=order)
+    assert cycles(derived) == [counters[:60], counters[60:]]
+
+
+@pytest.mark.parametrize("error", [-26 * 365 * DAY, -30 * DAY, -30 * HOUR])
+def test_a_clock_that_is_put_back_at_an_overhaul(error):
+    times = START + HOUR * np.arange(150) + error * (np.arange(150) >= 60)
+    derived = derive(run(1, 60), Event("overhaul", 60), run(1, 90), times=times)
+    assert outcomes(derived) == [(60, "preventive"), (90, "running")]
+
+
+@pytest.mark.parametrize("clock", ["frozen", "a year ahead"])
+def test_an_event_is_placed_by_our_clock_where_the_engines_is_wrong(clock):
+    times = START + HOUR * np.arange(100)
+    times[40:] = times[40] if clock == "frozen" else times[40:] + 365 * DAY
+    derived = derive(run(1, 70), Event("overhaul", time=START + 69.5 * HOUR), run(71, 100), times=times)
+    assert outcomes(derived) == [(70, "preventive"), (30, "running")]
+
+
+@TIMED
+@pytest.mark.parametrize("seed", range(5))
+def test_a_counter_that_turns_to_noise_is_ignored(timed, seed):
+    noise = np.random.default_rng(seed).integers(400, size=60).tolist()
+    derived = derive(run(1, 100), noise, timed=timed)
+    assert derived.rows[-50:].tolist() == run(110, 159)
+    assert (len(derived.lives), len(derived.held)) == (1, 0)
+
+
+@TIMED
+def test_a_leap_that_no_engine_could_run_is_one_cycle(timed):
+    assert cycles(derive(run(1, 50), run(10**9, 10**9 + 9), timed=timed)) == [run(1, 60)]
+
+
+def test_lost_readings_that_happen_to_make_up_for_a_restart_do_not_hide_it():
+    counters = run(1, 20) + run(1, 60, 2)
+    times = START + HOUR * np.array(run(1, 20) + run(21, 80, 2))
+    assert cycles(derive(counters, times=times)) == [run(1, 20), run(1, 60, 2)]
 
 
 def test_readings_with_and_without_times_mix():

@@ -8,8 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from ruld.errors import UserError
-from ruld.model.backends.base import Backend, BackendError, verify
+from ruld.errors import BackendError, UserError
+from ruld.model.backends.base import Backend, verify
 from ruld.model.backends.cpu import CpuBackend
 from ruld.model.backends.cuda import NoGpuError
 from ruld.model.backends.engine_cache import read_failure

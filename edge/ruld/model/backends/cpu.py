@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import onnxruntime
 
-from ruld.model.backends.base import BackendError
+from ruld.errors import BackendError
 from ruld.model.bundle import ONNX, Bundle
 
 BATCH = 128  # larger batches leave the cache and gain nothing

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ruld.model.backends.base import BackendError
+from ruld.errors import BackendError
 
 log = logging.getLogger(__name__)
 

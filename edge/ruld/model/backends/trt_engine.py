@@ -10,7 +10,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from ruld.model.backends.base import BackendError, verify
+from ruld.errors import BackendError
+from ruld.model.backends.base import verify
 from ruld.model.backends.cuda import Gpu, GpuModel
 from ruld.model.backends.engine_cache import engine_path, read_plan, write_failure, write_plan
 from ruld.model.backends.trt_build import build_plan

@@ -9,7 +9,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
-from ruld.model.backends.base import BackendError
+from ruld.errors import BackendError
 from ruld.model.backends.cuda import NoGpuError
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ruld.model.backends.base import BackendError
+from ruld.errors import BackendError
 from ruld.model.backends.cuda import Buffer, Gpu
 from ruld.model.backends.trt_build import MAX_BATCH
 from ruld.model.backends.trt_library import TensorRT
