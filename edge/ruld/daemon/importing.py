@@ -111,7 +111,7 @@ def _recorded(life: Life, history: History, now: float) -> RecordedLife:
     if life.held is not None:
         for reading, held in zip(readings, life.held, strict=True):
             reading.held = tuple(names[held].tolist())
-    events = list(life.events)
+    events = [*life.events, *life.component_events]
     if life.failure_cycle is not None and not life.ending and readings:
         # A column of remaining life tells of a failure. One that is still far off is no record yet.
         left = life.failure_cycle - int(life.cycles[-1])

@@ -113,7 +113,8 @@ def _events(
         ):
             yield at, Event("restart", last.cycle, time=last.stated_time), before
         for event in life.events:
-            if restarts and following is not None and event.ends_life and event.cycle < last.cycle - ADJACENT:
+            is_early = event.ends_life and not event.component and event.cycle < last.cycle - ADJACENT
+            if restarts and following is not None and is_early:
                 yield at, replace(event, time=None), serials[following][0]  # it only explains the restart
             elif event.time is None and event.cycle <= last.cycle + ADJACENT:
                 near = min(life.readings, key=lambda reading: abs(reading.cycle - event.cycle))

@@ -7,20 +7,25 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from ruld.domain.channels import NASA_CHANNELS, canonical, fold, is_turbofan
 from ruld.domain.ids import for_spreadsheet, natural_order
 from ruld.domain.readings import NO_CYCLE, ChannelMap, Event, Reading, texts_in
 from ruld.store.database import FILE_NAME
 from ruld.store.journal import JournalReader
-from ruld.store.story import LifeHistory
+from ruld.store.story import History, LifeHistory
+from ruld.tables.labels.events import REMARKS
 from ruld.tables.table import MOST_COLUMNS, listed
 
 log = logging.getLogger(__name__)
 
 BATCH_CELLS = 500_000
 _BEFORE = ("engine", "life", "life_origin", "cycle", "time")
-_AFTER = ("outcome", "event", "replaced_sensor", "time_source")
+_AFTER = ("outcome", "event", "replaced_sensor", "time_source", "event_component", "event_by", "event_note")
+_OF_EVENT = {"event": "kind", "replaced_sensor": "sensor"} | {
+    f"event_{key}": key for key in ("component", "by", "note")
+}
 _OF_LIFE = {"engine": pl.String, "life": pl.Int64, "life_origin": pl.String, "outcome": pl.String}
 
 
@@ -35,8 +40,8 @@ def export_tables(journal: JournalReader, engines: Sequence[str]) -> Generator[p
     batch = _Batch(channels, text_columns)
     for engine in sorted(engines, key=natural_order):
         story = journal.story(engine)
-        for life in story.lives if story else ():
-            batch.add(engine, life)
+        for life, events in _with_events(story) if story else ():
+            batch.add(engine, life, events)
             if batch.cells >= BATCH_CELLS:
                 yield batch.table()
                 batch = _Batch(channels, text_columns)
@@ -49,6 +54,23 @@ def export_frame(state_dir: Path) -> pl.DataFrame | None:
         return None
     with JournalReader(state_dir) as journal:
         return pl.concat(export_tables(journal, journal.engine_ids()))
+
+
+def _with_events(story: History) -> list[tuple[LifeHistory, list[Event]]]:
+    """Each of the machine's lives, with its own events and those of its components."""
+    lives = {life.number: (life, [e for e in life.events if e.kind not in REMARKS]) for life in story.lives}
+    parts = {name: {life.number: life for life in story.lives_of(name)} for name in (None, *story.components)}
+    for event, received, result, number, cycle, row in story.entries if lives else ():
+        if result in ("applied", "waiting") and (event.component or event.kind in REMARKS):
+            own = parts[event.component].get(number or 0)
+            at = own.rows[row] if own and row is not None else -1
+            home = next((life for life in story.lives if at in life.rows), story.lives[-1])
+            time = event.time if event.kind in REMARKS or result == "waiting" else None
+            # In a life that has ended, the time of its entry would put a remark into a later life.
+            if event.kind in REMARKS and time is None and home.is_open and np.isfinite(received):
+                time = received
+            lives[home.number][1].append(replace(event, cycle=cycle, time=time))
+    return [(life, sorted(events, key=lambda event: event.cycle)) for life, events in lives.values()]
 
 
 def _columns(keys: Iterable[str]) -> list[str]:
@@ -86,17 +108,18 @@ class _Batch:
     def cells(self) -> int:
         return len(self._readings) * (len(self._channels.channels) + len(_BEFORE))
 
-    def add(self, engine: str, life: LifeHistory) -> None:
+    def add(self, engine: str, life: LifeHistory, events: list[Event]) -> None:
         """An event shares the row of its cycle where it can, and otherwise gets a row with no values."""
         readings = life.readings
         for reading, counter in zip(readings, life.counters.tolist(), strict=True):
             reading.cycle = counter
-        free = {reading.cycle: row for row, reading in enumerate(readings)} if life.events else {}
+        free = {reading.cycle: row for row, reading in enumerate(readings)} if events else {}
         start = len(self._readings)
         apart: list[Reading] = []
-        for event in life.events:
+        for event in events:
             is_ahead = event.time is not None and life.is_open and event.ends_life
-            row = None if is_ahead else free.pop(event.cycle, None)
+            has_time = is_ahead or event.kind in REMARKS
+            row = None if has_time else free.pop(event.cycle, None)
             if row is None or np.isnan(self._channels.matrix([readings[row]])).all():
                 row = len(readings) + len(apart)
                 apart.append(
@@ -105,7 +128,7 @@ class _Batch:
                         (),
                         b"",
                         np.nan,
-                        event.time if is_ahead else None,
+                        event.time if has_time else None,
                     )
                 )
             self._events[start + row] = event
@@ -123,10 +146,10 @@ class _Batch:
             {fold(key): text for key, text in texts_in(r.extra).items()} if r.extra else {} for r in readings
         ]
         words: dict[str, list[str | None]] = {
-            "event": [events[row].kind if row in events else None for row in range(len(readings))],
-            "replaced_sensor": [
-                events[row].sensor if row in events else None for row in range(len(readings))
-            ],
+            **{
+                name: [getattr(events.get(row), key, None) for row in range(len(readings))]
+                for name, key in _OF_EVENT.items()
+            },
             "time_source": ["arrival" if r.stated_time is None and r.names else None for r in readings],
             **{
                 for_spreadsheet(name): [each.get(fold(name)) for each in texts] for name in self._text_columns

@@ -20,7 +20,7 @@ from ruld.tables.schema.measurements import named_channels, without_false_sample
 from ruld.tables.schema.misplaced import refuse_false_keys
 from ruld.tables.schema.mixtures import refuse_mixtures
 from ruld.tables.schema.nasa import with_nasa_names
-from ruld.tables.schema.roles import A_LABEL, A_TIME, LABELS, Role
+from ruld.tables.schema.roles import A_LABEL, A_TIME, EVENT_DETAILS, LABELS, Role
 from ruld.tables.schema.sentinels import doubt_sentinels
 from ruld.tables.schema.strays import without_stray_times
 from ruld.tables.schema.uses import with_uses
@@ -29,7 +29,7 @@ from ruld.tables.schema.uses import with_uses
 _REASONS = {
     **dict.fromkeys((Role.TIME, Role.CLOCK), A_TIME),
     **dict.fromkeys((*LABELS, Role.FLAG, Role.LIFE_NUMBER, Role.EVENT), A_LABEL),
-    **dict.fromkeys((Role.TEXT, Role.KIND, Role.ORIGIN, Role.TIME_SOURCE, Role.EVENT_SENSOR), "text"),
+    **dict.fromkeys((Role.TEXT, Role.KIND, Role.ORIGIN, Role.TIME_SOURCE, *EVENT_DETAILS), "text"),
 }
 
 

@@ -22,6 +22,7 @@ class Life:
     times: np.ndarray | None = None  # (n,) seconds since 1970, NaN where missing
     replacements: tuple[tuple[str, int], ...] = ()  # (sensor, cycle)
     events: tuple[Event, ...] = ()  # the replacements, and what ended it
+    component_events: tuple[Event, ...] = ()  # which end the lives of parts, and not this one
     outcome: Outcome | None = None  # None: the file does not say
     failure_cycle: int | None = None  # may lie before or after the last reading
     counters: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # (n,) as stated

@@ -19,6 +19,7 @@ from ruld.model.spec import ModelSpec
 from ruld.tables.fleet import read_fleet
 from ruld.tables.history import History
 from ruld.tables.labels.entries import ListEntry
+from ruld.tables.labels.events import components_named
 from ruld.tables.labels.lists import components_in
 from ruld.tables.layout import Layout, flag
 from ruld.tables.reader import checked_lists, history_of, open_frames
@@ -45,8 +46,8 @@ class Kind:
 
     @property
     def components(self) -> list[str]:
-        """Those that its lists name, if they were read by component."""
-        return components_in(self._entries)
+        """Those that its events name, and its lists if they were read by component."""
+        return components_in(self._entries, components_named(self._frames))
 
     def of_component(self, name: str) -> "Kind":
         """As `--component` gives it."""
@@ -91,9 +92,9 @@ def read_kinds(tables: object, layout: Layout, by_component: bool = False) -> li
 
 
 def kinds_requested(tables: object, request: Request, by_component: bool = False) -> list[Kind]:
-    if by_component and not request.layout.failures:
-        raise UserError("--by-component needs --failures, whose entries name the components")
     frames = open_frames(tables, request)
+    if by_component and not (request.layout.failures or components_named(frames)):
+        raise UserError("--by-component needs --failures, whose entries name the components")
     entries = checked_lists(frames, request, by_component)
     groups = _by_column(frames) if request.layout.kind_column else _by_channels(frames, request)
     if len(groups) > MOST_KINDS:

@@ -142,8 +142,6 @@ class Layout:
         ):
             if getattr(self, one) and getattr(self, other):
                 raise UserError(f"--{one} and --{other} contradict each other: pass one".replace("_", "-"))
-        if self.component and not (self.failures or self.overhauls):
-            raise UserError("--component chooses rows of --failures and --overhauls, and neither is given")
         for name in ("failures", "overhauls"):
             if getattr(self, f"{name}_where") and not getattr(self, name):
                 raise UserError(f"--{name}-where chooses rows of --{name}, which is not given")

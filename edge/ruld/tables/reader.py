@@ -13,7 +13,8 @@ from ruld.tables.formats import TableSource, find_sources
 from ruld.tables.history import History
 from ruld.tables.labels.doubts import doubt_failures, is_label
 from ruld.tables.labels.entries import ListEntry
-from ruld.tables.labels.lists import MaintenanceLists, read_lists
+from ruld.tables.labels.events import components_named
+from ruld.tables.labels.lists import MaintenanceLists, components_in, read_lists
 from ruld.tables.labels.outcome_words import advice
 from ruld.tables.layout import NONE, Layout, flag
 from ruld.tables.merging import merged, without
@@ -83,6 +84,10 @@ def checked_lists(frames: Sequence[Frame], request: Request, by_component: bool 
     entries = read_lists(
         request, [*dict.fromkeys(e for frame in frames for e in frame.engines)], by_component
     )
+    if layout.component and not (
+        layout.failures or called([*components_in(entries), *components_named(frames)], layout.component)
+    ):
+        raise UserError(f"no list or event names the component {quoted(layout.component)}")
     if len(account.zones) == 2:
         raise UserError(
             f"times in {account.zones['offset']} have an offset from UTC, and those in "
@@ -109,7 +114,7 @@ def checked_lists(frames: Sequence[Frame], request: Request, by_component: bool 
 
 
 def history_of(fleets: Sequence[Fleet], entries: Sequence[ListEntry], request: Request) -> History:
-    layout, lists = request.layout, MaintenanceLists(entries, request.layout.component)
+    layout, lists = request.layout, MaintenanceLists(entries, request.layout.component, request.is_recording)
     histories, outcomes = zip(*(fleet.with_lives(lists) for fleet in fleets), strict=True)
     lists.report()
     history = replace(merged(list(histories)), layout=layout.remembered, account=request.account)

@@ -31,17 +31,21 @@ def fleet_messages(history: History, topics: Topics) -> Iterator[Message]:
             turns.popleft()
 
 
+def _is_due(event: Event, cycle: int) -> bool:
+    return event.cycle + event.ends_life <= cycle
+
+
 def _engine_messages(
     lives: Sequence[Life], history: History, cycle_topic: str, event_topic: str
 ) -> Iterator[Message]:
     for life, following in zip(lives, [*lives[1:], None], strict=True):
-        events = list(life.events)
+        events = [*life.events, *life.component_events]
         if following and following.origin is not Origin.RESTART and not life.ending and len(life.cycles):
             events.append(Event("overhaul", int(life.counters[-1])))  # or the daemon would see one life
         # A new sensor counts from its own cycle. An ending names the life's last.
         due = deque(sorted(events, key=lambda event: event.cycle + event.ends_life))
         for row, cycle in enumerate(life.counters.tolist()):
-            while row and due and not due[0].ends_life and due[0].cycle <= cycle:
+            while row and due and (due[0].component or not due[0].ends_life) and _is_due(due[0], cycle):
                 yield event_topic, event_payload(due.popleft())
             values = life.values[row].tolist()
             shown = [history.texts.get(value, value) for value in values] if history.texts else values

@@ -11,7 +11,7 @@ from ruld.daemon.serving import Serving
 from ruld.errors import UserError
 from ruld.model.backends.cpu import CpuBackend
 from ruld.store.journal import Journal
-from ruld.tables import Layout, exporting, read_history
+from ruld.tables import Layout, exporting, read_history, read_kinds
 from tests.support.daemon import Daemon, undisturbed
 from tests.support.mosquitto import Collector, Mosquitto
 from tests.support.tables import life_rows, parse, run, same_estimates, write_csv
@@ -244,3 +244,42 @@ def test_a_life_whose_rul_reaches_zero_is_imported_as_failed(bundle, tmp_path):
     run("import", write_csv(tmp_path / "f.csv", rows), "--state-dir", tmp_path)
     exported = parse(run("export", "--state-dir", tmp_path))
     assert {(row["outcome"], row["kind"], row.get("RUL")) for row in exported} == {("failed", "steel", None)}
+
+
+def test_components_and_remarks_move_with_their_engine(bundle, tmp_path):
+    sent = readings(bundle.spec, "A", 1, 40)
+    remark = {"by": "=Ann", "note": 'Seal "B", see\nthe order'}
+    messages = [
+        *sent[:15],
+        *event("A", "failure", 15, component="seal", **remark),
+        *event("A", "overhaul", 15, component="fan"),
+        *sent[15:],
+        *event("A", "note", 20, **remark),
+        *event("A", "accept", 30, by="Bo"),
+        *event("A", "overhaul", 40),
+        *readings(bundle.spec, "A", 2, 20),
+        *event("A", "failure", 15, component="seal"),
+    ]
+    list(undisturbed(bundle, tmp_path, messages))
+    first = export(tmp_path, tmp_path / "first.csv")
+    run("import", first, "--state-dir", tmp_path / "new")
+    assert "0 readings and 0 events" in run("import", first, "--state-dir", tmp_path / "new")
+    assert export(tmp_path / "new", tmp_path / "second.csv").read_text() == first.read_text()
+
+    old, new = read_history(tmp_path / "new", Layout()).lives
+    assert [(e.kind, e.cycle, e.by) for e in old.events] == [
+        ("note", 20, "=Ann"),
+        ("accept", 30, "Bo"),
+        ("overhaul", 40, None),
+    ]
+    assert [(e.component, e.note) for e in old.component_events] == [("seal", remark["note"]), ("fan", None)]
+    assert (old.outcome, new.outcome, len(new.component_events)) == ("preventive", "running", 1)
+    (kind,) = read_kinds(first, Layout(), by_component=True)
+    assert kind.components == ["fan", "seal"]
+    seals = read_history(first, Layout(component="Seal")).lives
+    assert [(len(life.cycles), life.outcome) for life in seals] == [
+        (15, "failed"),
+        (25, "preventive"),
+        (15, "failed"),
+        (5, "running"),
+    ]

@@ -1,6 +1,7 @@
 """Splits text into rows of cells, a block at a time."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -96,7 +97,7 @@ def _irregular(
     source: str, text: str, following: Iterator[str], separator: str, first_row: int
 ) -> tuple[list[Row], int]:
     """The block's rows, and how many lines they took: a quoted cell may run past the block's end."""
-    lines = text.removesuffix("\n").split("\n")
+    lines = [*io.StringIO(text, newline="\n")]
     for row, line in enumerate(lines, first_row):
         if "\0" in line:
             raise OtherEncoding(

@@ -8,7 +8,7 @@ import numpy as np
 
 from ruld.domain.channels import fold
 from ruld.domain.cycle_rule import CycleRule
-from ruld.domain.readings import DAY, NO_CYCLE, Event
+from ruld.domain.readings import DAY, Event
 from ruld.errors import UserError
 from ruld.history.lives.arrivals import ADJACENT
 from ruld.tables.labels.entries import ListEntry, read_entries
@@ -33,17 +33,18 @@ def read_lists(request: Request, engines: Sequence[str], by_component: bool = Fa
     return entries
 
 
-def components_in(entries: Iterable[ListEntry]) -> list[str]:
+def components_in(entries: Iterable[ListEntry], more: Iterable[str] = ()) -> list[str]:
     """One spelling of each."""
-    names = {fold(each.component): each.component for each in reversed(list(entries)) if each.component}
-    return sorted(names.values(), key=fold)
+    names = [*(each.component for each in entries), *more]
+    return sorted({fold(name): name for name in reversed(names) if name}.values(), key=fold)
 
 
 class MaintenanceLists:
     """Hands each engine its events, and accounts for every failure that ends no life."""
 
-    def __init__(self, entries: Iterable[ListEntry], component: str | None) -> None:
-        """An entry that names no component ends the lives of all."""
+    def __init__(self, entries: Iterable[ListEntry], component: str | None, is_recording: bool) -> None:
+        """An entry that names no component ends the lives of all. A recording keeps the components."""
+        self._keeps_components = is_recording and not component
         self.entries: dict[str, list[ListEntry]] = defaultdict(list)
         for entry in entries:
             if not (component and entry.component) or fold(entry.component) == fold(component):
@@ -61,22 +62,21 @@ class MaintenanceLists:
         times, events = np.sort(times[~np.isnan(times)]), []
         usual = max(DAY, ADJACENT * np.median(np.diff(times)) if len(times) > 1 else 0)
         for entry in sorted(entries, key=lambda each: np.nan_to_num(each.time)):
+            part = (entry.component or None) if self._keeps_components else None
             if len(times) and not np.isnan(entry.time):
                 slack = max(usual, LATE_SHARE * (times[-1] - times[0]) * (entry.time <= end))
                 if not times[0] - DAY * entry.is_date <= entry.time <= times[-1] + slack:
                     self._outside.add(entry)
                     continue
-                events.append(
-                    (Event(entry.kind, NO_CYCLE, time=float(entry.time), is_date=entry.is_date), count)
-                )
+                event = Event(entry.kind, time=float(entry.time), is_date=entry.is_date, component=part)
+                events.append((event, count))
             elif not np.isnan(entry.cycle):
                 cycle = int(cycle_of(np.array(entry.cycle), rule, entry.source))
                 if count and cycle > FAR_RATIO * (counters.max() + FAR_RATIO):
                     self._outside.add(entry)
                     continue
-                events.append(
-                    (Event(entry.kind, cycle), _take_nearest(unexplained[entry.kind], cycle) or count)
-                )
+                after = _take_nearest(unexplained[entry.kind], cycle) or count
+                events.append((Event(entry.kind, cycle, component=part), after))
             else:
                 raise UserError(
                     f"{entry.source} gives times, but the readings of {quoted(entry.engine)} have none. "

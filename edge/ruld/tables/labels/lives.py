@@ -7,7 +7,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import compress, zip_longest
 
 import numpy as np
 
@@ -55,6 +55,7 @@ class LifeSplitter:
         self._end = np.nanmax(self._times, initial=0)
         self._credible = ~np.isnan(self._stated)
         self._events = read_events(self.frame, self.counters, self.sensors, self._stated)
+        self._of_components: list[tuple[int, Event]] = []  # of the engine in hand, each with its row
         self._has_event = np.zeros(len(self.values), bool)
         self._has_event[list(self._events)] = True
         self._is_reading = ~self._has_event | self.frame.has_values
@@ -65,19 +66,22 @@ class LifeSplitter:
         lives = []
         for at in _groups(np.arange(len(frame.engine)), frame.engine):
             engine = frame.engines[frame.engine[at[0]]]
-            by_rules = numbers is None or self.lists.entries.get(engine)
+            by_rules = numbers is None or self.lists.entries.get(engine) or frame.layout.component
             found = (
                 self._by_rules(at, engine) if by_rules or numbers is None else self._by_number(at, numbers)
             )
             if len(found) > MOST_LIVES:
                 problem = f"{quoted(engine)} has more than the limit of {MOST_LIVES:,} lives"
                 raise frame.fault(at[0], frame.column(Role.ENGINE), problem)
-            lives += [self._life(engine, each) for each in found if len(each.rows) or each.events]
+            own = [self._life(engine, each, each is found[-1]) for each in found]
+            lives += [life for life in own if len(life.cycles) or life.events or life.component_events]
         self._report()
         return lives
 
-    def _life(self, engine: str, life: DerivedLife) -> Life:
-        at = life.rows
+    def _life(self, engine: str, life: DerivedLife, is_last: bool) -> Life:
+        at, waiting = life.rows, self._of_components
+        is_own = np.isin([row for row, _ in waiting], at) | is_last
+        self._of_components = list(compress(waiting, ~is_own))
         verdict = life.outcome, life.failure_cycle
         if len(at):
             verdict = self.outcomes.of(at, life.cycles, verdict if life.endings else None, life.is_open)
@@ -91,6 +95,7 @@ class LifeSplitter:
             times=None if self.frame.times is None else self._times[at],
             replacements=tuple(life.replacements),
             events=tuple(dict.fromkeys(life.events)),
+            component_events=tuple(event for _, event in compress(waiting, is_own)),
             outcome=verdict[0],
             failure_cycle=verdict[1],
             counters=life.counters,
@@ -184,7 +189,8 @@ class LifeSplitter:
 
     def _goes_on(self, row: int, following: int) -> bool:
         event, both_read = self._events[row], self._is_reading[[row, following]].all()
-        same = event.ends_life and event.kind == self._events[following].kind
+        other = self._events[following]
+        same = event.ends_life and (event.kind, event.component) == (other.kind, other.component)
         return bool(same and both_read and self.counters[following] > self.counters[row])
 
     def _derive(
@@ -220,6 +226,10 @@ class LifeSplitter:
                 engine, event = quoted(self.frame.engines[self.frame.engine[first]]), arrived.event
                 what = f"the {event.kind} of engine {engine} at cycle {event.cycle}"
                 self.frame.warn(f"{what} is not used: {place}")
+            elif arrived.event.component:
+                _, placed = place
+                rows = readings[found.spans[placed.stretch].rows] if found.spans else [-1]
+                self._of_components.append((int(rows[max(placed.length - 1, 0)]), placed.event))
         return found.lives
 
     def _report(self) -> None:

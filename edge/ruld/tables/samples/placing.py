@@ -11,12 +11,12 @@ from ruld.cycles.samples import MICROSECONDS, changes, latest
 from ruld.domain.cycle_rule import Condition, CycleRule
 from ruld.errors import UserError
 from ruld.parsing.missing import MISSING_WORDS
-from ruld.tables.labels.events import EVENT_DETAILS, names_event
+from ruld.tables.labels.events import names_event
 from ruld.tables.labels.outcome_words import RUNNING, UNREADABLE, codes_of, is_inverse
 from ruld.tables.samples.clocks import NO_TIME
 from ruld.tables.schema.column import Column, is_switch
 from ruld.tables.schema.frame import Frame
-from ruld.tables.schema.roles import LABELS, RECORDS, Role
+from ruld.tables.schema.roles import EVENT_DETAILS, LABELS, RECORDS, Role
 from ruld.tables.table import quoted
 
 

@@ -30,6 +30,9 @@ class Role(Enum):
     TIME_SOURCE = "time source"
     EVENT = "event"
     EVENT_SENSOR = "replaced sensor"
+    EVENT_COMPONENT = "event's component"
+    EVENT_BY = "event's author"
+    EVENT_NOTE = "event's note"
     LIMIT = "failure condition"  # 1 in the cycles in which --fails-at held
     CHANNEL = "measurement"
     ATTRIBUTE = "attribute"
@@ -52,7 +55,8 @@ FIELDS = {
     Role.LIFE_LENGTH: "life_column",
 }
 LABELS = (Role.OUTCOME, Role.CENSORED, Role.RUL, Role.LIFE_LENGTH)
-RECORDS = (Role.LIFE_NUMBER, Role.ORIGIN, Role.TIME_SOURCE, Role.EVENT, Role.EVENT_SENSOR)
+EVENT_DETAILS = (Role.EVENT_SENSOR, Role.EVENT_COMPONENT, Role.EVENT_BY, Role.EVENT_NOTE)
+RECORDS = (Role.LIFE_NUMBER, Role.ORIGIN, Role.TIME_SOURCE, Role.EVENT, *EVENT_DETAILS)
 A_LABEL, AN_INDEX, A_CLOCK, A_TIME = "a label", "an index", "a clock", "a time"
 
 _ID = "(?:id|no|nr|num|number|name|serial|sn)?"
@@ -91,6 +95,9 @@ USUAL_NAMES: dict[Role, tuple[str, ...]] = {
     Role.TIME_SOURCE: ("timesource",),
     Role.EVENT: ("event",),
     Role.EVENT_SENSOR: ("replacedsensor", "sensor"),
+    Role.EVENT_COMPONENT: ("eventcomponent",),
+    Role.EVENT_BY: ("eventby",),
+    Role.EVENT_NOTE: ("eventnote",),
 }
 TIME_AS_COUNTER = ("cycles?(?:in)?time|timesteps?", "time")  # as copies of NASA's files call it
 FLEET = re.compile("(?:dataset|subset|fleet)(?:id)?")
