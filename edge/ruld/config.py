@@ -228,14 +228,19 @@ class Settings(BaseSettings):
         return {name: kind.engines for name, kind in self.kinds.items() if kind.engines}
 
     @property
+    def is_learning(self) -> bool:
+        return bool(self.learn) or any(kind.learn for kind in self.kinds.values())
+
+    @property
     def learnt_models_dir(self) -> Path:
         return self.state_dir / LEARNT
 
     def catalog(self) -> Catalog:
         """Reads every model that a daemon with these settings would serve."""
         models = {name: kind.model for name, kind in self.kinds.items() if kind.model}
-        is_learning = bool(self.learn) or any(kind.learn for kind in self.kinds.values())
-        return read_catalog(self.model, models, self.engine_patterns, self.learnt_models_dir, is_learning)
+        return read_catalog(
+            self.model, models, self.engine_patterns, self.learnt_models_dir, self.is_learning
+        )
 
     @property
     def address(self) -> BrokerAddress:

@@ -16,6 +16,7 @@ from collections.abc import Callable
 from ruld.config import Settings
 from ruld.daemon.batching import Batching
 from ruld.daemon.commands import Commands
+from ruld.daemon.learning import Learning
 from ruld.daemon.metrics import DaemonView, Metrics
 from ruld.daemon.notify import Notifier
 from ruld.daemon.processor import NOT_THE_MESSAGES_FAULT, Processor
@@ -62,6 +63,7 @@ class Loop:
         self._batching = Batching(processor.takes_samples)
         self._inbox, self._inbox_checked = Inbox(settings.state_dir), 0.0
         self._commands = Commands(waiter.wake)
+        self._learning = Learning(waiter.wake)
         metrics.follow(processor, self._commands.submit)
         self._journal_problem: str | None = None
         self._journal_retry_at = 0.0
@@ -76,6 +78,7 @@ class Loop:
             self._notifier.heartbeat()
             self._wait(self._seconds_to_spare())
         self._notifier.stopping()
+        self._learning.close()
         self._stop()
 
     def _turn(self) -> None:
@@ -85,6 +88,7 @@ class Loop:
             self._waiter.signals.remove(signal.SIGHUP)
             self._reloader.request()
         self._reloader.step(self._processor)
+        self._learning.step(self._processor, self._reloader)
         self._with_journal(self._work)
         self._report(*self._state())
         self._send()

@@ -4,7 +4,7 @@ import logging
 import queue
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ruld.config import Settings
 from ruld.daemon.notify import Notifier
@@ -16,7 +16,7 @@ from ruld.model.catalog import Catalog
 
 log = logging.getLogger(__name__)
 
-RELOADABLE = ("model", "backend", "engine_cache", "alerts", "horizons")
+RELOADABLE = ("model", "backend", "engine_cache", "alerts", "horizons", "learn")
 ENGINE_BUILD_SECONDS = 1800
 
 
@@ -93,6 +93,18 @@ class Reloader:
             log.info("reloading; %s serves meanwhile", self.model.name)
             self._notifier.reloading()
             threading.Thread(target=self._prepare, name="reload", daemon=True).start()
+
+    def follow_learnt(self, processor: Processor) -> None:
+        """Serve the learnt models as they now are. They are small, and ask no back end."""
+        catalog = self.model.catalog.with_learnt(self.model.settings.learnt_models_dir)
+        model = replace(self.model, catalog=catalog)
+        self._requested |= self._preparing  # the reload under way may have missed them
+        try:
+            processor.switch(model.serving)
+        except UserError as error:
+            return self._refuse(error)
+        self.model = model
+        return None
 
     def close(self) -> None:
         self.model.close()

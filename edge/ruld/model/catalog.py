@@ -23,6 +23,7 @@ DEFAULT = "default"  # the kind of a plain bundle
 MOST_KINDS, MOST_COMPONENTS = 64, 32
 MEMBERS, COMPONENTS = "kind.json", "components"
 LEARNT = "models"  # in the state folder
+NO_MODEL = "no model was trained on its channels"
 LACKING_SHARE = 0.25  # of a kind's channels, which one of its engines may be without
 LONGEST_FOLDER_NAME = 200  # bytes
 
@@ -137,7 +138,7 @@ class Catalog:
                 or trained_in
             )
         if not found:
-            return Choice(named, reason="no model was trained on its channels", may_learn=True)
+            return Choice(named, reason=NO_MODEL, may_learn=True)
         if len(found) > 1:
             names = ", ".join(kind.name for kind in found)
             return Choice(named, reason=f"it fits the kinds {names}: list it in `engines` of one in [kinds]")
@@ -151,9 +152,13 @@ class Catalog:
 
     def with_learnt(self, folder: Path) -> "Catalog":
         """With the models that a daemon has learnt, and keeps there."""
-        folders = {name: path for name, path in kind_folders(folder).items() if name not in self.kinds}
-        learnt = {name: read_kind(name, path, is_learnt=True) for name, path in folders.items()}
-        return replace(self, kinds={**self.kinds, **learnt}, catch_all=None) if learnt else self
+        folders = kind_folders(folder)
+        kinds = {name: kind for name, kind in self.kinds.items() if name in folders or not kind.is_learnt}
+        kinds |= {
+            name: read_kind(name, path, is_learnt=True) for name, path in folders.items() if name not in kinds
+        }
+        has_learnt = any(kind.is_learnt for kind in kinds.values())
+        return replace(self, kinds=kinds, catch_all=None if has_learnt else self.catch_all)
 
     def falling_back_on(self, older: "Catalog") -> "Catalog":
         """For a reload: a kind that can no longer be read keeps the models that it had."""

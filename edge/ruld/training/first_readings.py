@@ -20,6 +20,7 @@ from ruld.store.journal import JournalReader
 from ruld.tables import History, Layout, read_history
 from ruld.tables.exporting import export_tables
 from ruld.training import health
+from ruld.watching.history import HOUR
 from ruld.watching.learn import learn_bundle
 from ruld.watching.requests import Answer, Request, Wanted
 
@@ -33,7 +34,8 @@ def learn_engine(state_dir: Path, wanted: Wanted) -> Answer:
         table = pl.concat(export_tables(journal, [wanted.engine]))
     history = read_history(table, Layout(none_failed=True))
     times = np.concatenate([life.times for life in history.lives if life.times is not None])
-    elapsed = np.nan_to_num(np.diff(times, prepend=times[0])).clip(0, LONGEST_STEP * wanted.after).cumsum()
+    longest = max(LONGEST_STEP * wanted.after, HOUR)
+    elapsed = np.nan_to_num(np.diff(times, prepend=times[0])).clip(0, longest).cumsum()
     span, problem = wanted.after, None
     while span <= elapsed[-1]:
         try:
@@ -66,8 +68,8 @@ def main() -> None:
     for wanted in request.engines:
         try:
             answer = learn_engine(Path(request.state_dir), wanted)
-        except UserError as error:
-            answer = Answer(wanted.engine, wait=wanted.after, problem=str(error))
+        except (UserError, OSError) as error:
+            answer = Answer(wanted.engine, wait=LONGEST_STEP * wanted.after, problem=str(error))
         print(msgspec.json.encode(answer).decode(), flush=True)
 
 
