@@ -4,6 +4,7 @@ import sys
 import time
 import traceback
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -22,7 +23,7 @@ def in_own_process(name: str, task: Task, workshop: Workshop) -> Any:
     """So that a crash loses one task, and a training's peak memory is its own."""
     start = time.monotonic()
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        result = process.submit(run, name, task, workshop)
+        result = process.submit(task, workshop)
         if error := result.exception():
             click.echo(f"{name} failed:\n{''.join(traceback.format_exception(error))}", err=True)
         else:
@@ -59,7 +60,8 @@ def main(
     with TemporaryDirectory() as temporary, ThreadPoolExecutor(jobs) as pool:
         workshop = Workshop(keep or Path(temporary), ["--effort", effort] if effort else [])
         results: dict[str, Future[Any]] = {
-            name: pool.submit(in_own_process, name, task, workshop) for name, task in tasks.items()
+            name: pool.submit(run, name, partial(in_own_process, name, task), workshop)
+            for name, task in tasks.items()
         }
         try:
             for study in chosen:
