@@ -41,6 +41,7 @@ bundle: .venv/ready
 	test -f "$(CMAPSS_DIR)/train_FD001.txt" || .venv/bin/ruld fetch-cmapss "$(CMAPSS_DIR)"
 	OMP_NUM_THREADS=1 .venv/bin/ruld train "$(CMAPSS_DIR)"/train_FD00?.txt \
 		--config configs/train-cmapss.toml --out edge/ruld/models/cmapss
+	rm edge/ruld/models/cmapss/kind.json  # it serves any turbofan, not only the engines that trained it
 
 .venv-demo/ready: pyproject.toml
 	@echo "Installing ruld into $(@D)" >&2

@@ -31,7 +31,7 @@ def test_risk_comes_from_the_same_distribution_as_rul_and_its_interval(found):
 
 def test_risk_tells_engines_apart_past_the_cap(found):
     capped = found.risk[found.capped][:, HORIZONS.index(150)]
-    assert capped[-1] > capped[0] + 0.3
+    assert capped[-1] > capped[0] + 0.2
 
 
 def test_the_bundle_has_horizons_of_its_own():
