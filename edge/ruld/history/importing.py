@@ -67,7 +67,9 @@ def add_lives(
     store.add_readings(log.name, list(new), list(new.values()))
     added.readings += len(new)
 
-    if not len(log) and (first := FirstLife(lives[0].number, lives[0].origin)) != FirstLife():
+    # Where pruned lives left gaps in the numbers, the newest keeps its own, since that one is published.
+    number = max(lives[0].number, lives[-1].number - len(lives) + 1)
+    if not len(log) and (first := FirstLife(number, lives[0].origin)) != FirstLife():
         serial = store.next_serial()
         store.add_event(log.name, LoggedEvent(serial, Event("restart"), 0, serial, first_life=first))
     for at, event, after in _events(lives, serials):

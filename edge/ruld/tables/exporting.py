@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from ruld.domain.channels import NASA_CHANNELS, canonical, fold, is_turbofan
 from ruld.domain.ids import for_spreadsheet, natural_order
-from ruld.domain.readings import NO_CYCLE, ChannelMap, Event, Reading, texts_in
+from ruld.domain.readings import NO_CYCLE, ChannelMap, Damaged, Event, Reading, texts_in
+from ruld.errors import UserError
 from ruld.store.database import FILE_NAME
 from ruld.store.journal import JournalReader
 from ruld.store.story import History, LifeHistory
@@ -30,22 +31,36 @@ _OF_LIFE = {"engine": pl.String, "life": pl.Int64, "life_origin": pl.String, "ou
 
 
 def export_tables(journal: JournalReader, engines: Sequence[str]) -> Generator[pl.DataFrame, None, None]:
-    """At least one table, all with the same columns. Memory holds one of them and one engine."""
+    """At least one table, all with the same columns. Memory holds one of them and one engine.
+
+    A damaged engine is skipped, and is an error once all the others have been given.
+    """
     numbers, texts = journal.reading_keys()
     channels = ChannelMap(_columns(numbers))
     taken = {fold(name) for name in (*channels.channels, *numbers)}
     text_columns = _columns(
         name for name in texts if fold(name) not in taken and channels.position(name) is None
     )
-    batch = _Batch(channels, text_columns)
+    batch, damaged = _Batch(channels, text_columns), []
     for engine in sorted(engines, key=natural_order):
-        story = journal.story(engine)
-        for life, events in _with_events(story) if story else ():
+        try:
+            lives = _with_events(story) if (story := journal.story(engine)) else []
+            for life, _ in lives:
+                len(life.readings)  # all are read before any is written, so no engine is exported in part
+        except Damaged:
+            damaged.append(engine)
+            continue
+        for life, events in lives:
             batch.add(engine, life, events)
             if batch.cells >= BATCH_CELLS:
                 yield batch.table()
                 batch = _Batch(channels, text_columns)
     yield batch.table()
+    if damaged:
+        raise UserError(
+            f"{journal.path} is damaged in the history of engine {listed(damaged)}. `ruld export` writes all "
+            "the other engines. Restore your last backup to get the rest"
+        )
 
 
 def export_frame(state_dir: Path) -> pl.DataFrame | None:

@@ -339,6 +339,9 @@ def test_damage_to_one_engine_is_found_and_costs_no_other(stream, tmp_path):
     skips = [f"--skip={check}" for check in ("broker", "metrics", "model", "gpu")]
     doctor = CliRunner().invoke(ruld, ["doctor", "--state-dir", str(stream.folder), *skips])
     assert (doctor.exit_code, "damaged" in doctor.stdout) == (1, True)
+    export = CliRunner().invoke(ruld, ["export", "--state-dir", str(stream.folder)])
+    assert [line[:2] for line in export.stdout.splitlines()[1:]] == ["8,"] * 60
+    assert export.exit_code and "engine '7'" in str(export.exception)
     stream.start()
     stream.connect()
     sent = stream.process([stream.message(reading(61), engine) for engine in "78"])
