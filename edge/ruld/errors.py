@@ -22,3 +22,8 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 class BackendError(UserError):
     """A back end cannot give, or did not give, the right answer."""
+
+
+def is_the_gateways(error: Exception) -> bool:
+    """Whether it comes from the disk, the memory or a back end, and so is no one engine's fault."""
+    return isinstance(error, UserError | OSError | MemoryError) or type(error).__module__ == "sqlite3"

@@ -1,4 +1,4 @@
-"""The first release, run from this repository's history: what users stored with it must still open."""
+"""The releases, run from this repository's history: what users stored with them must still open."""
 
 import io
 import os
@@ -8,11 +8,11 @@ import tarfile
 
 from tests.support.manual import ROOT
 
-RELEASED = "0e6bd34"
+FIRST, SECOND = "0e6bd34", "72ac8ad"
 
 
-def unpack(folder):
-    archive = subprocess.check_output(["git", "archive", RELEASED, "edge"], cwd=ROOT)
+def unpack(folder, release=FIRST):
+    archive = subprocess.check_output(["git", "archive", release, "edge"], cwd=ROOT)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
     return folder / "edge"

@@ -203,7 +203,8 @@ def worst(*levels: Level | None) -> Level | None:
 
 def _says_the_same(sent: Alert, alert: Alert) -> bool:
     same_event = sent.event == alert.event or (sent.event, alert.event) == ("overhaul", None)
-    return same_event and _news(sent) == _news(alert)
+    is_retired = sent.event == "retire" and sent.life == alert.life  # it may be another gateway's by now
+    return same_event and (is_retired or _news(sent) == _news(alert))
 
 
 def _dated(alert: Alert, before: Alert | None, state: AlertState, estimate: Estimate | None) -> Alert:

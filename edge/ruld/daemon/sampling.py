@@ -18,7 +18,7 @@ from ruld.cycles.samples import MICROSECONDS, text_value
 from ruld.cycles.state import NEVER
 from ruld.daemon.sample_tracks import MOST_TAGS, NO_ROWS, Cut, Ripe, Track, Tracks
 from ruld.domain.readings import CLOCK_RESET, CLOCK_SKEW, Damaged, Stall, Unusable
-from ruld.scoring.fleet import ONE_ENGINES_FAULTS
+from ruld.errors import is_the_gateways
 from ruld.store.streams import StreamWriter
 from ruld.wire.messages import Incoming
 from ruld.wire.payloads import LONGEST_KEY
@@ -276,7 +276,9 @@ class Sampler:
                 ripe.append(Ripe(queue.track, _array(rows), _array(waiting)))
         try:
             parts, taken = self._tracks.cut(ripe, now, ROWS_A_TICK)
-        except (Damaged, *ONE_ENGINES_FAULTS) as fault:
+        except Exception as fault:
+            if is_the_gateways(fault):
+                raise
             if len(due) != 1:
                 return [part for queue, _ in due for part in self._cut([queue], now)]
             engine = due[0][0].track.engine

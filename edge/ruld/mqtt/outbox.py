@@ -6,12 +6,16 @@
   wait its turn, and what the broker will not take. Neither is retained any more.
 """
 
+import logging
 from collections import deque
+from math import inf
 
 from msgspec import Struct
 
 from ruld.store.journal import Journal
 from ruld.wire.messages import OutboxBatch, Outgoing
+
+log = logging.getLogger(__name__)
 
 
 class Delivery(Struct, gc=False):
@@ -42,8 +46,8 @@ def settle(finished: list[Pending]) -> None:
 class Outbox:
     """The methods that read or post may raise JournalError, and have then changed nothing."""
 
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, journal: Journal, most_aside_bytes: float = inf) -> None:
+        self._journal, self._most_aside_bytes = journal, most_aside_bytes
         self._cursor = 0
         self._behind = True
         self._open: deque[Delivery] = deque()
@@ -51,7 +55,8 @@ class Outbox:
         # Ids of the parcels that were posted again.
         self._beyond_cursor: deque[int] = deque()
         self._backlog: deque[int] = deque()
-        self._aside: list[int] = []
+        self._aside: dict[int, int] = {}  # with the size of each
+        self._aside_bytes = 0
         self._released: deque[int] = deque()
 
     @property
@@ -85,12 +90,19 @@ class Outbox:
         self._backlog.append(self._post_again(backlog))
 
     def set_aside(self, refused: list[Pending]) -> None:
-        self._aside.append(self._post_again(refused))
+        """Past the limit, the oldest are dropped. The journal's history still has each estimate and alert."""
+        size = sum(len(each.message.topic) + len(each.message.payload) for each in refused)
+        self._aside[self._post_again(refused)] = size
+        self._aside_bytes += size
+        while self._aside_bytes > self._most_aside_bytes and len(self._aside) > 1:
+            log.warning("too many messages wait for a broker that will not take them: the oldest are dropped")
+            self._aside_bytes -= self._aside.pop(oldest := next(iter(self._aside)))
+            self._journal.delivered([oldest])
 
     def release(self) -> None:
         """Have `read` give all that was set aside."""
         self._released += self._aside
-        self._aside = []
+        self._aside, self._aside_bytes = {}, 0
 
     def sweep(self) -> None:
         for deliveries in (self._open, self._open_backlog):

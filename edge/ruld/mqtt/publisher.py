@@ -29,6 +29,7 @@ MOST_THROTTLED = 5  # times for one message, after which the rate is not the cau
 SKIPPED_SECONDS = 10.0  # for a PUBACK, once later ones have come
 # With a small Receive Maximum, one window a turn falls behind the input. So wait for a broker that is near.
 ANSWER_SECONDS, CATCH_UP_SECONDS = 0.002, 0.1
+SET_ASIDE_SHARE = 0.25  # of limits.max_journal_mb, and on top of it
 NOT_ABOUT_A_MESSAGE = (0x8B, 0x8E)  # the broker is shutting down; another client has our id
 
 
@@ -39,7 +40,8 @@ class Publisher:
         self._settings, self._kind_of = settings, kind_of
         self._speaks_sparkplug = bool(settings.sparkplug_feeds)
         is_limited = bool(settings.max_publish_rate or settings.max_in_flight)
-        self.queue, self._in_flight = SendQueue(Outbox(journal), Priorities(kind_of, is_limited)), InFlight()
+        outbox = Outbox(journal, SET_ASIDE_SHARE * settings.limits.max_journal_mb * 2**20)
+        self.queue, self._in_flight = SendQueue(outbox, Priorities(kind_of, is_limited)), InFlight()
         self._rate_limiter, self.refusals = RateLimiter(settings.max_publish_rate), Refusals(kind_of)
         self._retries: list[Outgoing] = []
         self.window = self._to_send_alone = 0

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 
 from ruld.alerts.silence import Pauses
 from ruld.domain.readings import Damaged, Reading, SignOfLife, Stall
+from ruld.errors import is_the_gateways
 from ruld.history.limits import Limits
 from ruld.history.log import EngineLog, reading_fingerprints
 from ruld.history.tail import tail_before, tail_of
@@ -36,7 +37,6 @@ ROWS_A_STEP = 3  # what each step along the longest life of a pass costs, in row
 MOST_PUT_OFF = 32  # rounds in a row
 TELLING_READINGS = 8  # whose channels tell an engine's kind
 SIGNS_A_SILENCE = 16  # each is written
-ONE_ENGINES_FAULTS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
 
 class Fleet:
@@ -235,7 +235,9 @@ class Fleet:
         except Damaged as damage:
             self.set_aside(engine.id, damage)
             engine.release()
-        except ONE_ENGINES_FAULTS:
+        except Exception as error:
+            if is_the_gateways(error):
+                raise
             log.exception("engine %r meets a fault in ruld, and is blind", engine.id)
             self.give_up(engine)
 

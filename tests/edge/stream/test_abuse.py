@@ -77,10 +77,17 @@ def test_a_flood_of_ids_evicts_no_engine(open_stream):
     assert stream.send(reading(2)).places == [(1, 2)]
 
 
-def test_a_full_life_refuses_more_until_it_ends(open_stream):
-    stream = open_stream(limits={"max_cycles": 5})
-    assert stream.send(*readings(1, 6)).reasons == ["life_full"]
-    assert stream.send(event("overhaul", 6), reading(7)).places == [(2, 7)]
+def test_a_full_life_keeps_its_start_and_its_newest_readings_and_its_estimates(open_stream):
+    short, whole = open_stream(limits={"max_cycles": 40}), open_stream()
+    for cycle in range(1, 151):
+        sent = short.send(reading(cycle))
+        assert (sent.estimates, sent.rejections) == (whole.send(reading(cycle)).estimates, [])
+        if cycle % 50 == 0:
+            short.processor.prepare_to_stop()
+            short.restart()
+    ((life, _),) = short.lives()
+    assert len(life.rows) <= 40
+    assert life.counters[[0, 9, -20, -1]].tolist() == [1, 10, 131, 150]
 
 
 def test_a_flood_of_events_is_bounded(stream):
@@ -95,7 +102,9 @@ def test_a_retained_retire_must_name_its_cycle(stream):
 def test_a_fault_of_our_own_costs_only_the_message_that_meets_it(stream, monkeypatch):
     add = stream.journal.add_reading
     monkeypatch.setattr(
-        stream.journal, "add_reading", lambda name, each: 1 / (each.cycle - 2) and add(name, each)
+        stream.journal,
+        "add_reading",
+        lambda name, each, *more: 1 / (each.cycle - 2) and add(name, each, *more),
     )
     sent = stream.send(*readings(1, 3))
     assert (sent.places, sent.reasons) == ([(1, 1), (1, 3)], ["internal_error"])

@@ -386,7 +386,7 @@ def test_two_clocks_that_take_turns_cost_no_more_than_in_proportion_to_the_histo
 def test_a_fault_in_upkeep_is_logged_and_the_rest_goes_on(stream, caplog):
     stream.send(*readings(1, 5))
     with patch.object(stream.journal, "used_bytes", side_effect=ZeroDivisionError):
-        stream.processor = type(stream.processor)(stream.journal, stream.serving, **stream.options)
+        stream.processor = type(stream.processor)(stream.journal, stream.serving)
         for _ in range(20):
             stream.now += HOUR
             stream.processor.maintain(stream.now)

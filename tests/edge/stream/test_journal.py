@@ -15,15 +15,18 @@ from ruld.cli import ruld
 from ruld.daemon.serving import Serving
 from ruld.errors import BackendError
 from ruld.history.log import EngineLog
+from ruld.store.checking import examine
 from ruld.store.database import FILE_NAME
 from ruld.store.journal import Journal, JournalError, JournalInUse, JournalReader
 from ruld.store.log import MOST_LAYOUTS
 from tests.support.stream import (
     Sent,
+    Stream,
     estimate_alone,
     event,
     fingerprint,
     full_disk,
+    life_of,
     reading,
     readings,
     shipped,
@@ -99,7 +102,7 @@ def run_sql(path, statement):
         ),
         (lambda path: path.rename(f"{path}-wal"), "is damaged"),
         (lambda path: run_sql(path, "PRAGMA application_id = 1"), "not a ruld journal"),
-        (lambda path: run_sql(path, "PRAGMA user_version = 3"), "has format 3"),
+        (lambda path: run_sql(path, "PRAGMA user_version = 4"), "has format 4"),
     ],
 )
 def test_a_journal_that_cannot_be_read_is_left_alone(stream, damage, complaint):
@@ -112,14 +115,61 @@ def test_a_journal_that_cannot_be_read_is_left_alone(stream, damage, complaint):
     assert {path: path.read_bytes() for path in before} == before
 
 
-def test_a_damaged_record_stops_the_stream_and_rejects_nothing(stream):
-    stream.send(reading(1))
-    with stream.journal.transaction():
-        stream.journal.fold()
-    run_sql(stream.folder / FILE_NAME, "UPDATE chunks SET items = x'c1' WHERE name = '7'")
-    stream.restart()
-    with pytest.raises(JournalError, match="ruld backup"):
-        stream.send(reading(2))
+def stored_values(path):
+    with closing(sqlite3.connect(path)) as database:
+        chunks = database.execute("SELECT 'chunks', 'items', rowid, items FROM chunks WHERE name = '7'")
+        notes = database.execute("SELECT 'notes', 'value', rowid, value FROM notes WHERE name = '7'")
+        return [*chunks, *notes]
+
+
+def test_damage_to_any_part_of_one_engine_is_found_and_costs_only_that_engine(open_stream, tmp_path):
+    sound, worn = open_stream(infer=shipped()[1]), len(life_of(0)) - 8
+    for first, last in ((1, 100), (101, worn)):
+        for name in "78":
+            sound.send(*readings(first, last), event("note", note=str(last)), engine=name)
+        sound.processor.prepare_to_stop()
+    sound.journal.close()
+    parts = stored_values(sound.folder / FILE_NAME)
+    assert len(parts) >= 12
+    for number, (table, column, row, value) in enumerate(parts):
+        state = shutil.copytree(sound.folder, tmp_path / f"damaged-{number}")
+        flipped = bytearray(value)
+        flipped[len(value) // 2] ^= 1
+        with closing(sqlite3.connect(state / FILE_NAME, isolation_level=None)) as database:
+            database.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", (bytes(flipped), row))
+        assert "engine 7" in examine(state).damage
+        stream = Stream(state, infer=shipped()[1])
+        with stream.journal:
+            stream.connect()
+            for name in "78":
+                sent = stream.send(event("note", note="read"), *readings(worn + 1, worn + 4), engine=name)
+                assert (sent.retained("rul", name)["cycle"], sent.rejections) == (worn + 4, [])
+            assert {alert["level"] for alert in stream.all.alerts} == {"critical"}
+            assert stream.spans("8") == [(1, 1, worn + 4, "running")]
+            stream.processor.prepare_to_stop()
+        assert "engine 7" in examine(state).damage
+
+
+def test_a_damaged_commit_costs_only_itself(stream):
+    for first in (1, 11, 21):
+        stream.send(*readings(first, first + 9))
+    stream.journal.close()
+    run_sql(stream.folder / FILE_NAME, "UPDATE tail SET entries = substr(entries, 2) WHERE id = 2")
+    assert "recent input" in examine(stream.folder).damage
+    stream.start()
+    assert stream.send(reading(31)).retained("rul")["cycle"] == 31
+    assert len(stream.lives()[0][1]) == 21
+    assert "recent input" in examine(stream.folder).damage
+
+
+def test_after_a_clean_stop_the_next_reading_needs_no_history(open_stream, monkeypatch):
+    stopped, running = open_stream(), open_stream()
+    for each in (stopped, running):
+        each.send(*readings(1, 40), event("overhaul", 40), *readings(1, 50, seed=1))
+    stopped.processor.prepare_to_stop()
+    stopped.restart()
+    monkeypatch.setattr(stopped.journal, "keys", lambda name: 1 / 0)
+    assert stopped.send(reading(51, seed=1)).messages == running.send(reading(51, seed=1)).messages
 
 
 def test_a_backup_made_while_running_resumes_the_stream(stream, open_stream, tmp_path):
@@ -192,10 +242,13 @@ def test_ended_lives_go_whole_and_their_events_stay_applied(open_stream):
     assert stream.spans() == [(2, 1, 20, "failed"), (3, 1, 12, "running")]
 
 
-def test_a_failure_is_never_pruned_in_silence(open_stream):
+def test_a_failure_is_pruned_last_and_never_in_silence(open_stream):
     stream = open_stream(limits={"max_lives": 2})
-    stream.send(*readings(1, 9), event("failure", 9), *readings(1, 20, 1), *readings(1, 5, 2))
-    assert (stream.all.reasons, stream.processor.totals.pruned_lives) == (["pruned_failure"], 1)
+    stream.send(*readings(1, 9), event("failure", 9), *readings(1, 20, 1), *readings(1, 30, 2))
+    assert (stream.spans(), stream.all.reasons) == ([(1, 1, 9, "failed"), (3, 1, 30, "running")], [])
+    stream.send(event("failure", 30), *readings(1, 5, 3))
+    assert stream.spans() == [(3, 1, 30, "failed"), (4, 1, 5, "running")]
+    assert (stream.all.reasons, stream.processor.totals.pruned_lives) == (["pruned_failure"], 2)
 
 
 def test_many_short_restarts_cost_no_history(stream):
@@ -244,5 +297,6 @@ def test_an_engine_that_cannot_be_rebuilt_holds_up_no_other(stream, monkeypatch,
         EngineLog, "derivation", property(lambda log: derive(log) if log.name != "b" else 1 / 0)
     )
     stream.processor.switch(Serving.of_bundle(shipped()[0], fingerprint, horizons=(7,)))
-    assert {each["engine"] for each in stream.maintain().estimates} >= {"a", "c"}
-    assert "'b' cannot be rebuilt" in caplog.text
+    sent = stream.maintain()
+    assert {each["engine"] for each in sent.estimates} >= {"a", "c"}
+    assert (sent.retained("alert", "b")["blind"], "'b' meets a fault" in caplog.text) == (True, True)

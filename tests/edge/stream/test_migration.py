@@ -10,7 +10,8 @@ from contextlib import closing
 
 import pytest
 
-from ruld.store.database import FILE_NAME, JournalError, examine
+from ruld.store.checking import examine
+from ruld.store.database import FILE_NAME, JournalError
 from ruld.store.journal import Journal
 from ruld.store.migration import KEPT_COPY
 from tests.support import released
@@ -134,13 +135,13 @@ def test_it_opens_whole_with_its_episodes_and_unsent_messages(old, state):
 def test_reading_it_does_not_upgrade_it(old, state):
     assert_whole(old, state)
     run("backup", state.parent / "copy", "--state-dir", state)
-    assert (examine(state), (state / KEPT_COPY).exists()) == (1, False)
+    assert (examine(state).format, (state / KEPT_COPY.format(1)).exists()) == (1, False)
 
 
 def test_the_old_release_reads_the_copy_that_is_kept(old, state):
     Journal(state).close()
-    assert examine(state) == 2
-    os.replace(state / KEPT_COPY, state / FILE_NAME)  # noqa: PTH105
+    assert examine(state).format == 3
+    os.replace(state / KEPT_COPY.format(1), state / FILE_NAME)  # noqa: PTH105
     assert released.python(old["source"], "-m", "ruld", "export", "--state-dir", state) == old["export"]
 
 
@@ -149,8 +150,8 @@ def test_a_kill_at_any_step_leaves_one_format_or_the_other_whole(old, state):
     formats = []
     for call in range(1, 99):
         status = subprocess.run([sys.executable, "-c", KILLED_AT_CALL, state, str(call)]).returncode
-        formats.append(examine(state))
-        if formats[-2:] == [1, 2]:
+        formats.append(examine(state).format)
+        if formats[-2:] == [1, 3]:
             break
         assert status == 70
         with closing(sqlite3.connect(state / FILE_NAME)) as database:
@@ -163,7 +164,7 @@ def test_a_kill_at_any_step_leaves_one_format_or_the_other_whole(old, state):
 def test_a_full_disk_leaves_the_old_journal(old, state, room):
     with full_disk(room), pytest.raises(JournalError, match="cannot use the journal"):
         Journal(state)
-    assert (examine(state), list(state.glob("*.partial*"))) == (1, [])
+    assert (examine(state).format, list(state.glob("*.partial*"))) == (1, [])
     Journal(state).close()
     assert_whole(old, state)
 
