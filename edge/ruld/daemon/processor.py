@@ -295,7 +295,7 @@ class Processor:
             if any(name in names for names in self._journal.layouts()):
                 return name
         such_as = f", such as {', '.join(dict.fromkeys(sensors))}" if sensors else ""
-        raise Unusable("bad_event", f'"sensor" must be a key of the readings{such_as}')
+        raise Unusable("bad_event", f'"sensor" is {name!r}, but must be a key of the readings{such_as}')
 
     def _recut(self, recut: Recut) -> None:
         try:

@@ -105,15 +105,14 @@ def view_of(name: str, record: Record, latest: Latest | None, clock_offset: floa
     if not record.listed or not ((alert.event != "retire") if alert else latest.estimate):
         return None
     seen, heard_at = latest.seen, latest.seen and latest.heard - clock_offset
-    components = {}
+    components, timing = {}, (heard_at, record.silent_after, latest.health_since)
     if record.parts:
         estimates = {each.component: each for each in latest.parts if each}
         components = {
-            part: EngineView(name, estimates.get(part), state.sent, seen, None, kind, {}, heard_at)
+            part: EngineView(name, estimates.get(part), state.sent, seen, None, kind, {}, *timing)
             for part, state in record.parts.items()
             if part != MACHINE
         }
-    timing = heard_at, record.silent_after, latest.health_since
     return EngineView(name, latest.estimate, alert, seen, latest.young_distance, kind, components, *timing)
 
 

@@ -125,7 +125,8 @@ class History:
             elif isinstance(place, tuple):
                 life, placed = log.derivation.of(event.component).lives[place[0]], place[1]
                 row = int(np.abs(life.counters - placed.event.cycle).argmin()) if len(life.rows) else None
-                is_waiting = placed.pending and event.kind not in ("acknowledge", "note")
+                is_accepted = event.kind == "accept" and event.time is None and event.cycle == NO_CYCLE
+                is_waiting = placed.pending and event.kind not in ("acknowledge", "note") and not is_accepted
                 result: Literal["waiting", "applied"] = "waiting" if is_waiting else "applied"
                 entries.append(Entry(event, each.received, result, life.number, placed.event.cycle, row))
             else:

@@ -22,7 +22,20 @@ class EngineLog:
     events: Sequence[Logged]  # in the order in which they came
 
     def applied(self, life: Life) -> list[Logged]:
-        return [each for each in self.events if each.life == life.number and each.result == "applied"]
+        """The events that took effect in this life, each with its row in it.
+
+        A component's lives have numbers of their own, so an event is found by its reading.
+        """
+        found = []
+        for each in (each for each in self.events if each.result == "applied"):
+            lives = self.lives.get(each.event.component, ())
+            home = next((other for other in lives if other.number == each.life), None)
+            if home is life:
+                found.append(each)
+            elif home is not None and each.row is not None:
+                rows = (life.rows == home.rows[each.row]).nonzero()[0].tolist()
+                found += [each._replace(row=row) for row in rows]
+        return found
 
 
 class Records:

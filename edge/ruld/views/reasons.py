@@ -1,7 +1,7 @@
 """Why an engine has its priority: one plain sentence about the engine as it is now, and since when."""
 
 from ruld.alerts import reasons
-from ruld.domain.estimates import Estimate
+from ruld.domain.estimates import Estimate, Recorded
 from ruld.views import wording
 from ruld.views.status import Priority, Status
 
@@ -37,7 +37,8 @@ def _state(status: Status) -> str:
         return f"{subject} was overhauled{_when('on', status.since, status.now)}, and has not run since"
     if status.priority == Priority.RECORDING:
         watched = "only its limits are watched" if status.alert else "it is only being recorded"
-        return f"{watched}, because it has no model yet"
+        why = status.estimate.reason if isinstance(status.estimate, Recorded) else None
+        return f"{watched}, because {why or 'it has no model yet'}"
     is_warned = status.level == "warning" and not (status.is_unproven and status.is_unseen)
     if status.priority == Priority.CRITICAL or is_warned:
         word = "critical" if status.priority == Priority.CRITICAL else "warning"

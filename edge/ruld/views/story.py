@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ruld.alerts.scoring import ModelBounds
 from ruld.alerts.state import Alert
@@ -112,13 +113,15 @@ class Story:
 
     def events(self) -> list[Entry]:
         """Every event that bears on this part, whatever came of it, in the order in which they came."""
-        events = (each for each in self.log.events if self.part in (None, each.event.component or self.part))
-        return [_of_event(each) for each in events]
+        return [_of_event(each) for each in self.log.events if self._bears(each)]
 
     def turns(self, life: Life) -> list[Entry]:
         """A life's alerts and applied events, oldest first."""
-        events = [_of_event(each) for each in self.log.applied(life)]
+        events = [_of_event(each) for each in self.log.applied(life) if self._bears(each)]
         return sorted([*alerts_of(life), *events], key=lambda entry: entry.row or 0)
+
+    def _bears(self, logged: Logged) -> bool:
+        return self.part in (None, logged.event.component or self.part)
 
     def document(self, number: int | None = None) -> dict[str, Any]:
         life, status = self.life(number), self.status
@@ -149,11 +152,12 @@ class Story:
 
 def alerts_of(life: Life) -> list[Entry]:
     """The alerts that changed something, oldest first. One that announces an event is left to that event."""
-    changes, last = [], ("ok", False, False, ())
+    changes, last, was_heard = [], ("ok", False, False, ()), False
     for row, alert in life.alerts:
-        state = (alert.level, alert.blind, alert.stale, alert.failed_sensors)
+        was_heard = was_heard or not alert.stale  # a backlog's alerts are stale as they are raised
+        state = (alert.level, alert.blind, alert.stale and was_heard, alert.failed_sensors)
         if alert.event is None and state != last:
-            changes.append((max(row, 0), alert, last[0] != alert.level))
+            changes.append((max(row, 0), replace(alert, stale=state[2]), last[0] != alert.level))
             last = state  # type: ignore[assignment]
     changes = changes[-MOST_ALERTS:] if len(life.cycles) else []
     rows = np.array([row for row, _, _ in changes], int)
@@ -164,7 +168,8 @@ def alerts_of(life: Life) -> list[Entry]:
 
 
 def _of_alert(row: int, alert: Alert, is_new_level: bool, estimate: Estimate | None, life: Life) -> Entry:
-    unseen = "unknown" if alert.blind else "silent" if alert.stale else ""
+    is_silence = alert.stale and not is_new_level
+    unseen = "unknown" if alert.blind else "silent" if is_silence else ""
     kind = alert.level if is_new_level and alert.cause != "unproven" else unseen or alert.level
     facts = [f"its {alert.component}"] if alert.component else []
     facts += [f"{each.channel} {each.side} its limit of {each.bound:g}" for each in alert.limits]
@@ -174,11 +179,11 @@ def _of_alert(row: int, alert: Alert, is_new_level: bool, estimate: Estimate | N
         facts.append(finding(estimate) or "sensors away from their healthy state")
     if alert.blind:
         facts.append(alert.blind_reason or "no estimate")
-    if alert.stale:
+    if is_silence:
         facts.append("not heard for too long")
     if alert.failed_sensors:
         facts.append(f"failed sensors: {', '.join(alert.failed_sensors)}")
-    time = seconds(alert.time) if alert.stale else float(life.times[row])
+    time = seconds(alert.time) if is_silence else float(life.times[row])
     return Entry(row, kind, kind, int(life.counters[row]), time, "; ".join(facts))
 
 

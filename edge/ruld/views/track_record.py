@@ -102,8 +102,11 @@ def review(log: EngineLog, models: Models, before: Review | None = None) -> Revi
     """A life that is as it was `before` is not read again."""
     known = before.lives if before else {}
     lives: dict[object, EndedLife] = {}
+    waiting = (each for each in log.events if each.result == "waiting" and each.event.kind == "failure")
+    dated_ahead = {each.event.component for each in waiting if (each.event.time or 0) > each.received}
     for part, life, own in ((part, *both) for part, each in log.lives.items() for both in _own_alerts(each)):
-        if life.outcome != "running" and len(life.cycles):
+        is_awaited = life is log.lives[part][-1] and {None, part} & dated_ahead
+        if life.outcome != "running" and len(life.cycles) and not is_awaited:
             about = (log.engine, part, life.number, life.outcome, timestamp(life.times[-1]))
             key = (about, life.failure_cycle, len(life.cycles), len(own))
             length = int(life.failure_cycle or life.cycles[-1])
@@ -232,5 +235,5 @@ def _episodes(alerts: Alerts, rows: int) -> list[tuple[int, int]]:
 
 def _seconds_watched(life: Life) -> float:
     """From its first alert, which a model's first estimate brings."""
-    first = next((row for row, alert in life.alerts if not (alert.stale or alert.event)), None)
+    first = next((row for row, alert in life.alerts if alert.event is None), None)
     return 0 if first is None else float(np.diff(life.times[max(first, 0) :]).clip(0, LONGEST_PAUSE).sum())

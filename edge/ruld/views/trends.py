@@ -110,7 +110,7 @@ def trends(
 ) -> Trends:
     """`fresh_starts` has the row of each sensor's last replacement and, under None, of the last `accept`.
 
-    With no `spec` that fits, values are shown as they came. Sensors that are `named` go first.
+    With no `spec` that fits, values are shown as they came. Of those that moved, the `named` go first.
     """
     sensors = _Sensors(life, spec)
     values, lately = sensors.at(life, rows), sensors.recent(life)
@@ -127,7 +127,7 @@ def trends(
             words, shown = label(name, sensors.channels), values[:, column].copy()
             found.append(Trend(name, words, shown, middle - half, middle + half, float(recent), since))
     rank = {name: place for place, name in enumerate(named)}
-    found.sort(key=lambda each: (rank.get(each.sensor, len(rank)), -each.distance))
+    found.sort(key=lambda each: (each.distance <= 1, rank.get(each.sensor, len(rank)), -each.distance))
     several = sensors.spec is not None and len(sensors.spec.regimes.means) > 1
     return Trends(found[:MOST_SENSORS], sensors.regime if several else None)
 

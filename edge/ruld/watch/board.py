@@ -15,7 +15,7 @@ import msgspec
 
 from ruld.alerts.state import Alert
 from ruld.config import Settings
-from ruld.domain.estimates import Estimate
+from ruld.domain.estimates import Estimate, Recorded
 from ruld.views.source import EngineView
 from ruld.views.status import Status, assess, worst_first
 from ruld.wire.topics import INSTANCE, Topics
@@ -97,7 +97,7 @@ class Board:
 
     def _take_estimate(self, engine: str, payload: bytes) -> None:
         heard = self._engines.setdefault(engine, _Heard())
-        estimate, dated = _decoded(payload, Estimate), _decoded(payload, _Dated)
+        estimate, dated = _decoded(payload, Recorded), _decoded(payload, _Dated)
         if estimate is None or dated is None:  # cleared or unreadable: the old figure no longer stands
             heard.estimate = heard.measured = heard.heard_at = None
         elif not _is_superseded(estimate, heard.estimate):

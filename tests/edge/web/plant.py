@@ -1,12 +1,11 @@
 """A gateway's page over a real processor and journal, in this process and with no broker."""
 
 import json
+import threading
 import time
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from urllib.parse import quote
-
-import pytest
 
 from ruld.config import Settings
 from ruld.daemon.metrics import DaemonView, Metrics
@@ -16,30 +15,33 @@ from tests.support.stream import Stream, event, life_of, reading, shipped
 DAY = 86400
 CYCLE_SECONDS = DAY / 2
 ODD_ID = '=<img src=x onerror="alert(1)"> é?&%20'
-NOT_YET = pytest.mark.skip(reason="the daemon does not yet take entries, or keep what this reads")
 
 
 class Plant:
     def __init__(self, folder, alerts=None, **settings):
         bundle, infer = shipped()
-        # Lives are played one after another, so the processor's clock leaps. The page judges silence by age.
-        alerts = {"stale_after_seconds": 1e12} | (alerts or {})
         self.stream = Stream(folder, infer, alerts=alerts, is_default=True)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.settings = Settings(state_dir=folder, metrics_port=self.port, instance="gateway-01", **settings)
         self.metrics = Metrics(self.settings)
-        self.metrics.follow(self.stream.processor, self.stream.submit)
+        self.metrics.follow(self.stream.processor, self._submit)
+        self._loop = threading.Lock()
         self.metrics.daemon = DaemonView("online", True, backend="cpu", model=bundle.name)
+
+    def _submit(self, engine, event):
+        with self._loop:
+            self.stream.now = time.time()
+            return self.stream.submit(engine, event)
 
     def run(self, engine, seed, left=0, ago=60, first=1, change=lambda cycle: {}):
         """A simulated life, two cycles a day, until `left` cycles before its failure, `ago` seconds ago."""
-        last, end, batch = len(life_of(seed)) - left, time.time() - ago, []
-        for cycle in range(first, last + 1):
-            self.stream.now = end - (last - cycle) * CYCLE_SECONDS
-            document = reading(cycle, seed, time=self.stream.now) | change(cycle)
-            batch.append(self.stream.message(document, engine))
-        return self.stream.process(batch)
+        self.stream.now, last = time.time(), len(life_of(seed)) - left
+        documents = [
+            reading(cycle, seed, time=self.stream.now - ago - (last - cycle) * CYCLE_SECONDS) | change(cycle)
+            for cycle in range(first, last + 1)
+        ]
+        return self.stream.send(*documents, engine=engine)
 
     def go_on(self, engine, seed, first, left):
         """More of a life, all in the last minutes."""

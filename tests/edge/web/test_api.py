@@ -11,6 +11,7 @@ from urllib.parse import quote
 import msgspec
 import pytest
 
+from ruld.daemon.serving import Serving
 from ruld.domain.levels import ON_ANOMALY
 from ruld.views import pacing
 from tests.edge.web.plant import DAY, ODD_ID, serving
@@ -28,7 +29,9 @@ def test_the_fleet_is_worst_first_and_each_engine_is_as_published(fleet):
     assert priorities == ["critical", "unknown", "warning", "silent", "ok", "ok", "recording"]
     assert (answer["total"], answer["next_offset"], answer["counts"]["ok"]) == (7, None, 2)
     for each in answer["engines"]:
-        assert fleet.stream.all.retained("rul", each["engine"]).items() <= each.items()
+        published = fleet.stream.all.retained("rul", each["engine"])
+        assert published.pop("reason", "") in each["reason"]
+        assert published.items() <= each.items()
         assert each["alert"] == fleet.stream.all.retained("alert", each["engine"])
 
 
@@ -200,11 +203,9 @@ def test_an_engine_that_is_forgotten_or_renamed_is_gone_until_that_is_undone(pla
 
 
 def test_a_bundle_trained_without_failures_is_shown_by_its_anomaly(plant):
-    usual = plant.stream.serving
-    spec = msgspec.structs.replace(usual.bundle.spec, gives_rul=False, alerts=ON_ANOMALY)
-    plant.stream.processor.switch(
-        dataclasses.replace(usual, bundle=dataclasses.replace(usual.bundle, spec=spec))
-    )
+    usual, infer = shipped()
+    spec = msgspec.structs.replace(usual.spec, gives_rul=False, alerts=ON_ANOMALY)
+    plant.stream.processor.switch(Serving.of_bundle(dataclasses.replace(usual, spec=spec), infer))
     plant.end("worn", 1, "failure")
     plant.run("worn", 0, left=1)
     plant.run("new", 2, left=150)

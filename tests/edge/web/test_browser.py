@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from ruld.web.users import Users
 from tests.edge.web import proxy
-from tests.edge.web.plant import DAY, NOT_YET, ODD_ID
+from tests.edge.web.plant import DAY, ODD_ID
 from tests.edge.web.visitor import NAME, PASSWORD, add_user
 from tests.support.daemon import Daemon
 from tests.support.mosquitto import PATIENCE, Collector, Mosquitto
@@ -191,7 +191,6 @@ def make_and_undo_every_entry(page, plant, url):
     )
 
 
-@NOT_YET
 def test_a_planner_signs_in_makes_each_entry_and_is_signed_out_on_removal(page, plant):
     make_and_undo_every_entry(page, plant, plant.url)
     page.get_by_role("radio", name="Note").check()
@@ -203,7 +202,6 @@ def test_a_planner_signs_in_makes_each_entry_and_is_signed_out_on_removal(page, 
     until(page, page.get_by_text("This page is read-only").is_visible)
 
 
-@NOT_YET
 def test_the_same_behind_the_manuals_proxy_and_under_a_path(page, browser, tmp_path):
     with proxy.behind_nginx(tmp_path, lambda site: site.replace("location /", "location /ruld/")) as (
         plant,

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from tests.edge.web.plant import DAY, NOT_YET
+from tests.edge.web.plant import DAY
 from tests.edge.web.visitor import NAME, Visitor, add_user, words
 from tests.support.stream import life_of
 
@@ -42,7 +42,6 @@ def is_acknowledged(plant):
     return answer
 
 
-@NOT_YET
 def test_an_acknowledged_alert_stays_listed_and_asks_again_when_it_gets_worse(plant, planner):
     plant.run("7", 2, left=44, ago=DAY / 2)
     assert not is_acknowledged(plant)
@@ -54,7 +53,6 @@ def test_an_acknowledged_alert_stays_listed_and_asks_again_when_it_gets_worse(pl
     assert not is_acknowledged(plant)
 
 
-@NOT_YET
 def test_nobody_acknowledges_a_level_that_they_have_not_seen(plant, planner):
     plant.run("7", 2, left=44, ago=DAY / 2)
     form = planner.form(PATH) | {"event": "acknowledge"}
@@ -63,7 +61,6 @@ def test_nobody_acknowledges_a_level_that_they_have_not_seen(plant, planner):
     assert log(plant) == []
 
 
-@NOT_YET
 def test_a_double_tap_makes_one_event_and_another_entry_from_that_form_makes_its_own(plant, planner):
     plant.run("7", 0, left=10)
     form = planner.form(PATH) | {"event": "overhaul"}
@@ -74,7 +71,6 @@ def test_a_double_tap_makes_one_event_and_another_entry_from_that_form_makes_its
     assert log(plant) == [("overhaul", "applied"), ("note", "applied")]
 
 
-@NOT_YET
 def test_an_undone_overhaul_leaves_the_alert_as_it_was_and_both_in_the_log(plant, planner):
     plant.run("7", 0, left=10)
     before = plant.stream.all.retained("alert")
@@ -90,7 +86,6 @@ def test_an_undone_overhaul_leaves_the_alert_as_it_was_and_both_in_the_log(plant
     assert plant.json("/api/track-record")["lives"] == 0
 
 
-@NOT_YET
 def test_a_failure_on_a_date_ends_the_life_on_that_day(plant, planner):
     plant.run("7", 0, left=0, ago=5 * DAY)
     assert "Failure entered" in planner.enter("7", event="failure", date=day(-4))
@@ -100,6 +95,12 @@ def test_a_failure_on_a_date_ends_the_life_on_that_day(plant, planner):
     assert "waiting" in planner.enter("7", event="overhaul", date=day(30), time="08:30")
 
 
+def test_an_entry_that_changes_nothing_says_why(plant, planner):
+    plant.run("7", 0, left=190)
+    assert "changed nothing: engine 7 has no fan" in planner.enter("7", event="overhaul", component="fan")
+    assert "changed nothing: there is no alert" in planner.enter("7", event="acknowledge")
+
+
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
@@ -107,12 +108,10 @@ def test_a_failure_on_a_date_ends_the_life_on_that_day(plant, planner):
         ({"event": "overhaul", "date": "yesterday"}, "Date: Not a valid date"),
         ({"event": "sensor_replaced"}, "Choose the sensor"),
         ({"event": "sensor_replaced", "sensor": "nonesuch"}, "nonesuch"),
-        ({"event": "overhaul", "component": "nonesuch"}, "nonesuch"),
         ({"event": "note", "note": "x" * 2001}, "2000"),
         ({"event": "forget"}, "Choose what to enter"),
     ],
 )
-@NOT_YET
 def test_a_mistake_is_named_and_what_was_typed_is_kept(plant, planner, fields, cause):
     plant.run("7", 0, left=190)
     fields = {"note": "<b>typed</b>"} | fields

@@ -31,7 +31,7 @@ def test_the_manuals_commands(fleet):
     whole, one, document = (show(fleet, *shlex.split(line)[2:]) for line in block.splitlines())
     assert whole.startswith("engine worn: ")
     assert "1 failure in 2 ended lives; 1 warned in time" in whole
-    assert "recording; It is only being recorded" in whole
+    assert "recording; It is only being recorded, because no model" in whole
     assert f"life 1: ended before failure, cycles 1 to {len(life_of(12)) - 15}" in one
     assert "overhaul" in one
     assert re.search(r"critical: \d+ cycles left", one)

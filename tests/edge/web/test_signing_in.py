@@ -10,7 +10,6 @@ from ruld.cli import ruld
 from ruld.errors import UserError
 from ruld.web import sessions
 from ruld.web.users import Users
-from tests.edge.web.plant import NOT_YET
 from tests.edge.web.visitor import NAME, PASSWORD, Visitor, add_user
 
 PATH = "/engines/7"
@@ -66,7 +65,6 @@ def test_with_no_user_the_page_is_read_only(fleet):
     assert visitor.ask("/api/engines/worn", {"event": "overhaul"}).status == 405
 
 
-@NOT_YET
 def test_an_entry_needs_a_session_and_a_form_of_this_site(plant):
     stranger, planner = Visitor(plant.port), Visitor(plant.port)
     note = {"event": "note", "note": "mine", "nonce": "1"}

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from tests.edge.web.plant import DAY, NOT_YET, serving
+from tests.edge.web.plant import DAY, serving
 from tests.edge.web.visitor import words
 from tests.support.stream import event, life_of, reading
 
@@ -39,11 +39,10 @@ def test_a_critical_engine_that_was_last_heard_long_ago_is_overdue(plant):
 
 
 def test_a_clock_that_is_a_year_ahead_keeps_no_engine_off_the_shutdown_list(plant):
-    plant.run("7", 0, left=10, change=lambda _: {"time": plant.stream.now + 365 * DAY})
+    plant.run("7", 0, left=10, ago=-365 * DAY)
     assert on_the_shutdown_list(plant, 7)
 
 
-@NOT_YET
 def test_an_engine_that_went_silent_and_came_back_is_critical_since_when_it_began(plant):
     plant.run("7", 0, left=10, ago=30 * DAY)
     since = plant.engine("7")["now"]["since"]
@@ -103,7 +102,6 @@ def test_after_an_overhaul_that_changed_nothing_the_sensors_are_out_of_their_ban
     assert (first["healthy_low"] < first["recent"] < first["healthy_high"]) == helped
 
 
-@NOT_YET
 def test_the_page_gives_the_users_own_anomaly_bound(tmp_path):
     with serving(tmp_path, alerts={"anomaly_warning": 2}) as plant:
         plant.run("7", 0, left=150)

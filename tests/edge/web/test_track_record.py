@@ -12,7 +12,7 @@ from ruld.domain.levels import ON_ANOMALY, AlertPolicy
 from ruld.views import pacing, track_keeper
 from ruld.views.track_record import review, sum_up
 from tests.edge.planner.conftest import make_alert, make_estimate
-from tests.edge.web.plant import DAY, NOT_YET, serving
+from tests.edge.web.plant import DAY, serving
 from tests.edge.web.visitor import words
 from tests.support.mosquitto import wait_until
 from tests.support.stream import event, life_of, shipped
@@ -48,7 +48,9 @@ def life(alerts, failed=True, error=0, model="m", estimated=True, **said):
 
 
 def record_of(*lives):
-    logs = [SimpleNamespace(engine="7", lives={None: [each]}, applied=lambda _: []) for each in lives]
+    logs = [
+        SimpleNamespace(engine="7", events=[], lives={None: [each]}, applied=lambda _: []) for each in lives
+    ]
     return sum_up([review(log, MODELS) for log in logs], MODELS)
 
 
@@ -142,7 +144,6 @@ def test_a_late_overhaul_leaves_the_old_lifes_alert_with_the_old_life(plant, pla
     assert scores[-1]["result"] == "heeded"
 
 
-@NOT_YET
 def test_an_overhaul_dated_ahead_is_shown_as_waiting_and_not_scored(plant):
     plant.run("7", 0, left=20)
     plant.stream.send(event("overhaul", time=time.time() + 30 * DAY))
@@ -150,6 +151,13 @@ def test_an_overhaul_dated_ahead_is_shown_as_waiting_and_not_scored(plant):
     assert ([each["outcome"] for each in answer["lives"]], results(plant)) == (["running"], [])
     assert (answer["log"][0]["result"], answer["now"]["priority"]) == ("waiting", "critical")
     assert "Overhaul waiting" in words(plant.get("/engines/7").body.decode())
+
+
+def test_a_failure_dated_ahead_is_not_scored_but_one_that_the_logger_missed_is(plant):
+    for engine, place in (("a", {"time": time.time() + 30 * DAY}), ("b", {"cycle": len(life_of(0))})):
+        plant.run(engine, 0, left=5)
+        plant.stream.send(event("failure", **place), engine=engine)
+    assert results(plant) == [("b", 1, "in_time")]
 
 
 @pytest.mark.parametrize(
@@ -160,7 +168,6 @@ def test_a_life_that_ends_at_warning_says_so(plant, kind, verdict):
     assert all(verdict in plant.get(path).body.decode() for path in ("/track-record", "/engines/7"))
 
 
-@NOT_YET
 def test_the_daemon_scores_by_the_bounds_in_its_config(tmp_path):
     with serving(tmp_path, alerts={"on": "days_left_low", "warning": 10, "critical": 3}) as plant:
         plant.end("7", 0, "failure")
@@ -169,7 +176,6 @@ def test_the_daemon_scores_by_the_bounds_in_its_config(tmp_path):
     assert found["lead"] < 15
 
 
-@NOT_YET
 def test_with_no_failure_it_counts_alerts_a_machine_year_and_those_accepted(plant):
     for engine, left in (("a", 40), ("b", 40), ("c", 150)):
         plant.run(engine, 2, left=left)

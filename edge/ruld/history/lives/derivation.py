@@ -69,9 +69,9 @@ class DerivedLife:
         """None where the counter restarted and no event says why."""
         if self.failure_cycle is not None:
             return "failed"
-        if self.endings:
-            return "preventive"
-        return "running" if self.is_open else None
+        if self.is_open:  # any overhaul in it is still waiting
+            return "running"
+        return "preventive" if self.endings else None
 
 
 class Lives(NamedTuple):
