@@ -62,6 +62,9 @@ class Records:
         if history is None:
             return None
         lives = {part: history.lives_of(part) for part in (None, *history.components)}
+        for life in (life for part in history.components for life in lives[part]):
+            if not any(each.kind == "failure" and each.component for each in life.events):
+                life.failure_cycle = None  # the machine failed, but nobody said that this part did
         return EngineLog(engine, lives, history.entries)
 
 

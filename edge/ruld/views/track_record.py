@@ -102,15 +102,11 @@ def review(log: EngineLog, models: Models, before: Review | None = None) -> Revi
     """A life that is as it was `before` is not read again."""
     known = before.lives if before else {}
     lives: dict[object, EndedLife] = {}
-    waiting = (each for each in log.events if each.result == "waiting" and each.event.kind == "failure")
-    dated_ahead = {each.event.component for each in waiting if (each.event.time or 0) > each.received}
-    for part, life, own in ((part, *both) for part, each in log.lives.items() for both in _own_alerts(each)):
-        is_awaited = life is log.lives[part][-1] and {None, part} & dated_ahead
-        if life.outcome != "running" and len(life.cycles) and not is_awaited:
-            about = (log.engine, part, life.number, life.outcome, timestamp(life.times[-1]))
-            key = (about, life.failure_cycle, len(life.cycles), len(own))
-            length = int(life.failure_cycle or life.cycles[-1])
-            lives[key] = known.get(key) or EndedLife(about, length, _watched(life, own, models))
+    for part, life, own in _lives_to_score(log):
+        about = (log.engine, part, life.number, life.outcome, timestamp(life.times[-1]))
+        key = (about, life.failure_cycle, len(life.cycles), len(own))
+        length = int(life.failure_cycle or life.cycles[-1])
+        lives[key] = known.get(key) or EndedLife(about, length, _watched(life, own, models))
     alerts = accepted = 0
     for life, own in _own_alerts(log.lives[None]):
         accepts = [each.row or 0 for each in log.applied(life) if each.event.kind == "accept"]
@@ -168,6 +164,26 @@ def _score(life: EndedLife, usual_life: float | None, models: Models) -> LifeSco
         result = "needless" if needless else "heeded" if alerted or level != "ok" else "quiet"
     lead, (least, most) = int(found.lead[0]) if alerted else None, (round(each, 1) for each in limits)
     return LifeScore(*life.about, result, level, needless, lead, watched.intervals, watched.held, least, most)
+
+
+def _lives_to_score(log: EngineLog) -> Iterator[tuple[str | None, Life, Alerts]]:
+    """Where components have models, the machine answers only for failures that name none of them."""
+    waiting = (each for each in log.events if each.result == "waiting" and each.event.kind == "failure")
+    dated_ahead = {each.event.component for each in waiting if (each.event.time or 0) > each.received}
+    has_parts = any(life.alerts for part, lives in log.lives.items() if part for life in lives)
+    for part, lives in log.lives.items():
+        for life, own in _own_alerts(lives[:-1] if {None, part} & dated_ahead else lives):
+            if life.outcome == "running" or not len(life.cycles):
+                continue
+            if part or not has_parts:
+                yield part, life, own
+            elif life.outcome == "failed":
+                repairs = (
+                    each for each in log.applied(life) if each.event.component and each.event.ends_life
+                )
+                since = max((each.row or 0 for each in repairs), default=-1)
+                standing = [(since, alert) for row, alert in own if row <= since][-1:]
+                yield part, life, [*standing, *(each for each in own if each[0] > since)]
 
 
 def _own_alerts(lives: Sequence[Life]) -> Iterator[tuple[Life, Alerts]]:

@@ -4,11 +4,14 @@ import json
 import threading
 import time
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from http.client import HTTPConnection
 from urllib.parse import quote
 
 from ruld.config import Settings
 from ruld.daemon.metrics import DaemonView, Metrics
+from ruld.model.backends.cpu import CpuBackend
+from ruld.model.catalog import read_catalog
 from tests.support.mosquitto import PATIENCE, free_port
 from tests.support.stream import Stream, event, life_of, reading, shipped
 
@@ -28,6 +31,12 @@ class Plant:
         self.metrics.follow(self.stream.processor, self._submit)
         self._loop = threading.Lock()
         self.metrics.daemon = DaemonView("online", True, backend="cpu", model=bundle.name)
+
+    def serve(self, folder):
+        """Serve a folder of kinds from now on."""
+        catalog = read_catalog(folder)
+        infers = {bundle.onnx_sha256: CpuBackend(bundle).infer for bundle in catalog.bundles}
+        self.stream.processor.switch(replace(self.stream.serving, catalog=catalog, infers=infers))
 
     def _submit(self, engine, event):
         with self._loop:

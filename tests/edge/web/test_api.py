@@ -205,7 +205,9 @@ def test_an_engine_that_is_forgotten_or_renamed_is_gone_until_that_is_undone(pla
 def test_a_bundle_trained_without_failures_is_shown_by_its_anomaly(plant):
     usual, infer = shipped()
     spec = msgspec.structs.replace(usual.spec, gives_rul=False, alerts=ON_ANOMALY)
-    plant.stream.processor.switch(Serving.of_bundle(dataclasses.replace(usual, spec=spec), infer))
+    plant.stream.processor.switch(
+        Serving.of_bundle(dataclasses.replace(usual, name="watching", spec=spec), infer)
+    )
     plant.end("worn", 1, "failure")
     plant.run("worn", 0, left=1)
     plant.run("new", 2, left=150)
