@@ -11,7 +11,18 @@ from pathlib import Path
 
 import click
 
-from benchmarks import commands, feeds, large_fleet, late, latency, long_tables, page, release, throughput
+from benchmarks import (
+    commands,
+    feeds,
+    kinds,
+    large_fleet,
+    late,
+    latency,
+    long_tables,
+    page,
+    release,
+    throughput,
+)
 from benchmarks.bench import CORES, ROOT, Bench, compile_as_installed, on_core
 from benchmarks.report import HEADING, Measurement, conditions, write_page
 
@@ -30,6 +41,7 @@ PARTS: dict[str, Callable[[Bench], Iterator[Measurement]]] = {
     "feeds": feeds.formats,
     "late": late.measure,
     "fleet": large_fleet.measure,
+    "kinds": kinds.measure,
     "page": page.measure,
     "commands": commands.measure,
     "python": commands.python_api,

@@ -32,8 +32,8 @@ def identity(topic: str, payload: bytes) -> tuple[str, int]:
 class Simulation:
     def __init__(self, model: Path | None = None) -> None:
         self.spec, self._is_nasas = load_bundle(model).spec, model is None
-        self._names = NASA_CHANNELS if self._is_nasas else self.spec.channels
-        self.channels = tuple(map(fold, self._names)) if model else self._names  # fit for every feed
+        self.names = NASA_CHANNELS if self._is_nasas else self.spec.channels
+        self.channels = tuple(map(fold, self.names)) if model else self.names  # fit for every feed
         self._life, self._history = cache(self._simulate), cache(self._join_lives)
         self._lines = cache(self._write_lines)
 
@@ -70,7 +70,7 @@ class Simulation:
     def _simulate(self, seed: int) -> np.ndarray:
         simulated, measured = simulate_life(self.spec, seed), self.spec.settings + self.spec.sensors
         life = np.full((len(simulated), len(self.channels)), UNUSED_VALUE)
-        life[:, [self._names.index(name) for name in measured]] = simulated
+        life[:, [self.names.index(name) for name in measured]] = simulated
         return life.round(4 if self._is_nasas else 8)
 
     def _join_lives(self, seed: int, cycles: int) -> np.ndarray:
