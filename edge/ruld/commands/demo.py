@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @model_option
 @table_options
 def command(data: Path | None, seconds: float | None, model: str | None, layout: "Layout") -> None:
-    """Watch a simulated fleet wear out, with no set-up.
+    """Watch a simulated plant of turbofans, wind turbines and transformers, with no set-up.
 
     Starts a broker on loopback and the real daemon, prints the address of its page, and leaves
     nothing behind.

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain, count, cycle
 from pathlib import Path
 
 import msgspec
@@ -30,6 +30,7 @@ class Playback:
     engine: str
     life: int
     cycles: np.ndarray
+    channels: tuple[str, ...]
     values: np.ndarray
     failure_cycle: int | None
 
@@ -43,7 +44,8 @@ def simulated_lanes(spec: ModelSpec) -> list[Iterator[Playback]]:
             measured = simulate_life(spec, seed=life * LANES + lane).round(4)
             values = np.hstack((measured, np.tile(attributes, (len(measured), 1))))
             failure = len(values) if spec.asks_graph else None  # or the bundle has never seen one to imitate
-            yield Playback(f"sim-{lane + 1:02}", life, np.arange(1, len(values) + 1), values, failure)
+            cycles = np.arange(1, len(values) + 1)
+            yield Playback(f"sim-{lane + 1:02}", life, cycles, spec.channels, values, failure)
 
     return [lives(lane) for lane in range(LANES)]
 
@@ -61,7 +63,7 @@ def recorded_lanes(path: Path, layout: Layout, spec: ModelSpec) -> list[Iterator
         failure = life.failure_cycle
         if failure is None and life.engine in left_at_end:
             failure = int(life.cycles[-1]) + left_at_end[life.engine]
-        runs.append(Playback(life.engine, len(runs) + 1, life.cycles, life.values, failure))
+        runs.append(Playback(life.engine, len(runs) + 1, life.cycles, history.channels, life.values, failure))
     waiting = iter(engines.values())
     return [chain.from_iterable(waiting) for _ in range(LANES)]
 
@@ -76,11 +78,11 @@ def _nasa_truth(path: Path) -> dict[str, int]:
 
 
 class Player:
-    def __init__(self, lanes: Sequence[Iterator[Playback]], spec: ModelSpec) -> None:
-        self._channels, self._topics = spec.channels, Topics()
+    def __init__(self, lanes: Sequence[Iterator[Playback]]) -> None:
+        self._topics = Topics()
         self._failures: dict[tuple[str, int], int | None] = {}
         self._newest: dict[str, tuple[int, int]] = {}  # the life and cycle last played
-        self._lanes = [self._play(runs, share) for runs, share in zip(lanes, HEAD_STARTS, strict=False)]
+        self._lanes = [self._play(runs, share) for runs, share in zip(lanes, cycle(HEAD_STARTS))]
 
     def next_cycle(self) -> list[Message]:
         """Empty once every lane has finished."""
@@ -110,8 +112,8 @@ class Player:
 
     def _readings(self, run: Playback, rows: slice) -> Message:
         readings = [  # msgspec writes NaN as null
-            {"cycle": cycle, **dict(zip(self._channels, values, strict=True))}
-            for cycle, values in zip(run.cycles[rows].tolist(), run.values[rows].tolist(), strict=True)
+            {"cycle": number, **dict(zip(run.channels, values, strict=True))}
+            for number, values in zip(run.cycles[rows].tolist(), run.values[rows].tolist(), strict=True)
         ]
         self._newest[run.engine] = run.life, int(run.cycles[rows][-1])
         payload = readings if len(readings) > 1 else readings[0]

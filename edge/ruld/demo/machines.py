@@ -9,7 +9,7 @@ WEATHER_READINGS = 12  # over which the load changes
 NOISE = 0.4  # °C
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MadeUpKind:
     """Each sensor is a temperature: the air's, plus a rise that follows the load."""
 

@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ruld.config import Settings
 from ruld.demo.fleet import Player, recorded_lanes, simulated_lanes
+from ruld.demo.plant import mixed_plant
 from ruld.demo.services import LOOPBACK, free_port, real_daemon, start_broker
 from ruld.errors import UserError
-from ruld.model.bundle import load_bundle
+from ruld.model.catalog import read_catalog
 from ruld.mqtt.listening import listening
 from ruld.tables import Layout
 from ruld.terminal import printable, ticks
@@ -24,13 +26,21 @@ POLL_SECONDS = 0.05
 
 
 def run_demo(data: Path | None, layout: Layout, model: str | None, seconds: float | None) -> None:
-    spec = load_bundle(Path(model).expanduser() if model else None).spec
+    figures = "cycles left, as estimated and in truth. Ctrl-C stops."
+    if not (data or model):
+        with TemporaryDirectory(prefix="ruld-demo-") as folder:
+            player = Player(mixed_plant(Path(folder)))
+            return _show(player, f"A simulated plant: {figures}", folder, seconds)
+    bundle = read_catalog(Path(model).expanduser() if model else None).plain
+    if bundle is None:
+        raise UserError(f"the demo plays one bundle, and {model} has several: name the folder of one")
     if data:
-        player = Player(recorded_lanes(data, layout, spec), spec)
-        title = f"Replaying {printable(data.name)}: cycles left, as estimated and in truth. Ctrl-C stops."
-    else:
-        player = Player(simulated_lanes(spec), spec)
-        title = "A simulated fleet: cycles left, as estimated and in truth. Ctrl-C stops."
+        player = Player(recorded_lanes(data, layout, bundle.spec))
+        return _show(player, f"Replaying {printable(data.name)}: {figures}", model, seconds)
+    return _show(Player(simulated_lanes(bundle.spec)), f"A simulated fleet: {figures}", model, seconds)
+
+
+def _show(player: Player, title: str, model: str | None, seconds: float | None) -> None:
     broker = start_broker()
     settings = Settings.model_construct(broker=broker, protocol="3.1.1")  # ignores RULD_* variables
     board, metrics_port = Board(settings), free_port()
