@@ -31,7 +31,9 @@ MOST_NAMED = 3  # limits in one reason
 NO_ESTIMATE = "recent readings give no estimate"
 NO_CHANNELS = "recent readings lack every channel that has a limit"
 
-_news = attrgetter("life", "level", "stale", "failed_sensors", "blind_reason", "cause", "limits", "kind")
+_news = attrgetter(
+    "life", "level", "stale", "failed_sensors", "blind_reason", "cause", "limits", "kind", "component"
+)
 
 
 @dataclass(frozen=True)

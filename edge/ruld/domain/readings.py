@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from ruld.domain.channels import ChannelIndex, text_code
+from ruld.domain.channels import ChannelIndex, fold, text_code
 
 EventKind = Literal[
     "overhaul",
@@ -101,6 +101,10 @@ class Event(Struct, frozen=True, array_like=True):
     @property
     def ends_life(self) -> bool:
         return self.kind in ("overhaul", "failure", "retire", "restart")
+
+    def bears_on(self, component: str | None) -> bool:
+        """It may have been entered, in any spelling, before a model gave the component its name."""
+        return self.component is None or (component is not None and fold(self.component) == fold(component))
 
 
 class SignOfLife(Struct, frozen=True, gc=False):

@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ruld.domain.channels import fold
 from ruld.domain.readings import NO_CYCLE, Event, Unusable
 from ruld.history.lives.events import REPEATED
 from ruld.history.log import HIDING, EngineLog, now_called
@@ -107,8 +108,8 @@ def _fits(undo: Event, entry: LoggedEvent, event: Event) -> bool:
     """`event` is the entry's, with the cycle at which it was placed."""
     sent = entry.event
     named = (
-        (undo.time, undo.sensor, undo.to, undo.component),
-        (sent.time, sent.sensor, sent.to, sent.component),
+        (undo.time, undo.sensor, undo.to, undo.component and fold(undo.component)),
+        (sent.time, sent.sensor, sent.to, sent.component and fold(sent.component)),
     )
     agrees = all(given in (None, own) for given, own in zip(*named, strict=True))
     is_meant = undo.of in (None, event.kind) and undo.undoes in (None, entry.id)

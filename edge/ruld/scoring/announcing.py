@@ -6,7 +6,7 @@ import numpy as np
 
 from ruld.alerts.components import worst_alert, worst_estimate
 from ruld.alerts.state import Alert, AlertEvidence, Standing
-from ruld.domain.estimates import Estimate
+from ruld.domain.estimates import Estimate, Recorded
 from ruld.scoring import guard
 from ruld.scoring.clock import EARLIEST_CREDIBLE, SteadyClock
 from ruld.scoring.engine import Engine
@@ -121,10 +121,23 @@ class Announcer:
 
     @staticmethod
     def worst(estimates: Sequence[Estimate | None], alert: Alert | None) -> Estimate | None:
-        if len(estimates) == 1 or (alert and alert.level != "ok" and alert.component is None):
+        if len(estimates) == 1:
             return estimates[0]
-        known = {each.component or MACHINE: each for each in estimates if each}
+        # The machine as a whole may have no model, and then has only its limits.
+        known = {
+            each.component or MACHINE: each for each in estimates if each and not isinstance(each, Recorded)
+        }
+        if alert and alert.level != "ok" and alert.component is None and MACHINE in known:
+            return known[MACHINE]
         return worst_estimate(known, alert) if known else None
+
+    def follow_alert(self, engine: Engine) -> None:
+        """Send the machine's estimate, if its alert has made it another component's."""
+        if parts := engine.latest.parts:
+            shown = engine.latest.estimate
+            self.show(engine, parts)
+            if (estimate := engine.latest.estimate) and estimate != shown:
+                self.outputs.append(estimate)
 
     @staticmethod
     def estimates_of(engine: Engine) -> Iterator[tuple[str | None, Estimate]]:

@@ -93,6 +93,7 @@ def _answer_alerts(fleet: Fleet, engine: Engine, entry: LoggedEvent, before: Eng
             reporter.send_alert(engine, part, alert)
     if any(alerts.values()):
         reporter.follow_worst(engine)
+        reporter.follow_alert(engine)
     return event.kind != "acknowledge" or any(alerts.values())
 
 

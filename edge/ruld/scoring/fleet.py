@@ -151,6 +151,7 @@ class Fleet:
         self.flush(engine := self.roster.edit(name))
         self.wake(engine)
         self.reporter.announce(engine)
+        self.reporter.follow_alert(engine)
 
     def hear(self, sign: SignOfLife) -> None:
         if engine := self.roster.engines.get(sign.engine):

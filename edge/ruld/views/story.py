@@ -121,7 +121,7 @@ class Story:
         return sorted([*alerts_of(life), *events], key=lambda entry: entry.row or 0)
 
     def _bears(self, logged: Logged) -> bool:
-        return self.part in (None, logged.event.component or self.part)
+        return not self.part or logged.event.bears_on(self.part)
 
     def document(self, number: int | None = None) -> dict[str, Any]:
         life, status = self.life(number), self.status

@@ -102,7 +102,7 @@ class Derivation:
             own = {
                 n: each
                 for n, each in enumerate(self.placed)
-                if isinstance(each, Placed) and each.event.component in (None, component)
+                if isinstance(each, Placed) and each.event.bears_on(component)
             }
             first = self.first.get(component) or self.first.get(None, FirstLife())
             self._cuts[component] = _cut(self.spans or [_NO_READINGS], own, self.max_gap, first)
