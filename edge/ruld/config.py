@@ -20,7 +20,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from ruld.alerts.policy import AlertSettings
+from ruld.alerts.policy import BOUNDS, AlertSettings
 from ruld.config_sources import ENV_PREFIX, load_layers
 from ruld.errors import UserError
 from ruld.history.limits import Limits
@@ -42,7 +42,6 @@ UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(p
 Horizons = Annotated[tuple[Annotated[int, Field(ge=1, le=10**6)], ...], Field(max_length=16)]
 KindName = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,128}$")]
 SPARKPLUG_ROOT = SPARKPLUG_TOPICS.removesuffix("#")
-BOUNDS = frozenset({"on", "warning", "critical", "hysteresis"})  # these only make sense together
 
 
 def _default_state_dir() -> Path:

@@ -56,7 +56,9 @@ def evaluate(
             truth=None if truth is None else Path(truth),
             against=part.against,
             layout=layout,
-            alerts=own.alerts,
+            alerts=own.alerts
+            if part.bundle.spec.gives_rul or model.catalog.plain
+            else own.alerts.for_watching(),
             rules={name: value for name, value in chosen.items() if value is not None},
             limits=limits or {},
         )

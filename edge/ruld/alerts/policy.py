@@ -20,6 +20,7 @@ from ruld.domain.levels import FIGURES, LEVELS, ON_ANOMALY, AlertPolicy, Level, 
 from ruld.errors import UserError
 from ruld.model.estimates import HEALTH, Estimates
 
+BOUNDS = frozenset({"on", "warning", "critical", "hysteresis"})  # these only make sense together
 HARMLESS = frozenset({"joined_late"})  # it lasts a whole life; `warming_up` marks the doubt that it causes
 WIDE = 1.5  # times the warning bound: an interval that reaches past this fits a sound engine too
 HYSTERESIS = 0.3  # of the warning bound, unless the bundle's, in cycles, applies
@@ -51,6 +52,10 @@ class AlertSettings(BaseModel):
     def silent_after(self, pauses: Pauses | None = None) -> float:
         """The seconds for which an engine with these pauses may go unheard."""
         return self.stale_after_seconds or (pauses.silent_after if pauses else FIRST_SILENCE)
+
+    def for_watching(self) -> "AlertSettings":
+        """Without the bounds, unless they are on the anomaly: they are for models of remaining life."""
+        return self if self.on == "anomaly" else self.model_copy(update=dict.fromkeys(BOUNDS))
 
     def policy(self, of_bundle: AlertPolicy, horizons: Collection[int] | None = None) -> AlertPolicy:
         """`horizons` are those for which estimates will carry a risk."""

@@ -35,25 +35,25 @@ def command(files: tuple[Path, ...], layout: "Layout", **options: Any) -> None:
     from ruld.daemon.serving import Serving
     from ruld.model.backends.base import verify
     from ruld.model.backends.cpu import CpuBackend
-    from ruld.model.bundle import load_bundle
     from ruld.tables.addressing import require_topic_ids
-    from ruld.tables.reader import read_recording
+    from ruld.tables.serving import read_recordings
 
     settings = load_settings(**options)
-    bundle = load_bundle(settings.model)
+    catalog = settings.catalog()
     layout = replace(layout, max_gap=max(layout.max_gap, settings.limits.max_gap))
-    history = read_recording(list(files), layout, bundle.spec)
-    require_topic_ids(history)
-    click.echo(history.summary(), err=True)
+    histories = list(read_recordings(list(files), layout, catalog).values())
+    for history in histories:
+        require_topic_ids(history)
+        click.echo(history.summary(), err=True)
 
     def serving() -> Serving:
-        catalog, infers = settings.catalog(), {}
+        infers = {}
         for each in catalog.graphs:
             verify(backend := CpuBackend(each), each)
             infers[each.onnx_sha256] = backend.infer
         return Serving(settings, catalog, infers)
 
-    _tell(*import_history(history, settings, serving), settings.state_dir)
+    _tell(*import_history(histories, settings, serving), settings.state_dir)
 
 
 def _tell(report: "Added", is_running: bool, state_dir: Path) -> None:

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from paho.mqtt.client import Client
     from paho.mqtt.reasoncodes import ReasonCode
 
+    from ruld.config import Settings
     from ruld.tables import Layout
+    from ruld.wire.topics import Topics
 
 log = logging.getLogger(__name__)
 
@@ -46,36 +48,43 @@ NO_SUBSCRIBERS = 0x10
 def command(files: tuple[Path, ...], rate: float, layout: "Layout", **options: Any) -> None:
     """Publish FILE's readings and events as a live fleet would, the engines taking turns."""
     from ruld.config import load_settings
-    from ruld.model.bundle import load_bundle
     from ruld.mqtt.client import connect
     from ruld.tables.addressing import require_topic_ids
     from ruld.tables.reader import read_recording
     from ruld.tables.replaying import fleet_messages
-    from ruld.wire.topics import ENGINE, Topics
+    from ruld.tables.serving import read_recordings
 
     settings = load_settings(**options)
+    layout = replace(layout, max_gap=max(layout.max_gap, settings.limits.max_gap))
+    if settings.model or settings.kinds:
+        found = read_recordings(list(files), layout, settings.catalog())
+        fleets = [(history, _topics(settings.of_kind(each.choice.name))) for each, history in found.items()]
+    else:  # the daemon's model may be any, so the columns go out under their own names
+        topics = _topics(settings)
+        fleets = [(read_recording(list(files), layout, None), topics)]
+    for history, _ in fleets:
+        require_topic_ids(history)
+    rows = sum(history.rows for history, _ in fleets)
+
+    client = connect(settings)
+    log.info("replaying %d readings of %d engines", rows, sum(len(each.by_engine()) for each, _ in fleets))
+    try:
+        sent = publish_all(client, fleet_messages(fleets), rate)
+    finally:
+        client.disconnect()
+        client.loop_stop()
+    click.echo(f"{settings.address} acknowledged {rows:,} readings and {sent - rows:,} events")
+
+
+def _topics(settings: "Settings") -> "Topics":
+    from ruld.wire.topics import ENGINE, Topics
+
     pattern = settings.topics.cycle
     if settings.feed or ENGINE not in pattern or set("+#") & set(pattern + settings.topics.event):
         raise UserError(
             "replay sends ruld's own JSON: it needs a config with no [feed] and no + or # in topics"
         )
-    # With no model named, the daemon's may be any: the columns then go out under their own names.
-    spec = load_bundle(settings.model).spec if settings.model else None
-    history = read_recording(
-        list(files), replace(layout, max_gap=max(layout.max_gap, settings.limits.max_gap)), spec
-    )
-    require_topic_ids(history)
-
-    client = connect(settings)
-    log.info("replaying %d readings of %d engines", history.rows, len(history.by_engine()))
-    try:
-        sent = publish_all(client, fleet_messages(history, Topics(settings.topics, settings.instance)), rate)
-    finally:
-        client.disconnect()
-        client.loop_stop()
-    click.echo(
-        f"{settings.address} acknowledged {history.rows:,} readings and {sent - history.rows:,} events"
-    )
+    return Topics(settings.topics, settings.instance)
 
 
 def publish_all(

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 
 import msgspec
@@ -27,14 +27,14 @@ POLL_SECONDS, PATIENCE_SECONDS = 0.02, 300
 
 
 def import_history(
-    history: History, settings: Settings, serving: Callable[[], Serving]
+    histories: Sequence[History], settings: Settings, serving: Callable[[], Serving]
 ) -> tuple[Added, bool]:
     """Also says whether a daemon took it."""
     total, inbox = Added(), Inbox(settings.state_dir)
     with ExitStack() as resources:
         journal = _open_unless_in_use(settings, resources)
         processor = None
-        for engines in _consignments(history, time.time()):
+        for engines in (batch for each in histories for batch in _consignments(each, time.time())):
             if journal is None:
                 path, deadline = inbox.put(engines), time.monotonic() + PATIENCE_SECONDS
                 resources.callback(path.unlink, missing_ok=True)

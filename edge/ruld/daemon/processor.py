@@ -169,7 +169,8 @@ class Processor:
         self._fleet.use(serving.kinds(self._fleet.kinds))
         self._intake.switch(serving.catalog)
         self._is_recorded = False
-        self.republish()
+        if serving.catalog.plain:  # among several kinds, only an estimate that changes is sent
+            self.republish()
 
     @property
     def pending(self) -> int:

@@ -51,15 +51,35 @@ class LoadedModel:
 
 
 def open_model(settings: Settings, notifier: Notifier, before: Catalog | None = None) -> LoadedModel:
-    """Checked, and verified against their test vectors. Only backend = "tensorrt" waits for a build."""
-    catalog, backends = settings.catalog(), {}
-    errors, catalog = catalog.errors, catalog.falling_back_on(before) if before else catalog
-    for bundle in catalog.graphs:
-        notifier.extend_timeout(ENGINE_BUILD_SECONDS)
-        backends[bundle.onnx_sha256] = open_backend(
-            bundle, settings.backend, settings.engine_cache_dir, wait=False
-        )
-    return LoadedModel(settings, catalog, backends, errors)
+    """Checked, and verified against their test vectors. Only backend = "tensorrt" waits for a build.
+
+    A kind that fails keeps the models that it had `before`, if any. If all fail, that is an error.
+    """
+    backends: dict[str, ChosenBackend] = {}
+
+    def opened(catalog: Catalog) -> Catalog:
+        for kind in catalog.kinds.values():
+            try:
+                for bundle in (each for each in kind.parts.values() if each.onnx_sha256 not in backends):
+                    notifier.extend_timeout(ENGINE_BUILD_SECONDS)
+                    backends[bundle.onnx_sha256] = open_backend(
+                        bundle, settings.backend, settings.engine_cache_dir, wait=False
+                    )
+            except UserError as error:
+                if len(catalog.kinds) == 1:
+                    raise
+                catalog = catalog.with_kind(replace(kind, parts={}, error=str(error)))
+        return catalog
+
+    catalog = opened(settings.catalog())
+    errors = catalog.errors
+    model = LoadedModel(settings, catalog, backends, errors)
+    if not catalog.bundles:
+        model.close()
+        raise UserError(model.error)
+    for kind, why in errors.items():
+        log.error("the model of kind %s is unusable: %s", kind, why)
+    return replace(model, catalog=opened(catalog.falling_back_on(before))) if before else model
 
 
 class Reloader:
@@ -127,10 +147,8 @@ class Reloader:
         self.close()
         self.model, self.error = outcome, outcome.error
         log.info("reloaded: now serving %s", outcome.name)
-        before = dict(self._started_with)
-        if ignored := [
-            key for key, value in outcome.settings if key not in RELOADABLE and value != before[key]
-        ]:
+        before, after = _fixed(self._started_with), _fixed(outcome.settings)
+        if ignored := [key for key in before | after if before.get(key) != after.get(key)]:
             log.warning("a change to %s takes effect only at a restart", ", ".join(ignored))
         return None
 
@@ -138,3 +156,11 @@ class Reloader:
         self.error = str(error) or repr(error)
         unexpected = None if isinstance(error, UserError) else error
         log.error("reload refused, still serving %s: %s", self.model.name, error, exc_info=unexpected)
+
+
+def _fixed(settings: Settings) -> dict[str, object]:
+    """The settings that a reload does not change."""
+    fixed = {key: value for key, value in settings if key not in (*RELOADABLE, "kinds")}
+    for name, kind in settings.kinds.items():
+        fixed |= {f"kinds.{name}.{key}": value for key, value in kind if key not in (*RELOADABLE, "engines")}
+    return fixed

@@ -9,12 +9,12 @@ from importlib.metadata import version
 import numpy as np
 
 from ruld.alerts.limits import ChannelLimits
-from ruld.alerts.policy import AlertSettings
+from ruld.alerts.policy import BOUNDS, AlertSettings
 from ruld.alerts.rules import AlertRules
 from ruld.alerts.scoring import ModelBounds
 from ruld.domain.levels import ON_ANOMALY
 from ruld.domain.readings import Reading, texts_in
-from ruld.errors import BackendError
+from ruld.errors import BackendError, UserError
 from ruld.model.bundle import Bundle
 from ruld.model.catalog import Catalog
 from ruld.model.estimator import Infer, estimator_for
@@ -100,8 +100,11 @@ class Kinds:
         basis = _checksum(key, contents, named, alerts.model_dump(), horizons, self._version)
         if basis in self._kept:
             return self._kept[basis]
+        shared = self._settings_of(None)[0]
+        is_own = any(getattr(alerts, bound) != getattr(shared, bound) for bound in BOUNDS)
+        watching = alerts if self.catalog.plain or (is_own and len(bundles) == 1) else alerts.for_watching()
         scorers: list[Scorer | Recorder] = [
-            self._scorer(bundle, key.name, component, alerts, horizons)
+            self._scorer(bundle, key.name, component, alerts if bundle.spec.gives_rul else watching, horizons)
             for component, bundle in bundles.items()
         ]
         if None not in bundles:
@@ -118,7 +121,10 @@ class Kinds:
         horizons: Sequence[int],
     ) -> Scorer:
         estimator = estimator_for(bundle, partial(_infer, self._infers, bundle.onnx_sha256), horizons)
-        policy = alerts.policy(bundle.spec.alerts, estimator.horizons)
+        try:
+            policy = alerts.policy(bundle.spec.alerts, estimator.horizons)
+        except UserError as error:
+            raise UserError(str(error) if self.catalog.plain else f"kind {kind}: {error}") from error
         rules = AlertRules(bundle.spec, policy, alerts.sensor_failed_after, kind, part)
         return Scorer(rules, estimator, bundle.name)
 

@@ -57,6 +57,10 @@ class Kind:
         """With only those entries of its lists that end the lives of all its components."""
         return replace(self, _entries=[each for each in self._entries if not each.component])
 
+    def without_components(self) -> "Kind":
+        """With every entry of its lists ending the whole machine's life."""
+        return replace(self, _entries=[replace(each, component="") for each in self._entries])
+
     def without_tables(self) -> "Kind":
         """Frees their memory, once its history has been read."""
         return replace(self, _frames=())
@@ -77,7 +81,8 @@ class Kind:
         account = replace(whole, files=files, rows=rows, columns={}, left_out=left_out)
         request = replace(request, layout=self.layout, account=account)
         changes = {
-            field: getattr(self.layout, field) for field in (*_CHANNEL_LISTS, "fails_at", "none_failed")
+            field: getattr(self.layout, field)
+            for field in (*_CHANNEL_LISTS, "fails_at", "none_failed", "component")
         }
         changes |= {} if self.layout.running else {"running": None}
         frames = [
@@ -96,7 +101,7 @@ def kinds_requested(tables: object, request: Request, by_component: bool = False
     if by_component and not (request.layout.failures or components_named(frames)):
         raise UserError("--by-component needs --failures, whose entries name the components")
     entries = checked_lists(frames, request, by_component)
-    groups = _by_column(frames) if request.layout.kind_column else _by_channels(frames, request)
+    groups = _by_column(frames) if request.layout.kind_column else by_channels(frames, request)
     if len(groups) > MOST_KINDS:
         raise UserError(
             f"{frames[0].source} has {len(groups)} kinds of engine, past the limit of {MOST_KINDS}"
@@ -158,7 +163,7 @@ def _measured(frame: Frame) -> list[Column]:
     return [each for each in free if not (each.is_text or why_no_feature(each.name))]
 
 
-def _by_channels(frames: Sequence[Frame], request: Request) -> dict[str, list[Member]]:
+def by_channels(frames: Sequence[Frame], request: Request) -> dict[str, list[Member]]:
     """The kinds that the daemon's config names come first."""
     named: dict[str, list[Member]] = {}
     groups: dict[frozenset[str], list[Member]] = defaultdict(list)

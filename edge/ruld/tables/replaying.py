@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
@@ -17,10 +17,11 @@ Message = tuple[str, bytes]  # topic and payload
 _encode = msgspec.json.Encoder().encode  # which writes NaN as null
 
 
-def fleet_messages(history: History, topics: Topics) -> Iterator[Message]:
+def fleet_messages(fleets: Iterable[tuple[History, Topics]]) -> Iterator[Message]:
     """The engines take turns, each with its readings and events in order."""
     turns = deque(
         _engine_messages(lives, history, topics.of("cycle", engine), topics.of("event", engine))
+        for history, topics in fleets
         for engine, lives in history.by_engine().items()
     )
     while turns:

@@ -2,7 +2,6 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +12,8 @@ from ruld.errors import UserError
 from ruld.model.bundle import Bundle
 from ruld.model.catalog import Catalog, Choice
 from ruld.model.spec import ModelSpec
-from ruld.tables.kinds import Kind, Member, channels_by_engine, kind_of
+from ruld.tables.history import History
+from ruld.tables.kinds import Kind, Member, by_channels, channels_by_engine, kind_of
 from ruld.tables.labels.entries import ListEntry
 from ruld.tables.layout import Layout
 from ruld.tables.reader import checked_lists, sources_of
@@ -26,7 +26,7 @@ from ruld.tables.table import listed
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Served:
     """Engines for which the choice was the same."""
 
@@ -65,14 +65,30 @@ def read_to_estimate(tables: object, layout: Layout, catalog: Catalog) -> list[S
     return served
 
 
-def read_served(tables: object, layout: Layout, catalog: Catalog) -> list[Served]:
+def read_recordings(tables: object, layout: Layout, catalog: Catalog) -> dict[Served, History]:
+    """All that a daemon would journal, with only its own channels for each kind."""
+    histories = {}
+    for each in read_served(tables, layout, catalog, is_recording=True):
+        if each.choice.kind:
+            each.warn()
+        bundle = next(iter(each.parts().values()), catalog.plain)
+        rows = (
+            each.rows.without_components()
+            if each.choice.kind and not each.choice.kind.components
+            else each.rows
+        )
+        histories[each] = rows.recording(bundle.spec if bundle else None)
+    return histories
+
+
+def read_served(tables: object, layout: Layout, catalog: Catalog, is_recording: bool = False) -> list[Served]:
     """A bundle remembers how its tables were written, so each engine is read as its own bundle would."""
     specs = {_form(bundle.spec): bundle.spec for bundle in reversed(catalog.bundles)}
     by_component = any(kind.components for kind in catalog.kinds.values())
     readings, problems = {}, []
     for form, spec in specs.items():
         try:
-            readings[form] = _read(tables, Request.of(layout, spec), by_component)
+            readings[form] = _read(tables, Request.of(layout, spec, is_recording=is_recording), by_component)
         except UserError as error:
             problems.append(error)
     if not readings:
@@ -84,7 +100,7 @@ def read_served(tables: object, layout: Layout, catalog: Catalog) -> list[Served
     groups = [
         (form, choice, members)
         for form, reading in readings.items()
-        for choice, members in _choices(reading.frames, catalog).items()
+        for (choice, _), members in _choices(reading, catalog).items()
     ]
     served, taken = [], set[tuple[str, str]]()
     for form, choice, members in sorted(groups, key=lambda group: not _is_form_of(group[1], group[0])):
@@ -127,9 +143,20 @@ def _read(tables: object, request: Request, by_component: bool) -> _Reading:
     return _Reading(frames, checked_lists(frames, request, by_component), request, refusals)
 
 
-def _choices(frames: Sequence[Frame], catalog: Catalog) -> dict[Choice, list[Member]]:
-    choices = defaultdict(list)
-    for at, frame in enumerate(frames):
-        for engine, channels in enumerate(channels_by_engine(frame)):
-            choices[catalog.choose(frame.engines[engine], channels)].append((at, engine))
-    return choices
+def _choices(reading: _Reading, catalog: Catalog) -> dict[tuple[Choice, str], list[Member]]:
+    """Engines that have no model are parted by their channels."""
+    choices = {
+        (at, engine): catalog.choose(frame.engines[engine], channels)
+        for at, frame in enumerate(reading.frames)
+        for engine, channels in enumerate(channels_by_engine(frame))
+    }
+    found = (
+        by_channels(reading.frames, reading.request)
+        if not all(each.kind for each in choices.values())
+        else {}
+    )
+    names = {member: name for name, members in found.items() for member in members}
+    groups = defaultdict(list)
+    for member, choice in choices.items():
+        groups[choice, "" if choice.kind else names[member]].append(member)
+    return groups

@@ -1,0 +1,123 @@
+import shutil
+
+import polars as pl
+import pytest
+
+import ruld
+from ruld.config import load_settings
+from ruld.daemon.notify import Notifier
+from ruld.daemon.reload import open_model
+from ruld.demo.machines import TRANSFORMER, TURBINE
+from ruld.model.bundle import SHIPPED, WEIGHTS, load_bundle, write_bundle
+from ruld.model.bundle import TestVectors as Vectors
+from ruld.store.journal import JournalReader
+from tests.support.kinds import channels, hourly, put
+from tests.support.stream import Stream, life_of
+from tests.support.tables import parse, run
+
+
+class Gateway(Stream):
+    def __init__(self, folder, config):
+        (folder / "ruld.toml").write_text(f"state_dir = 'state'\nmodel = 'models'\nbackend = 'cpu'\n{config}")
+        self.config = folder / "ruld.toml"
+        self.model = open_model(load_settings(self.config), Notifier())
+        super().__init__(folder / "state")
+
+    @property
+    def serving(self):
+        return self.model.serving
+
+    def reload(self):
+        self.model = open_model(load_settings(self.config), Notifier(), self.model.catalog)
+        self.processor.switch(self.serving)
+        return self.maintain()
+
+    def wear_out(self, engine, prefix):
+        rows = enumerate(life_of(0)[:-5].tolist(), 1)
+        return self.send(
+            *({"cycle": n, **dict(zip(channels(prefix), row, strict=True))} for n, row in rows), engine=engine
+        )
+
+
+def spoil(folder):
+    """Its files are sound, but its graph does not give its test vectors."""
+    bundle = load_bundle(folder)
+    vectors, graph = Vectors(bundle.vectors.inputs, bundle.vectors.expected + 50), bundle.onnx + b"\x32\x01!"
+    write_bundle(folder, "spoilt", bundle.spec, graph, (folder / WEIGHTS).read_bytes(), vectors, {})
+
+
+def test_a_reload_sends_nothing_of_the_kinds_that_it_leaves_alone(plant, tmp_path):
+    gateway = Gateway(tmp_path, "")
+    for engine, prefix in (("P1", "flow"), ("P2", "flow"), ("F1", "air")):
+        gateway.wear_out(engine, prefix)
+    put(plant / "pump", "flow", failure_cost=3)
+    spoil(plant / "fan")
+    sent = gateway.reload()
+    assert {message.topic for message in sent.messages} == {"engines/P1/rul"}
+    assert list(gateway.model.errors) == ["fan"]
+    assert gateway.send({"cycle": len(life_of(0)) - 4}, engine="F1").estimates[0]["model"].startswith("air")
+
+
+def test_at_a_start_a_bad_graph_leaves_its_own_engines_blind_and_serves_the_rest(plant, tmp_path):
+    gateway = Gateway(tmp_path, "")
+    gateway.wear_out("P1", "flow")
+    gateway.journal.close()
+    spoil(plant / "pump")
+    gateway = Gateway(tmp_path, "")
+    gateway.connect()
+    alert = gateway.all.retained("alert", "P1")
+    assert (alert["level"], alert["blind"]) == ("critical", True)
+    assert "model of pump is unusable" in alert["blind_reason"]
+    assert gateway.wear_out("P2", "flow").alerts[-1]["level"] == "critical"
+
+
+@pytest.fixture
+def mixed(tmp_path):
+    table = pl.concat([hourly(TURBINE, 1, 200), hourly(TRANSFORMER, 2, 200)], how="diagonal")
+    table.write_csv(tmp_path / "plant.csv")
+    ruld.train(table, tmp_path / "models", layout=ruld.Layout(none_failed=True), quiet=True)
+    return tmp_path / "plant.csv"
+
+
+def test_shared_bounds_in_cycles_pass_over_a_kind_that_has_no_remaining_life(mixed, tmp_path):
+    shutil.copytree(SHIPPED, tmp_path / "models" / "turbofan")
+    Gateway(tmp_path, "[alerts]\nwarning = 70\ncritical = 40").journal.close()
+    with pytest.raises(ruld.UserError, match="kind TX: this bundle alerts on anomaly"):
+        Gateway(tmp_path, "[kinds.TX.alerts]\nwarning = 70\ncritical = 40")
+
+
+@pytest.mark.parametrize("has_models", [True, False])
+def test_a_mixed_table_is_imported_kind_by_kind_and_predicted_from_the_journal(mixed, tmp_path, has_models):
+    model = ("--model", tmp_path / "models")
+    run("import", mixed, "--every", "row", "--state-dir", tmp_path / "state", *model * has_models)
+    with JournalReader(tmp_path / "state") as journal:
+        assert set(journal.story("TX2").lives[0].readings[0].names) == set(TRANSFORMER.channels)
+    predicted = parse(run("predict", mixed, *model))
+    assert parse(run("predict", tmp_path / "state", *model)) == predicted
+    gateway = Gateway(tmp_path, "")
+    gateway.connect()
+    last = gateway.all.retained("rul", "WT1")
+    assert (last["kind"], last["anomaly"]) == ("WT", float(predicted[-1]["anomaly"]))
+
+
+def test_a_list_of_components_is_imported_as_their_events(plant, tmp_path):
+    tables = [
+        pl.DataFrame(life_of(0)[:60], channels(prefix), orient="row").with_columns(
+            engine=pl.lit(engine), cycle=pl.int_range(1, 61)
+        )
+        for engine, prefix in (("F1", "air"), ("P1", "flow"))
+    ]
+    pl.concat(tables, how="diagonal").write_csv(table := tmp_path / "plant.csv")
+    (listed := tmp_path / "list.csv").write_text("engine,cycle,component\nF1,20,Belt\nP1,30,seal\n")
+    options = ("--model", plant, "--failures", listed)
+    run("import", table, "--state-dir", tmp_path / "state", *options)
+    gateway = Gateway(tmp_path, "")
+    gateway.connect()
+    lives = {(each["engine"], each["component"]): each["life"] for each in gateway.all.estimates}
+    assert (lives["F1", "belt"], lives.get(("F1", None), 1), lives["P1", None]) == (2, 1, 2)
+    assert parse(run("predict", tmp_path / "state", "--model", plant))[-1]["life"] == "2"
+    without_times = [
+        [{**row, "time": ""} for row in parse(run("predict", *source))]
+        for source in ((table, *options), (tmp_path / "state", "--model", plant))
+    ]
+    assert without_times[0] == without_times[1]
