@@ -11,12 +11,14 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from ruld.alerts.state import AlertEvidence, Standing
 from ruld.domain.lives import Origin
 from ruld.history.lives import DerivedLife
 from ruld.history.log import EngineLog
 from ruld.scoring.kinds import Kind
+from ruld.scoring.scorer import Scorer
 
 DIGEST_MODULUS = 2**64
 NO_SLOT = -1
@@ -144,3 +146,6 @@ class Tape:
                     cursor.evidence[part] = AlertEvidence()
             if at in self._accepts[part] and cursor.slots[part] != NO_SLOT:
                 estimator.accept(cursor.slots[part])
+                # The estimates that follow are warming up, and so could not lower the level for days.
+                if cursor.evidence and isinstance(scorer, Scorer) and not scorer.estimator.spec.gives_rul:
+                    cursor.evidence[part] = replace(cursor.evidence[part], wear="ok")

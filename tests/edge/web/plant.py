@@ -8,9 +8,12 @@ from dataclasses import replace
 from http.client import HTTPConnection
 from urllib.parse import quote
 
+import msgspec
+
 from ruld.config import Settings
 from ruld.daemon.metrics import DaemonView, Metrics
 from ruld.model.backends.cpu import CpuBackend
+from ruld.model.bundle import SHIPPED, WEIGHTS, write_bundle
 from ruld.model.catalog import read_catalog
 from tests.support.mosquitto import PATIENCE, free_port
 from tests.support.stream import Stream, event, life_of, reading, shipped
@@ -95,6 +98,13 @@ class Plant:
 
     def engine(self, engine, query=""):
         return self.json(f"/api/engines/{quote(engine, safe='')}{query}")
+
+
+def put_turbofan(folder, **changes):
+    """The shipped model, with these changes to its spec."""
+    usual, weights = shipped()[0], (SHIPPED / WEIGHTS).read_bytes()
+    spec = msgspec.structs.replace(usual.spec, **changes)
+    write_bundle(folder, folder.name, spec, usual.onnx, weights, usual.vectors, {})
 
 
 @contextmanager

@@ -8,13 +8,11 @@ import time
 from datetime import date, timedelta
 from urllib.parse import quote
 
-import msgspec
 import pytest
 
-from ruld.daemon.serving import Serving
 from ruld.domain.levels import ON_ANOMALY
 from ruld.views import pacing
-from tests.edge.web.plant import DAY, ODD_ID, serving
+from tests.edge.web.plant import DAY, ODD_ID, put_turbofan, serving
 from tests.support.manual import examples
 from tests.support.stream import event, life_of, reading, shipped
 
@@ -202,12 +200,9 @@ def test_an_engine_that_is_forgotten_or_renamed_is_gone_until_that_is_undone(pla
     assert (plant.get("/engines/b").status, plant.json("/api/track-record")["in_time"]) == (200, 1)
 
 
-def test_a_bundle_trained_without_failures_is_shown_by_its_anomaly(plant):
-    usual, infer = shipped()
-    spec = msgspec.structs.replace(usual.spec, gives_rul=False, alerts=ON_ANOMALY)
-    plant.stream.processor.switch(
-        Serving.of_bundle(dataclasses.replace(usual, name="watching", spec=spec), infer)
-    )
+def test_a_bundle_trained_without_failures_is_shown_by_its_anomaly(plant, tmp_path):
+    put_turbofan(tmp_path / "model", gives_rul=False, alerts=ON_ANOMALY)
+    plant.serve(tmp_path / "model")
     plant.end("worn", 1, "failure")
     plant.run("worn", 0, left=1)
     plant.run("new", 2, left=150)

@@ -3,14 +3,11 @@
 import time
 
 import pytest
-from msgspec.structs import replace
 
 import ruld
 from ruld.domain.levels import AlertPolicy
-from ruld.model.bundle import SHIPPED, WEIGHTS, write_bundle
-from tests.edge.web.plant import DAY
+from tests.edge.web.plant import DAY, put_turbofan
 from tests.edge.web.visitor import Visitor, add_user, words
-from tests.support.kinds import TURBOFAN
 from tests.support.machines import SETTINGS, machine, with_fault
 from tests.support.stream import event, life_of
 
@@ -19,10 +16,8 @@ LATE_TO_WEAR = {"alerts": AlertPolicy("rul_low", 2, 1, 1), "degrading_below": 2,
 
 
 def write_models(folder):
-    weights = (SHIPPED / WEIGHTS).read_bytes()
-    for part, changes in (("rotor", {}), ("seal", LATE_TO_WEAR)):
-        spec, place = replace(TURBOFAN.spec, **changes), folder / "jet" / "components" / part
-        write_bundle(place, part, spec, TURBOFAN.onnx, weights, TURBOFAN.vectors, {})
+    put_turbofan(folder / "jet" / "components" / "rotor")
+    put_turbofan(folder / "jet" / "components" / "seal", **LATE_TO_WEAR)
     healthy = machine("P1", DAYS).head(24 * LEARNT_DAYS)
     ruld.train(healthy, folder / "pump", layout=ruld.Layout(none_failed=True, settings=SETTINGS))
     return folder
@@ -85,6 +80,8 @@ def test_a_watched_machine_leads_with_its_suspect_until_that_is_accepted(plant, 
     run_hot_pump(plant, slice(-3, None))
     record = plant.json("/api/track-record")
     assert (record["alerts"], record["accepted"], plant.engine("P1")["now"]["priority"]) == (1, 1, "ok")
+    planner.enter("P1", undoes=plant.engine("P1")["log"][0]["id"])
+    assert plant.engine("P1")["now"]["priority"] == "critical"
 
 
 def test_an_entry_for_a_component_leaves_the_others_alone(plant, planner):
