@@ -106,7 +106,10 @@ class SparkplugFeed:
         message, received = parse(incoming.payload, self._most_bytes), incoming.received
         check_count(len(message.metrics))
         device = self._device((levels[1], levels[3]), levels[4] or "")
-        found = self._end_absence(device.node_id, received) if device.node_id in self._absent_from else []
+        found: Found = []
+        if device.node_id in self._absent_from:
+            was_kept = bool(incoming.packet_id) and levels[2].endswith("DATA")
+            found = self._end_absence(device.node_id, received, was_kept)
         try:
             return found + self._take(levels[2], device, message, received)
         except Unusable as why:
@@ -210,15 +213,15 @@ class SparkplugFeed:
         detail = f"{unknown} metrics have an alias that no birth has named, so a rebirth is needed"
         return named, [Unusable("unknown_alias", detail, min(device.engines, default=None))]
 
-    def _end_absence(self, node_id: NodeId, received: float) -> Found:
-        """Nobody knows what the edge node's machines did while we were not listening."""
+    def _end_absence(self, node_id: NodeId, received: float, was_kept: bool) -> Found:
+        """Nobody knows what its machines did meanwhile, unless it sends data at QoS 1, which brokers keep."""
         self._absent_from.remove(node_id)
         found: Found = []
         for device in self._nodes[node_id].values():
             device.heard = device.heard or max(
                 (self._latest(each) or 0 for each in device.engines), default=0
             )
-            if device.heard and not device.is_dead:
+            if device.heard and not (device.is_dead or was_kept):
                 found += self._die(device, None, received)
                 device.is_unwatched = True
         return found

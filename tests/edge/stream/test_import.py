@@ -42,15 +42,22 @@ def test_an_unusable_last_row_does_not_hide_a_failing_engine(open_stream):
     assert stream.connect().retained("alert")["level"] == "critical"
 
 
-def test_an_engine_moves_to_another_journal_unchanged(open_stream):
+@pytest.mark.parametrize("first_ending", ["overhaul", "failure"])
+def test_an_engine_moves_to_another_journal_unchanged(open_stream, first_ending):
     source, target = open_stream(limits={"max_lives": 2}), open_stream()
-    source.send(*readings(1, 9), event("failure", 9), *readings(1, 30, 1), *readings(1, 12, 2))
+    source.send(*readings(1, 9), event(first_ending, 9), *readings(1, 30, 1), *readings(1, 12, 2))
     source.send(event("sensor_replaced", 10, sensor="s2"), event("overhaul", 14))
     fill(
         target, *(RecordedLife(life.number, life.origin, kept, life.events) for life, kept in source.lives())
     )
-    assert target.connect().estimates == [source.all.retained("rul")]
-    assert target.send(*readings(13, 16, 2)).estimates == source.send(*readings(13, 16, 2)).estimates
+
+    def moved(estimates):
+        """A failure outlasts the life after it. Once that is pruned, its unexplained end is lost."""
+        lost = {"counter_restart"} if first_ending == "failure" else set()
+        return [each | {"flags": [flag for flag in each["flags"] if flag not in lost]} for each in estimates]
+
+    assert target.connect().estimates == moved([source.all.retained("rul")])
+    assert target.send(*readings(13, 16, 2)).estimates == moved(source.send(*readings(13, 16, 2)).estimates)
     assert target.spans()[-1] == (4, 15, 16, "running")
 
 
