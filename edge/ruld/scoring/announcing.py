@@ -65,6 +65,7 @@ class Announcer:
         kind, record, estimates = engine.kind, engine.record, engine.latest.parts or [engine.latest.estimate]
         assert kind
         record.alert.stale, engine.is_edited = self.is_silent(engine), True
+        engine.standings = standings or engine.standings
         unproven = self._why_unproven(engine)
         for part, (scorer, state) in enumerate(zip(kind.scorers, engine.states, strict=True)):
             if evidence and standings:
@@ -115,7 +116,7 @@ class Announcer:
         latest, estimate = engine.latest, estimates[0]
         if len(estimates) > 1:
             latest.parts, estimate = list(estimates), self.worst(estimates, engine.record.alert.sent)
-        if estimate and (latest.estimate is None or latest.estimate.health != estimate.health):
+        if estimate is not None and (latest.estimate is None or latest.estimate.health != estimate.health):
             latest.health_since = latest.seen
         latest.estimate = estimate
 

@@ -1,10 +1,11 @@
 """What is held in memory for one engine."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ruld.alerts.silence import Pauses
-from ruld.alerts.state import AlertState
+from ruld.alerts.state import AlertState, Standing
 from ruld.domain.readings import Reading, SignOfLife
 from ruld.history.tail import Tail
 from ruld.scoring.kinds import Kind
@@ -30,6 +31,7 @@ class Engine:
     # The rest is gone at a restart, and made again when it is needed.
     kind: Kind | None = None
     states: list[AlertState] = field(default_factory=list)  # one for each of the kind's scorers
+    standings: Sequence[Standing] = ()  # those of `states`
     head: Cursor | None = None
     tail: Tail | None = None
     names: tuple[str, ...] = ()  # of the reading by which its kind was chosen
@@ -49,6 +51,7 @@ class Engine:
         self.states = [record.alert]
         if kind.has_parts:
             self.states = [record.parts.setdefault(each or MACHINE, AlertState()) for each in kind.components]
+        self.standings = [state.standing for state in self.states]
         if kind.has_parts and len(self.latest.parts) != len(self.states):
             self.latest.parts = [None] * len(self.states)
 

@@ -124,11 +124,10 @@ class Fleet:
             term = reading_term(serial, fingerprint, cycle, time is not None)
             latest.fed = head.fed = head.fed + 1
             latest.digest = head.digest = (head.digest + term) % DIGEST_MODULUS
-            standings = [state.standing for state in engine.states]
             queue(
                 kind,
                 Row(head.slots, cycle, time, reading),
-                Step(new, engine, head, serial, standings, tail.counter),
+                Step(new, engine, head, serial, engine.standings, tail.counter),
             )
             self._budget -= 1
             if not head.fed % CHECKPOINTS_APART and self.limits.max_cycles - tail.room >= CHECKPOINTS_FROM:

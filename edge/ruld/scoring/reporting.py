@@ -37,7 +37,7 @@ class Step(Struct, gc=False):
     engine: Engine
     cursor: Cursor
     serial: int
-    standings: list[Standing]
+    standings: Sequence[Standing]
     counter: int
 
 
@@ -99,21 +99,19 @@ class Reporter(Announcer):
             )
 
         unsent: dict[Cursor, int] = {}
-        new, accepted, unknown_regimes = Purpose.NEW, 0, 0  # an enum's members are slow to look up
+        new, recalled = Purpose.NEW, Purpose.RECALLED  # an enum's members are slow to look up
+        accepted = unknown_regimes = 0
         for at, step in enumerate(queue.steps):
             purpose, engine, cursor, serial, standings, _ = astuple(step)
             estimates, evidence, states = by_step[at], cursor.evidence, engine.states
-            is_news = False
-            if purpose is Purpose.RECALLED:
+            is_news = standings is not engine.standings
+            if purpose is recalled:
                 cursor.evidence = _recalled(kind, engine, estimates)
             elif evidence:
                 for part, weigh in weighs:
                     if (estimate := estimates[part]) and estimate.flags is not RECORDING:
                         evidence[part] = weigh(evidence[part], estimate)
-                    is_news |= (
-                        evidence[part] is not states[part].tally
-                        or standings[part] is not states[part].standing
-                    )
+                    is_news |= evidence[part] is not states[part].tally
             if not engine.record.estimated and any(each and each.health != "unknown" for each in estimates):
                 engine.record.estimated = engine.is_edited = True
             if purpose is not new:

@@ -247,9 +247,11 @@ class LogWriter(LogReader, StreamWriter):
         if latest is None:
             self.put_note(name, "latest", None)
             return
-        estimate, *others, parts = astuple(latest)
-        parts = parts and [each and astuple(each) for each in parts]
-        self.put_note(name, "latest", (estimate and astuple(estimate), *others, parts))
+        fields = list(astuple(latest))
+        fields[0] = latest.estimate and astuple(latest.estimate)
+        if latest.parts:
+            fields[-1] = [each and astuple(each) for each in latest.parts]
+        self.put_note(name, "latest", fields)
 
     def save_cursor(self, name: str, cursor: SavedCursor | None) -> None:
         self.put_note(name, "cursor", cursor)
