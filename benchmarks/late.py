@@ -16,7 +16,7 @@ from ruld.history.limits import Limits
 Readings = list[dict[str, float]]
 
 PAUSE_SECONDS = 0.1  # between messages that are to be taken one by one
-LONGEST_LIFE = Limits().max_cycles - 1
+LONGEST_LIFE = 100_000
 
 
 def timed_readings(bench: Bench, cycles: int) -> Readings:
