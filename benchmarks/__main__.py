@@ -14,6 +14,7 @@ import click
 from benchmarks import (
     commands,
     feeds,
+    history,
     kinds,
     large_fleet,
     late,
@@ -40,6 +41,7 @@ PARTS: dict[str, Callable[[Bench], Iterator[Measurement]]] = {
     "samples": feeds.by_tag,
     "feeds": feeds.formats,
     "late": late.measure,
+    "history": history.measure,
     "fleet": large_fleet.measure,
     "kinds": kinds.measure,
     "page": page.measure,

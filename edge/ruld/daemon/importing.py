@@ -51,6 +51,8 @@ def import_history(
                 added = _add_unsent(journal, processor, engines)
             assert added
             total.include(added)
+        if processor:
+            processor.prepare_to_stop()
         return total, journal is None
 
 
