@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from ruld.domain.channels import label
+from ruld.domain.estimates import Estimate
 from ruld.model.anomaly import unusualness
 from ruld.model.spec import ModelSpec
 from ruld.model.watcher.run import INVOLVED
@@ -22,6 +23,15 @@ class Driver(Struct, frozen=True):
     direction: Literal["up", "down"]
     change: float  # in the sensor's unit, at the current operating condition
     deviations: float
+
+
+def with_suspect(spec: ModelSpec, drift: np.ndarray, estimate: Estimate) -> np.ndarray:
+    """A drift is slow, and at the start of a sudden fault may still point the other way."""
+    reads, expected = estimate.suspect_reads, estimate.suspect_expected
+    if reads is None or expected is None:
+        return drift
+    departure = (reads - expected) / spec.regimes.deviations[estimate.regime or 0]
+    return np.where(np.array(spec.sensors) == estimate.suspect, departure, drift)
 
 
 def drivers(spec: ModelSpec, drift: np.ndarray, regime: int) -> tuple[Driver, ...]:

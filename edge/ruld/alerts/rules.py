@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ruld.alerts.acknowledging import carried_over
-from ruld.alerts.explanation import Driver, drivers
+from ruld.alerts.explanation import Driver, drivers, with_suspect
 from ruld.alerts.policy import level_after
 from ruld.alerts.reasons import is_for_anomaly, why
 from ruld.alerts.state import Alert, AlertEvidence, AlertState, Cause, Standing, identified
@@ -169,8 +169,9 @@ class AlertRules:
         if alert.level == "ok" or (alert.cause == "limit" and estimate and estimate.health == "normal"):
             return ()
         if self.spec and estimate and estimate.health != "unknown" and drift is not None:
-            found = drivers(self.spec, drift, estimate.regime or 0)
             suspect = estimate.suspect if alert.cause == "anomaly" else None
+            drift = with_suspect(self.spec, drift, estimate) if suspect else drift
+            found = drivers(self.spec, drift, estimate.regime or 0)
             return tuple(sorted(found, key=lambda each: each.sensor != suspect))
         return before.sensors if before and before.life == alert.life else ()
 

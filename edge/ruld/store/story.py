@@ -116,10 +116,13 @@ class History:
         """In the order in which they came."""
         log, entries = self._log, []
         places = dict(zip((each.serial for each in log.events), log.derivation.places, strict=True))
+        kinds = {each.serial: each.event.kind for each in log.all_events}
         for each in log.all_events:
             if each.event.kind == "restart" or each.spent:
                 continue
             event, place = replace(each.event, id=each.id), places.get(each.serial)
+            if each.undoes and event.of is None:
+                event = replace(event, of=kinds.get(each.undoes[0]))
             if each.serial in log.undone:
                 entries.append(Entry(event, each.received, "undone"))
             elif isinstance(place, tuple):

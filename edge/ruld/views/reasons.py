@@ -32,6 +32,7 @@ def finding(estimate: Estimate) -> str:
 def _state(status: Status) -> str:
     subject = f"its {status.component}" if status.component else "it"
     if status.failed:
+        subject = "it" if status.components and all(each.failed for each in status.components) else subject
         return f"{subject} failed{_when('on', status.since, status.now)}, and has not run since"
     if status.renewed:
         return f"{subject} was overhauled{_when('on', status.since, status.now)}, and has not run since"

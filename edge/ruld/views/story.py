@@ -196,9 +196,8 @@ def _of_event(logged: Logged) -> Entry:
         ", ".join(filter(None, about)).replace("_replaced", " replaced"),
     )
     time = logged.received if event.time is None else event.time
-    return Entry(
-        logged.row, kind, word, None if logged.cycle == NO_CYCLE else logged.cycle, time, text, logged
-    )
+    has_no_cycle = logged.cycle == NO_CYCLE or (logged.result == "waiting" and event.cycle == NO_CYCLE)
+    return Entry(logged.row, kind, word, None if has_no_cycle else logged.cycle, time, text, logged)
 
 
 def _summary(life: Life, score: LifeScore | None) -> LifeSummary:

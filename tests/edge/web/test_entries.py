@@ -82,7 +82,7 @@ def test_an_undone_overhaul_leaves_the_alert_as_it_was_and_both_in_the_log(plant
     assert before["sensors"] and all(after[key] == before[key] for key in ("level", "since", "life"))
     assert [each["sensor"] for each in after["sensors"]]
     assert log(plant) == [("overhaul", "undone"), ("undo", "applied")]
-    assert "Overhaul undone" in page and "Undo" in page
+    assert "Overhaul undone" in page and "of the overhaul" in page
     assert plant.json("/api/track-record")["lives"] == 0
 
 

@@ -76,6 +76,7 @@ def test_a_watched_machine_leads_with_its_suspect_until_that_is_accepted(plant, 
     page = read(plant, "/engines/P1")
     assert page.index("bearing_temp, against what was expected") < page.index("Anomaly, as published")
     assert f"reads {last['suspect_reads']:.1f}, where {last['suspect_expected']:.1f} was expected" in page
+    assert "bearing_temp ↑" in page
     assert "New normal entered" in planner.enter("P1", event="accept")
     run_hot_pump(plant, slice(-3, None))
     record = plant.json("/api/track-record")
@@ -109,3 +110,4 @@ def test_a_failure_that_names_no_component_counts_once(plant):
     plant.end("7", 0, "failure")
     record = plant.json("/api/track-record")
     assert (record["failures"], scores(plant)[None, 1]) == (1, "in_time")
+    assert plant.engine("7")["now"]["reason"].startswith("It failed")
