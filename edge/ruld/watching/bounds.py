@@ -17,6 +17,7 @@ from ruld.model.watcher.tables import TimeScale, View
 FOLDS = 6
 SHRINKAGES = (0.02, 0.1, 0.5, 3.0)  # of each variance
 FAST_SHARE = 0.3  # the weight of the fast mean, beside the slow one, in how sensors follow one another
+FINEST = 0.05  # of a sensor's step
 MOST_VALUES = 600_000  # of each view, that quantiles are taken over; bounds memory
 QUANTILE, ITS_DEVIATIONS = 0.99, 2.58
 
@@ -70,11 +71,15 @@ class Departures:
         return cls(views, rough, steps, stride, len(residuals))
 
 
-def fit_peers(departures: Departures) -> np.ndarray:
-    """(FOLDS + 1, S, S): without each stretch, and last from all."""
+def fit_peers(departures: Departures, steps: np.ndarray) -> np.ndarray:
+    """(FOLDS + 1, S, S): without each stretch, and last from all.
+
+    No sensor is trusted far below its resolution, or one step in it would move all that it predicts.
+    """
     slow, fast = departures.views[:, View.SLOW], departures.views[:, View.FAST]
     parts = zip(np.array_split(slow, FOLDS), np.array_split(fast, FOLDS), strict=True)
     judged = np.array([(each.T @ each, other.T @ other) for each, other in parts])
+    judged += np.diag((FINEST * steps) ** 2) * len(slow) / FOLDS
     sums = judged[:, 0] + FAST_SHARE * judged[:, 1]
     kept = np.concatenate((sums.sum(0) - sums, sums.sum(0)[None]))
     spreads = np.sqrt(kept[-1].diagonal()) + 1e-100

@@ -33,19 +33,25 @@ LIMIT_DEGRADING_SHARE, LIMIT_CRITICAL_SHARE = 0.4, 0.16  # of the usual life's c
 def watching_spec(
     settings: Sequence[str], sensors: Sequence[str], tables: WatchTables, sample: np.ndarray, life: float
 ) -> ModelSpec:
-    """One regime gives each channel's usual range. The cap is only a time scale, for judging warnings."""
+    """One regime, around the most usual reading, gives each channel's range and what a simulation imitates.
+
+    The cap is only a time scale, for judging warnings.
+    """
     means, deviations = np.nanmean(sample, axis=0), np.nanstd(sample, axis=0)
     deviations = np.where(deviations > 0, deviations, np.abs(means) / 100 + 1e-9)
+    usual = sample[np.nan_to_num(np.abs(sample - means) / deviations, nan=10).sum(axis=1).argmin()]
+    means = np.where(np.isnan(usual), means, usual)
     count, zeros = len(settings), np.zeros(len(sensors))
     regimes = RegimeTables(
         centroids=means[None, :count],
         tolerances=SETTING_DEVIATIONS * deviations[:count],
-        setting_deviations=deviations[:count],
+        setting_deviations=deviations[:count] / 1e6,  # simulated sensors would not follow them
         means=means[None, count:],
         slopes=np.zeros((1, count, len(sensors))),
         deviations=deviations[None, count:],
         alignments=np.eye(len(sensors))[None],
     )
+    noise = np.minimum(tables.fleet.roughness.min(axis=0) / deviations[count:], 1)
     cap = max(SHORTEST_CAP, float(round(CAP_SHARE * life)))
     return ModelSpec(
         settings=tuple(settings),
@@ -55,7 +61,7 @@ def watching_spec(
         critical_below=CRITICAL_SHARE * cap,
         regimes=regimes,
         screen=ScreenLimits(zeros, zeros, zeros, zeros, np.eye(len(sensors)), zeros, 0, zeros, zeros + 1),
-        typical=TypicalLife(round(life), np.zeros((2, len(sensors))), zeros),
+        typical=TypicalLife(round(life), np.zeros((2, len(sensors))), noise),
         features=FeatureSpec(window=1, baseline_cycles=1, half_lives=()),
         intervals=IntervalTable(*np.zeros((3, 0))),
         alerts=ON_ANOMALY,

@@ -108,9 +108,9 @@ def fit_profile(records: Sequence[Record], brief: Brief) -> Fitted:
         _drop_lone_spikes(own, wild)
 
     departures = Departures.of(residuals, scale)
-    peers = fit_peers(departures)
     repeats, steady = _most_repeats(records, rows, settings)
     steps = brief.resolution * np.where(~steady, *FEWEST_STEPS)
+    peers = fit_peers(departures, steps)
     bounds = fit_bounds(departures, peers, scale, budget, years, steps)
     profile = Profile(
         centres=centres,

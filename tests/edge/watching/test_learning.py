@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from ruld.demo.simulation import simulate_life
 from ruld.errors import UserError
 from tests.support.machines import DAY, SENSORS, machine, with_event, with_fault
 from tests.support.nvidia.fake_tensorrt import FakeGpu
@@ -96,3 +97,9 @@ def test_compile_and_doctor_take_a_model_that_only_watches(model, monkeypatch, t
     assert list((tmp_path / "engines").iterdir())
     found = run("doctor", "--model", model.path, "--skip", "broker", "--skip", "metrics")
     assert f"{model.name} at {model.path} reproduces its test vectors" in found
+
+
+def test_the_demos_simulation_of_a_watched_machine_is_normal(model):
+    life = pl.DataFrame(simulate_life(model.bundle.spec, seed=0)[:500], model.channels, orient="row")
+    found = model.predict(life.with_columns(engine=pl.lit("sim"), cycle=pl.int_range(500) + 1))
+    assert set(found["health"]) == {"normal"} and found["flags"][-1] is None

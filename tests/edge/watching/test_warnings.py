@@ -118,3 +118,9 @@ def test_neither_batches_nor_checkpoints_change_an_answer(model, summer):
     assert whole.anomaly[-1] > 1.5 and whole.flags == parted.flags
     np.testing.assert_allclose(parted.anomaly, whole.anomaly, atol=0.011)
     np.testing.assert_allclose(parted.suspect_expected, whole.suspect_expected, rtol=1e-4)
+
+
+def test_one_step_in_a_sensor_that_the_conditions_explain_exactly_blames_no_other(train, two_years):
+    table = two_years.with_columns(amps=pl.col("load") * 2)
+    nudged = with_fault(table.filter(DAY.is_between(480, 600)), 0.002, 520, sensors=["amps"])
+    assert set(train(table.filter(DAY.lt(365))).predict(nudged).filter(RAISED)["suspect"]) <= {"amps"}
