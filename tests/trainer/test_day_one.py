@@ -72,7 +72,7 @@ def test_from_recording_to_remaining_life(plant, tmp_path):
         critical = client.wait_for(alerts, level="critical")[0]
         assert client.payloads(alerts)[0]["level"] == "ok"
         assert estimate["cycle"] // 3 < critical["cycle"] < estimate["cycle"] - 5
-        assert "anomaly" in critical["reason"] and not critical["blind"]
+        assert critical["cause"] == "anomaly" and not critical["blind"]
         assert ("vibration", "up") in [(each["sensor"], each["direction"]) for each in critical["sensors"]]
 
     for pump in fleet["pump"].unique():
