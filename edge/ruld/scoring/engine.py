@@ -60,7 +60,10 @@ class Engine:
         kind, record, latest = self.kind, self.record, self.latest
         if not (kind and saved and saved.basis == kind.basis):
             return
-        slots = [each.estimator.load(data) for each, data in zip(kind.scorers, saved.slots, strict=True)]
+        try:
+            slots = [each.estimator.load(data) for each, data in zip(kind.scorers, saved.slots, strict=True)]
+        except ValueError:  # another build of ruld saved it, so the log is read instead
+            return
         cursor = Cursor(kind, saved.fed, saved.digest, saved.since, slots, saved.evidence)
         self.saved = saved.fed, saved.edits
         if (saved.fed, saved.digest, saved.edits) == (latest.fed, latest.digest, record.edits):

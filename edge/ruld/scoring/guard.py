@@ -35,11 +35,12 @@ def count_unmoved(log: EngineLog, scored: np.ndarray) -> int:
     since = since[keys["source"][since] != Source.IMPORTED]
     if not len(since):
         return 0
-    places = np.flatnonzero(np.isin(scored, since))
+    places = np.flatnonzero(np.isin(scored, since, kind="table"))
+    left_out = keys[np.setdiff1d(since, scored[places])]
     # A reading that was sent again, with the values that it had, is no news.
-    is_news = ~np.isin(keys["fingerprint"][since], keys["fingerprint"][scored])
-    is_news |= keys["counter"][since] == keys["counter"][scored[-1:]].sum()
-    unplaced = int((is_news & ~np.isin(since, scored[places])).sum())
+    prints = keys["fingerprint"][scored]
+    is_news = ~np.isin(left_out["fingerprint"], prints[np.isin(prints, left_out["fingerprint"])])
+    unplaced = int((is_news | (left_out["counter"] == keys["counter"][scored[-1:]].sum())).sum())
     return unplaced + (0 if _is_backlog(log, scored, places) else len(places))
 
 
