@@ -56,6 +56,7 @@ def nothing_lost(gateway, engine, lives):
     unanswered = marks.keys() - set(kept) - rejected
     placed = [at for at, mark in enumerate(marks) if mark in kept]
     waiting = unanswered.intersection(list(marks)[max(placed, default=-1) + 1 :])
+    waiting |= {mark for mark in unanswered if mark > max(kept, default=0)}
     if lost := sorted(unanswered - waiting):
         yield f"lost: engine {engine.name} has no word of marks {spans(lost)}"
     if len(waiting) >= ENOUGH_TO_SEE and not gateway.retained("alert", engine.name)["blind"]:
@@ -72,6 +73,10 @@ def true_lives(gateway, engine, lives):
     if not engine.is_tellable or any(len(marks) < 2 * CONFIRMING for _, marks in truth):
         return
     found = [("running" if life.is_open else life.outcome, marks) for life, marks in lives]
+    if gateway.scenario.feed == "sparkplug":  # a run during which ruld was away is left out
+        kept = {mark for _, marks in found for mark in marks}
+        if sum(mark not in kept for _, marks in truth for mark in marks) <= gateway.restarts:
+            truth = [(outcome, [mark for mark in marks if mark in kept]) for outcome, marks in truth]
     if found != truth:
         yield f"wrong lives: engine {engine.name} has {told(found)}, and not {told(truth)}"
     elif gateway.scenario.feed == "readings":
@@ -101,7 +106,7 @@ def survives_a_restart(gateway):
 def silence_is_seen(gateway):
     gateway.stream.maintain(400 * 86_400)
     for engine in gateway.scenario.engines:
-        if (alert := gateway.retained("alert", engine.name)) and not alert["stale"]:
+        if (alert := gateway.retained("alert", engine.name)) and not (alert["stale"] or alert["blind"]):
             yield f"not stale: engine {engine.name}, after a year"
 
 

@@ -23,6 +23,7 @@ class Gateway:
         self.scenario, self.chance, self.story = scenario, Random(-scenario.seed - 1), []
         self.stream = Stream(folder, shipped()[1], **feeds.options(scenario.feed))
         self.stream.now, self.arrived, self._retained, self._read = 0, [], {}, 0
+        self.restarts = 0
 
     def retained(self, topic, engine):
         """What the broker would give a new subscriber."""
@@ -49,6 +50,7 @@ class Gateway:
 
     def restart(self):
         """What the outbox holds is sent first, as it is on connecting."""
+        self.restarts += 1
         self.stream.restart()
         self.stream.deliver(self.stream.journal.parcels())
         self.stream.connect()
@@ -70,7 +72,7 @@ class Gateway:
                 self.stream.processor.process(batch)
             self.restart()
             # Sparkplug is sent at QoS 0, but its nodes store and forward.
-            batch = [replace(each, redelivered=True) for each in batch]
+            batch = [replace(each, redelivered=True, received=self.stream.now) for each in batch]
         self.stream.process(batch)
 
     @contextmanager

@@ -35,6 +35,11 @@ class Carried(Struct, frozen=True, array_like=True, gc=False):
         return self._field("began")
 
     @property
+    def longest(self) -> int:
+        """Of its cycles so far."""
+        return self._field("longest")
+
+    @property
     def watched_until(self) -> int:
         return min(self.until, self._field("overdue"))
 

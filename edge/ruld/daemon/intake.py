@@ -93,7 +93,7 @@ class Intake:
 
     def take(self, message: Incoming) -> Iterable[Part]:
         """For a message on `topics.cycle`, or on a kind's own topic."""
-        engine = None
+        engine = source = None
         try:
             if (route := self.topics.route(message.topic)) is None:
                 return ()
@@ -109,6 +109,8 @@ class Intake:
                 return (self._sampler or self.sampler).add(parts, message)
             return self._add_of_kind(source.owner, parts, message)
         except Unusable as why:
+            if source and source.takes_samples:
+                self.sampler.count_unread(engine := engine or why.engine)
             return [about(engine, why.reason, str(why))]
 
     def settle(self, now: float) -> list[Part]:
@@ -125,6 +127,10 @@ class Intake:
                 self._journal.put_note("/".join(key), DEVICE, device)
             parts += sparkplug.rebirths.requests(now)
         return parts
+
+    def hurry(self, engine: str) -> None:
+        if self._sampler:
+            self._sampler.hurry(engine)
 
     def lose_contact(self) -> None:
         for sparkplug in self._sparkplugs:

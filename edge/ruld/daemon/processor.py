@@ -275,6 +275,7 @@ class Processor:
             self._dispatch.acknowledge(receipt)
 
     def _apply(self, name: str, event: Event, message: Incoming) -> Receipt:
+        self._intake.hurry(name)
         self._settle_intake(message.received)
         if event.sensor:
             event = replace(event, sensor=self._sensor_named(name, event.sensor))

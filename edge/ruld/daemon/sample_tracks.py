@@ -20,8 +20,9 @@ from ruld.cycles.jobs import ROW, Carried, Carrier, Job, Made, joined, layout
 from ruld.cycles.measures import measures_of
 from ruld.cycles.samples import MICROSECONDS, text_value
 from ruld.cycles.state import NEVER, TAG
+from ruld.daemon import stalls
 from ruld.domain.cycle_rule import CycleRule
-from ruld.domain.readings import DAY, Reading, Recut, SignOfLife, Source, Stall, Unusable
+from ruld.domain.readings import Reading, Recut, SignOfLife, Source, Stall, Unusable
 from ruld.store.samples import Checkpoint, CycleConfig, SampleBlock, SampleLog, pack
 from ruld.wire.samples import about
 
@@ -33,8 +34,6 @@ BYTES_A_SAMPLE = 24  # in the journal, with a margin
 ROWS_A_LAYOUT_TAG = 200  # as costly as each tag of engines that cannot be advanced with others
 PATIENCE_SECONDS, REMINDER_SECONDS = 60, 3600  # for the tag that marks cycles
 NO_ROWS = np.zeros(0, ROW)
-
-NEVER_ENDS = "its samples keep coming, but its cycle never ends: check its running tag and its counter"
 
 Cut = tuple[str, Reading] | Recut | SignOfLife | Stall | Unusable
 
@@ -66,6 +65,8 @@ class Track:
     has_cycles: bool = False
     complained: float = -math.inf
     pruned: tuple[int, float] = (0, -math.inf)
+    unmoved: stalls.Unmoved = field(default_factory=stalls.Unmoved)
+    is_stalled: bool = False
     tags_judged: int = 0  # by how many of its tags the cutter was chosen
 
 
@@ -192,6 +193,8 @@ class Tracks:
         track, new = ripe.track, ripe.rows
         tags, earliest = tuple(track.tags), int(new["time"].min(initial=-NEVER))
         if track.carried and earliest >= track.carried.until:
+            if len(new):
+                track.unmoved.follow(track.carried.until, new, NO_ROWS)
             return _Work(ripe, Job(track.carried, tags, NO_ROWS), new)
         base, stored = self._log.rewind(
             track.engine, earliest, None if track.is_outdated else track.cutter.recipe
@@ -203,6 +206,8 @@ class Tracks:
             detail = f"{too_old} samples of engine {track.engine} are older than any that is kept"
             parts.append(about(track.engine, "bad_time", f"{detail} (see feed.keep_samples)"))
         parts += _clashes(track, new, stored)
+        if len(new) and track.carried:
+            track.unmoved.follow(track.carried.until, new, stored)
         stored = stored[stored["time"] < ripe.waiting["time"].min(initial=-NEVER)]
         is_behind = stored["time"] < (earliest if track.carried else NEVER)
         return _Work(ripe, Job(carried, tags, stored[is_behind]), stored[~is_behind], is_again=True)
@@ -230,8 +235,13 @@ class Tracks:
         track.has_cycles |= bool(readings)
         if is_news and (watched := after.watched_until) > 0:
             parts.append(SignOfLife(track.engine, watched / MICROSECONDS, now))
-        if is_news and NEVER < after.overdue < after.until - DAY * MICROSECONDS:
-            parts.append(Stall(track.engine, NEVER_ENDS))
+        is_behind = track.unmoved.is_too_many and not len(work.ripe.waiting)
+        if is_behind or (is_news and stalls.never_ends(after, track.cutter.recipe.rule)):
+            parts.append(Stall(track.engine, stalls.BEHIND if is_behind else stalls.NEVER_ENDS))
+            track.is_stalled = True
+        elif track.is_stalled and (is_news or not track.unmoved.samples):
+            parts.append(Stall(track.engine, None))
+            track.is_stalled = False
         return parts
 
     def _checkpoint(self, track: Track, carried: Carried, ahead: np.ndarray, now: float) -> None:

@@ -8,6 +8,7 @@
 import logging
 import sys
 import zlib
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -16,8 +17,9 @@ import numpy as np
 from ruld.cycles.jobs import ROW
 from ruld.cycles.samples import MICROSECONDS, text_value
 from ruld.cycles.state import NEVER
+from ruld.daemon import stalls
 from ruld.daemon.sample_tracks import MOST_TAGS, NO_ROWS, Cut, Ripe, Track, Tracks
-from ruld.domain.readings import CLOCK_RESET, CLOCK_SKEW, Damaged, Stall, Unusable
+from ruld.domain.readings import CLOCK_RESET, CLOCK_SKEW, Damaged, Recut, Stall, Unusable
 from ruld.errors import is_the_gateways
 from ruld.store.streams import StreamWriter
 from ruld.wire.messages import Incoming
@@ -38,9 +40,7 @@ SANE_CLOCK, FURTHEST_AHEAD = 1.7e9, 366 * 86_400  # a gateway that says it is be
 
 RESET = CLOCK_RESET * MICROSECONDS
 LATE = 3600 * MICROSECONDS  # behind the newest sample; anything less is only disorder
-RESET_TIMES, STALLING_TIMES = 3, 16  # late ones in a row, after which they are not taken for a backlog
-BEHIND = "its samples are dated before its newest ones, so check its clock"
-FAULT = "a fault in ruld keeps its samples from being cut into cycles"
+RESET_TIMES = 3  # late ones in a row, after which they may show that a clock was wrong
 
 
 @dataclass(slots=True)
@@ -67,6 +67,9 @@ class Sampler:
         self._fresh: dict[str, _Queue] = {}
         self._parts: list[Cut] = []
         self._searched = -np.inf
+        self._hurried: _Queue | None = None
+        self._unread: Counter[str] = Counter()  # messages in a row that gave an engine nothing
+        self._newly_unread: set[str] = set()
         self._untimed = {each: None for noted in streams.read(SHARED, UNTIMED, list[int]) for each in noted}
         self._fresh_untimed: list[int] = []
         self._ticked, self._since_tick, self._messages = -np.inf, 0, 0
@@ -94,6 +97,7 @@ class Sampler:
         refused, received, is_timed, self._messages = [], message.received, True, self._messages + 1
         if message.redelivered and _fingerprint(message) in self._untimed:
             return []
+        is_used = False
         latest = received + FURTHEST_AHEAD if received > SANE_CLOCK else np.inf
         for part in parts:
             if isinstance(part, Unusable):
@@ -119,25 +123,36 @@ class Sampler:
                         about(engine, "bad_time", f"{tag} is dated over a year ahead, so its arrival counts")
                     )
             is_odd = queue.late_times or not queue.newest - LATE <= time <= queue.newest + RESET
-            if is_odd and (why := self._judge_clock(queue, time, received)):
+            if is_odd and (why := self._judge_clock(queue, time, received, message.redelivered)):
                 refused.append(why)
                 continue
             self._enqueue(queue, tag, time, value)
+            if self._unread and self._unread.pop(engine, 0) >= stalls.IN_A_ROW:
+                self._parts.append(Stall(engine, None))
+            is_used = True
+        if refused and not is_used:
+            self.count_unread(refused[0].engine)
         if not is_timed and message.packet_id:
             self._fresh_untimed.append(_fingerprint(message))
         return refused
 
-    def _judge_clock(self, queue: _Queue, time: int, received: float) -> Unusable | None:
+    def count_unread(self, engine: str | None) -> None:
+        """A message for it has given no sample."""
+        if len(self._unread) > self._most_engines:
+            self._unread.clear()
+        if engine:
+            self._unread[engine] += 1
+            self._newly_unread.add(engine)
+
+    def _judge_clock(self, queue: _Queue, time: int, received: float, again: bool) -> Unusable | None:
         """Samples that keep coming from before the newest are a backlog, or show that a clock was wrong."""
         engine, newest = queue.track.engine, queue.newest
         if time >= newest - LATE:
             if time > newest + RESET and newest != NEVER:
                 self._begin_era(queue, time, received)
-            elif time > newest and queue.late_times >= STALLING_TIMES:
-                self._parts.append(Stall(engine, None))
             queue.late_times *= time <= newest
             return None
-        if time > queue.late_time or not queue.late_times:
+        if not again and (time > queue.late_time or not queue.late_times):
             queue.late_times, queue.late_time = queue.late_times + 1, time
         was_ahead = received > SANE_CLOCK and time <= (received + CLOCK_SKEW) * MICROSECONDS < newest - LATE
         if (time < newest - RESET or was_ahead) and queue.late_times >= RESET_TIMES:
@@ -165,19 +180,36 @@ class Sampler:
         if self._fresh_untimed:
             self._note_untimed()
         parts, self._parts = self._parts, []
-        if abs(now - self._ticked) < TICK_SECONDS and self._since_tick < MOST_WAITING:
-            return parts
+        if abs(now - self._ticked) >= TICK_SECONDS or self._since_tick >= MOST_WAITING:
+            parts += self._tick(now)
+        elif self._hurried:
+            parts += self._cut([self._hurried], now)
+        self._hurried = None
+        # A new cycle ends a stall, so one that still holds comes last.
+        made = (
+            [part[0] for part in parts if type(part) is tuple or isinstance(part, Recut)]
+            if self._unread
+            else []
+        )
+        held = [engine for engine in {*made, *self._newly_unread} if self._unread[engine] >= stalls.IN_A_ROW]
+        self._newly_unread.clear()
+        return parts + [Stall(engine, stalls.REJECTED) for engine in sorted(held)]
+
+    def _tick(self, now: float) -> list[Cut]:
         self._ticked, self._since_tick = now, 0
         for engine in self._to_recover[:RECOVERED_A_TICK]:
             if engine in self._tracks.engines and engine not in self._queues:
                 self._open(engine)
         del self._to_recover[:RECOVERED_A_TICK]
-        cut = self._cut(queues := list(self._waiting.values()), now)
+        parts = self._cut(list(self._waiting.values()), now)
         for queue in self._waiting.values():
-            queue.ripe = max(queue.rows, default=(NEVER,))[0]
-        # A new cycle ends a stall, so one that still holds comes last.
-        stalls = [Stall(each.track.engine, BEHIND) for each in queues if each.late_times >= STALLING_TIMES]
-        return parts + cut + stalls
+            queue.ripe = queue.newest
+        return parts
+
+    def hurry(self, engine: str) -> None:
+        """Have the next `settle` cut all of its samples, so that an event finds their cycles."""
+        if queue := self._waiting.get(engine):
+            queue.ripe, self._hurried = queue.newest, queue
 
     def _store(self, now: float) -> None:
         for queue in self._fresh.values():
@@ -231,7 +263,6 @@ class Sampler:
         if track.checkpointed:  # those of its last moment wait again, for any others of that moment
             queue.newest = int(rows["time"].max(initial=track.checkpoint_until))
             queue.rows, self._waiting[engine] = rows[rows["time"] == queue.newest].tolist(), queue
-            queue.ripe = queue.newest - 1
         return queue
 
     def _scan_time(self, queue: _Queue, tag: str, received: float) -> int:
@@ -268,7 +299,7 @@ class Sampler:
         due, ripe = [], []
         for queue in queues:
             rows = [row for row in queue.rows if row[0] <= queue.ripe]
-            if rows or queue.track.carried is None:
+            if rows or (queue.track.carried is None and not queue.rows):
                 waiting = (
                     [row for row in queue.rows if row[0] > queue.ripe] if len(rows) < len(queue.rows) else []
                 )
@@ -286,7 +317,7 @@ class Sampler:
             if isinstance(fault, Damaged):
                 self.forget(engine)
                 return []
-            parts, taken, due[0][0].track.carried = [Stall(engine, FAULT)], 1, None
+            parts, taken, due[0][0].track.carried = [Stall(engine, stalls.FAULT)], 1, None
         for queue, waiting in due[:taken]:
             self._waiting.pop(
                 queue.track.engine, None

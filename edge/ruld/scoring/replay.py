@@ -200,7 +200,14 @@ class Replay:
     def _report_strays(self) -> None:
         log, record = self.log, self.engine.record
         strays = log.derivation.strays
-        fresh, record.strays = strays[min(record.strays, len(strays)) :], len(strays)
+        # One may be taken back just as another is found, so the latest are known by their serials.
+        serials, known = (
+            log.serials[strays],
+            record.last_strays or log.serials[strays[: record.strays]].tolist(),
+        )
+        start = max(min(record.strays, len(strays)) - REMEMBERED_STRAYS // 2, 0)
+        fresh = strays[start:][~np.isin(serials[start:], known)]
+        record.strays, record.last_strays = len(strays), serials[-REMEMBERED_STRAYS:].tolist()
         if not len(fresh):
             return
         counted = np.concatenate([life.counters for life in log.derivation.lives[-2:]])

@@ -103,8 +103,13 @@ class SparkplugFeed:
             return []
         if not (levels := _TOPIC.fullmatch(incoming.topic)) or bool(levels[4]) != levels[2].startswith("D"):
             raise Unusable("unknown_topic", "it is not spBv1.0/GROUP/TYPE/NODE, with /DEVICE for a device's")
-        message, received = parse(incoming.payload, self._most_bytes), incoming.received
-        check_count(len(message.metrics))
+        try:
+            message, received = parse(incoming.payload, self._most_bytes), incoming.received
+            check_count(len(message.metrics))
+        except Unusable as why:
+            known = self._nodes.get((levels[1], levels[3]), {}).get(levels[4] or "")
+            why.engine = self._engine_of(known or Device(levels[1], levels[3], levels[4] or ""))
+            raise
         device = self._device((levels[1], levels[3]), levels[4] or "")
         found: Found = []
         if device.node_id in self._absent_from:
@@ -131,6 +136,17 @@ class SparkplugFeed:
                 found = self._lose_node(device.node_id, received)
             device.session = _session(message)
         return found + self._birth(device, message, received)
+
+    def _engine_of(self, device: Device) -> str | None:
+        """Whose data is lost, if a message from this device cannot be read."""
+        if device.engines or not device.name or self._settings.tag_pattern:
+            return min(device.engines, default=None)
+        try:
+            return engine_id(
+                self._settings.engine_id.format(group=device.group, node=device.node, device=device.name)
+            )
+        except Unusable:
+            return None
 
     def _device(self, node_id: NodeId, name: str) -> Device:
         if name not in self._nodes.get(node_id, ()):
@@ -211,7 +227,7 @@ class SparkplugFeed:
         if not (unknown := len(message.metrics) - len(named)):
             return named, []
         detail = f"{unknown} metrics have an alias that no birth has named, so a rebirth is needed"
-        return named, [Unusable("unknown_alias", detail, min(device.engines, default=None))]
+        return named, [Unusable("unknown_alias", detail, self._engine_of(device))]
 
     def _end_absence(self, node_id: NodeId, received: float, was_kept: bool) -> Found:
         """Nobody knows what its machines did meanwhile, unless it sends data at QoS 1, which brokers keep."""

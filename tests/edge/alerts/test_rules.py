@@ -10,7 +10,7 @@ from ruld.alerts.acknowledging import acknowledge, withdraw
 from ruld.alerts.components import worst_alert, worst_estimate
 from ruld.alerts.limits import ChannelLimits
 from ruld.alerts.policy import AlertSettings
-from ruld.alerts.rules import AlertRules, proven, unproven
+from ruld.alerts.rules import AlertRules
 from ruld.alerts.state import AlertState, Standing
 from ruld.config import load_settings
 from ruld.domain.estimates import RECORDING, Estimate
@@ -29,7 +29,7 @@ class Engine:
     """Drives the rules as the daemon does."""
 
     def __init__(self, policy=CYCLES, limits=OIL, component=None):
-        self.rules = AlertRules(shipped()[0].spec, policy, 86400, 5, "pump", component)
+        self.rules = AlertRules(shipped()[0].spec, policy, 5, "pump", component)
         self.limits = ChannelLimits(AlertSettings(limits=limits).limits, 5)
         self.state, self.estimate, self.cycle, self.sent = AlertState(), None, 0, []
 
@@ -182,11 +182,11 @@ def test_the_manuals_limits(tmp_path):
 @pytest.mark.parametrize(("low", "level", "cause"), [(90, "warning", "unproven"), (10, "critical", "wear")])
 def test_an_unproven_engine_is_blind_and_never_ok(engine, low, level, cause):
     before = engine.read(low)
-    engine.state = unproven(engine.state, "its runs never end")
+    engine.state.unproven = "its runs never end"
     alert = engine.announce()
     assert (alert.level, alert.cause, alert.blind, alert.blind_since) == (level, cause, True, alert.time)
     assert alert.blind_reason == "its runs never end" and alert.blind_reason in alert.reason
-    engine.state = proven(engine.state)
+    engine.state.unproven = None
     alert = engine.announce()
     assert (alert.level, alert.blind, alert.blind_reason) == (before.level, False, None)
 
@@ -201,7 +201,7 @@ def test_readings_that_give_no_estimate_end_ok(engine):
 
 def test_an_overhaul_does_not_hide_blindness(engine):
     engine.read(10)
-    engine.state = unproven(engine.state, "its runs never end")
+    engine.state.unproven = "its runs never end"
     assert engine.announce(standing=Standing(2, Event("overhaul", 1))).level == "warning"
 
 

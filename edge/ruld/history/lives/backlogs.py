@@ -86,6 +86,9 @@ class _Walk:
             return self._go_on(place)
         if self._renews(place):
             return self._begin(place, is_renewal=True)
+        if self._ends_an_excursion(place):
+            self.passes.pop()
+            return self._go_on(place)
         if self.numbers[place] > self._top(own):
             return self._from_the_pass_before(place) or self._go_on(place)
         if undone := self._jump_undone_at(place):
@@ -117,6 +120,12 @@ class _Walk:
         own.taken.update(self.numbers[place:stop])
         return stop
 
+    def _ends_an_excursion(self, place: int) -> bool:
+        own, number = self.passes[-1], self.numbers[place]
+        if len(self.passes) < 2 or own.is_renewal or 0 < number - self._top(own) <= ADJACENT:
+            return False
+        return 0 < number - self._top(self.passes[-2]) <= len(own.course) + ADJACENT <= PERSISTENT + ADJACENT
+
     def _from_the_pass_before(self, place: int) -> int | None:
         own, numbers, stop = self.passes[-1], self.numbers, self._run_end(place)
         first, last = numbers[place], numbers[stop - 1]
@@ -124,9 +133,6 @@ class _Walk:
             return None
         before = self.passes[-2]
         ahead = first - self._top(before)
-        if not own.is_renewal and 0 < ahead <= len(own.course) + ADJACENT <= PERSISTENT + ADJACENT:
-            self.passes.pop()  # it was only an excursion
-            return self._go_on(place)
         returns = stop < len(numbers) and 0 < numbers[stop] - self._top(own) <= ADJACENT
         goes_on = stop < len(numbers) and 0 < numbers[stop] - last <= PERSISTENT
         was_last = 0 < ahead <= ADJACENT and (returns or (own.is_renewal and stop - place < CONFIRMING))

@@ -34,7 +34,6 @@ class Count:
 @dataclass(frozen=True)
 class Counted:
     counts: list[Count]
-    counters: np.ndarray  # for every place, with the missing ones filled in
     held: np.ndarray  # the last places, which wait to learn whether they are strays
     plain: bool  # nothing but steps forward of up to max_gap
 
@@ -48,13 +47,22 @@ def fill_missing(counters: np.ndarray) -> np.ndarray:
     return np.where(stated < 0, 0, counters[stated]) + places - stated
 
 
+def counted_on(counters: np.ndarray, is_numbered: np.ndarray | None) -> np.ndarray:
+    """ruld's own numbers never restart. If they go back, they were given under two ids or two rules."""
+    if is_numbered is None or not is_numbered.any():
+        return counters
+    highest = np.maximum(np.maximum.accumulate(np.where(is_numbered, counters, -1)), counters)
+    steps = np.where(is_numbered[1:], (counters[1:] - highest[:-1]).clip(1), np.diff(counters))
+    return np.cumsum(np.append(counters[0], steps))
+
+
 def read_counter(counters: np.ndarray, times: np.ndarray, marks: np.ndarray, max_gap: int) -> Counted:
     places, steps = np.arange(len(counters)), np.diff(counters)
     if ((steps > 0) & (steps <= max_gap)).all():
-        return Counted([Count(places, counters)] if len(places) else [], counters, places[:0], True)
+        return Counted([Count(places, counters)] if len(places) else [], places[:0], True)
     path = _Path(counters, times, marks, max_gap)
     counts = path.counts()
-    return Counted(counts, counters, places[counts[-1].places[-1] + 1 :], False)
+    return Counted(counts, places[counts[-1].places[-1] + 1 :], False)
 
 
 def _steady(counters: np.ndarray, max_gap: int) -> np.ndarray:

@@ -30,8 +30,8 @@ from ruld.history.lives.arrivals import (
 )
 from ruld.history.lives.backlogs import place_backlogs
 from ruld.history.lives.clocks import put_in_order
-from ruld.history.lives.counter import fill_missing, read_counter
-from ruld.history.lives.endings import PART_RENEWED, follow_an_ending, mark_restarts
+from ruld.history.lives.counter import counted_on, fill_missing, read_counter
+from ruld.history.lives.endings import follow_an_ending, mark_restarts
 from ruld.history.lives.events import CounterSpan, Placed, place_events
 from ruld.history.lives.noise import noise
 
@@ -149,15 +149,14 @@ def derive_lives(
             rows = rows[fresh][moved]
             counters = fill_missing(sent[rows])
             marks = mark_restarts(events, rows, counters, order.moments[rows])
-    if arrivals.numbered is not None:
-        marks[1:][(arrivals.numbered[rows] & (marks == 0))[1:] & (np.diff(counters) <= 0)] = PART_RENEWED
-    counted = read_counter(counters, order.times[rows], marks, max_gap)
+    is_numbered = None if arrivals.numbered is None else arrivals.numbered[rows]
+    counted = read_counter(counted_on(counters, is_numbered), order.times[rows], marks, max_gap)
 
     spans, unplaced = [], ~repeats
     for count in counted.counts:
         own = rows[count.places]
         moments = from_here_on(order.moments[own])
-        spans.append(CounterSpan(own, counted.counters[count.places], count.cycles, moments))
+        spans.append(CounterSpan(own, counters[count.places], count.cycles, moments))
         unplaced[own] = False
     unplaced[rows[counted.held]] = False
     return Derivation(
