@@ -133,7 +133,7 @@ class Plant:
                 self.readings[part.engine], self.recuts = kept + part.readings, self.recuts + 1
             elif isinstance(part, Unusable | Outgoing):
                 (self.sent if isinstance(part, Outgoing) else self.lost).append(part)
-            elif isinstance(part, tuple):
+            elif type(part) is tuple:
                 self.readings.setdefault(part[0], []).append(part[1])
 
     @property

@@ -20,7 +20,7 @@ from ruld.cycles.jobs import ROW, Carried, Carrier, Job, Made, joined, layout
 from ruld.cycles.measures import measures_of
 from ruld.cycles.samples import MICROSECONDS, text_value
 from ruld.cycles.state import NEVER, TAG
-from ruld.daemon import stalls
+from ruld.daemon.stalls import StallWatch
 from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.readings import Reading, Recut, SignOfLife, Source, Stall, Unusable
 from ruld.store.samples import Checkpoint, CycleConfig, SampleBlock, SampleLog, pack
@@ -65,7 +65,7 @@ class Track:
     has_cycles: bool = False
     complained: float = -math.inf
     pruned: tuple[int, float] = (0, -math.inf)
-    unmoved: stalls.Unmoved = field(default_factory=stalls.Unmoved)
+    watch: StallWatch = field(default_factory=StallWatch)
     is_stalled: bool = False
     tags_judged: int = 0  # by how many of its tags the cutter was chosen
 
@@ -193,8 +193,7 @@ class Tracks:
         track, new = ripe.track, ripe.rows
         tags, earliest = tuple(track.tags), int(new["time"].min(initial=-NEVER))
         if track.carried and earliest >= track.carried.until:
-            if len(new):
-                track.unmoved.follow(track.carried.until, new, NO_ROWS)
+            _follow_clock(track, new, NO_ROWS)
             return _Work(ripe, Job(track.carried, tags, NO_ROWS), new)
         base, stored = self._log.rewind(
             track.engine, earliest, None if track.is_outdated else track.cutter.recipe
@@ -206,8 +205,7 @@ class Tracks:
             detail = f"{too_old} samples of engine {track.engine} are older than any that is kept"
             parts.append(about(track.engine, "bad_time", f"{detail} (see feed.keep_samples)"))
         parts += _clashes(track, new, stored)
-        if len(new) and track.carried:
-            track.unmoved.follow(track.carried.until, new, stored)
+        _follow_clock(track, new, stored)
         stored = stored[stored["time"] < ripe.waiting["time"].min(initial=-NEVER)]
         is_behind = stored["time"] < (earliest if track.carried else NEVER)
         return _Work(ripe, Job(carried, tags, stored[is_behind]), stored[~is_behind], is_again=True)
@@ -235,13 +233,12 @@ class Tracks:
         track.has_cycles |= bool(readings)
         if is_news and (watched := after.watched_until) > 0:
             parts.append(SignOfLife(track.engine, watched / MICROSECONDS, now))
-        is_behind = track.unmoved.is_too_many and not len(work.ripe.waiting)
-        if is_behind or (is_news and stalls.never_ends(after, track.cutter.recipe.rule)):
-            parts.append(Stall(track.engine, stalls.BEHIND if is_behind else stalls.NEVER_ENDS))
-            track.is_stalled = True
-        elif track.is_stalled and (is_news or not track.unmoved.samples):
-            parts.append(Stall(track.engine, None))
-            track.is_stalled = False
+        if is_news:
+            track.watch.follow_cycles(after, track.cutter.recipe.rule, work.ripe.rows)
+        reason = track.watch.why_stalled(has_newer=len(work.ripe.waiting) > 0)
+        if reason or track.is_stalled:
+            parts.append(Stall(track.engine, reason))
+        track.is_stalled = reason is not None
         return parts
 
     def _checkpoint(self, track: Track, carried: Carried, ahead: np.ndarray, now: float) -> None:
@@ -306,6 +303,14 @@ def _complaint(track: Track, tag: str, now: float) -> list[Cut]:
     track.complained = now
     detail = f"engine {track.engine} has sent no tag {tag}, so it has no cycles (see [cycles])"
     return [about(track.engine, "bad_cycle", detail), Stall(track.engine, f"it has sent no tag {tag}")]
+
+
+def _follow_clock(track: Track, new: np.ndarray, stored: np.ndarray) -> None:
+    """A feed's own marks do not show that the source's clock goes on."""
+    if (online := track.tags.get(ONLINE)) is not None:
+        new, stored = new[new["tag"] != online], stored[stored["tag"] != online]
+    if len(new):
+        track.watch.follow_clock(track.carried.until if track.carried else NEVER, new, stored)
 
 
 def _clashes(track: Track, new: np.ndarray, stored: np.ndarray) -> list[Cut]:

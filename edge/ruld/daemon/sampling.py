@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ruld.cycles.assembler import ONLINE
 from ruld.cycles.jobs import ROW
 from ruld.cycles.samples import MICROSECONDS, text_value
 from ruld.cycles.state import NEVER
@@ -123,11 +124,15 @@ class Sampler:
                         about(engine, "bad_time", f"{tag} is dated over a year ahead, so its arrival counts")
                     )
             is_odd = queue.late_times or not queue.newest - LATE <= time <= queue.newest + RESET
-            if is_odd and (why := self._judge_clock(queue, time, received, message.redelivered)):
+            if is_odd and tag == ONLINE:  # a feed's own mark, perhaps by a clock that has since been reset
+                time = (
+                    time if queue.newest == NEVER or abs(time - queue.newest) <= RESET else queue.newest + 1
+                )
+            elif is_odd and (why := self._judge_clock(queue, time, received, message.redelivered)):
                 refused.append(why)
                 continue
             self._enqueue(queue, tag, time, value)
-            if self._unread and self._unread.pop(engine, 0) >= stalls.IN_A_ROW:
+            if self._unread and tag != ONLINE and self._unread.pop(engine, 0) >= stalls.IN_A_ROW:
                 self._parts.append(Stall(engine, None))
             is_used = True
         if refused and not is_used:
@@ -163,16 +168,14 @@ class Sampler:
 
     def _begin_era(self, queue: _Queue, time: int, now: float) -> None:
         self._store(now)
-        queue.rows, queue.ripe = [row for row in queue.rows if row[0] >= queue.newest - LATE], -NEVER
+        kept = len(queue.rows)
+        while kept and queue.rows[kept - 1][0] < queue.newest - LATE:
+            kept -= 1
+        queue.rows, of_new_clock, queue.ripe = queue.rows[:kept], queue.rows[kept:], -NEVER
         self._parts += self._cut([queue], now)
-        held = self._tracks.begin_era(queue.track, time, now)
-        queue.rows, queue.unstored, queue.ripe, queue.newest, queue.late_times = (
-            held,
-            len(held),
-            NEVER,
-            time,
-            0,
-        )
+        first = min((time, *(row[0] for row in of_new_clock)))
+        queue.rows = self._tracks.begin_era(queue.track, first, now) + of_new_clock
+        queue.unstored, queue.ripe, queue.newest, queue.late_times = len(queue.rows), NEVER, time, 0
 
     def settle(self, now: float) -> list[Cut]:
         """Call it before each commit."""

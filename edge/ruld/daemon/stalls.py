@@ -13,6 +13,7 @@ from ruld.domain.readings import DAY
 
 NEVER_ENDS = "its samples keep coming, but its cycle never ends: check its running tag and its counter"
 BEHIND = "its samples are dated no later than its newest ones, so check its clock"
+UNKNOWN = "its samples keep coming, but its running tag or its counter is bad, or its device is offline"
 REJECTED = "its recent samples are rejected"
 FAULT = "a fault in ruld keeps its samples from being cut into cycles"
 
@@ -22,51 +23,47 @@ KNOWN_RUNS, LONGEST_TIMES = 10, 10  # after so many runs, one that is so many ti
 SHORTEST_STUCK = 600 * MICROSECONDS
 
 
-def never_ends(carried: Carried, rule: CycleRule) -> bool:
-    if not NEVER < carried.overdue < -NEVER:
-        return False
-    is_known = not rule.follows_counter and carried.last_number(rule) >= KNOWN_RUNS
-    if is_known and carried.until - carried.began > max(LONGEST_TIMES * carried.longest, SHORTEST_STUCK):
-        return True
-    return carried.until - carried.overdue > DAY * MICROSECONDS
-
-
 @dataclass(slots=True)
-class Unmoved:
-    """The samples that have come since the last that was the newest, as a frozen or slipped clock sends."""
+class StallWatch:
+    """Of one engine."""
 
-    samples: set[tuple[int, int, float]] = field(default_factory=set)
+    # Since the last sample that was the newest. A frozen or slipped clock sends many.
+    unmoved: set[tuple[int, int, float]] = field(default_factory=set)
+    unknown: int = 0  # moments in a row at which nothing said whether it was running
+    never_ends: bool = False
 
-    def follow(self, until: int, new: np.ndarray, stored: np.ndarray) -> None:
+    def follow_clock(self, until: int, new: np.ndarray, stored: np.ndarray) -> None:
         """`new` are in order of arrival. `stored` has them and the older ones around them, or is empty."""
         newest = int(new["time"].argmax())
         if new["time"][newest] > until:
-            self.samples, new = set(), new[newest + 1 :]
-            if not len(new) or _are_one_scan(new):
+            self.unmoved, new = set(), new[newest + 1 :]
+            if len(new) < IN_A_ROW or np.bincount(new["tag"]).max() == 1:
                 return
-        if len(self.samples) > MOST_REMEMBERED:
+        if len(self.unmoved) > MOST_REMEMBERED:
             return
-        if len(stored):
-            times, first, last = stored["time"], new["time"].min(), new["time"].max()
-            among = stored[(times >= first) & (times <= last)]
-            following = times[times > last].min(initial=until)
-            if len(among) == len(new) and 0 < following - last <= last - first:
-                self.samples = set()  # a backlog, which has filled its hole
-                return
-            repeats = Counter(_known(among)) - Counter(_known(new))
-            self.samples.update(row for row in _known(new) if row not in repeats)
-        else:
-            self.samples.update(_known(new))
+        times, first, last = stored["time"], new["time"].min(), new["time"].max()
+        among = stored[(times >= first) & (times <= last)]
+        if len(among) == len(new) and 0 < times[times > last].min(initial=until) - last <= last - first:
+            self.unmoved = set()  # a backlog, which has filled its hole
+            return
+        repeats = Counter(_known(among)) - Counter(_known(new))
+        self.unmoved.update(row for row in _known(new) if row not in repeats)
 
-    @property
-    def is_too_many(self) -> bool:
-        if len(self.samples) < IN_A_ROW:
-            return False
-        return Counter(tag for _, tag, _ in self.samples).most_common(1)[0][1] >= IN_A_ROW
+    def follow_cycles(self, carried: Carried, rule: CycleRule, new: np.ndarray) -> None:
+        """After samples that were the newest."""
+        overdue, until = carried.overdue, carried.until
+        self.unknown = self.unknown + len(np.unique(new["time"])) if overdue == NEVER else 0
+        self.never_ends = NEVER < overdue < until - DAY * MICROSECONDS
+        if NEVER < overdue < -NEVER and not rule.follows_counter and carried.last_number(rule) >= KNOWN_RUNS:
+            self.never_ends |= until - carried.began > max(LONGEST_TIMES * carried.longest, SHORTEST_STUCK)
 
-
-def _are_one_scan(rows: np.ndarray) -> bool:
-    return bool(np.bincount(rows["tag"]).max() == 1)
+    def why_stalled(self, has_newer: bool) -> str | None:
+        """`has_newer` says that samples are waiting whose time has moved on."""
+        if len(self.unmoved) >= IN_A_ROW and not has_newer:
+            _, most = Counter(tag for _, tag, _ in self.unmoved).most_common(1)[0]
+            if most >= IN_A_ROW:
+                return BEHIND
+        return NEVER_ENDS if self.never_ends else UNKNOWN if self.unknown >= 2 * IN_A_ROW else None
 
 
 def _known(rows: np.ndarray) -> list[tuple[int, int, float]]:

@@ -207,7 +207,8 @@ class Replay:
         )
         start = max(min(record.strays, len(strays)) - REMEMBERED_STRAYS // 2, 0)
         fresh = strays[start:][~np.isin(serials[start:], known)]
-        record.strays, record.last_strays = len(strays), serials[-REMEMBERED_STRAYS:].tolist()
+        record.last_strays = sorted({*known, *serials[start:].tolist()})[-REMEMBERED_STRAYS:]
+        record.strays = len(strays)
         if not len(fresh):
             return
         counted = np.concatenate([life.counters for life in log.derivation.lives[-2:]])

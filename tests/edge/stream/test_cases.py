@@ -392,7 +392,8 @@ def test_a_fault_in_upkeep_is_logged_and_the_rest_goes_on(stream, caplog):
             stream.processor.maintain(stream.now)
         assert not stream.processor.pending
         assert stream.send(reading(6)).places[-1] == (1, 6)
-        assert stream.maintain(30 * DAY).retained("alert")["stale"]
+        stream.maintain(30 * DAY)
+        assert settled(stream)["stale"]
     assert any(each.levelno == logging.ERROR and each.exc_info for each in caplog.records)
 
 

@@ -11,7 +11,7 @@ from math import inf
 import numpy as np
 
 from ruld.domain.readings import CLOCK_RESET, CLOCK_SKEW, DAY
-from ruld.history.lives.arrivals import ADJACENT, BREAK, CONFIRMING, GAP, Arrivals
+from ruld.history.lives.arrivals import ADJACENT, BREAK, CONFIRMING, GAP, PERSISTENT, Arrivals
 
 SLIP = 1.2  # the cost of doubting a clock: dearer than lost readings, cheaper than a break in the counter
 FROM_ANOTHER_AGE = 3.0  # of believing times that lie years before the next
@@ -72,7 +72,11 @@ def _wrong_clocks(
     as_dated += KEEPS_PACE * ((stops - starts >= CONFIRMING) & _keep_pace(times, received, first, last))
     onto_head = np.minimum(link(head, first), link(opener - 1, first)) * ~renews[rows[opener]]
     as_arrived = SLIP + np.maximum(onto_head + link(last, next_head) - link(head, next_head), 0)
-    is_wrong = as_arrived < as_dated
+    # Arrival is no evidence for rows that came in no order, nor are ruld's own numbers unless they go on.
+    hops = np.append(0, np.cumsum(np.abs(np.diff(by_time))))
+    is_wrong = (as_arrived < as_dated) & (hops[stops - 1] - hops[starts] <= PERSISTENT * (stops - starts))
+    if arrivals.numbered is not None:
+        is_wrong &= ~arrivals.numbered[rows[first]] | (onto_head == 0)
 
     # The fault is with the rows that overtook the block, if its clock has only come back to where it was.
     lag = received - times
