@@ -129,8 +129,10 @@ class Plant:
     def _keep(self, parts):
         for part in parts:
             if isinstance(part, Recut):
+                before = self.cycles(part.engine)
                 kept = [each for each in self.readings.get(part.engine, []) if each.stated_time < part.since]
-                self.readings[part.engine], self.recuts = kept + part.readings, self.recuts + 1
+                self.readings[part.engine] = kept + part.readings
+                self.recuts += self.cycles(part.engine) != before
             elif isinstance(part, Unusable | Outgoing):
                 (self.sent if isinstance(part, Outgoing) else self.lost).append(part)
             elif type(part) is tuple:

@@ -40,6 +40,7 @@ class Cycles(NamedTuple):
     time: np.ndarray  # of the cycle's last sample, in microseconds
     values: np.ndarray  # (cycles, channels), NaN where the tag was never good
     held: np.ndarray  # (cycles, channels), True where the value is from before the cycle
+    too_short: np.ndarray  # the engine of each run since its last cycle that ended before it had settled
 
 
 class Assembler:
@@ -97,7 +98,7 @@ class Assembler:
         """In blocks of engines, small enough for the CPU's cache, and for their times to fit one line."""
         if not len(samples.time):
             none, empty = np.zeros(0, np.int64), np.zeros((0, len(self.channels)))
-            return Cycles(none, none, none, empty, empty.astype(bool)), before
+            return Cycles(none, none, none, empty, empty.astype(bool), none), before
         begin, until = _extent(before.position["until"], samples)
         counts = np.bincount(samples.engine, minlength=len(begin))
         load = counts / BLOCK_SAMPLES + (until - begin) / LONGEST_LINE
@@ -112,7 +113,7 @@ class Assembler:
             some, carried = samples.take(rows if order is None else order[rows]), before.of(engines)
             some = some._replace(engine=some.engine - start)
             made, progress = self._advance_block(carried, some, begin[engines], until[engines], is_all)
-            cycles.append(made._replace(engine=made.engine + start))
+            cycles.append(made._replace(engine=made.engine + start, too_short=made.too_short + start))
             after.append(progress)
         joined = [map(np.concatenate, zip(*blocks, strict=True)) for blocks in (cycles, after)]
         return Cycles(*joined[0]), AssemblerState(*joined[1])
@@ -150,7 +151,13 @@ class Assembler:
                 if source == place:
                     values[column] = measure.of(summary)[rows]
                     held[column] = (summary["sampled"][rows] < began) & ~np.isnan(values[column])
-        cycles = Cycles(spans.engine[rows], spans.number[rows], spans.sampled[rows], values.T, held.T)
+        newest = np.full(len(position), -1)
+        newest[spans.engine[rows]] = rows
+        short = np.setdiff1d(np.flatnonzero(spans.is_run & ~spans.is_cycle), spans.last)
+        too_short = spans.engine[short[short > newest[spans.engine[short]]]]
+        cycles = Cycles(
+            spans.engine[rows], spans.number[rows], spans.sampled[rows], values.T, held.T, too_short
+        )
         return cycles, AssemblerState(position, tags)
 
     def _courses(self, line: Line, tags: np.ndarray, samples: Samples) -> list[TagSeries]:

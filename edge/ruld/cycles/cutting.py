@@ -35,6 +35,7 @@ class Spans(NamedTuple):
     is_cycle: np.ndarray  # or would be, if it ended now
     first: np.ndarray  # for each engine, the span that was open before
     last: np.ndarray  # and the one that is open now
+    is_run: np.ndarray  # from a start to a stop, whether or not it lasted long enough to be a cycle
 
 
 class Controls(NamedTuple):
@@ -108,7 +109,8 @@ def cut(
     number = state["key"]
     if not (rule.follows_counter or rule.every_seconds):
         number = np.where(np.isnan(state["counter"]), state["made"] + 1, state["counter"]).astype(np.int64)
-    spans = Spans(engine, number, state["began"], state["sampled"], is_cycle, first, last)
+    is_run = (state["key"] != NO_KEY) & (rule.running is not None and not rule.every_seconds)
+    spans = Spans(engine, number, state["began"], state["sampled"], is_cycle, first, last, is_run)
     after, lengths = state[last], np.where(is_cycle, np.diff(state["began"], append=0), 0)
     lengths[last] = 0
     after["longest"] = np.maximum(before["longest"], np.maximum.reduceat(lengths, first))

@@ -259,6 +259,10 @@ class Tracks:
 
     def _gather(self, made: Made, works: list[_Work], readings: list[list[Reading]], now: float) -> None:
         names, cycles = made.channels, made.cycles
+        for engine in set(cycles.engine.tolist()):
+            works[made.jobs[engine]].ripe.track.watch.too_short = 0
+        for engine in cycles.too_short.tolist():
+            works[made.jobs[engine]].ripe.track.watch.too_short += 1
         first = works[made.jobs[0]]
         has_counter = first.ripe.track.cutter.assembler(layout(first.job.tags)[0]).has_counter
         source = Source.COUNTED if has_counter else Source.NUMBERED

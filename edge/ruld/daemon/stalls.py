@@ -14,6 +14,7 @@ from ruld.domain.readings import DAY
 NEVER_ENDS = "its samples keep coming, but its cycle never ends: check its running tag and its counter"
 BEHIND = "its samples are dated no later than its newest ones, so check its clock"
 UNKNOWN = "its samples keep coming, but its running tag or its counter is bad, or its device is offline"
+TOO_SHORT = "its runs are too short to make a cycle: check cycles.settle"
 REJECTED = "its recent samples are rejected"
 FAULT = "a fault in ruld keeps its samples from being cut into cycles"
 
@@ -30,6 +31,7 @@ class StallWatch:
     # Since the last sample that was the newest. A frozen or slipped clock sends many.
     unmoved: set[tuple[int, int, float]] = field(default_factory=set)
     unknown: int = 0  # moments in a row at which nothing said whether it was running
+    too_short: int = 0  # runs in a row that gave no cycle
     never_ends: bool = False
 
     def follow_clock(self, until: int, new: np.ndarray, stored: np.ndarray) -> None:
@@ -63,6 +65,8 @@ class StallWatch:
             _, most = Counter(tag for _, tag, _ in self.unmoved).most_common(1)[0]
             if most >= IN_A_ROW:
                 return BEHIND
+        if self.too_short >= IN_A_ROW:
+            return TOO_SHORT
         return NEVER_ENDS if self.never_ends else UNKNOWN if self.unknown >= 2 * IN_A_ROW else None
 
 

@@ -144,7 +144,8 @@ class Reporter(Announcer):
         """True if the alert may have changed, whatever the estimates say."""
         record, latest = engine.record, engine.latest
         is_news = self.note_heard(engine, row.reading.received, row.time) or record.alert.stale
-        if record.refused or record.unmoved or record.stall or record.fault:
+        is_doubted = record.refused or record.unmoved or record.stall or record.fault
+        if is_doubted and serial not in record.revising:  # an old cycle that is cut again proves nothing
             record.refused, record.unmoved, record.stall, record.fault, is_news = 0, 0, None, None, True
         latest.newest, latest.young_distance = serial, young
         self.show(engine, estimates)

@@ -193,6 +193,10 @@ def _sent_again(arrivals: Arrivals, rows: np.ndarray, marks: np.ndarray) -> np.n
     asked = np.flatnonzero(np.isin(prints, ordered[1:][ordered[1:] == ordered[:-1]]) & (counters >= 0))
     lives = np.cumsum(marks > 0)[asked]
     again[asked] = first_alike(counters[asked], prints[asked], lives) != np.arange(len(asked))
+    # A run that new readings go on from is a life of its own, which only began like an earlier one.
+    for start, stop in np.flatnonzero(np.diff(again, prepend=False, append=False)).reshape(-1, 2).tolist():
+        if stop < len(rows) and counters[stop - 1] + 1 == counters[stop] < counters[start - 1]:
+            again[start:stop] = stop - start <= PERSISTENT
     return again
 
 
