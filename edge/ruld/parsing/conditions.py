@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +59,14 @@ class RowFilter(NamedTuple):
     @property
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(clause.column for clauses in self.alternatives for clause in clauses))
+
+    def excludes_nothing(self, column: str, cells: Iterable[Any]) -> bool:
+        """Whether a `!=` on this column names a value that none of its cells has, as a misspelt one."""
+        present = set(map(_comparable, cells))
+        clauses = [each for own in self.alternatives for each in own if each.column == column]
+        return any(
+            c.operator == "!=" and c.operands is not _NO and not present >= {*c.operands} for c in clauses
+        )
 
     def accepts(self, row: Mapping[str, Any]) -> bool:
         return any(all(each.holds(row[each.column]) for each in clauses) for clauses in self.alternatives)

@@ -97,6 +97,11 @@ def _spelled_otherwise(cells: pl.Series, mark: str | None) -> pl.Series:
     return cells.to_frame("cell").select(tidy).select(text.cast(pl.Float64, strict=False)).to_series()
 
 
+def may_have_thousands_points(cells: pl.Series) -> bool:
+    """As in 998, 1.000, 1.002."""
+    return bool(cells.str.contains(rf"{_LEAD}\.\d{{3}}$").any() and cells.str.contains(r"^[1-9]\d\d$").any())
+
+
 def why_unreadable(cell: str) -> str:
     if re.match(_AMBIGUOUS, cell.strip()):
         return "may have a decimal comma or a thousands comma: pass --decimal , or --decimal ."

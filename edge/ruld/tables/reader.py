@@ -37,6 +37,7 @@ _IDLE = {
     "timezone": "no time lacks a zone",
     "tag_pattern": "no table has tags",
     "sheet": "no table is a workbook",
+    "decimal": "the numbers show that they have the other mark",
 }
 Doubts = dict[tuple[str, Outcome | None], set[str]]
 

@@ -178,3 +178,12 @@ def test_periods_and_moments_are_in_the_layouts_zone(tmp_path):
     assert read_moment("2027-01-01", layout) == midnight
     with pytest.raises(UserError, match="is not a time"):
         read_moment("soon", layout)
+
+
+def test_one_kind_of_order_for_each_engine_and_a_misspelt_value(lives):
+    content = "engine,date,Art\n017,2027-01-05 08:00,PM01\nB,2027-01-07 18:00,PM02\n"
+    with pytest.raises(UserError, match="some rows may be no failures"):
+        lives(content)
+    with pytest.raises(UserError, match="a value that is not there"):
+        lives(content, "--failures-where", "Art != PM2")
+    assert lives(content, "--failures-where", "Art != PM02") == FAILED_AT_18

@@ -156,11 +156,11 @@ def test_a_mark_on_the_bad_rows_alone():
 
 
 def test_units_that_differ_between_engines_or_cells():
-    other = machine(tag="p", value=400.0, unit="kPa").with_columns(engine=pl.lit("P2"))
-    table = pl.concat([machine(tag="p", value=4.0, unit="bar"), other])
+    other = machine(tag="p", value=400.0, yksikkö="kPa").with_columns(engine=pl.lit("P2"))
+    table = pl.concat([machine(tag="p", value=4.0, yksikkö="bar"), other])
     assert read(table, *DAILY, *refusal(table, *DAILY)["--tag-column"]).channels == ("p_bar", "p_kPa")
     with pytest.raises(UserError, match="'p' has values in the units 'bar', 'kPa'"):
-        read(table.select("time", "engine", x="value", p=pl.format("{} {}", "value", "unit")), *DAILY)
+        read(table.select("time", "engine", x="value", p=pl.format("{} {}", "value", "yksikkö")), *DAILY)
 
 
 @pytest.mark.parametrize("form", ["%y%m%d", "%d%m%Y"])
@@ -219,3 +219,52 @@ def test_a_list_names_engines_by_two_columns_as_its_table_does(tmp_path):
         ("P1-S", 4),
         ("P1-S", None),
     ]
+
+
+def test_a_pattern_may_not_merge_two_tags():
+    table = pl.concat([machine(tag="K1.in.x", value=70.0), machine(1800, tag="K1.out.x", value=270.0)])
+    with pytest.raises(UserError, match=r"makes one channel, 'x', of 'K1\.in\.x', 'K1\.out\.x'"):
+        read(table.drop("engine"), *DAILY, "--tag-pattern", r"(?P<engine>\w+)\.\w+\.(?P<tag>.+)")
+
+
+def test_a_point_that_may_mark_thousands():
+    table = pl.DataFrame({"engine": "A", "cycle": [1, 2, 3], "rpm": ["998", "1.000", "1.002"]})
+    with pytest.raises(UserError, match="--decimal"):
+        read(table)
+    assert read(table, "--decimal", ",").lives[0].values[:, 0].tolist() == [998, 1000, 1002]
+    with pytest.raises(UserError, match="--decimal has no effect"):
+        read(table.with_columns(heat=pl.lit("60.72")), "--decimal", ",")
+
+
+def test_a_counter_that_starts_anew_in_each_file(caplog):
+    parts = [
+        part.with_columns(cycle=pl.int_range(1, pl.len() + 1)) for part in machine(x=60.0).iter_slices(100)
+    ]
+    assert len(read(parts).lives) == 3 and "--ignore 'cycle' --every 'row'" in caplog.text
+    assert len(read(parts, "--ignore", "cycle", "--every", "row").lives) == 1
+
+
+def test_a_code_under_which_one_sensor_is_dead(caplog):
+    is_bad = SCAN % 12 == 0
+    read(machine(x=60.0, z=3.0).with_columns(pl.col("x") * ~is_bad, stav=8 * is_bad), *DAILY)
+    assert "--quality-column 'stav'" in caplog.text
+
+
+def test_days_and_months_that_changed_places():
+    dates = pl.date_range(pl.date(2026, 1, 1), pl.date(2026, 3, 31), eager=True)
+    written = [f"{day:%m/%d/%Y}" if day.day <= 12 else f"{day:%d/%m/%Y}" for day in dates]
+    with pytest.raises(UserError, match="day and month change places"):
+        read(machine(x=60.0).head(90).with_columns(time=pl.Series(written)), "--every", "row")
+
+
+def test_an_offset_in_a_column_of_its_own(caplog):
+    read(machine(x=60.0, versatz="+01:00").with_columns(pl.from_epoch("time")), *DAILY)
+    assert "'versatz' states an offset" in caplog.text
+
+
+def test_am_and_pm_in_a_column_of_their_own_and_a_total_in_any_language():
+    time = pl.from_epoch("time").dt
+    table = machine(x=60.0).select("engine", "x", t=time.to_string("%F %I:%M"), ap=time.to_string("%p"))
+    total = pl.DataFrame({"engine": ["Mittelwert"], "x": [60.0]})
+    (life,) = read(pl.concat([table, total], how="diagonal"), "--every", "row").lives
+    assert life.times.tolist() == [START + HOUR * scan for scan in range(SCANS)]

@@ -61,13 +61,16 @@ def read_entries(
     cycles = np.full(len(times), np.nan) if frame.counters is None else frame.counters
     cycles = np.where((cycles >= 0) & (cycles <= LARGEST_CYCLE), cycles, np.nan)
     part = _component_column(frame, kind, components)
-    _doubt_kinds(frame, kind, chosen, part, ids)
+    _doubt_kinds(frame, kind, chosen, part)
     if (lacking := chosen & np.isnan(times) & np.isnan(cycles)).any():
         raise frame.fault(at := int(lacking.argmax()), None, f"engine {quoted(ids[at])} has no time or cycle")
     keys = [each.name for each in frame.having(Role.ENGINE, Role.CYCLE, Role.TIME, Role.CLOCK)]
-    request.account.lists.append(
+    taken = (
         f"Took {chosen.sum():,} of the {len(chosen):,} rows of {frame.source} as {kind}s, by {listed(keys)}."
     )
+    others = [each.take(np.flatnonzero(chosen)) for each in frame.having(Role.OPEN)]
+    others = [each for each in others if 0 < each.text.n_unique() <= MOST_KINDS and len(each.sample)]
+    request.account.lists.append(taken + (f" In those, {_shown(others)}." if others else ""))
     parts = part.text.to_list() if part and components is not None else [""] * len(times)
     return [
         ListEntry(
@@ -106,6 +109,12 @@ def _chosen_rows(frame: Frame, kind: EventKind) -> tuple[Frame, np.ndarray]:
     chosen = np.array([where.accepts(dict(zip(where.columns, each, strict=True))) for each in combinations])
     if not chosen.any() and f"{kind}s_where" not in frame.layout.standing:
         raise frame.refusal(f"no row meets {option(flag, text or '')}: {_shown(columns)}")
+    if f"{kind}s_where" not in frame.layout.standing:
+        for name, column in zip(where.columns, plain, strict=True):
+            if where.excludes_nothing(name, column.coded[0]):
+                raise frame.refusal(
+                    f"{flag} leaves out a value that is not there: {_shown(frame.called(name))}"
+                )
     return frame, chosen[codes]
 
 
@@ -148,15 +157,13 @@ def _component_column(frame: Frame, kind: EventKind, components: Sequence[str] |
     return next(iter(holding + named), None)
 
 
-def _doubt_kinds(
-    frame: Frame, kind: EventKind, chosen: np.ndarray, part: Column | None, ids: Sequence[str | None]
-) -> None:
+def _doubt_kinds(frame: Frame, kind: EventKind, chosen: np.ndarray, part: Column | None) -> None:
     """A log of work orders has planned and cancelled ones too. Once the user has chosen, that stands."""
     flag, text = _where(frame, kind)
     at = np.flatnonzero(chosen)
     judged = [column for name in RowFilter.parse(text or "all").columns for column in frame.called(name)]
     free = [each.take(at) for each in frame.having(Role.OPEN) if each is not part and each not in judged]
-    kinds = [each for each in free if _holds_kinds(each, [ids[n] for n in at.tolist()])]
+    kinds = [each for each in free if _holds_kinds(each)]
     if kinds and text and judged:
         frame.warn(f"of the rows that count as {kind}s, {_shown(kinds)}. To leave some out, add to {flag}")
     elif kinds and not text:
@@ -167,9 +174,9 @@ def _doubt_kinds(
         )
 
 
-def _holds_kinds(column: Column, engines: list[str | None]) -> bool:
-    """A few short words or codes that repeat, and that are no fixed fact about the engine."""
-    words, count = column.text.unique(), len(engines)
+def _holds_kinds(column: Column) -> bool:
+    """A few short words, or codes that repeat."""
+    words, count = column.text.unique(), len(column.cells)
     if not 1 < len(words) <= min(max(MOST_KINDS, count / 3), 5 * MOST_KINDS):
         return False
     if _says_outcomes(column):
@@ -180,9 +187,7 @@ def _holds_kinds(column: Column, engines: list[str | None]) -> bool:
         return False
     if not column.is_text:
         return column.is_code and repeats
-    pairs = pl.DataFrame({"engine": engines, "word": column.text})
-    is_of_engine = count - pairs["engine"].n_unique() > 2 and pairs.n_unique() == pairs["engine"].n_unique()
-    return not is_of_engine and not (len(words) == count and words.str.contains(r"\d").all())
+    return not (len(words) == count and words.str.contains(r"\d{3}").all())  # as the numbers of orders are
 
 
 def _says_outcomes(column: Column) -> bool:

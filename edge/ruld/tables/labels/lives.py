@@ -27,7 +27,7 @@ from ruld.tables.table import quoted
 
 MOST_LIVES = 2000  # of one engine
 _REPEATED = "that repeat another"
-_RIVALS = "that have an earlier row's engine, cycle and time, but other values,"
+_RIVALS = "with other values for an earlier row's engine, cycle and time"
 _LEFT_OUT = "whose cycle fits no life"
 _RENUMBERED = "where the counter sticks or slips, the cycles are counted on from the row before"
 _UNDECIDED = "these rows may begin a new life or be older history. A time or life column would settle it"

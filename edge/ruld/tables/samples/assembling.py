@@ -80,7 +80,10 @@ def _cycles(
     samples = Samples(frame.engine[at], clock[at], tag, np.concatenate([each.values for each in tags]))
     cycles = assembler.whole(samples.take(samples.time != NO_TIME) if (clock == NO_TIME).any() else samples)
     if not len(cycles.time):
-        states = [each for each in frame.called(request.running and request.running.tag) if each.is_text]
+        is_bare = request.running is not None and not isinstance(request.running.operand, str)
+        states = [
+            each for each in frame.called(request.running and request.running.tag) if each.is_text and is_bare
+        ]
         hint = [
             f'. For a state in words ({listed(s.coded[0])}), pass --running "TAG == WORD"' for s in states
         ]

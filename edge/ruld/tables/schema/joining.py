@@ -9,13 +9,13 @@ import polars as pl
 
 from ruld.domain.channels import fold
 from ruld.domain.ids import natural_order
-from ruld.tables.layout import ENGINE_THEN_YEAR, NONE
+from ruld.tables.layout import ENGINE_THEN_YEAR, EVERY_ROW, NONE
 from ruld.tables.samples.counting import usual_step
 from ruld.tables.schema.column import Column
 from ruld.tables.schema.frame import ROWS_OF_A_FILE, Frame
 from ruld.tables.schema.roles import Role
 from ruld.tables.schema.strays import STRAY_SHARE
-from ruld.tables.table import listed, option
+from ruld.tables.table import listed, option, quoted
 
 OVERLAP_SHARE = 0.5  # of the shorter record; exports may overlap a little, and two fleets do so wholly
 ADJOINING_STEPS = 2
@@ -142,6 +142,7 @@ def _joined(frames: list[Frame]) -> Frame:
         times=None if frames[0].times is None else np.concatenate([frame.times for frame in frames]),
         elapsed=None,
     )
+    _doubt_restarts(frames)
     if joined.times is None or all(len(each) == len(frames) for each in parts.values()):
         return joined
     # Files with other channels at the same times make several rows of one scan, as a long table has.
@@ -150,6 +151,22 @@ def _joined(frames: list[Frame]) -> Frame:
     if not has_scans and (names := [each.name for each in partial if each.role is Role.OPEN]):
         joined.warn(f"only some of the files have {listed(names)}. If two are one channel, pass --rename")
     return replace(joined, is_long=joined.is_long or has_scans)
+
+
+def _doubt_restarts(frames: list[Frame]) -> None:
+    """An export may number its own rows, which would give each engine a new life in each file."""
+    firsts = defaultdict(list)
+    for frame in frames if all(each.counters is not None for each in frames) else ():
+        rows = pl.DataFrame({"engine": frame.engine, "counter": frame.counters})
+        for engine, first in rows.group_by("engine").min().iter_rows():
+            firsts[frame.engines[engine]].append(first)
+    restarts = [first <= min(own[0], 1) for own in firsts.values() for first in own[1:]]
+    if len(restarts) > 1 and all(restarts):
+        name = frames[0].name(Role.CYCLE) or ""
+        frames[1].warn(
+            f"{quoted(name)} starts anew in each file for every engine, so each file begins new lives. "
+            f"If the lives go on, pass {option('--ignore', name)} {option('--every', EVERY_ROW)}"
+        )
 
 
 def _column(parts: dict[int, Column], starts: np.ndarray) -> Column:

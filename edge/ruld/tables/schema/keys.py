@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -22,6 +23,7 @@ _TIME_WORD = re.compile("time|date|stamp|epoch|^ts?$")
 
 
 def with_keys(frame: Frame) -> Frame:
+    frame = _with_half_days(frame)
     for role in (Role.TAG, Role.VALUE, Role.ENGINE, Role.TIME, Role.QUALITY):
         frame = frame.with_named(role)
     frame = frame if frame.is_export else _with_tag_and_value(frame)
@@ -77,6 +79,16 @@ def with_engines(frame: Frame, of_file: str | None) -> Frame:
     if len(set(folded)) < len(folded) and not frame.is_export:
         alike = pl.Series(frame.engines).filter(pl.Series(folded).is_duplicated()).to_list()
         frame.warn(f"{listed(alike)} differ only in case, and count as different engines")
+    return frame
+
+
+def _with_half_days(frame: Frame) -> Frame:
+    """AM and PM may stand in a column of their own, after the time."""
+    for time, half in pairwise(frame.columns):
+        is_half = half.role is Role.OPEN and len(half.sample) and half.sample.str.contains("^[AP]M$").all()
+        if is_half and time.sample.str.contains(r"(?:^|\s)(?:0?[1-9]|1[0-2])(?::\d\d){1,2}$").all():
+            whole = replace(time, cells=time.text + " " + half.text)
+            return frame.swapped({time: whole, half: half.settled(Role.UNUSED, "part of the time")})
     return frame
 
 

@@ -57,7 +57,10 @@ def named_channels(frame: Frame, cycles: np.ndarray) -> tuple[Frame, dict[str, C
     named += [(wanted.get(each, each.name) if spec else each.name, each) for each in facts]
     if len(dict(named)) < len(named):
         twice = next(name for name, column in named if dict(named)[name] is not column)
-        raise frame.refusal(f"there are several columns {quoted(twice)}. Remove or rename all but one")
+        raise frame.refusal(
+            f"there are several columns {quoted(twice)}. Give each a name of its own. If they are of several "
+            "engines, name them like P17.flow, and pass --tag-pattern"
+        )
     return frame, dict(named)
 
 

@@ -24,6 +24,7 @@ TIED_SHARE = 0.1  # of the samples; fewer are a row that was written twice
 ALTERNATING_SHARE = 0.45  # of the steps
 JUMP_RATIO, JUMP_SHARE = 6, 0.2  # of the largest ordinary steps, and of the values themselves
 BAD_SHARE = 0.25  # of the rows; a code that is commoner is a state of the machine, and no quality
+_UNIT = r"^(?:°[CF]|deg ?[CF]|℃|[hkM]?Pa|m?bar|psi[ag]?|(?:mm|in)/s|[kM]W|rpm)$"  # alike in all languages
 
 
 class _Course:
@@ -96,7 +97,7 @@ def refuse_mixtures(frame: Frame, is_averaged: bool) -> None:
     measured = [each for each in channels if each.rows is not None or not frame.having(Role.TAG)]
     is_counted = frame.counters is not None and not is_averaged
     for other in _unexplained(frame, channels):
-        if other.is_text and frame.is_long and plain_name(other.name) in ("unit", "units", "uom"):
+        if other.is_text and frame.is_long and _holds_units(other):
             _refuse_second_unit(frame, other, measured)
         rows = _probed_rows(frame, other, [each for each in controls if each.rows is None])
         courses = dict(_courses(frame, [each for each in measured if each is not other], other, rows))
@@ -106,7 +107,14 @@ def refuse_mixtures(frame: Frame, is_averaged: bool) -> None:
             raise _several(frame, other, mixed[0], courses)
         amounts = {each: course for each, course in courses.items() if each not in controls}
         if odd := _with_odd_values(other, amounts, is_label, is_averaged, is_counted):
-            raise _odd(frame, other, odd[0], courses[odd[0]])
+            raise frame.refusal(_odd(frame, other, odd[0], courses[odd[0]]))
+        dead = [each for each, c in amounts.items() if other.is_code and c.sticks() and c.jumps()]
+        if len(dead) == 1 and not dead[0].is_code:  # as well a brake that stops a shaft, so only a doubt
+            frame.warn(_odd(frame, other, dead[0], courses[dead[0]]))
+
+
+def _holds_units(column: Column) -> bool:
+    return plain_name(column.name) in ("unit", "units", "uom") or column.sample.str.contains(_UNIT).any()
 
 
 def _refuse_second_unit(frame: Frame, units: Column, tags: list[Column]) -> None:
@@ -235,7 +243,7 @@ def _several(frame: Frame, other: Column, channel: Column, courses: dict[Column,
     )
 
 
-def _odd(frame: Frame, other: Column, channel: Column, course: _Course) -> UserError:
+def _odd(frame: Frame, other: Column, channel: Column, course: _Course) -> str:
     counts = np.bincount(course.code)
     codes = [code for code in np.argsort(-counts, kind="stable")[:4].tolist() if counts[code]]
     words = [other.coded[0][code] for code in codes]
@@ -246,7 +254,7 @@ def _odd(frame: Frame, other: Column, channel: Column, course: _Course) -> UserE
         grades += f" {option('--good-quality', *good)}"
     as_tags = option("--tag-column", *(each.name for each in frame.having(Role.TAG)), other.name)
     running = option("--running", f"{other.name} == {words[0] or 'VALUE'}")
-    return frame.refusal(
+    return (
         f"{quoted(other.name)} goes with odd values: {quoted(channel.name)} is about {shown}. If it is a "
         f"quality, pass {grades}. If it says when the machine runs, pass {running}. If it is a unit, "
         f"convert the values to one; or to read each as a channel of its own, pass {as_tags}. If the values "

@@ -62,6 +62,14 @@ def _notes(frame: Frame) -> np.ndarray:
             is_total |= each.text.str.contains(rf"{_SUMMARY}|^#(?:\s|$)").to_numpy()
         if each.role is not Role.ENGINE:
             is_blank &= is_missing | each.text.is_in([*filter(is_status, each.text.unique())]).to_numpy()
+    if (
+        (time := frame.column(Role.TIME))
+        and (ids := frame.column(Role.ENGINE))
+        and len(frame.rows) > 4 * _LAST_ROWS
+    ):
+        # A total in any language: one of the last rows, with no time, and an id that no other row has.
+        is_lone = np.bincount(ids.coded[1])[ids.coded[1][at]] == 1
+        is_total |= is_lone & (time.take(at).text == "").to_numpy() & (at >= len(frame.rows) - _LAST_ROWS)
     for row in np.flatnonzero(~has_data)[:100].tolist():
         cells = [each.text[row].lstrip("\ufeff") for each in columns]
         if cells != frame.names and set(cells) == set(frame.names):

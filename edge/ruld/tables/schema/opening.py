@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from ruld.domain.channels import fold
 from ruld.errors import UserError
 from ruld.tables.formats import TableSource, open_table
 from ruld.tables.formats.delimited import OtherEncoding
 from ruld.tables.layout import KEY_COLUMNS, Layout
-from ruld.tables.numbers import decimal_marks
+from ruld.tables.numbers import decimal_marks, may_have_thousands_points
 from ruld.tables.request import Request
 from ruld.tables.schema.column import Column
 from ruld.tables.schema.frame import Frame
@@ -21,7 +22,7 @@ from ruld.tables.schema.roles import TIME_AS_COUNTER, USUAL_NAMES, Role, called,
 from ruld.tables.schema.tags import with_tags_apart
 from ruld.tables.schema.times import with_times
 from ruld.tables.schema.unpivot import unpivoted
-from ruld.tables.table import Table
+from ruld.tables.table import Table, quoted
 
 
 def open_frame(source: TableSource, request: Request) -> Frame:
@@ -34,6 +35,16 @@ def open_frame(source: TableSource, request: Request) -> Frame:
     if not len(frame.rows):
         raise UserError(f"{source.name} has no rows of readings under its header")
     frame = without_notes(with_keys(frame), short_rows)
+    for column in frame.having(Role.OPEN, Role.VALUE):
+        if (
+            column.mark is None
+            and column.cells.dtype == pl.String
+            and may_have_thousands_points(column.sample)
+        ):
+            raise frame.refusal(
+                f"the points in {quoted(column.name)} may be decimal points or mark thousands. Pass "
+                "--decimal . if they are decimal, and --decimal , if not"
+            )
     frame = unpivoted(without_declared(with_quality(frame)))
     frame = with_times(with_engines(frame, source.engine))
     for field, role in zip(KEY_COLUMNS, (Role.ENGINE, Role.CYCLE, Role.TIME), strict=False):
@@ -67,8 +78,10 @@ def frame_of(table: Table, request: Request) -> Frame:
     names = [renames.get(at, name) for at, name in enumerate(table.names)]
     request.account.names += [*table.names, *names]
     request.account.effective |= {"sheet"} if table.sheet else set()
-    stated = None if "decimal" in layout.standing else layout.decimal  # a saved mark yields to the file's own
-    marks = [stated or shown or layout.decimal for shown in decimal_marks(table.cells)]
+    marks = decimal_marks(table.cells)
+    if layout.decimal and (layout.decimal in marks or not any(marks)):  # else the file shows the other
+        marks = [layout.decimal] * len(marks)
+        request.account.effective.add("decimal")
     columns = tuple(map(Column, names, table.cells, marks))
     frame = Frame(request, (table.source,), table.rows, columns, [""], np.zeros(len(table.rows), np.int32))
     ignored = [column for name in layout.ignore for column in frame.called(name)]

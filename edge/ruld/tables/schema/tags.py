@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -130,7 +131,19 @@ def _with_engines_of_tags(frame: Frame, tags: list[str], codes: np.ndarray) -> t
             raise frame.refusal("there is no engine column, so --tag-pattern needs a group (?P<engine>...)")
         engines, engine = number_engines(clean_ids(ids), codes)
         frame = replace(frame, engines=engines, engine=engine)
+    if pattern and len(set(names)) < len(names):
+        _refuse_merged(frame, tags, names, codes)
     return frame, list(names)
+
+
+def _refuse_merged(frame: Frame, tags: list[str], names: Sequence[str], codes: np.ndarray) -> None:
+    owners: dict[tuple[int, str], str] = {}
+    for engine, at in pl.DataFrame({"engine": frame.engine, "tag": codes}).unique().sort("tag").iter_rows():
+        if (other := owners.setdefault((engine, names[at]), tags[at])) != tags[at]:
+            raise frame.refusal(
+                f"--tag-pattern makes one channel, {quoted(names[at])}, of {listed([other, tags[at]])}. "
+                "Widen its tag or engine group to the part that tells them apart"
+            )
 
 
 def _matched(frame: Frame, tags: list[str], pattern: str) -> list[tuple[str, str]]:

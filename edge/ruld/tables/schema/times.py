@@ -87,6 +87,13 @@ def times_of(frame: Frame, column: Column, clock: Column | None = None) -> Times
             mended = "Check that a spreadsheet has not swapped days and months"
         forms = " and ".join(map(quoted, sorted(times.forms, key=lambda form: not form[:4].isdigit())[:2]))
         frame.warn(f"{quoted(column.name)} mixes two forms of date, such as {forms}. {mended}")
+    if len(times.forms) == 1 and _are_half_swapped(times.seconds):
+        raise frame.refusal(
+            f"the dates in {quoted(column.name)} follow the order of the rows only if day and month change "
+            "places on days 1 to 12, as after a spreadsheet has read them. Export them again, like 2027-01-05"
+        )
+    if times.lacks_zone and not layout.timezone and (stating := _stating_zone(frame, column)):
+        frame.warn(f"{quoted(stating.name)} states an offset, but the times are read as UTC. {ZONE_ADVICE}")
     _doubt_the_year(frame, column, times.seconds)
     if len(times.doubtful_rows):
         frame.warn("these times fall where the clocks change, and may be an hour out", times.doubtful_rows)
@@ -95,6 +102,27 @@ def times_of(frame: Frame, column: Column, clock: Column | None = None) -> Times
         account.zones |= {} if layout.timezone else {"local": frame.source}
     account.zones |= {"offset": frame.source} if times.has_offset else {}
     return times
+
+
+def _are_half_swapped(seconds: np.ndarray) -> bool:
+    days = (pl.Series(seconds[:: len(seconds) // PROBED_ROWS + 1]).drop_nans() // DAY).cast(pl.Int32)
+    dates, date = days.unique(maintain_order=True).cast(pl.Date).to_frame("date"), pl.col("date")
+    day = date.dt.day()
+    turned = (
+        pl.when(day <= 12).then(pl.date(date.dt.year(), day.clip(1, 12), date.dt.month())).otherwise(date)
+    )
+    breaks = dates.select(
+        pl.min_horizontal((each > each.shift()).sum(), (each < each.shift()).sum()).alias(name)
+        for name, each in (("written", date), ("turned", turned))
+    )
+    return bool(len(dates) > 12 and breaks["written"][0] > 0 == breaks["turned"][0])
+
+
+def _stating_zone(frame: Frame, column: Column) -> Column | None:
+    if re.search(r"(?:GMT|UTC) ?[+-]0?[1-9]", column.name):
+        return column
+    offsets = [each for each in frame.having(Role.OPEN) if len(each.sample) and each.is_text]
+    return next((each for each in offsets if each.sample.str.contains(r"^[+-]\d\d:\d\d$").all()), None)
 
 
 def _doubt_the_year(frame: Frame, column: Column, seconds: np.ndarray) -> None:

@@ -74,6 +74,12 @@ def wanted_columns(frame: Frame, among: list[Column]) -> dict[Column, str]:
 def _use(column: Column, frame: Frame, wanted: dict[Column, str], is_trusted: bool) -> Column:
     request, failure = frame.request, frame.layout.failure_condition
     name = column.name
+    if (
+        column.is_text
+        and wanted.get(column) not in request.attributes
+        and (request.reads_all or column in wanted)
+    ):
+        _refuse_amounts(column, frame)
     if column in wanted:
         is_fact = wanted[column] in request.attributes
         return column.settled(Role.ATTRIBUTE if is_fact else Role.CHANNEL, "asked for")
@@ -90,7 +96,6 @@ def _use(column: Column, frame: Frame, wanted: dict[Column, str], is_trusted: bo
         return column.settled(Role.UNUSED, why)
     # `on` and `off` are a tag's 1 and 0, as in a live feed.
     if column.is_text and (column.rows is None or 2 * np.isnan(column.values()).sum() > len(column.cells)):
-        _refuse_amounts(column, frame)
         return column.settled(Role.TEXT, "mostly words")
     if request.reads_all or is_mapped:
         column.drop_text()
@@ -99,8 +104,8 @@ def _use(column: Column, frame: Frame, wanted: dict[Column, str], is_trusted: bo
 
 
 def _refuse_amounts(column: Column, frame: Frame) -> None:
-    units = column.sample.str.extract(r"^[-+]?\d+[.,]\d+ ?([^\d.,:]{1,6})$").drop_nulls()
-    if frame.request.reads_all and 2 * len(units) > len(column.sample) and units.n_unique() > 1:
+    units = column.sample.str.extract(r"^[-+]?\d+(?:[.,]\d+ ?| )([^\d.,:]{1,6})$").drop_nulls()
+    if 2 * len(units) > len(column.sample) and units.n_unique() > 1:
         raise frame.refusal(
             f"{quoted(column.name)} has values in the units {listed(sorted(units.unique()))}. Convert them "
             f"to one, or pass {option('--ignore', column.name)}"
