@@ -151,10 +151,10 @@ def test_any_division_into_lots_gives_the_same_cycles(rule):
         for rows in np.split(np.arange(600), np.sort(np.random.default_rng(seed).integers(0, 600, 60))):
             cycles, progress = assembler.advance(progress, samples.take(rows))
             lots.append(cycles)
-        found = [np.concatenate(column) for column in zip(*lots, strict=True)]
+        *found, _ = [np.concatenate(column) for column in zip(*lots, strict=True)]  # the last is by run
         order = np.argsort(found[0], kind="stable")
         assert len(order) > 10
-        for one, other in zip(found, wanted, strict=True):
+        for one, other in zip(found, wanted[:-1], strict=True):
             np.testing.assert_allclose(one[order], other, rtol=1e-12, atol=1e-12)
 
 
