@@ -83,3 +83,8 @@ def test_battery_cells(shared):
     assert history.channels == ("IR", "QC", "QD", "Tavg", "Tmin", "Tmax", "chargetime")
     assert [life.outcome for life in history.lives] == ["failed"] * 47
     assert (history.lives[0].failure_cycle, history.lives[0].cycles[-1]) == (300, 326)
+
+
+def test_six_regimes_in_whole_numbers_raise_no_doubt(cmapss, caplog):
+    assert len(read_history(cmapss / "train_FD002.txt", Layout()).lives) == 260
+    assert not caplog.text

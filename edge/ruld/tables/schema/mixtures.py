@@ -108,7 +108,8 @@ def refuse_mixtures(frame: Frame, is_averaged: bool) -> None:
         amounts = {each: course for each, course in courses.items() if each not in controls}
         if odd := _with_odd_values(other, amounts, is_label, is_averaged, is_counted):
             raise frame.refusal(_odd(frame, other, odd[0], courses[odd[0]]))
-        dead = [each for each, c in amounts.items() if other.is_code and c.sticks() and c.jumps()]
+        judged = amounts if other.is_code and not is_counted else {}
+        dead = [each for each, course in judged.items() if course.sticks() and course.jumps()]
         if len(dead) == 1 and not dead[0].is_code:  # as well a brake that stops a shaft, so only a doubt
             frame.warn(_odd(frame, other, dead[0], courses[dead[0]]))
 
