@@ -7,6 +7,7 @@ a moment. A reading now and then, a short burst and a flood are all taken at onc
 from math import inf
 
 FEWEST_MESSAGES, MOST_MESSAGES = 16, 2048  # bounds on the limit of a batch
+MESSAGES_A_KIND = 256
 WIDE_WINDOW = 512  # messages in flight; a narrower one would make batches too small to pay
 BATCH_CPU_SECONDS = 0.25
 READINGS = 0.08, 64  # seconds between a trickle's commits, and messages that are worth one at once
@@ -22,9 +23,13 @@ class Batching:
         self._due = self._acknowledged = -inf
         self._last_size, self._is_behind = 0, False
 
-    def most(self, window: int) -> int:
-        """Where two batches' answers fit the broker's window, one is published while the next is made."""
-        return min(self._limit, window // 2) if window >= WIDE_WINDOW else self._limit
+    def most(self, window: int, kinds: int) -> int:
+        """Where two batches' answers fit the broker's window, one is published while the next is made.
+
+        Each kind's pass over a batch has a fixed cost, so with many kinds a larger batch gains more.
+        """
+        usual = min(MOST_MESSAGES, window // 2) if window >= WIDE_WINDOW else MOST_MESSAGES
+        return min(self._limit, max(usual, kinds * MESSAGES_A_KIND))
 
     def seconds_to_wait(self, backlog: int, now: float) -> float:
         is_refill = (
@@ -40,7 +45,7 @@ class Batching:
         The limit goes by the processor's time and not the clock's, as a slow disk calls for larger batches.
         """
         affordable = size * BATCH_CPU_SECONDS / max(cpu_seconds, 1e-6)
-        self._limit = max(FEWEST_MESSAGES, min(MOST_MESSAGES, int(affordable)))
+        self._limit = max(FEWEST_MESSAGES, int(affordable))
         self._due = min(
             now + self._interval, max(self._due, now - SAVED_COMMITS * self._interval) + self._interval
         )

@@ -36,7 +36,7 @@ from ruld.wire.messages import OutboxBatch
 log = logging.getLogger(__name__)
 
 STOP_SIGNALS = frozenset({signal.SIGTERM, signal.SIGINT})
-BATCH_BYTES = 1 << 21
+BATCH_BYTES = 1 << 22
 IDLE_SECONDS, INBOX_SECONDS = 0.5, 0.1
 JOURNAL_RETRY_SECONDS = 1.0
 DRAIN_SECONDS, GOODBYE_SECONDS = 3.0, 2.0
@@ -118,7 +118,8 @@ class Loop:
             if publisher.take_retained_debt():
                 self._processor.republish()
             if self._batch is None and self._seconds_to_batch() == 0:
-                self._batch = publisher.connection.receive(self._batching.most(publisher.window), BATCH_BYTES)
+                most = self._batching.most(publisher.window, len(self._reloader.model.catalog.kinds))
+                self._batch = publisher.connection.receive(most, BATCH_BYTES)
         if self._batch:
             self._process(self._batch)
             self._batch = None

@@ -6,10 +6,10 @@ one for each kind. A folder is named after its kind or component.
 """
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -131,12 +131,7 @@ class Catalog:
             trained_in = self._trained_in.get(engine, [])
             own = [kind for kind in trained_in if not kind.is_learnt]
             # Ids such as "1" recur between kinds, so an id alone does not outweigh other channels.
-            found = (
-                _closest(own, channels)
-                or _closest([kind for kind in self.kinds.values() if not kind.is_learnt], channels)
-                or own
-                or trained_in
-            )
+            found = _closest(own, channels) or self._closest_trained(frozenset(channels)) or own or trained_in
         if not found:
             return Choice(named, reason=NO_MODEL, may_learn=True)
         if len(found) > 1:
@@ -164,6 +159,12 @@ class Catalog:
         """For a reload: a kind that can no longer be read keeps the models that it had."""
         kept = {name: older.kinds[name] for name in self.errors if name in older.kinds.keys() - older.errors}
         return replace(self, kinds={**self.kinds, **kept})
+
+    @cached_property
+    def _closest_trained(self) -> Callable[[frozenset[str]], list[Kind]]:
+        """Most engines have the channels of many others, and comparing them with every kind's is slow."""
+        trained = [kind for kind in self.kinds.values() if not kind.is_learnt]
+        return lru_cache(4 * MOST_KINDS)(partial(_closest, trained))
 
     @cached_property
     def _trained_in(self) -> dict[str, list[Kind]]:
