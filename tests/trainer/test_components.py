@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 
 import numpy as np
 import polars as pl
@@ -6,7 +8,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import ruld
-from tests.support.tables import run
+from tests.support.kinds import Gateway
+from tests.support.tables import parse, run, same_estimates
 
 CYCLES, MACHINES = 260, 4
 SENSORS = {"bearing": "vibration", "seal": "leak"}
@@ -58,3 +61,27 @@ def test_evaluate_scores_each_component_or_the_one_that_is_asked_for(plant):
     alone = json.loads(run("evaluate", *one, folder / "seal"))
     assert parts[-1] == {"kind": "default", "component": "seal", **alone}
     assert json.loads(run("evaluate", *one, folder / "all")) == alone
+
+
+def test_the_daemon_gives_each_component_predicts_answers(plant, tmp_path):
+    folder, (table, _, failures), _ = plant
+    shutil.copytree(folder / "all", tmp_path / "models")
+    gateway, listed = Gateway(tmp_path, ""), pl.read_csv(failures)
+    for (cycle,), rows in pl.read_csv(table).group_by("cycle", maintain_order=True):
+        events = listed.filter(cycle=cycle).with_columns(event=pl.lit("failure")).to_dicts()
+        gateway.process([gateway.message(each, each.pop("engine")) for each in [*rows.to_dicts(), *events]])
+        if cycle == CYCLES // 2:
+            gateway.restart()
+    assert gateway.all.rejections == []
+    model = ("--model", folder / "all")
+    for source in ((table, "--failures", failures), (tmp_path / "state",)):
+        predicted = parse(run("predict", *source, *model))
+        for component in SENSORS:
+            topic = f"engines/P0/components/{component}/rul"
+            published = {}
+            for each in (json.loads(sent.payload) for sent in gateway.all.messages if sent.topic == topic):
+                published.setdefault(each["cycle"], each)
+            own = [row for row in predicted if (row["engine"], row["component"]) == ("P0", component)]
+            same_estimates(own, list(published.values()))
+    said = run("train", tmp_path / "state", "--by-component", "--watch-only", "--out", tmp_path / "again")
+    assert re.findall(r"Component (\w+)", said) == ["bearing", "belt", "seal"]

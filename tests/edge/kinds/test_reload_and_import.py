@@ -4,39 +4,13 @@ import polars as pl
 import pytest
 
 import ruld
-from ruld.config import load_settings
-from ruld.daemon.notify import Notifier
-from ruld.daemon.reload import open_model
 from ruld.demo.machines import TRANSFORMER, TURBINE
 from ruld.model.bundle import SHIPPED, WEIGHTS, load_bundle, write_bundle
 from ruld.model.bundle import TestVectors as Vectors
 from ruld.store.journal import JournalReader
-from tests.support.kinds import channels, hourly, put
-from tests.support.stream import Stream, life_of
+from tests.support.kinds import Gateway, channels, hourly, put
+from tests.support.stream import life_of
 from tests.support.tables import parse, run
-
-
-class Gateway(Stream):
-    def __init__(self, folder, config):
-        (folder / "ruld.toml").write_text(f"state_dir = 'state'\nmodel = 'models'\nbackend = 'cpu'\n{config}")
-        self.config = folder / "ruld.toml"
-        self.model = open_model(load_settings(self.config), Notifier())
-        super().__init__(folder / "state")
-
-    @property
-    def serving(self):
-        return self.model.serving
-
-    def reload(self):
-        self.model = open_model(load_settings(self.config), Notifier(), self.model.catalog)
-        self.processor.switch(self.serving)
-        return self.maintain()
-
-    def wear_out(self, engine, prefix):
-        rows = enumerate(life_of(0)[:-5].tolist(), 1)
-        return self.send(
-            *({"cycle": n, **dict(zip(channels(prefix), row, strict=True))} for n, row in rows), engine=engine
-        )
 
 
 def spoil(folder):
