@@ -64,7 +64,7 @@ class Processor:
         stored = journal.records(), journal.all_latest(), journal.clock.offset
         self._roster = Roster(journal, self._limits.max_engines, *stored)
         self._fleet = Fleet(journal, self._limits, self._roster, serving.kinds())
-        self._upkeep = Upkeep(self._fleet, journal.used_bytes)
+        self._upkeep = Upkeep(self._fleet, journal.used_bytes, journal.fold)
         self._intake = Intake(journal, settings, serving.catalog)
         self._dispatch = Dispatch(self._topics)
         self._is_recorded = False
@@ -234,6 +234,7 @@ class Processor:
     def _record_settings(self) -> None:
         """For those who read the journal without the daemon's settings."""
         if not self._is_recorded:
+            self._journal.mend_shared_streams()
             self._journal.save_models(self._fleet.kinds.bounds)
             if self._journal.note(GATEWAY, "max_gap", int) != self._limits.max_gap:
                 self._journal.put_note(GATEWAY, "max_gap", self._limits.max_gap)

@@ -23,7 +23,8 @@ SILENCE_CHECK_SECONDS, SIZE_CHECK_SECONDS = 1.0, 60.0
 
 
 class Upkeep:
-    def __init__(self, fleet: Fleet, used_bytes: Callable[[], int]) -> None:
+    def __init__(self, fleet: Fleet, used_bytes: Callable[[], int], compact: Callable[[], None]) -> None:
+        self._compact = compact
         self._fleet, self._roster, self._used_bytes = fleet, fleet.roster, used_bytes
         self._to_republish: dict[str, None] = {}
         self._to_prune: list[str] = []
@@ -112,6 +113,7 @@ class Upkeep:
         """While the journal is over its limit, drop what is least worth keeping."""
         limit, self._size_checked, erased = self._fleet.limits.max_journal_mb * 2**20, now, []
         if not self._to_prune and self._used_bytes() > limit:
+            self._compact()
             self._to_prune = self._least_worth_keeping()[::-1]
         for _ in range(SLICE_PRUNED):
             if not self._to_prune or self._used_bytes() <= limit:

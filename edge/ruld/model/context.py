@@ -16,6 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ruld.model.packing import Packing
 from ruld.model.spec import ModelSpec
 
+LONGEST_GAP = 2  # times the cap; a longer gap counts as this long
 FURTHEST_LIMIT = 2.5  # caps
 
 
@@ -99,8 +100,9 @@ def extend(
 
     seen = memory["seen"][slots][packing.life] + packing.step + 1
     memory["seen"][slots] += packing.lengths
-    span = cycles - memory["first_used_cycle"][slots][packing.life] + 1
     gaps = cycles - packing.shift(memory["last_used_cycle"], cycles)
+    longest = round(LONGEST_GAP * spec.rul_cap)
+    span = _span(packing, memory["first_used_cycle"], cycles, gaps - longest)
     count = len(spec.sensors)
     averaged = (channels[:, len(spec.settings) :], filled_in.mean(axis=1), span, given.conditions)
     means, weights = _means(spec, packing, memory["sums"], gaps, seen, averaged)
@@ -120,10 +122,24 @@ def extend(
     ]
     if spec.features.oldest_age is not None:
         lags = (span[:, None] - means[:, 1:, count + 1]) / cap
-        parts += [lags, given.age / cap, given.age_known, means[:, -1, count + 2 : -1], given.attributes]
+        has_leapt = given.age > np.maximum(span + longest, spec.features.oldest_age)
+        age = np.where(has_leapt, span, given.age)
+        parts += [lags, age / cap, given.age_known, means[:, -1, count + 2 : -1], given.attributes]
     parts.append(np.fmin(given.to_limit / cap, FURTHEST_LIMIT))
     tape, starts = _lay_tape(packing, memory["window"], channels)
     return Features(tape, starts, _side_by_side(parts), seen, spec.features.window)
+
+
+def _span(packing: Packing, first_cycles: np.ndarray, cycles: np.ndarray, excess: np.ndarray) -> np.ndarray:
+    """Cycles since each life's first reading, less the `excess` of its gaps.
+
+    A network that is shown a span or an age far beyond any in its training calls a failing engine new.
+    """
+    span = cycles - first_cycles[packing.slots][packing.life] + 1
+    for row in np.flatnonzero(excess > 0).tolist():
+        span[(packing.life == packing.life[row]) & (packing.step >= packing.step[row])] -= excess[row]
+        first_cycles[packing.slots[packing.life[row]]] += excess[row]
+    return span
 
 
 def _side_by_side(parts: Sequence[np.ndarray]) -> np.ndarray:

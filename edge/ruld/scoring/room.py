@@ -15,11 +15,13 @@ from ruld.scoring.tape import Tape
 if TYPE_CHECKING:
     from ruld.scoring.fleet import Fleet
 
+SHORTEST_LIFE = 200  # readings; from fewer, a model that reads the life again would misjudge it
+
 
 def keep_within_limits(fleet: "Fleet", engine: Engine, log: EngineLog) -> bool:
     """For an engine that is level with its log. True if anything was dropped."""
     store, limits, derivation = fleet.store, fleet.limits, log.derivation
-    lives, most = derivation.lives, max(limits.max_cycles, 4 * pruning.REMNANT)
+    lives, most = derivation.lives, max(limits.max_cycles, SHORTEST_LIFE)
     if len(lives[-1].rows) > most:
         pruning.shorten(store, log, lives[-1], most)
     elif len(derivation.strays) + len(derivation.repeats) > most:

@@ -46,7 +46,7 @@ def _damage(connection: sqlite3.Connection, path: Path) -> str | None:
     engines = sorted(name for name in names if name.strip("/"))
     parts = [f"the history of engine {name}" for name in engines[:MOST_NAMED]]
     parts += [f"that of {len(engines) - MOST_NAMED} more"] * (len(engines) > MOST_NAMED)
-    parts += ["recent input or messages"] * (len(engines) < len(names))
+    parts += ["recent input, unsent messages or the names of channels"] * (len(engines) < len(names))
     return f"the journal {path} is damaged, in {', and '.join(parts)}" if parts else None
 
 

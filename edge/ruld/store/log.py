@@ -17,15 +17,17 @@ from msgspec.structs import astuple
 from ruld.alerts.scoring import ModelBounds
 from ruld.alerts.state import Alert
 from ruld.domain.estimates import RECORDING, Estimate, Recorded
-from ruld.domain.readings import Reading, texts_in
+from ruld.domain.readings import Damaged, Reading, texts_in
 from ruld.history.log import reading_fingerprints
 from ruld.history.records import SERIAL_STRIDE, LoggedEvent
+from ruld.scoring import guard
 from ruld.scoring.clock import SteadyClock
 from ruld.scoring.records import Latest, Record, SavedCursor
 from ruld.store.streams import DAMAGED, StreamReader, StreamWriter
 
 GATEWAY = "/"  # the name of what belongs to no engine; no id has a slash
 EVERY_COMMIT = "//"  # apart from that, so that a reader can skip most of the tail
+LAYOUTS, SPARE_LAYOUTS = "layouts", "spare layouts"  # kept twice, since every reading needs its own
 MOST_LAYOUTS = 1024  # past this, a reading carries its own names
 MOST_TEXT_KEYS = 256  # that an export has columns for
 
@@ -79,7 +81,10 @@ class LogReader(StreamReader):
 
     def layouts(self) -> list[_Names]:
         if self._layouts is None:
-            self._layouts = self.read(GATEWAY, "layouts", _Names)
+            try:
+                self._layouts = self.read(GATEWAY, LAYOUTS, _Names)
+            except Damaged:
+                self._layouts = self.read(GATEWAY, SPARE_LAYOUTS, _Names)
         return self._layouts
 
     def reading_keys(self) -> tuple[list[str], list[str]]:
@@ -90,9 +95,14 @@ class LogReader(StreamReader):
             layouts = layouts + list(
                 dict.fromkeys(each.layout for each in stored if isinstance(each.layout, tuple))
             )
-        return list(dict.fromkeys(name for names in layouts for name in names)), self.read(
-            GATEWAY, "texts", str
-        )
+        return list(dict.fromkeys(name for names in layouts for name in names)), self.text_keys()
+
+    def text_keys(self) -> list[str]:
+        """If the list is damaged, each comes back with the next reading that has it."""
+        try:
+            return self.read(GATEWAY, "texts", str)
+        except Damaged:
+            return []
 
     def keys(self, name: str) -> np.ndarray:
         return np.frombuffer(self.raw(name, "keys"), KEY)
@@ -135,8 +145,13 @@ class LogReader(StreamReader):
         return self.note(name, "record", Record)
 
     def records(self) -> dict[str, Record]:
-        """An engine whose record is damaged gets a new one, to be worked out from its log."""
+        """An engine whose record is damaged gets a new one, to be worked out from its log.
+
+        Nothing says whose input a damaged commit held, so each engine that has had none since is blind.
+        """
         records = self.notes("record", Record)
+        for name in records.keys() - self.since_lost_commit if self.since_lost_commit is not None else ():
+            records[name].fault, records[name].unsettled = guard.DAMAGED, True
         lost = [name for name, _ in self._unreadable if name not in records and self.length(name, "keys")]
         return records | {name: Record(unsettled=True) for name in lost}
 
@@ -162,9 +177,16 @@ class LogWriter(LogReader, StreamWriter):
         self._layouts = None
         self._layout_ids = {names: number for number, names in enumerate(self.layouts())}
         self._last_layout: tuple[_Names | None, int | _Names] = None, 0
-        self._text_keys, self._last_extra = set(self.read(GATEWAY, "texts", str)), b""
+        self._text_keys, self._last_extra = set(self.text_keys()), b""
         progress = self.progress()
         self._serial, self.clock = progress.serial + LOST_SERIALS * bool(self._unreadable), progress.clock
+
+    def mend_shared_streams(self) -> None:
+        """Those that belong to no one engine. Call it inside a transaction."""
+        self.set_aside(GATEWAY, "texts")
+        for stream in (LAYOUTS, SPARE_LAYOUTS):
+            if sum(self.set_aside(GATEWAY, stream)) < len(self.layouts()):
+                self.rewrite(GATEWAY, stream, self.layouts())
 
     def write_tail(self) -> None:
         if self._staged:
@@ -209,7 +231,8 @@ class LogWriter(LogReader, StreamWriter):
         if names not in self._layout_ids and len(self._layout_ids) < MOST_LAYOUTS:
             self._layout_ids[names] = len(self._layout_ids)
             self.layouts().append(names)
-            self.extend(GATEWAY, "layouts", [names])  # not in the tail, where one commit may be lost
+            for stream in (LAYOUTS, SPARE_LAYOUTS):
+                self.extend(GATEWAY, stream, [names])  # not in the tail, where one commit may be lost
         return self._layout_ids.get(names, names)
 
     def add_event(self, name: str, event: LoggedEvent) -> None:

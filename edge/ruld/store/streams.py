@@ -62,6 +62,7 @@ class StreamReader:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._db, self._compressor = connection, Compressor()
         self._unreadable: set[tuple[str, bytes]] = set()  # commits and notes that were passed over
+        self.since_lost_commit: set[str] | None = None  # the names that a later commit has, if one is lost
         self._forget_tail()
 
     def _forget_tail(self) -> None:
@@ -83,6 +84,7 @@ class StreamReader:
                 entries = self._compressor.unpack(stored)
             except Damaged:  # each commit stands by itself, so only that one is lost
                 self._unreadable.add(("", stored))
+                self.since_lost_commit = set()
                 continue
             if mark in entries:
                 for entry in _decode_entries(entries):
@@ -92,6 +94,8 @@ class StreamReader:
 
     def _remember(self, stream: str, name: str, item: bytes | None) -> None:
         self._tail_bytes += len(item or b"")
+        if self.since_lost_commit is not None:
+            self.since_lost_commit.add(name)
         if item is None:
             self._unfolded[stream].pop(name, None)
         elif stream.startswith(NOTE):
@@ -163,6 +167,12 @@ class StreamReader:
             WHERE stream NOT NULL) SELECT stream FROM known WHERE stream NOT NULL"""
         found = {stream for (stream,) in self._db.execute(kinds)} | self._unfolded.keys()
         return sorted(stream for stream in found if self._parts(name, stream))
+
+    def has_lost(self, name: str) -> bool:
+        """Whether damage has cost it anything, or may have."""
+        self._replay(name)
+        lost_commit = self.since_lost_commit is not None or self._parts("", DAMAGED)
+        return bool(lost_commit or self._parts(name, DAMAGED))
 
     def _stored_note(self, name: str, key: str, stored: bytes) -> bytes:
         """A note can be worked out again, so a damaged one is taken for none."""

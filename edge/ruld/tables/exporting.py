@@ -56,6 +56,8 @@ def export_tables(journal: JournalReader, engines: Sequence[str]) -> Generator[p
                 yield batch.table()
                 batch = _Batch(channels, text_columns)
     yield batch.table()
+    if lacking := [engine for engine in engines if engine not in damaged and journal.has_lost(engine)]:
+        log.warning("damage to the journal may have cost engine %s some of its history", listed(lacking))
     if damaged:
         raise UserError(
             f"{journal.path} is damaged in the history of engine {listed(damaged)}. `ruld export` writes all "

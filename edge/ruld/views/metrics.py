@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ruld.alerts.rules import SENSOR_FAULTS
 from ruld.domain.levels import LEVELS
 from ruld.domain.readings import DAY
+from ruld.model.catalog import DEFAULT
 from ruld.model.estimates import HEALTH
 from ruld.views.source import EngineView
 from ruld.views.status import Priority, Status, assess, count, seconds, worst_first
@@ -99,7 +100,7 @@ def render_record(record: TrackRecord) -> str:
 def _labels(status: Status) -> str:
     """A plant with one kind and no components has the label `engine` alone."""
     text = f'{{engine="{_escaped(status.engine)}"'
-    if kind := status.view.kind:
+    if (kind := status.view.kind) and kind != DEFAULT:
         text += f',kind="{_escaped(kind)}"'
     return f'{text},component="{_escaped(status.part)}"}}' if status.part else f"{text}}}"
 

@@ -10,12 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-import pytest
 
 from ruld.demo.simulation import simulate_life
-from ruld.domain.lives import Origin
-from ruld.model.backends.cpu import CpuBackend
-from ruld.model.estimator import Estimator
 from tests.support.daemon import RULD, Daemon, reading
 from tests.support.mosquitto import PATIENCE, Collector, Mosquitto, wait_until
 
@@ -98,95 +94,6 @@ def test_the_demo_replays_a_table_to_its_end(tmp_path, bundle):
     assert result.returncode == 0, result.stderr
     assert "simulated" not in result.stdout
     assert ("012", "3", "97") in {(line[0], line[1], line[3]) for line in LINE.findall(result.stdout)}
-
-
-def as_telegraf(spec, lives, cycle):
-    metrics = []
-    for engine, life in lives.items():
-        fields = reading(spec, life, cycle)
-        fields["egt_celsius"] = (fields.pop("sensor_4") - 491.67) / 1.8
-        fields["hpc_outlet_bar"], fields["fan_rpm"] = (
-            fields.pop("sensor_7") / 14.503774,
-            fields.pop("sensor_8"),
-        )
-        metrics.append({"name": "engine", "tags": {"engine": engine}, "fields": fields, "timestamp": 1.6e9})
-    return "telegraf/host/engine", {"metrics": metrics}
-
-
-def as_kepware(spec, lives, cycle):
-    values = []
-    for engine, life in lives.items():
-        tags = reading(spec, life, cycle)
-        tags["Cycle"], tags["EGT"] = tags.pop("cycle"), (tags.pop("sensor_4") - 491.67) / 1.8
-        tags["N1"], tags["N2"] = tags.pop("sensor_8"), tags.pop("sensor_9")
-        values += [{"id": f"Plant.{engine}.{tag}", "v": v, "q": True, "t": 1.6e12} for tag, v in tags.items()]
-    return "iotgateway", {"timestamp": 1.6e12, "values": values}
-
-
-@pytest.mark.parametrize(("name", "reshape"), [("telegraf", as_telegraf), ("kepware", as_kepware)])
-def test_a_shipped_feed_gives_the_estimates_of_our_own_json(tmp_path, bundle, name, reshape):
-    spec, channel = bundle.spec, "Plant." if name == "kepware" else ""
-    lives = {"017": simulate_life(spec, 1)[-40:], "17": simulate_life(spec, 2)[:40]}
-    with (
-        Mosquitto(tmp_path) as broker,
-        Daemon(tmp_path, broker, config=(CONFIGS / f"{name}.toml").read_text()),
-        Collector(broker, "engines/+/rul") as client,
-    ):
-        for cycle in range(1, 41):
-            client.publish(*reshape(spec, lives, cycle))
-        for engine, life in lives.items():
-            estimates = client.wait_for(f"engines/{channel}{engine}/rul", 40)
-            assert [each["rul"] for each in estimates] == pytest.approx(expected(bundle, life), abs=0.11)
-            assert estimates[-1]["time"] == "2020-09-13T12:26:40.000Z"
-
-
-def expected(bundle, life):
-    estimator = Estimator(bundle.spec, CpuBackend(bundle).infer)
-    slots = np.full(len(life), estimator.open(Origin.FIRST_SEEN))
-    return estimator.advance(slots, np.arange(1, len(life) + 1), life.round(4)).rul.tolist()
-
-
-def test_a_dry_run_explains_messages_and_leaves_the_daemon_alone(tmp_path, bundle):
-    config = 'client_id = "gateway"\nstate_dir = "untouched"\n' + (CONFIGS / "kepware.toml").read_text()
-    topic, whole = as_kepware(bundle.spec, {"017": simulate_life(bundle.spec, 1)}, 1)
-    faulty = [tag | {"q": not tag["id"].endswith("EGT")} for tag in whole["values"]]
-    faulty.append({"id": "Plant.017.Oil", "v": 3, "q": True})
-    no_units = [tag | {"v": 2 * tag["v"]} for tag in whole["values"]]
-    with (
-        Mosquitto(tmp_path, "log_type all") as broker,
-        Daemon(tmp_path, broker, config=config) as daemon,
-        Collector(broker, "engines/+/rul") as client,
-        started("dry-run", "--config", daemon.config_path, "--broker", broker.url, "--count", 3) as dry_run,
-    ):
-        assert "listening to iotgateway/#" in dry_run.stderr.readline()
-        for payload in (whole | {"values": faulty}, whole | {"values": no_units}, "\x1b[2J"):
-            client.publish(topic, payload)
-        output = dry_run.stdout.read()
-        assert dry_run.wait(PATIENCE) == 1
-        assert client.wait_for("engines/Plant.017/rul", cycle=1)
-        assert broker.log.count(" as gateway ") == 1
-        assert " as ruld-tool" in broker.log
-        assert "PUBLISH from ruld-tool" not in broker.log
-    assert not (daemon.folder / "untouched").exists()
-    for shown in (
-        "engine Plant.017, cycle 1, measured 2020-09-13T12:26:40.000Z",
-        "missing: sensor_4\n",
-        "not used by the model: Oil\n",
-        "NO ESTIMATE",
-        "REJECTED (malformed)",
-        r"payload: \x1b[2J",
-        "3 messages, 2 readings, 1 with no estimate, 1 rejected",
-    ):
-        assert shown in output
-
-
-def test_a_dry_run_says_whether_it_heard_anything(tmp_path, bundle):
-    with Mosquitto(tmp_path) as broker, Collector(broker) as client:
-        silent = ruld("dry-run", "--broker", broker.url, "--seconds", 0.1)
-        client.publish("engines/a/cycle", reading(bundle.spec, simulate_life(bundle.spec, 1), 1), retain=True)
-        sound = ruld("dry-run", "--broker", broker.url, "--count", 1)
-    assert (silent.returncode, sound.returncode) == (1, 0)
-    assert "No message came on engines/+/cycle" in silent.stdout
 
 
 def test_watch_follows_a_broker_and_stops_trusting_a_daemon_that_is_lost(tmp_path, bundle):

@@ -78,16 +78,17 @@ def test_a_flood_of_ids_evicts_no_engine(open_stream):
 
 
 def test_a_full_life_keeps_its_start_and_its_newest_readings_and_its_estimates(open_stream):
-    short, whole = open_stream(limits={"max_cycles": 40}), open_stream()
-    for cycle in range(1, 151):
-        sent = short.send(reading(cycle))
-        assert (sent.estimates, sent.rejections) == (whole.send(reading(cycle)).estimates, [])
-        if cycle % 50 == 0:
+    short, whole = open_stream(limits={"max_cycles": 200}), open_stream()
+    for first in range(1, 601, 20):
+        documents = [reading(cycle, cycle // 50, row=cycle % 50) for cycle in range(first, first + 20)]
+        sent = short.send(*documents)
+        assert (sent.estimates, sent.rejections) == (whole.send(*documents).estimates, [])
+        if first % 3 == 0:
             short.processor.prepare_to_stop()
             short.restart()
     ((life, _),) = short.lives()
-    assert len(life.rows) <= 40
-    assert life.counters[[0, 9, -20, -1]].tolist() == [1, 10, 131, 150]
+    assert len(life.rows) <= 200
+    assert life.counters[[0, 49, -100, -1]].tolist() == [1, 50, 501, 600]
 
 
 def test_a_flood_of_events_is_bounded(stream):

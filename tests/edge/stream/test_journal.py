@@ -162,6 +162,37 @@ def test_a_damaged_commit_costs_only_itself(stream):
     assert "recent input" in examine(stream.folder).damage
 
 
+def test_an_engine_whose_newest_readings_may_be_lost_is_blind_until_its_next(open_stream):
+    stream, worn = open_stream(infer=shipped()[1]), len(life_of(0)) - 8
+    assert stream.send(*readings(1, 60)).retained("alert")["level"] == "ok"
+    assert stream.send(*readings(61, worn)).retained("alert")["level"] == "critical"
+    stream.journal.close()
+    run_sql(stream.folder / FILE_NAME, "UPDATE tail SET entries = substr(entries, 2) WHERE id = 2")
+    stream.start()
+    alert = stream.connect().retained("alert")
+    assert (alert["level"], "damaged" in alert["blind_reason"]) == ("warning", True)
+    alert = stream.send(*readings(worn + 1, worn + 5)).retained("alert")
+    assert (alert["level"], alert["blind"]) == ("critical", False)
+    with JournalReader(stream.folder) as reader:
+        assert reader.has_lost("7")
+
+
+@pytest.mark.parametrize("stream_name", ["layouts", "spare layouts", "texts"])
+def test_damage_to_the_names_of_channels_costs_no_reading(stream, stream_name):
+    stream.send(*readings(1, 9, crew="A"))
+    stream.processor.prepare_to_stop()
+    stream.journal.close()
+    run_sql(
+        stream.folder / FILE_NAME,
+        f"UPDATE chunks SET items = substr(items, 2) WHERE stream = '{stream_name}'",
+    )
+    stream.start()
+    assert stream.send(reading(10, oil=1, crew="B")).places == [(1, 10)]
+    ((_, kept),) = stream.lives()
+    assert (len(kept), "sensor_2" in kept[0].names, "oil" in kept[-1].names) == (10, True, True)
+    assert "names of channels" in examine(stream.folder).damage
+
+
 def test_after_a_clean_stop_the_next_reading_needs_no_history(open_stream, monkeypatch):
     stopped, running = open_stream(), open_stream()
     for each in (stopped, running):

@@ -120,6 +120,9 @@ STILL_CRITICAL = {
     "a clock that falls to 2000": lambda life, _: changed(
         life, slice(50, None), time=lambda r: r["time"] - 27 * 365 * DAY
     ),
+    "a counter that leaps by 60,000": lambda life, _: changed(
+        life, slice(-60, None), cycle=lambda r: r["cycle"] + 60_000
+    ),
     "no counter": lambda life, _: changed(life, slice(50, None), cycle="n/a"),
     "every second cycle": lambda life, _: life[::-2][::-1],
 }
@@ -128,6 +131,10 @@ STILL_CRITICAL = {
 @pytest.mark.parametrize("fault", STILL_CRITICAL)
 def test_it_is_still_critical(play, fault):
     assert [alert["level"] for _, alert in play(STILL_CRITICAL[fault])] == ["critical"] * ENGINES
+
+
+def test_a_leap_of_the_counter_does_not_make_a_worn_engine_look_new(play):
+    assert max(estimate["rul"] for estimate, _ in play(STILL_CRITICAL["a counter that leaps by 60,000"])) < 35
 
 
 def test_a_backlog_newest_first_is_not_rejected_and_gets_every_estimate(play, fleet):

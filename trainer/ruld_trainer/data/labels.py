@@ -7,10 +7,10 @@ import numpy as np
 
 from ruld.domain.channels import is_turbofan
 from ruld.domain.lives import LATEST_START, Origin
-from ruld.errors import UserError
 from ruld.model.features import counter_is_age
 from ruld.model.scale import CAP_SHARE, CRITICAL_SHARE, DEGRADING_SHARE, SHORTEST_CAP, refuse_disorder
 from ruld.tables import History
+from ruld.training.health import refuse_unknown_outcomes
 from ruld.training.settings import TrainingSettings
 from ruld_trainer.data.runs import Run, with_later
 from ruld_trainer.data.survival import smoothed_survival
@@ -31,15 +31,9 @@ class Scale:
 
 def labelled(history: History) -> list[Run]:
     """Readings past a failure are left out. No life is guessed to have failed."""
+    refuse_unknown_outcomes(history)
     runs, starts = [], []
     for life in history.lives:
-        if life.outcome is None and life.failure_cycle is None:
-            raise UserError(
-                f"{life.source} does not say whether engine {life.engine} failed. Add a column `outcome` "
-                "(failed, preventive or running); or pass --failures FILE, --fails-at CONDITION, "
-                "--outcome-column, --rul-column or --life-column; or keep NASA's file name "
-                "(train_FD001.txt); or pass --all-failed or --none-failed if that is true of every life"
-            )
         end = int(life.cycles[-1]) if life.failure_cycle is None else life.failure_cycle
         known = life.failure_cycle is not None
         run = Run(
