@@ -169,10 +169,11 @@ class Sampler:
     def _begin_era(self, queue: _Queue, time: int, now: float) -> None:
         self._store(now)
         kept = len(queue.rows)
-        while kept and queue.rows[kept - 1][0] < queue.newest - LATE:
+        while kept and queue.rows[kept - 1][0] < min(queue.newest - LATE, time + RESET):
             kept -= 1
         queue.rows, of_new_clock, queue.ripe = queue.rows[:kept], queue.rows[kept:], -NEVER
         self._parts += self._cut([queue], now)
+        of_new_clock = [row for row in of_new_clock if row[0] > time - RESET]
         first = min((time, *(row[0] for row in of_new_clock)))
         queue.rows = self._tracks.begin_era(queue.track, first, now) + of_new_clock
         queue.unstored, queue.ripe, queue.newest, queue.late_times = len(queue.rows), NEVER, time, 0

@@ -164,8 +164,9 @@ class Fleet:
         engine = self.roster.listed(stall.engine)
         if engine is None and stall.reason and not self.roster.is_full:
             engine = self.roster.admit(stall.engine)
+        if engine:
+            self.settle([engine])  # first, since a reading that is still queued would end the stall
         if engine and engine.record.stall != stall.reason:
-            self.settle([engine])
             engine.record.stall = stall.reason
             self.announce(engine.id)
 
