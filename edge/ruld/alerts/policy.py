@@ -107,6 +107,8 @@ def level_after(policy: AlertPolicy, level: Level, estimate: Estimate) -> Level 
     judge, value = figure_of(policy, estimate)
     flags = estimate.flags
     may_fall = not flags or HARMLESS.issuperset(flags)
+    # A watched machine settles in after an `accept`, which must clear the alert at once.
+    may_fall |= judge.on == "anomaly" and HARMLESS.issuperset(set(flags) - {"warming_up"})
     if value is None:
         after = _by_health(level, estimate.health, may_fall)
     elif not may_fall and "warming_up" in flags and _too_soon(judge, value, estimate):

@@ -148,7 +148,7 @@ class Estimator(FeatureStep):
         if spec.asks_graph:
             return beside_rul(self._estimate(self.prepare(*rows), wanted, rows.values, expected), watched)
         if spec.limit:
-            stuck = findings.faults[:, spec.limit.channel - len(spec.settings)] == Fault.STUCK
+            stuck = findings.faults[:, spec.limit.channel] == Fault.STUCK
             left, pace = self._to_limit(spec.limit, rows, stuck)
             return with_time_to_limit(spec, watched, left[wanted], pace[wanted], self.horizons)
         return watched

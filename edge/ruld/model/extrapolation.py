@@ -23,10 +23,12 @@ SUDDEN = 4  # standard errors, by which a short line must be steeper to be belie
 PEAKS = 1.0  # deviations; a noisy sensor touches its limit before its mean does
 Z = 1.645  # standard errors, for a 90% interval
 DOUBT, DOUBT_BY_REACH = 0.65, 0.4  # in logarithms: of any extrapolation, and of one that reaches far
+BETTER = 1.1  # times as far from the limit as a new machine
 TINY = 1e-100
 
 MEMORY_FIELDS: list[tuple[str, type, tuple[int, ...]]] = [
     ("wear_start", np.int64, ()),  # the cycle before the first
+    ("wear_first", np.float64, ()),
     ("wear_age", np.float64, ()),
     ("wear_readings", np.float64, (MEDIAN_OF - 1, 2)),  # their ages and values, the latest first
     ("wear_sums", np.float64, (len(POWERS), 7)),
@@ -43,6 +45,7 @@ class LimitTable(Struct, frozen=True, eq=False):
     pace_doubt: float
     noise: float
     running_in: float  # cycles; new parts often wear quickly at first, and then slow down
+    floor: float  # the furthest from the limit that a sound sensor reads, as a distance past it
     alone: bool = True  # else its answer is one input of the graph
 
 
@@ -80,6 +83,7 @@ def cycles_left(
     slots = packing.slots[packing.life]
     age = np.maximum(cycles - memory["wear_start"][slots], 1).astype(float)
     wear = np.where(stuck, np.nan, past_limit(table, values))
+    memory["wear_first"][packing.slots[fresh]] = wear[fresh]
     smooth_age, smooth, twice = _without_spikes(memory["wear_readings"], slots, age, wear)
     lines = _lines(table, packing, memory, age, smooth_age, smooth, wear - smooth)
 
@@ -103,6 +107,8 @@ def cycles_left(
         growth[:, None] * np.where(sides > 0, 1, np.minimum(age / table.running_in, 1)[:, None]),
         age[:, None],
     )
+    # A dead transmitter, or a filter that has burst, reads better than new.
+    left[smooth < np.fmin(table.floor, memory["wear_first"][slots] * BETTER - 6 * table.noise)] = np.nan
     reach = np.minimum(left / age[:, None], 1)
     return left * np.exp(-sides * (DOUBT + DOUBT_BY_REACH * reach))
 

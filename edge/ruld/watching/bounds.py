@@ -12,7 +12,7 @@ import numpy as np
 
 from ruld.model.watcher.conditions import fading_means, last_known
 from ruld.model.watcher.departures import both_ways
-from ruld.model.watcher.tables import TimeScale, View
+from ruld.model.watcher.tables import ALONE, TimeScale, View
 
 FOLDS = 6
 SHRINKAGES = (0.02, 0.1, 0.5, 3.0)  # of each variance
@@ -33,6 +33,7 @@ SHORTEST = 1 / 180  # of a year; they widen no further
 NOISE_MARGIN, LIKELIEST_NOISE = 1.15, 1e-6
 SMALLEST_BOUND = 0.2  # deviations of one residual; a smaller change matters to nobody
 SMALLEST_POWER, MOST_WIDENING = 0.5, 6  # as SHORT_POWERS; times
+GUESSWORK = (14 / 365, 28 / 365)  # years: the conditions' effects are a guess, and no longer one
 PEAK_MARGIN = 1.1
 OUTSTANDING, UNUSUAL = 10, 2  # deviations: at a stretch's peak, and at its ends
 
@@ -142,6 +143,12 @@ def fit_bounds(
     bounds = np.maximum(bounds, VIEW_MARGINS[:, None, None] * np.maximum(smallest, steps))
     bounds[View.SUDDEN] = np.maximum(bounds[View.SUDDEN], bounds[View.FAST])
     return bounds
+
+
+def with_guessed_effects(bounds: np.ndarray, years: float) -> np.ndarray:
+    """A few weeks show little of what the conditions do, and sensors follow one another in those errors."""
+    doubt = np.interp(np.nan_to_num(years, nan=1), GUESSWORK, (1, 0))
+    return np.maximum(bounds, doubt * bounds[:, ALONE, None]) * (1 + doubt)
 
 
 def outstanding(departures: Departures) -> list[tuple[int, int]]:

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from ruld.domain.channels import ChannelIndex
 from ruld.domain.cycle_rule import Condition
-from ruld.model.extrapolation import LimitTable, past_limit
+from ruld.model.extrapolation import BETTER, LimitTable, past_limit
 from ruld.watching.history import Readings
 
 SIGNS = {">": 1, ">=": 1, "<": -1, "<=": -1}
@@ -51,7 +51,7 @@ def learn_limit(
     if not lives:
         return None
     effects, hardest = _conditions([(life.cycles, life.values[:, columns]) for life in lives], sign)
-    table = LimitTable(channel, float(condition.operand), sign, effects, hardest, 0, 0, 0, 0)
+    table = LimitTable(channel, float(condition.operand), sign, effects, hardest, 0, 0, 0, 0, 0)
     wears = [past_limit(table, life.values) for life in lives]
     ages = np.array([life.cycles[-1] for life in lives])
     starts, ends = (np.array([np.median(wear[part]) for wear in wears]) for part in (np.s_[:3], np.s_[-3:]))
@@ -62,6 +62,7 @@ def learn_limit(
     steps = np.abs(np.concatenate([np.diff(wear, 2) for wear in wears]))
     noise = max(np.quantile(steps, 0.68) / np.sqrt(6), doubt / 10)
     learnt = {"pace": np.median(paces), "pace_doubt": doubt, "noise": noise}
+    learnt["floor"] = BETTER * np.quantile(np.concatenate(wears), 0.001)
     learnt["running_in"] = RUNNING_IN * np.median(lengths)
     table = structs.replace(table, **{name: float(each) for name, each in learnt.items()})
     return Limit(table, lengths, bool(np.median(ends - starts) > WORN * np.median(np.abs(starts))))

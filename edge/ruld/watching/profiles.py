@@ -10,7 +10,15 @@ from ruld.model.screening.limits import NO_LIMIT
 from ruld.model.watcher.conditions import CALENDAR_TERMS, all_terms, fading_means, last_known, present_terms
 from ruld.model.watcher.tables import Profile, TimeScale
 from ruld.watching import regression
-from ruld.watching.bounds import FOLDS, Budget, Departures, fit_bounds, fit_peers, held_out
+from ruld.watching.bounds import (
+    FOLDS,
+    Budget,
+    Departures,
+    fit_bounds,
+    fit_peers,
+    held_out,
+    with_guessed_effects,
+)
 from ruld.watching.history import Record
 
 MOST_FITTED = 20_000  # rows; more change no weight
@@ -106,12 +114,20 @@ def fit_profile(records: Sequence[Record], brief: Brief) -> Fitted:
     )
     for own in residuals:
         _drop_lone_spikes(own, wild)
+    dropped = np.concatenate(
+        [
+            np.isnan(own[::stride]) & ~np.isnan(record.values[at[::stride], of_sensors])
+            for own, record, at in zip(residuals, records, rows, strict=True)
+        ]
+    )
 
     departures = Departures.of(residuals, scale)
     repeats, steady = _most_repeats(records, rows, settings)
     steps = brief.resolution * np.where(~steady, *FEWEST_STEPS)
     peers = fit_peers(departures, steps)
     bounds = fit_bounds(departures, peers, scale, budget, years, steps)
+    if settings:
+        bounds = with_guessed_effects(bounds, years)
     profile = Profile(
         centres=centres,
         scales=scales,
@@ -122,6 +138,7 @@ def fit_profile(records: Sequence[Record], brief: Brief) -> Fitted:
         roughness=np.maximum(np.abs(held_out(departures.rough, peers)).mean(axis=0), bounds[2] / 50),
         watched=~np.isnan(sensors).all(axis=0) * 1.0,
         repeats=repeats,
+        spikes=dropped.mean(axis=0),
     )
     latest = rows[-1][-int(scale.baselines[0]) :]
     misses = credible(records[-1].values[latest], of_sensors) - conditions[-1].terms(latest) @ weights[-1]
@@ -196,10 +213,12 @@ def _most_repeats(
 ) -> tuple[np.ndarray, np.ndarray]:
     """And whether each sensor mostly repeats itself. One that hardly ever changes is never stuck.
 
+    Nor is a setting that mostly repeats itself, such as a set point.
+
     The few longest runs do not count, as the sensor may have been stuck in training too.
     """
     repeats, steady = [], []
-    for column in range(settings, records[0].values.shape[1]):
+    for column in range(records[0].values.shape[1]):
         series = [record.values[at, column] for record, at in zip(records, rows, strict=True)]
         known = [each[~np.isnan(each)] for each in series]
         runs = np.concatenate(
@@ -208,5 +227,9 @@ def _most_repeats(
         steady.append(runs.mean() > STEADY_RUN or not runs.any())
         changes = len(runs) - len(records)
         usual = np.sort(runs)[-1 - min(changes // FEWEST_CHANGES, STUCK_IN_TRAINING)]
-        repeats.append(NO_LIMIT if steady[-1] and changes < FEWEST_CHANGES else STUCK_MARGIN * usual)
-    return np.maximum(repeats, FEWEST_REPEATS), np.array(steady)
+        repeats.append(
+            NO_LIMIT
+            if steady[-1] and (changes < FEWEST_CHANGES or column < settings)
+            else STUCK_MARGIN * usual
+        )
+    return np.maximum(repeats, FEWEST_REPEATS), np.array(steady[settings:])

@@ -9,7 +9,7 @@ from ruld.domain.channels import without_unit
 from ruld.domain.readings import DAY
 from ruld.model.screening.limits import NO_LIMIT
 from ruld.model.spec import ModelSpec
-from ruld.model.watcher.tables import View
+from ruld.model.watcher.tables import ALONE, View
 from ruld.watching.history import HOUR, Record, usual_interval
 
 Lines = Iterator[tuple[str, str]]
@@ -18,6 +18,7 @@ MOST_NAMED = 6
 LASTING = 4  # half-lives of the slow mean, by when a step has had its full effect
 STEP_GAIN = 0.8  # the share of a step that shows before the recent baseline follows it
 HARDLY = 2  # deviations of the sensor's own readings
+DRIFTING = 70  # times its roughness
 A_SEASON = 0.8  # years
 
 
@@ -26,14 +27,17 @@ def columns(spec: ModelSpec, dropped: Mapping[str, str]) -> Lines:
     yield "Settings", ", ".join(spec.settings) or advice
     yield "Sensors", ", ".join(spec.sensors)
     for reason in dict.fromkeys(dropped.values()):
-        yield "Dropped", f"{', '.join(name for name, why in dropped.items() if why == reason)} ({reason})"
+        names = ", ".join(name for name, why in dropped.items() if why == reason)
+        advice = ". If a change would matter, set a limit in [alerts.limits]" if reason == "constant" else ""
+        yield "Dropped", f"{names} ({reason}){advice}"
 
 
 def machines(spec: ModelSpec, records: Mapping[str, Record], unlearnt: Sequence[str]) -> Lines:
     assert spec.watch
     own, settling = list(spec.watch.machines), spec.watch.scale.settling
+    count = len(records) - len(unlearnt)
     readings = sum(record.healthy.sum() for record in records.values())
-    yield "Learnt", f"from {readings} healthy readings of {len(records) - len(unlearnt)} machines"
+    yield "Learnt", f"from {readings} healthy readings of {count} machine{'s' * (count != 1)}"
     if own:
         yield "Normal", f"its own for {some(own)}"
     yield "" if own else "Normal", f"any other machine settles in over its first {settling} readings"
@@ -63,6 +67,9 @@ def hearing(spec: ModelSpec, records: Mapping[str, Record], false_alarms: float)
     bounds = np.array([profile.bounds.min(axis=1) for profile in profiles.values()])
     lasting = np.minimum(bounds[:, View.SLOW] / STEP_GAIN, bounds[:, View.FIXED])
     hardly = lasting > HARDLY * spec.regimes.deviations
+    # A drift in training widens the sensor's own deviation too, but not its roughness.
+    roughness = np.array([profile.roughness[ALONE] for profile in profiles.values()])
+    hardly |= bounds[:, View.FIXED] > DRIFTING * roughness
     unbounded = bounds.min(axis=(0, 1)) >= NO_LIMIT
     hardly[:, unbounded] = False
     duration = _duration(LASTING * tables.scale.slow, interval)
@@ -82,7 +89,8 @@ def hearing(spec: ModelSpec, records: Mapping[str, Record], false_alarms: float)
         deaf = [engine for engine, flag in zip(profiles, hardly[:, at], strict=True) if flag]
         yield (
             "Weak",
-            f"{spec.sensors[at]} is hardly watched on {some(deaf)}. Give it a limit in [alerts.limits]",
+            f"{spec.sensors[at]} is hardly watched on {some(deaf)}. Mark any fault in it with --unhealthy, "
+            "or give it a limit in [alerts.limits]",
         )
     if deaf := [engine for engine, flags in zip(profiles, hardly, strict=True) if flags.mean() > 0.5]:
         yield (

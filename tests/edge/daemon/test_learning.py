@@ -53,6 +53,7 @@ def test_from_an_empty_gateway_to_a_warning(plant):
 
     client.publish("engines/P1/event", {"event": "accept", "id": "checked"})
     assert send(client, 45, 50)["health"] == "normal"
+    wait_until(lambda: client.payloads("engines/P1/alert")[-1]["level"] == "ok")
 
     published = {each["cycle"]: each for each in client.payloads("engines/P1/rul") if each["model"] == model}
     predicted = [row for row in parse(run("predict", daemon.state_dir)) if int(row["cycle"]) in published]

@@ -26,7 +26,7 @@ def journal(tmp_path):
 def test_only_the_first_month_is_learnt_and_predict_finds_the_model(journal):
     state = journal(with_fault(machine(days=45), 25, 35))
     report = learn_engine(state, MONTH).report
-    assert "Settings load, ambient" in report and "Learnt from 720 healthy readings of 1 machines" in report
+    assert "Settings load, ambient" in report and "Learnt from 720 healthy readings of 1 machine" in report
     found = ruld.load_model().predict(state)
     assert found["health"][24 * 35] == "normal"
     assert found.select("health", "suspect").row(-1) == ("critical", "bearing_temp")
@@ -40,7 +40,7 @@ def test_a_clock_that_is_put_right_does_not_make_a_month(journal):
 
 def test_the_run_up_to_an_early_failure_is_not_learnt(journal):
     state = journal(with_event(machine(days=35), "failure", 20))
-    assert "Learnt from 480 healthy readings of 1 machines" in learn_engine(state, MONTH).report
+    assert "Learnt from 480 healthy readings of 1 machine" in learn_engine(state, MONTH).report
 
 
 def test_too_few_readings_wait_for_more(journal):

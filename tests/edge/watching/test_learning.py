@@ -103,3 +103,7 @@ def test_the_demos_simulation_of_a_watched_machine_is_normal(model):
     life = pl.DataFrame(simulate_life(model.bundle.spec, seed=0)[:500], model.channels, orient="row")
     found = model.predict(life.with_columns(engine=pl.lit("sim"), cycle=pl.int_range(500) + 1))
     assert set(found["health"]) == {"normal"} and found["flags"][-1] is None
+
+
+def test_a_sensor_that_drifts_in_training_is_named(train, first_year):
+    assert "bearing_temp is hardly watched on M1" in train(with_fault(first_year, 12, 240, 125)).said

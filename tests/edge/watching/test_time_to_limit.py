@@ -78,3 +78,10 @@ def test_evaluate_scores_it(filters, tmp_path):
         "evaluate", file, "--model", filters.path, "--all-failed", "--report", tmp_path / "report.html"
     )
     assert "RMSE" in said
+
+
+def test_a_sensor_that_reads_better_than_new_clears_nothing(filters):
+    burst = clogging("new", 400, seed=9).with_columns(
+        pl.col("drop") * pl.when(pl.col("cycle") > 350).then(0.01).otherwise(1)
+    )
+    assert set(filters.predict(burst)["health"][355:]) == {"unknown"}

@@ -124,3 +124,24 @@ def test_one_step_in_a_sensor_that_the_conditions_explain_exactly_blames_no_othe
     table = two_years.with_columns(amps=pl.col("load") * 2)
     nudged = with_fault(table.filter(DAY.is_between(480, 600)), 0.002, 520, sensors=["amps"])
     assert set(train(table.filter(DAY.lt(365))).predict(nudged).filter(RAISED)["suspect"]) <= {"amps"}
+
+
+@pytest.mark.parametrize("every", [2, 12])
+def test_a_fault_that_comes_and_goes_is_no_glitch(model, summer, every):
+    spikes = 40 * (DAY.gt(520) & pl.col("cycle").mod(every).eq(0))
+    found = follow(model, summer.with_columns(pl.col("bearing_temp") + spikes))
+    assert 520 < first_warning(found) < 527 and found.select(EPISODES).item() == 1
+    assert found["suspect"][-1] == "bearing_temp"
+
+
+def test_a_frozen_setting_is_flagged_and_blames_no_sensor(model, summer):
+    found = follow(model, summer.with_columns(pl.when(DAY.le(490)).then("ambient").forward_fill()))
+    assert found.select("health", "flags").row(-1) == ("unknown", "unknown_regime|stuck:ambient")
+    assert first_warning(found) is None
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_two_weeks_of_history_raise_no_flood(train, seed):
+    table = machine(days=220, seed=seed).gather_every(2)
+    found = follow(train(table.filter(DAY.lt(14))), table)
+    assert found.select(RAISED.mean()).item() < 0.05

@@ -24,13 +24,11 @@ def watched_estimates(
     expected: bool,
 ) -> Estimates:
     count, flags = len(values), len(LIFE_FLAGS)
-    settings, readings, _ = np.split(values, [len(spec.settings), len(spec.settings + spec.sensors)], axis=1)
+    readings = values[:, len(spec.settings) : len(spec.settings + spec.sensors)]
     codes = np.zeros((count, flags + len(spec.inputs)), np.uint8)
     codes[:, LIFE_FLAGS.index("warming_up")] = found.settling
     codes[:, LIFE_FLAGS.index("unknown_regime")] = found.unfamiliar
-    codes[:, flags : flags + len(spec.settings + spec.sensors)] = np.hstack(
-        (np.isnan(settings), found.faults)
-    )
+    codes[:, flags : flags + len(spec.settings + spec.sensors)] = found.faults
     anomaly = found.anomaly.round(2)
     known = ~np.isnan(anomaly)
     return Estimates(

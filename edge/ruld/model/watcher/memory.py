@@ -15,11 +15,12 @@ CATCH_UP_FROM, CATCH_UP = 0.5, 0.15  # a part that cools: of the bound; of the d
 OVER = 0.5  # of a departure that passed its bound: the rest is only the means' lag
 COOL = 0.7  # of the bound, below the learnt normal
 RECOVERY = 4  # periods
+SPIKE_PERIODS, FEWEST_SPIKES, SPIKE_MARGIN = 8, 3, 3  # that spikes are counted over; spikes; times training's
 NOISE_SHARE = 0.035  # by which a period moves the roughness: a half-life of 20
 QUIETEST, NOISIEST = 0.8, 4.0  # times the roughness in training
 
-OF_A_PERIOD = ("sums", "heard", "roughness", "peaks")
-OF_AN_EPISODE = (*OF_A_PERIOD, "episode", "first_out", "last_sudden")
+OF_A_PERIOD = ("sums", "heard", "roughness", "peaks", "spikes")
+OF_AN_EPISODE = (*OF_A_PERIOD, "past_spikes", "episode", "first_out", "last_sudden")
 
 
 def record(tables: WatchTables) -> np.dtype:
@@ -33,18 +34,20 @@ def record(tables: WatchTables) -> np.dtype:
             ("replacements", np.int64, (MOST_REPLACEMENTS, 2)),  # cycle and sensor
             ("last_settings", np.float64, (settings,)),
             ("lagged", np.float64, (len(tables.scale.lags), settings)),
-            ("last_values", np.float64, (sensors,)),
+            ("last_values", np.float64, (settings + sensors,)),
             ("last_sudden", np.float64, (sensors,)),
             ("means", np.float64, (2, sensors)),
             ("baselines", np.float64, (3, sensors)),
             ("level", np.float64, (sensors,)),  # the fast mean as the period began
             ("noise", np.float64, (2, sensors)),  # the roughness, over that in training
+            ("past_spikes", np.float64, (sensors,)),  # a fading count
             # Of the period so far:
             ("sums", np.float64, (sensors,)),
             ("roughness", np.float64, (2, sensors)),
             ("peaks", np.float64, (2, sensors)),  # the largest rise and fall, in bounds
             ("heard", np.int32, (sensors,)),
-            ("repeats", np.int32, (sensors,)),
+            ("spikes", np.int32, (sensors,)),
+            ("repeats", np.int32, (settings + sensors,)),
             ("settled", np.int32, (sensors,)),  # readings in the fixed baseline; below 0 in a start-up
             ("recovering", np.int8, (sensors,)),  # periods left in which a move back to normal is no fault
             ("episode", np.int8, (sensors,)),  # periods left in it, if no sign comes
@@ -76,6 +79,12 @@ def towards_normal(baselines: np.ndarray, level: np.ndarray) -> np.ndarray:
     """The baselines (..., 3, S), moved as near to the level as they get on their way to the fixed one."""
     fixed = baselines[..., FIXED:, :]
     return np.clip(level[..., None, :], np.minimum(baselines, fixed), np.maximum(baselines, fixed))
+
+
+def keeps_spiking(tables: WatchTables, memory: np.ndarray, profile: Profile) -> np.ndarray:
+    """A fault that comes and goes looks like a glitch each time."""
+    usual = profile.spikes * SPIKE_PERIODS * tables.scale.period
+    return memory["past_spikes"] > FEWEST_SPIKES + SPIKE_MARGIN * usual
 
 
 def end_period(tables: WatchTables, memory: np.ndarray, profile: Profile) -> None:
@@ -125,6 +134,7 @@ def end_period(tables: WatchTables, memory: np.ndarray, profile: Profile) -> Non
     memory["recovering"] = np.where(
         episode | cool, RECOVERY, np.maximum(memory["recovering"] - (heard > 0), 0)
     )
+    memory["past_spikes"] = memory["past_spikes"] * (1 - 1 / SPIKE_PERIODS) + memory["spikes"]
     was_calm = ~memory["episode"].any(axis=1, keepdims=True)
     memory["first_out"] = episode & (memory["first_out"] | was_calm)
     memory["episode"], memory["level"] = left, memory["means"][:, 0]

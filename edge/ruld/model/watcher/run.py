@@ -10,7 +10,7 @@ import numpy as np
 from ruld.model.screening import Fault
 from ruld.model.watcher.conditions import all_terms, fading_means, last_known, present_terms
 from ruld.model.watcher.departures import both_ways, filled, in_bounds
-from ruld.model.watcher.memory import FIXED, RECENT, SEASON, towards_normal
+from ruld.model.watcher.memory import FIXED, RECENT, SEASON, keeps_spiking, towards_normal
 from ruld.model.watcher.tables import ALONE, AMONG_PEERS, Profile, View, WatchTables
 
 FAR = 1e6  # scales of a setting
@@ -34,7 +34,7 @@ class Findings:
     suspect: np.ndarray
     expected: np.ndarray  # (n, S)
     change: np.ndarray  # (n, S) the recent level less the baseline
-    faults: np.ndarray  # (n, S) of Fault
+    faults: np.ndarray  # (n, K + S) of Fault
     unfamiliar: np.ndarray  # the conditions are missing, or unlike those in training
     settling: np.ndarray
 
@@ -57,9 +57,10 @@ class Run:
         """Judge the readings, and add them to the records."""
         tables, records = self._tables, self._records
         settings, readings = np.split(values, [len(tables.fleet.centres)], axis=2)
+        all_faults = self._screen(values)
+        of_settings, faults = np.split(all_faults, [len(tables.fleet.centres)], axis=2)
         predicted, novelty = self._predict(settings, times)
-        unfamiliar = ~(novelty <= UNFAMILIAR)
-        faults = self._screen(readings)
+        unfamiliar = ~(novelty <= UNFAMILIAR) | of_settings.any(axis=2)
         residuals = readings - predicted
         residuals[(faults != Fault.NONE) | unfamiliar[..., None]] = np.nan
         residuals = self._tamed(residuals, novelty)
@@ -68,6 +69,8 @@ class Run:
         complete = self._completed(residuals)
         sudden, lone = self._sudden(complete)
         if (lone := lone & present).any():
+            records["spikes"] += (lone & self._real[..., None]).sum(axis=1, dtype=np.int32)
+            lone &= ~keeps_spiking(tables, records, self._profile)[:, None]
             faults[lone], residuals[lone] = Fault.OUTLIER, np.nan
             complete = self._completed(residuals)
         means = fading_means(records["means"], complete, tables.scale.means)
@@ -84,7 +87,7 @@ class Run:
             suspect=np.zeros(unfamiliar.shape, np.intp),
             expected=predicted + baselines[:, :, RECENT],
             change=means[:, :, 0] - baselines[:, :, RECENT],
-            faults=faults,
+            faults=all_faults,
             unfamiliar=unfamiliar,
             settling=self._real & ((records["settled"] < tables.scale.settling).mean(axis=1) > 0.5)[:, None],
         )
@@ -203,7 +206,8 @@ class Run:
         sizes = np.maximum(shares[odd], -shares[odd] * self._tables.fall_weights)
         sizes[:, :, ALONE] *= ALONE_BLAME
         blame = np.maximum(sizes.max(axis=(1, 2)), ALONE_BLAME * scores) + EPISODE_BLAME * warned[machine]
-        blame *= np.where(self._records["first_out"][machine] & (scores >= 1), FIRST_OUT_BLAME, 1)
+        first_out, is_fading = self._records["first_out"][machine], scores.max(axis=1, keepdims=True) < 1
+        blame = blame * np.where(first_out & (scores >= 1), FIRST_OUT_BLAME, 1) + (first_out & is_fading)
         rows, suspect = np.arange(len(machine)), blame.argmax(axis=1)
         view, way = np.divmod(sizes[rows, :, :, suspect].reshape(len(rows), -1).argmax(axis=1), 2)
         baseline = baselines[rows, BASELINE_OF_VIEW[view]]

@@ -68,7 +68,8 @@ class Profile(Struct, frozen=True, eq=False):
     bounds: np.ndarray  # (View, 2, S) the departures at which a warning begins
     roughness: np.ndarray  # (2, S) the usual distance between the fast and the slow mean
     watched: np.ndarray  # (S,) 1 for each sensor that training saw, else 0
-    repeats: np.ndarray  # (S,) the most credible repeats of one value
+    repeats: np.ndarray  # (K + S,) the most credible repeats of one value
+    spikes: np.ndarray  # (S,) the share of training's values that were lone and wild
 
 
 class Machine(Struct, frozen=True, eq=False):

@@ -80,7 +80,7 @@ class Watcher:
             suspect=np.empty(count, np.intp),
             expected=np.empty((count, sensors)),
             change=np.empty((count, sensors)),
-            faults=np.empty((count, sensors), np.uint8),
+            faults=np.empty((count, settings + sensors), np.uint8),
             unfamiliar=np.empty(count, bool),
             settling=np.empty(count, bool),
         )
@@ -132,7 +132,8 @@ class Watcher:
             records["learnt"][at], records["noise"][at] = True, 1
             records["settled"][at], records["baselines"][at] = self._tables.scale.settling, 0
             records["baselines"][at, :FIXED] = self._learnt_baselines[records["machine"][at] - 1]
-            remembered.restart(records, at)
+            if not records["episode"][at].any():
+                remembered.restart(records, at)
         when = records["replacements"][..., 0]
         for at, which in np.argwhere((when > records["last_cycle"][:, None]) & (when <= cycles[:, None])):
             # A new sensor brings its own offset. It must not make a part that runs hot look normal.
