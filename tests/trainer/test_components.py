@@ -8,6 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import ruld
+from ruld.history.lives.arrivals import ADJACENT
 from tests.support.kinds import Gateway
 from tests.support.tables import parse, run, same_estimates
 
@@ -45,7 +46,9 @@ def test_each_component_has_its_own_lives_and_the_model_that_it_would_have_had_a
     rows = model.predict(table, layout=ruld.Layout(failures=failures))
     counts = dict(rows["component"].value_counts().rows())
     assert counts == dict.fromkeys((None, "bearing", "seal"), CYCLES * MACHINES)
-    assert rows.filter(pl.col("component").is_null())["life"].max() == 1
+    ends = pl.read_csv(failures).filter(engine="P0")["cycle"].sort()
+    repairs = 1 + (ends.diff() > ADJACENT).sum()  # those that are closer are one stop
+    assert rows.filter(pl.col("component").is_null(), engine="P0")["life"].max() == repairs + 1
     layout = ruld.Layout(failures=failures, component="seal")
     alone = ruld.load_model(folder / "seal").predict(table, layout=layout)
     assert alone["life"].max() > 2

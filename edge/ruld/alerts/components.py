@@ -11,10 +11,17 @@ from ruld.domain.levels import LEVELS
 def worst_alert(alerts: Mapping[str, Alert], shown: str | None) -> Alert:
     """By component. On a tie, the one that is `shown` stays, so that the machine's episode does."""
 
-    def rank(component: str) -> tuple[int, bool, bool, bool]:
+    def rank(component: str) -> tuple[int, bool, bool, bool, bool]:
         alert = alerts[component]
         unanswered = alert.is_trouble and alert.acknowledged is None
-        return LEVELS.index(alert.level), unanswered, alert.event == "failure", component == shown
+        has_failed = alert.event == "failure"
+        return (
+            LEVELS.index(alert.level),
+            unanswered,
+            has_failed,
+            has_failed and bool(component),
+            component == shown,
+        )
 
     return alerts[max(sorted(alerts), key=rank)]
 

@@ -110,7 +110,7 @@ class Reloader:
             self._notifier.ready()
         if self._requested and not self._preparing:
             self._requested, self._preparing = False, True
-            log.info("reloading; %s serves meanwhile", self.model.name)
+            log.info("reloading; meanwhile serving %s", self.model.name)
             self._notifier.reloading()
             threading.Thread(target=self._prepare, name="reload", daemon=True).start()
 
@@ -145,6 +145,10 @@ class Reloader:
             outcome.close()
             return self._refuse(error)
         self.close()
+        old = {name: kind.fingerprint for name, kind in self.model.catalog.kinds.items()}
+        for name, kind in outcome.catalog.kinds.items() if not outcome.catalog.plain else ():
+            if kind.parts and kind.fingerprint != old.get(name):
+                log.info("kind %s has a new model", name)
         self.model, self.error = outcome, outcome.error
         log.info("reloaded: now serving %s", outcome.name)
         before, after = _fixed(self._started_with), _fixed(outcome.settings)

@@ -82,6 +82,9 @@ class Reading(Struct, array_like=True, gc=False):
         return struct.unpack(f"<{len(self.names)}d", self.numbers)
 
 
+ANY_COMPONENT = "#"  # in place of a name, which cannot have that character: every event bears on it
+
+
 class Event(Struct, frozen=True, array_like=True):
     """An ending names the last cycle of the life that it ends."""
 
@@ -104,7 +107,9 @@ class Event(Struct, frozen=True, array_like=True):
 
     def bears_on(self, component: str | None) -> bool:
         """It may have been entered, in any spelling, before a model gave the component its name."""
-        return self.component is None or (component is not None and fold(self.component) == fold(component))
+        if self.component is None or component == ANY_COMPONENT:
+            return True
+        return component is not None and fold(self.component) == fold(component)
 
 
 class SignOfLife(Struct, frozen=True, gc=False):

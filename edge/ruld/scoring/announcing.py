@@ -115,7 +115,12 @@ class Announcer:
         """Take these, one from each scorer, as the engine's latest."""
         latest, estimate = engine.latest, estimates[0]
         if len(estimates) > 1:
-            latest.parts, estimate = list(estimates), self.worst(estimates, engine.record.alert.sent)
+            latest.parts, alert = list(estimates), engine.record.alert.sent
+            fitted = [  # not of a component that has since been replaced
+                None if each and state.sent and state.sent.life > each.life else each
+                for each, state in zip(estimates, engine.states, strict=True)
+            ]
+            estimate = self.worst(fitted, alert) or self.worst(estimates, alert)
         if estimate is not None and (latest.estimate is None or latest.estimate.health != estimate.health):
             latest.health_since = latest.seen
         latest.estimate = estimate

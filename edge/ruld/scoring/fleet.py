@@ -11,7 +11,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from ruld.alerts.rules import worst
 from ruld.alerts.silence import Pauses
+from ruld.alerts.state import AlertEvidence
 from ruld.domain.readings import Damaged, Reading, SignOfLife, Stall
 from ruld.errors import is_the_gateways
 from ruld.history.limits import Limits
@@ -260,6 +262,9 @@ class Fleet:
 
     def _clear_other_parts(self, engine: Engine, kind: Kind) -> None:
         own = [each or MACHINE for each in kind.components] if kind.has_parts else []
+        if engine.record.parts and not own:  # their level stands, as it does under any change of model
+            wear = worst(*(state.tally.wear for state in engine.record.parts.values()))
+            engine.record.alert.tally, engine.latest.digest = AlertEvidence(wear), None
         for name in [name for name in engine.record.parts if name not in own]:
             del engine.record.parts[name]
             if name != MACHINE:

@@ -13,7 +13,7 @@ from ruld.alerts.policy import BOUNDS, AlertSettings
 from ruld.alerts.rules import AlertRules
 from ruld.alerts.scoring import ModelBounds
 from ruld.domain.levels import ON_ANOMALY
-from ruld.domain.readings import Reading, texts_in
+from ruld.domain.readings import ANY_COMPONENT, Reading, texts_in
 from ruld.errors import BackendError, UserError
 from ruld.model.bundle import Bundle
 from ruld.model.catalog import Catalog
@@ -34,6 +34,10 @@ class Kind:
 
     def __post_init__(self) -> None:
         self.components = [scorer.rules.component for scorer in self.scorers]
+        # Whose events end each scorer's lives. The machine's watcher starts afresh after any repair.
+        self.ended_by = self.components[:]
+        if self.named and isinstance(self.scorers[0], Scorer):
+            self.ended_by[0] = ANY_COMPONENT
         self.has_parts = len(self.scorers) > 1
         self.limits = ChannelLimits(self.alerts.limits, self.alerts.sensor_failed_after)
 

@@ -192,7 +192,7 @@ class Replay:
         self._reporter.judge_pauses(engine)
         standings = [
             replace(standing_of(derivation, component), rival=floor)
-            for component, floor in zip(self._kind.components, self._floors, strict=True)
+            for component, floor in zip(self._kind.ended_by, self._floors, strict=True)
         ]
         evidence = head.evidence if head and head.evidence else [AlertEvidence()] * len(standings)
         self._reporter.conclude(engine, evidence, standings, self._last, self._is_revised)

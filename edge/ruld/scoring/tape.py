@@ -61,7 +61,7 @@ def _mark_term(*facts: object) -> int:
 
 def first_cursor(kind: Kind, engine: str) -> Cursor:
     """Before the first reading of an engine that has no other history."""
-    digest = sum(_mark_term(0, each, Origin.FIRST_SEEN.value, False, []) for each in kind.components)
+    digest = sum(_mark_term(0, each, Origin.FIRST_SEEN.value, False, []) for each in kind.ended_by)
     slots = [scorer.estimator.open(Origin.FIRST_SEEN, engine=engine) for scorer in kind.scorers]
     return Cursor(kind, 0, digest, [0] * len(slots), slots, [AlertEvidence()] * len(slots))
 
@@ -85,7 +85,7 @@ class Tape:
         self._terms = np.append(np.uint64(0), reading_term(*(each.astype(np.uint64) for each in columns)))
         self._starts: list[dict[int, Start]] = []
         self._accepts: list[set[int]] = []
-        for component in kind.components:
+        for component in kind.ended_by:
             self._mark_lives(component, derivation.of(component).lives)
         self._places = [list(starts) for starts in self._starts]
         self.marks = sorted({len(rows)}.union(*self._starts, *self._accepts))

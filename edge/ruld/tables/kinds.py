@@ -54,8 +54,8 @@ class Kind:
         return replace(self, layout=replace(self.layout, component=name))
 
     def as_a_whole(self) -> "Kind":
-        """With only those entries of its lists that end the lives of all its components."""
-        return replace(self, _entries=[each for each in self._entries if not each.component])
+        """For the model that watches the machine beside its components', and starts afresh at any repair."""
+        return replace(self, _request=replace(self._request, merges_components=True))
 
     def without_components(self) -> "Kind":
         """With every entry of its lists ending the whole machine's life."""

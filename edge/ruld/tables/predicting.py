@@ -70,12 +70,10 @@ def predict_tables(
 
 
 def _parts(served: Served) -> Iterator[_Part]:
-    has_components = served.choice.kind and served.choice.kind.components
     for component, bundle in served.parts().items():
-        rows = served.rows
-        if has_components:
-            rows = rows.of_component(component) if component else rows.as_a_whole()
-        yield _Part(served.choice.name, component, bundle, rows.history(bundle.spec).lives)
+        yield _Part(
+            served.choice.name, component, bundle, served.rows_of(component).history(bundle.spec).lives
+        )
 
 
 def _with_risks(table: pl.DataFrame, horizons: Sequence[int]) -> pl.DataFrame:

@@ -119,7 +119,8 @@ def history_of(fleets: Sequence[Fleet], entries: Sequence[ListEntry], request: R
     histories, outcomes = zip(*(fleet.with_lives(lists) for fleet in fleets), strict=True)
     lists.report()
     history = replace(merged(list(histories)), layout=layout.remembered, account=request.account)
-    doubt_failures([life for life in history.lives if len(life.cycles)], layout)
+    if not request.merges_components:  # two components may well fail within days
+        doubt_failures([life for life in history.lives if len(life.cycles)], layout)
     if request.is_recording:
         return history
     history = replace(history, lives=[life for life in history.lives if len(life.cycles)])

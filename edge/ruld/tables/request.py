@@ -24,6 +24,7 @@ class Request:
     feed: FeedSettings = field(default_factory=FeedSettings)
     feed_rule: CycleRule | None = None
     account: Account = field(default_factory=Account)
+    merges_components: bool = False  # the end of any component's life ends the machine's
     daemon: "Settings | None" = None  # of `--feed-config`
 
     @classmethod

@@ -39,6 +39,12 @@ class Served:
         wanted = fold(self.rows.layout.component or "")
         return {name: each for name, each in parts.items() if name and fold(name) == wanted} or parts
 
+    def rows_of(self, component: str | None) -> Kind:
+        """With the lives that this part's model follows."""
+        if component:
+            return self.rows.of_component(component)
+        return self.rows.as_a_whole() if self.choice.kind and self.choice.kind.components else self.rows
+
     def warn(self) -> None:
         """Of engines that have no model, and of components in the lists that their model does not know."""
         kind, engines = self.choice.kind, listed(self.rows.engines)

@@ -46,7 +46,7 @@ def train(
         folder_name(checked_component(component))
     training = _Training(settings, [engine for kind in kinds for engine in kind.engines], quiet)
     if [kind.name for kind in kinds] == [DEFAULT]:
-        history = kinds[0].history()
+        history = _whole(kinds[0], settings).history()
         kind = kinds.pop() if settings.by_component else kinds.pop().without_tables()
         training.train_kind(kind, history, out)
     else:
@@ -71,7 +71,9 @@ class _Training:
         folders = {kind.name: out / folder_name(kind.name) for kind in kinds}
         for kind in kinds:
             self._say("Found", f"{kind.name}: {some(kind.engines)}, with {some(kind.channels)}")
-        histories = [_checked_history(kind) for kind in kinds]  # before the minutes of training
+        histories = [
+            _checked_history(_whole(kind, self._settings)) for kind in kinds
+        ]  # before the minutes of training
         trained = []
         for kind, history in zip(kinds, histories, strict=True):
             self._say("", "")
@@ -165,6 +167,10 @@ class _Training:
     def _say(self, heading: str, text: str) -> None:
         if not self._quiet:
             run.say(heading, text)
+
+
+def _whole(kind: Kind, settings: TrainingSettings) -> Kind:
+    return kind.as_a_whole() if settings.by_component else kind
 
 
 def _checked_history(kind: Kind) -> History:

@@ -129,6 +129,22 @@ def test_an_event_that_was_entered_before_the_model_knew_its_component_counts_la
     assert machine.of("gearbox", "rul")["life"] == 1
 
 
+def test_the_machine_stops_showing_a_component_that_has_been_replaced(tmp_path):
+    machine = Machines(tmp_path, infer=shipped()[1])
+    machine.send(*readings(1, 60))
+    assert machine.of(None, "rul")["component"] == "bearing"
+    machine.send(event("overhaul", 60, component="bearing"))
+    assert machine.of(None, "rul")["component"] == "gearbox"
+
+
+def test_a_failure_is_shown_as_its_components_and_that_of_one_with_no_model_as_the_machines(tmp_path):
+    machine = Machines(tmp_path, (None, *PARTS), infer=shipped()[1])
+    for last, part, shown in ((40, "belt", None), (80, "gearbox", "gearbox")):
+        machine.send(*readings(last - 39, last), event("failure", last, component=part))
+        alert = machine.of(None, "alert")
+        assert (alert["level"], alert["event"], alert["component"]) == ("critical", "failure", shown)
+
+
 def test_an_unknown_component_is_reported_and_one_with_no_model_is_not(worn):
     assert worn.send(event("overhaul", worn.last, component="belt")).reasons == []
     [rejection] = worn.send(event("overhaul", worn.last, component="hub")).rejections

@@ -179,7 +179,7 @@ def test_a_component_with_too_few_failures_is_said_to_be_so_and_the_machine_is_w
     rows = parse(
         run("predict", table, "--model", out, "--failures", failure_list(tmp_path, ["Gearbox", "hub"]))
     )
-    assert {(row["life"], row["component"]) for row in rows} == {("1", "")}
+    assert {(row["life"], row["component"]) for row in rows} == {("1", ""), ("2", "")}
     assert "name the component 'hub' of engine" in caplog.text
 
 

@@ -32,17 +32,41 @@ def test_a_reload_sends_nothing_of_the_kinds_that_it_leaves_alone(plant, tmp_pat
     assert gateway.send({"cycle": len(life_of(0)) - 4}, engine="F1").estimates[0]["model"].startswith("air")
 
 
-def test_at_a_start_a_bad_graph_leaves_its_own_engines_blind_and_serves_the_rest(plant, tmp_path):
+@pytest.mark.parametrize(
+    ("engine", "prefix", "folder"), [("P1", "flow", "pump"), ("F1", "air", "fan/components/belt")]
+)
+def test_at_a_start_a_bad_graph_leaves_its_own_engines_blind_and_serves_the_rest(
+    plant, tmp_path, engine, prefix, folder
+):
     gateway = Gateway(tmp_path, "")
-    gateway.wear_out("P1", "flow")
+    gateway.wear_out(engine, prefix)
     gateway.journal.close()
-    spoil(plant / "pump")
+    spoil(plant / folder)
     gateway = Gateway(tmp_path, "")
     gateway.connect()
-    alert = gateway.all.retained("alert", "P1")
+    alert = gateway.all.retained("alert", engine)
     assert (alert["level"], alert["blind"]) == ("critical", True)
-    assert "model of pump is unusable" in alert["blind_reason"]
+    assert "is unusable" in alert["blind_reason"]
     assert gateway.wear_out("P2", "flow").alerts[-1]["level"] == "critical"
+
+
+def test_the_repair_of_a_component_ends_the_machines_anomaly_as_predict_says(tmp_path):
+    (listed := tmp_path / "list.csv").write_text("engine,cycle,component\nWT1,100,bearing\n")
+    history, later = (
+        hourly(TURBINE, 1, *each).with_columns(cycle=pl.int_range(1, each[0] + 1)).drop("time")
+        for each in ((600, 0), (140, 1))
+    )
+    layout = ruld.Layout(failures=listed, settings=TURBINE.settings)
+    model = ruld.train(history, tmp_path / "models", layout=layout, by_component=True, quiet=True)
+    later = later.with_columns(pl.col("bearing_temp") + 20 * pl.col("cycle").is_between(70, 100))
+    gateway, rows = Gateway(tmp_path, ""), later.drop("engine").to_dicts()
+    assert gateway.send(*rows[:100], engine="WT1").retained("alert", "WT1")["level"] == "critical"
+    gateway.send({"event": "overhaul", "cycle": 100, "component": "bearing"}, engine="WT1")
+    sent = gateway.send(*rows[100:], engine="WT1")
+    assert gateway.all.retained("alert", "WT1")["level"] == "ok"
+    assert {each["health"] for each in sent.estimates} == {"normal"}
+    predicted = model.predict(later, layout=ruld.Layout(overhauls=listed))[100:]
+    assert predicted["life", "anomaly"].rows() == [(each["life"], each["anomaly"]) for each in sent.estimates]
 
 
 @pytest.fixture
@@ -88,7 +112,7 @@ def test_a_list_of_components_is_imported_as_their_events(plant, tmp_path):
     gateway = Gateway(tmp_path, "")
     gateway.connect()
     lives = {(each["engine"], each["component"]): each["life"] for each in gateway.all.estimates}
-    assert (lives["F1", "belt"], lives.get(("F1", None), 1), lives["P1", None]) == (2, 1, 2)
+    assert (lives["F1", "belt"], lives["P1", None]) == (2, 2)
     assert parse(run("predict", tmp_path / "state", "--model", plant))[-1]["life"] == "2"
     without_times = [
         [{**row, "time": ""} for row in parse(run("predict", *source))]

@@ -33,7 +33,7 @@ def parts_to_score(table: object, layout: Layout, catalog: Catalog, other: Catal
         return
     for each in read_to_estimate(table, layout, catalog):
         for component, bundle in each.parts().items():
-            rows = each.rows.of_component(component) if component else each.rows
+            rows = each.rows_of(component)
             against = _counterpart(other, each, component or layout.component) if other else None
             yield Part(each.choice.name or DEFAULT, component, bundle, against, rows.history)
 
@@ -80,4 +80,6 @@ class Evaluations:
     def write_report(self, path: str | Path) -> None:
         path = Path(path)
         for title, each in self.titled.items():
-            each.write_report(path.with_stem(f"{path.stem}-{folder_name(title)}") if title else path)
+            each.write_report(
+                path.with_stem(f"{path.stem}-{folder_name(title).replace(' ', '-')}") if title else path
+            )

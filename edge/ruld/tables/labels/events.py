@@ -49,12 +49,15 @@ def read_events(
         sensor = _sensor(frame, at, sensors) if kind == "sensor_replaced" else None
         has_time = (cycle == NO_CYCLE or kind in REMARKS) and not np.isnan(times[at])
         component = _detail(frame, at, Role.EVENT_COMPONENT)
+        is_own = frame.request.merges_components or fold(component or "") == fold(
+            frame.layout.component or ""
+        )
         events[at] = Event(
             kind,
             cycle,
             sensor,
             float(times[at]) if has_time else None,
-            component=None if fold(component or "") == fold(frame.layout.component or "") else component,
+            component=None if is_own else component,
             by=_detail(frame, at, Role.EVENT_BY),
             note=_detail(frame, at, Role.EVENT_NOTE, LONGEST_NOTE),
         )

@@ -66,7 +66,12 @@ class LifeSplitter:
         lives = []
         for at in _groups(np.arange(len(frame.engine)), frame.engine):
             engine = frame.engines[frame.engine[at[0]]]
-            by_rules = numbers is None or self.lists.entries.get(engine) or frame.layout.component
+            by_rules = (
+                numbers is None
+                or self.lists.entries.get(engine)
+                or frame.layout.component
+                or frame.request.merges_components
+            )
             found = (
                 self._by_rules(at, engine) if by_rules or numbers is None else self._by_number(at, numbers)
             )
