@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tests.simulator import checks
+from tests.simulator import checks, track_record
 from tests.simulator.gateway import Gateway
 from tests.simulator.scenario import make_scenario
 
@@ -60,6 +60,7 @@ def _judge(gateway, verdict):
         problems += checks.safe(gateway, engine)
         problems += checks.nothing_lost(gateway, engine, lives)
         problems += checks.true_lives(gateway, engine, lives)
+        problems += track_record.is_true(gateway, engine)
         story += _story_of(gateway, engine, lives, alert)
     story += gateway.story
     problems += checks.survives_a_restart(gateway)

@@ -1,0 +1,81 @@
+"""Holds the track record to a count of its own, made from the messages as they were sent."""
+
+from collections import defaultdict
+from itertools import dropwhile
+
+from msgspec.json import decode
+
+from ruld.domain.levels import LEVELS
+from ruld.domain.readings import timestamp
+from ruld.views.journal import Records
+from ruld.views.track_record import review, sum_up
+from tests.support.stream import shipped
+
+CRITICAL = LEVELS.index("critical")
+
+
+def is_true(gateway, engine):
+    """The journal says only which life each reading is in. Other checks hold that to the truth."""
+    with Records(gateway.stream.folder) as records:
+        log, models = records.log(engine.name), records.models()
+        scores = sum_up([review(log, models)], models)[1] if log else []
+    found = {each.life: (each.result, each.lead) for each in scores}
+    sent, wanted, before = _levels_sent(gateway), {}, 0
+    for life, readings in gateway.stream.lives(engine.name):
+        end, levels = life.cycles[-1] if life.failure_cycle is None else life.failure_cycle, []
+        for counter, cycle, reading in zip(
+            life.counters.tolist(), life.cycles.tolist(), readings, strict=True
+        ):
+            # A cycle that is made from samples may since have been given another number.
+            at_that_time = sent.get(timestamp(reading.time), {})
+            other = None if gateway.scenario.feed == "readings" else next(iter(at_that_time.values()), None)
+            if counter in at_that_time or other is not None:
+                own = at_that_time.get(counter) or other
+                levels.append((int(end - cycle), *(own or (levels[-1][1:] if levels else (0, 0)))))
+        if not life.is_open or life.number in found:
+            wanted[life.number] = _result(life.outcome, _own(levels, before))
+        before = levels[-1][2] if levels else before
+    if found != wanted:
+        yield f"track record: engine {engine.name} has {found}, and not {wanted}"
+
+
+def _own(levels, before):
+    """Without the opening stretch of a level that was left over from the life before, and then fell."""
+    rest = list(dropwhile(lambda each: each[1] == before, levels))
+    kept = rest if rest and rest[0][1] < before else levels
+    return [(left, level) for left, level, _ in kept if left >= 0]
+
+
+def _result(outcome, levels):
+    spec = shipped()[0].spec
+    lead = max((left for left, level in levels if level == CRITICAL), default=None)
+    if not levels:
+        return "unwatched", None
+    if lead is None:
+        return "never_warned" if outcome == "failed" else "heeded" if levels[-1][1] else "quiet", None
+    if outcome == "failed":
+        timely = {level for left, level in levels if spec.critical_below / 2 <= left <= spec.degrading_below}
+        return "in_time" if CRITICAL in timely else "late", lead
+    return "needless" if lead > spec.degrading_below else "heeded", lead
+
+
+def _levels_sent(gateway):
+    """By time and counter, the level that each reading left standing: without any event's, and with it.
+
+    A late reading has none of its own.
+    """
+    levels, standing, newest = defaultdict(dict), {}, {}
+    for message in gateway.stream.all.messages:
+        name, topic = message.topic.split("/")[-2:]
+        document = decode(message.payload) if message.payload and topic in ("rul", "alert") else None
+        if document and topic == "rul":
+            own = [] if "late" in document["flags"] else [standing.get(name, 0)] * 2
+            first = levels[document["time"]].setdefault(document["cycle"], own)
+            newest[name] = first if own and first else newest.get(name, [])
+        elif topic == "alert" and not document:  # the engine was forgotten or renamed
+            newest.pop(name, None)
+        elif document:
+            standing[name] = level = LEVELS.index(document["level"])
+            if both := newest.get(name):
+                both[:] = both[0] if document["event"] else level, level
+    return levels
