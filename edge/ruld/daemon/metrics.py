@@ -7,7 +7,7 @@ request's thread, from values that the loop replaces and never changes in place.
 import logging
 import shutil
 import time
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -98,10 +98,13 @@ class Metrics:
     def specs(self) -> dict[str, ModelSpec]:
         return self._processor.specs if self._processor else {}
 
+    def components(self, kind: str | None) -> Sequence[str]:
+        return self._processor.components(kind) if self._processor else ()
+
     def views(self) -> list[EngineView]:
         return self._processor.views() if self._processor else []
 
-    def versions(self) -> Mapping[str, Hashable]:
+    def versions(self) -> Mapping[str, tuple[int, int]]:
         return self._processor.versions() if self._processor else {}
 
     def submit(self, engine: str, event: Event) -> Receipt:

@@ -97,6 +97,10 @@ class Processor:
         """By the model's name."""
         return {bundle.name: bundle.spec for bundle in self._fleet.kinds.catalog.bundles}
 
+    def components(self, kind: str | None) -> Sequence[str]:
+        found = self._fleet.kinds.catalog.kinds.get(kind or "")
+        return found.components if found else ()
+
     def process(self, batch: Sequence[Incoming], now: float | None = None) -> list[OutboxBatch]:
         """The parcels are in the journal's outbox too, until it is told that they were delivered.
 

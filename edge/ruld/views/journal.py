@@ -1,6 +1,6 @@
 """What the views read from the journal. No other module of theirs knows how it is kept."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,12 +72,12 @@ class Records:
 class _Stored:
     specs: Mapping[str, ModelSpec]
     _views: Sequence[EngineView]
-    _versions: Mapping[str, Hashable]
+    _versions: Mapping[str, tuple[int, int]]
 
     def views(self) -> Sequence[EngineView]:
         return self._views
 
-    def versions(self) -> Mapping[str, Hashable]:
+    def versions(self) -> Mapping[str, tuple[int, int]]:
         return self._versions
 
 

@@ -24,7 +24,7 @@ class Overview:
     def __init__(self, state_dir: Path, source: Snapshots) -> None:
         self._state_dir, self._source = state_dir, source
         self.worklist = Paced(lambda: Worklist(source.views(), time.time()))
-        self.track = TrackKeeper(state_dir, source.versions)
+        self.track = TrackKeeper(state_dir, source)
 
     def status(self, engine: str) -> Status | None:
         """Not from the worklist, which may be older than the journal."""

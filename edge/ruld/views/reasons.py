@@ -50,7 +50,7 @@ def _state(status: Status) -> str:
     by_alert = word == status.level
     opening = word + _when("since", status.level_since if by_alert else status.view.health_since, status.now)
     if word == "critical" and not by_alert and status.alert:
-        opening += " by the model's own measure, though not by the alert's bounds"
+        opening += ", though its alert is not critical yet"
     facts = _facts(status, subject)
     return f"{opening}: {facts}" if facts else opening
 
@@ -75,8 +75,10 @@ def _facts(status: Status, subject: str) -> str:
 
 def _life_left(status: Status, estimate: Estimate, subject: str) -> str:
     cycles = wording.counted(round(estimate.rul or 0), "cycle")
-    verb = "had" if status.silent or status.is_overdue else "has"
-    text = f"{subject} {verb} {'at least' if estimate.capped else 'about'} {cycles} left"
+    left = f"{'at least' if estimate.capped else 'about'} {cycles} left"
+    left = "less than a cycle left" if round(estimate.rul or 0) < 1 else left
+    is_past = status.silent or status.is_overdue
+    text = f"{subject} had {left} when last heard" if is_past else f"{subject} has {left}"
     if estimate.risk and estimate.capped:  # sudden failures hardly move the cycles left
         horizon, risk = next(iter(estimate.risk.items()))
         return f"{text}, with a {wording.percent(risk)} risk of failure within {horizon}"

@@ -1,6 +1,6 @@
 """What the views read from a running daemon, on threads of their own. All of it is committed."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -43,14 +43,17 @@ class Snapshots(Protocol):
 
     def views(self) -> Sequence[EngineView]: ...
 
-    def versions(self) -> Mapping[str, Hashable]:
-        """For each engine, a value that changes when its ended lives, its events or its alerts do."""
+    def versions(self) -> Mapping[str, tuple[int, int]]:
+        """For each engine, how often its log has been edited, and how many alerts it has had."""
 
 
 class Source(Snapshots, Protocol):
     @property
     def restored(self) -> bool:
         """Whether every engine in the journal is in the snapshots."""
+
+    def components(self, kind: str | None) -> Sequence[str]:
+        """Those that its training named, with a model or without."""
 
     def gateway(self) -> Gateway: ...
 

@@ -4,15 +4,18 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ruld.errors import UserError
 from ruld.views.journal import EngineLog, Records
-from ruld.views.pacing import give_way
-from ruld.views.track_record import LifeScore, Review, TrackRecord, review, score, sum_up
+from ruld.views.pacing import Paced, give_way
+from ruld.views.source import Snapshots
+from ruld.views.status import seconds
+from ruld.views.track_record import LifeScore, Review, TrackRecord, review, score, sum_up, watched_longer
 
 log = logging.getLogger(__name__)
 
@@ -20,11 +23,18 @@ SLICE_SECONDS = 0.25  # of CPU time: long beside the cost of opening the journal
 CHEAP_SECONDS = 0.02  # needs no rest after it
 
 
+class _Survey(NamedTuple):
+    versions: Mapping[str, Hashable]  # of the engines whose history must be read
+    heard: Mapping[str, float]  # when each of those was last heard
+    untroubled_seconds: float  # for which the others have been watched
+
+
 class TrackKeeper:
     """Scores on a thread of its own, which a request starts when it finds that engines have changed."""
 
-    def __init__(self, state_dir: Path, versions: Callable[[], Mapping[str, Hashable]]) -> None:
-        self._state_dir, self._versions = state_dir, versions
+    def __init__(self, state_dir: Path, source: Snapshots) -> None:
+        self._state_dir, self._source = state_dir, source
+        self._survey = Paced(self._take_survey)
         self._reviews: dict[str, tuple[Hashable, Review | None]] = {}
         self._latest = sum_up([], {})
         self._working, self._closed = threading.Lock(), False
@@ -39,12 +49,12 @@ class TrackKeeper:
                 changed = self._changed()
         self.whole = self.whole or not changed
         record, scores = self._latest
-        return replace(record, pending=len(changed)), scores
+        return replace(watched_longer(record, self._unread_seconds()), pending=len(changed)), scores
 
     def catch_up(self) -> TrackRecord:
         """For a command, which has no stream to spare."""
         self._review_some(self._changed(), math.inf)
-        return self._latest[0]
+        return watched_longer(self._latest[0], self._unread_seconds())
 
     def learn_usual_lives(self) -> None:
         """Before one engine is scored alone. A model with no remaining life is judged by the whole fleet."""
@@ -61,8 +71,28 @@ class TrackKeeper:
     def close(self) -> None:
         self._closed = True
 
+    def _take_survey(self) -> _Survey:
+        """Most engines have only ever been ok, in one life. Their history need not be read."""
+        versions, heard, untroubled_seconds = dict(self._source.versions()), {}, 0.0
+        for view in self._source.views():
+            alert, (_, alerts_sent) = view.alert, versions.get(view.engine, (0, 0))
+            is_new = view.estimate is None or view.estimate.life == 1
+            if is_new and alerts_sent <= 1 and (alert is None or not (alert.is_trouble or alert.event)):
+                versions.pop(view.engine, None)
+                if alert and alert.since and view.heard_at:
+                    untroubled_seconds += max(view.heard_at - (seconds(alert.since) or view.heard_at), 0)
+            elif alert and view.heard_at:
+                heard[view.engine] = view.heard_at
+        return _Survey(versions, heard, untroubled_seconds)
+
+    def _unread_seconds(self) -> float:
+        """The time for which engines have been watched with no change, which no review has counted."""
+        survey, reviews = self._survey.get(), self._reviews.items()
+        later = (survey.heard.get(name, 0) - each.until for name, (_, each) in reviews if each and each.until)
+        return survey.untroubled_seconds + sum(max(each, 0) for each in later)
+
     def _changed(self) -> dict[str, Hashable]:
-        versions, known = self._versions(), self._reviews
+        versions, known = self._survey.get().versions, self._reviews
         changed = {
             name: each for name, each in versions.items() if name not in known or known[name][0] != each
         }

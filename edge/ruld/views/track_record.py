@@ -4,6 +4,7 @@ It takes two steps. `review` reads one engine's history and keeps the little tha
 judges all lives together, because a model with no remaining life is judged by the fleet's usual life.
 """
 
+import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from statistics import median
@@ -11,6 +12,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ruld.alerts.scoring import ModelBounds, Spread, interval_held, score_alerts
 from ruld.alerts.state import Alert
@@ -58,8 +60,8 @@ class TrackRecord(Struct, frozen=True):
     coverage: float | None
     alerts: int  # rises from ok, in ended lives and open ones
     accepted: int  # those whose state was then accepted as normal
-    watched_seconds: float
-    alerts_a_machine_year: float | None
+    watched_seconds: float = 0
+    alerts_a_machine_year: float | None = None
     pending: int = 0  # engines that are yet to be scored
 
 
@@ -89,6 +91,7 @@ class Review(NamedTuple):
     alerts: int
     accepted: int
     watched_seconds: float
+    until: float  # the time of its newest reading
 
 
 def levels_by_row(rows: int, alerts: Alerts) -> np.ndarray:
@@ -106,14 +109,15 @@ def review(log: EngineLog, models: Models, before: Review | None = None) -> Revi
         about = (log.engine, part, life.number, life.outcome, timestamp(life.times[-1]))
         key = (about, life.failure_cycle, len(life.cycles), len(own))
         length = int(life.failure_cycle or life.cycles[-1])
-        lives[key] = known.get(key) or EndedLife(about, length, _watched(life, own, models))
+        lives[key] = known.get(key) or EndedLife(about, length, _watched(part, life, own, models))
     alerts = accepted = 0
     for life, own in _own_alerts(log.lives[None]):
         accepts = [each.row or 0 for each in log.applied(life) if each.event.kind == "accept"]
         for start, end in _episodes(own, len(life.cycles)):
             alerts += 1
             accepted += any(start <= row <= end for row in accepts)
-    return Review(lives, alerts, accepted, sum(map(_seconds_watched, log.lives[None])))
+    until = max((float(life.times[-1]) for life in log.lives[None] if len(life.cycles)), default=0)
+    return Review(lives, alerts, accepted, sum(map(_seconds_watched, log.lives[None])), until)
 
 
 def score(lives: Iterable[EndedLife], fleet: Collection[Review], models: Models) -> list[LifeScore]:
@@ -131,7 +135,6 @@ def sum_up(fleet: Collection[Review], models: Models) -> tuple[TrackRecord, list
     in_time, late, never_warned = results["in_time"], results["late"], results["never_warned"]
     leads = [each.lead for each in scores if each.outcome == "failed" and each.lead is not None]
     intervals = sum(each.intervals for each in scores)
-    alerts, watched = sum(each.alerts for each in fleet), round(sum(each.watched_seconds for each in fleet))
     record = TrackRecord(
         lives=len(scores) - results["unwatched"],
         failures=in_time + late + never_warned,
@@ -141,12 +144,17 @@ def sum_up(fleet: Collection[Review], models: Models) -> tuple[TrackRecord, list
         needless=sum(each.needless for each in scores),
         lead=Spread.of(np.array(leads)),
         coverage=round(sum(each.held for each in scores) / intervals, 4) if intervals else None,
-        alerts=alerts,
+        alerts=sum(each.alerts for each in fleet),
         accepted=sum(each.accepted for each in fleet),
-        watched_seconds=watched,
-        alerts_a_machine_year=round(alerts * YEAR / watched, 2) if watched >= SHORTEST_FOR_A_RATE else None,
     )
+    record = watched_longer(record, sum(each.watched_seconds for each in fleet))
     return record, sorted(scores, key=lambda each: (each.time, each.engine), reverse=True)
+
+
+def watched_longer(record: TrackRecord, seconds: float) -> TrackRecord:
+    watched = round(record.watched_seconds + seconds)
+    rate = round(record.alerts * YEAR / watched, 2) if watched >= SHORTEST_FOR_A_RATE else None
+    return replace(record, watched_seconds=watched, alerts_a_machine_year=rate)
 
 
 def _score(life: EndedLife, usual_life: float | None, models: Models) -> LifeScore:
@@ -170,12 +178,15 @@ def _lives_to_score(log: EngineLog) -> Iterator[tuple[str | None, Life, Alerts]]
     """Where components have models, the machine answers only for failures that name none of them."""
     waiting = (each for each in log.events if each.result == "waiting" and each.event.kind == "failure")
     dated_ahead = {each.event.component for each in waiting if (each.event.time or 0) > each.received}
-    has_parts = any(life.alerts for part, lives in log.lives.items() if part for life in lives)
+    modelled = {part for part, lives in log.lives.items() if part and any(life.alerts for life in lives)}
     for part, lives in log.lives.items():
         for life, own in _own_alerts(lives[:-1] if {None, part} & dated_ahead else lives):
             if life.outcome == "running" or not len(life.cycles):
                 continue
-            if part or not has_parts:
+            if part and part not in modelled:
+                if life.outcome == "failed":
+                    yield part, *_as_the_machine_saw_it(life, log)
+            elif part or not modelled:
                 yield part, life, own
             elif life.outcome == "failed":
                 repairs = (
@@ -184,6 +195,12 @@ def _lives_to_score(log: EngineLog) -> Iterator[tuple[str | None, Life, Alerts]]
                 since = max((each.row or 0 for each in repairs), default=-1)
                 standing = [(since, alert) for row, alert in own if row <= since][-1:]
                 yield part, life, [*standing, *(each for each in own if each[0] > since)]
+
+
+def _as_the_machine_saw_it(life: Life, log: EngineLog) -> tuple[Life, Alerts]:
+    """A component with no model is covered by the machine's own alerts, and not by another component's."""
+    life = dataclasses.replace(life, published=log.lives[None][0].published)
+    return life, [(row, replace(each, level="ok") if each.component else each) for row, each in life.alerts]
 
 
 def _own_alerts(lives: Sequence[Life]) -> Iterator[tuple[Life, Alerts]]:
@@ -197,7 +214,7 @@ def _own_alerts(lives: Sequence[Life]) -> Iterator[tuple[Life, Alerts]]:
         standing = life.alerts[-1][1].level if life.alerts else standing
 
 
-def _watched(life: Life, alerts: Alerts, models: Models) -> _Watched | None:
+def _watched(part: str | None, life: Life, alerts: Alerts, models: Models) -> _Watched | None:
     """Only readings that a model answered count: not those that were imported, or merely recorded."""
     remaining = (life.cycles[-1] if life.failure_cycle is None else life.failure_cycle) - life.cycles
     before_the_end = np.flatnonzero(remaining >= 0)
@@ -213,7 +230,7 @@ def _watched(life: Life, alerts: Alerts, models: Models) -> _Watched | None:
         if estimates := list(answered.values()):
             rows += answered
             model, pace = estimates[-1].model, _cycles_a_day(estimates) or pace
-            if life.failure_cycle is not None:
+            if life.failure_cycle is not None and part in (None, estimates[-1].component):
                 held = np.append(held, _held(estimates, remaining[list(answered)], models))
     if not rows:
         return None

@@ -3,6 +3,7 @@
 from typing import Any
 
 from flask import Blueprint, abort, flash, redirect, request
+from msgspec.structs import replace
 
 from ruld.domain.readings import Event, Unusable
 from ruld.views.status import Priority
@@ -59,6 +60,8 @@ def _submit(engine: str, event: Event) -> None:
     if receipt.result not in OPENINGS:
         raise Unusable("bad_event", f"{receipt.detail[:1].upper()}{receipt.detail[1:]}.")
     daemon().overview.worklist.expire()
+    if event.kind == "sensor_replaced" and event.time is None and receipt.result == "waiting":
+        receipt = replace(receipt, result="applied", detail="it counts as new from the next reading")
     kind, opening = OPENINGS[receipt.result]
     name = {"acknowledge": "Acknowledgement", "accept": "New normal", "undo": "Undo"}.get(event.kind)
     detail = "" if receipt.result == "repeat" else f": {receipt.detail}"

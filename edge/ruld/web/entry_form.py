@@ -21,6 +21,7 @@ KINDS = {
     "accept": "Accept as normal",
     "note": "Note",
 }
+WHOLE_MACHINE = "/"  # no component's name has a slash
 DATED = ("failure", "overhaul", "sensor_replaced")
 
 
@@ -44,9 +45,12 @@ class EntryForm(FlaskForm):  # type: ignore[misc]
             raise Unusable("bad_event", "Write the note.")
         if kind == "sensor_replaced" and not self.sensor.data:
             raise Unusable("bad_event", "Choose the sensor that was replaced.")
+        if kind in ("failure", "overhaul") and self.component.raw_data == [""]:
+            raise Unusable("bad_event", "Choose the component, or the whole machine.")
+        is_of_a_part = kind not in ("sensor_replaced", "accept") and self.component.data != WHOLE_MACHINE
         fields = {
             "event": kind,
-            "component": None if kind == "sensor_replaced" else self.component.data,
+            "component": self.component.data if is_of_a_part else None,
             "sensor": self.sensor.data if kind == "sensor_replaced" else None,
             "time": self._when() if kind in DATED else None,
             "note": note,

@@ -16,7 +16,7 @@ from ruld.views.worklist import Selection, horizons_of
 from ruld.web import context
 from ruld.web.charts import LifeCharts
 from ruld.web.context import Chapter, chosen, daemon, engine_path, root, with_query
-from ruld.web.entry_form import KINDS, EntryForm
+from ruld.web.entry_form import KINDS, WHOLE_MACHINE, EntryForm
 from ruld.web.readings_table import readings_table
 from ruld.web.zoom import Zoom
 from ruld.wire.topics import Topics
@@ -135,9 +135,11 @@ def _choices(story: Story) -> dict[str, dict[str, str]]:
     sent = newest.readings_at(Zoom(newest).rows(1))[0].names if newest else ()
     is_recording = story.machine is not None and story.machine.priority == Priority.RECORDING
     sensors = spec.sensors if spec and not is_recording else sent
+    known = daemon().source.components(story.machine.view.kind if story.machine else None)
+    parts = {name: name for name in sorted(filter(None, {*story.log.lives, *known}))}
     return {
         "event": KINDS,
-        "component": {name: name for name in sorted(filter(None, story.log.lives))},
+        "component": parts and parts | {WHOLE_MACHINE: "The whole machine"},
         "sensor": {name: label(name, spec.channels if spec else sent) for name in sensors},
     }
 

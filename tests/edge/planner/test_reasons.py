@@ -31,15 +31,15 @@ def test_degrading_has_a_reason_too(say, estimate, alert):
 
 def test_critical_health_under_a_warning_gives_its_own_cause_and_date(say, estimate, alert):
     assert say(estimate("a", 25), alert("a", "warning"), health_since=NOON - 3 * DAY) == (
-        "Critical since 29 December 2026 by the model's own measure, though not by the alert's bounds: "
-        "it has about 25 cycles left."
+        "Critical since 29 December 2026, though its alert is not critical yet: it has about 25 cycles left."
     )
 
 
 def test_an_engine_whose_days_ran_out_unheard_is_overdue(say, estimate, alert):
     raised = alert("a", "critical", stale=True, since="2026-11-01T00:00:00.000Z")
     assert say(estimate("a", 9, **DAYS), raised, heard_at=NOON - 40 * DAY) == (
-        "Critical since 1 November 2026: it had about 9 cycles left, and is overdue since 25 November 2026; "
+        "Critical since 1 November 2026: it had about 9 cycles left when last heard, "
+        "and is overdue since 25 November 2026; "
         "not heard since 22 November 2026."
     )
 

@@ -6,8 +6,10 @@ import pytest
 
 import ruld
 from ruld.domain.levels import AlertPolicy
+from ruld.model.catalog import write_members
 from tests.edge.web.plant import DAY, put_turbofan
 from tests.edge.web.visitor import Visitor, add_user, words
+from tests.support.kinds import TURBOFAN
 from tests.support.machines import SETTINGS, machine, with_fault
 from tests.support.stream import event, life_of
 
@@ -18,6 +20,7 @@ LATE_TO_WEAR = {"alerts": AlertPolicy("rul_low", 2, 1, 1), "degrading_below": 2,
 def write_models(folder):
     put_turbofan(folder / "jet" / "components" / "rotor")
     put_turbofan(folder / "jet" / "components" / "seal", **LATE_TO_WEAR)
+    write_members(folder / "jet", ["7"], TURBOFAN.spec.channels, ["rotor", "seal", "hose"])
     healthy = machine("P1", DAYS).head(24 * LEARNT_DAYS)
     ruld.train(healthy, folder / "pump", layout=ruld.Layout(none_failed=True, settings=SETTINGS))
     return folder
@@ -87,8 +90,10 @@ def test_a_watched_machine_leads_with_its_suspect_until_that_is_accepted(plant, 
 
 def test_an_entry_for_a_component_leaves_the_others_alone(plant, planner):
     plant.run("7", 0, left=10)
+    assert "Choose one hose rotor seal The whole machine" in words(planner.ask("/engines/7").page)
     planner.enter("7", event="acknowledge")
     assert plant.engine("7")["now"]["acknowledged"]
+    assert "Choose the component" in planner.enter("7", event="overhaul", component="")
     planner.enter("7", event="overhaul", component="seal")
     assert plant.engine("7")["now"]["priority"] == "critical"
     lives = [len(plant.engine("7", f"?component={part}")["lives"]) for part in ("rotor", "seal")]
@@ -111,3 +116,13 @@ def test_a_failure_that_names_no_component_counts_once(plant):
     record = plant.json("/api/track-record")
     assert (record["failures"], scores(plant)[None, 1]) == (1, "in_time")
     assert plant.engine("7")["now"]["reason"].startswith("It failed")
+
+
+def test_a_component_with_no_model_is_judged_by_the_machines_own_alerts(plant):
+    plant.run("7", 0, left=5)
+    run_hot_pump(plant)
+    for engine in ("7", "P1"):
+        plant.stream.send(event("failure", id="1", component="bearing"), engine=engine)
+    record = plant.json("/api/track-record")
+    warned = {each["engine"]: each["lead"] is not None for each in record["scores"]}
+    assert (record["failures"], record["coverage"], warned) == (2, None, {"7": False, "P1": True})

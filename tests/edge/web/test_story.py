@@ -74,8 +74,8 @@ def test_any_cycle_can_be_read_out_zoomed_to_and_found_in_the_table(plant):
 def test_a_sensors_change_has_one_size_on_the_page(fleet):
     page = read(fleet, "/engines/worn")
     for driver in fleet.engine("worn")["now"]["alert"]["sensors"]:
-        assert len(re.findall(rf"(?i){driver['label']} [↑↓ ]*(up|down) \d", page)) <= 1
-    assert re.search(r"↑ Up \d", page)
+        assert len(re.findall(rf"(?i){driver['label']} [↑↓ ]*(up|down) (by )?\d", page)) <= 1
+    assert re.search(r"↑ Up by \d", page)
 
 
 def test_a_replaced_sensors_offset_is_not_shown_as_wear(plant):

@@ -189,6 +189,17 @@ def test_with_no_failure_it_counts_alerts_a_machine_year_and_those_accepted(plan
     assert plant.json("/api/track-record")["accepted"] == 0
 
 
+@pytest.mark.parametrize("has_had_an_alert", [False, True])
+def test_the_time_watched_grows_while_nothing_happens(tmp_path, has_had_an_alert):
+    last = len(life_of(2)) - (40 if has_had_an_alert else 150)
+    with serving(tmp_path, alerts={"stale_after_seconds": 1000 * DAY}) as plant:
+        plant.run("7", 2, left=len(life_of(2)) - last + 2, ago=DAY)
+        before = plant.json("/api/track-record")["watched_seconds"]
+        plant.run("7", 2, left=len(life_of(2)) - last, first=last - 1, ago=0)
+        after = plant.json("/api/track-record")["watched_seconds"]
+    assert (before, after) == pytest.approx(((last - 3) * DAY / 2, (last - 1) * DAY / 2), abs=60)
+
+
 def test_the_record_follows_events_and_their_undoing_in_the_api_and_the_metrics(plant):
     def scraped():
         return dict(re.findall(r"(?m)^ruld_track_(\S+) (.*)", plant.get("/metrics").body.decode()))
