@@ -15,21 +15,13 @@ from ruld.cycles.summaries import FIELDS, summarise
 from ruld.domain.channels import canonical, fold
 from ruld.domain.cycle_rule import Condition, CycleRule
 from ruld.domain.readings import LARGEST_CYCLE
+from ruld.parsing.conditions import compare
 
 COUNTER_NAMES = ("cycle", "cycles", "timecycles", "timeincycles")
 ONLINE = ""  # the tag, which no plant can send, by which a feed says that the source is there (1) or dead (0)
 MISSED_REPORTS = 2  # a tag is bad after this many of its reporting intervals; one would allow no jitter
 BLOCK_SAMPLES = 2**18
 LONGEST_LINE = 2.0**60  # microseconds
-_COMPARISONS = {
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-    "==": np.equal,
-    "!=": np.not_equal,
-    None: np.not_equal,
-}
 
 
 class Cycles(NamedTuple):
@@ -122,7 +114,7 @@ class Assembler:
         self, before: AssemblerState, samples: Samples, begin: np.ndarray, until: np.ndarray, is_all: bool
     ) -> tuple[Cycles, AssemblerState]:
         position, tags = before.position.copy(), before.tags.copy()
-        end = until + _last_interval(samples, begin, until) if is_all else until
+        end = until + _last_interval(samples, begin, until, len(self.tags)) if is_all else until
         if self.rule.every_seconds and not self.rule.running:  # periods then keep to the clock on the wall
             position["clock"] += np.where(position["key"] == NO_KEY, begin % self.rule.period, 0)
 
@@ -171,10 +163,10 @@ class Assembler:
     def _controls(self, courses: list[TagSeries]) -> Controls:
         running = counter = None
         if self._running and self._condition:
-            course, (_, operator, operand) = courses[self._running[0]], self._condition
+            course, operand = courses[self._running[0]], self._condition.operand
             operand = text_value(operand) if isinstance(operand, str) else operand
             value = course.value if operand > LARGEST_VALUE else _converted(course, self._running[1])
-            holds = np.where(np.isnan(value), np.nan, _COMPARISONS[operator](value, operand))
+            holds = np.where(np.isnan(value), np.nan, compare(self._condition, value, operand))
             running = course._replace(value=holds)
         if self._counter:
             value = _converted(courses[self._counter[0]], self._counter[1])
@@ -200,11 +192,17 @@ def _extent(before: np.ndarray, samples: Samples) -> tuple[np.ndarray, np.ndarra
     return np.where(before == NEVER, np.minimum(first, last), before), last
 
 
-def _last_interval(samples: Samples, begin: np.ndarray, until: np.ndarray) -> np.ndarray:
-    """A file's last values hold for as long as those before them did."""
-    previous, earlier = begin.copy(), samples.time < until[samples.engine]
-    np.maximum.at(previous, samples.engine, np.where(earlier, samples.time, NEVER))
-    return np.maximum(until - previous, 1)
+def _last_interval(samples: Samples, begin: np.ndarray, until: np.ndarray, tags: int) -> np.ndarray:
+    """A file's last values hold as long as those before them did, and until some tag's next sample is due."""
+    series = samples.engine.astype(np.intp) * tags + samples.tag
+    last, previous = np.full((2, len(begin), tags), NEVER)
+    np.maximum.at(last.reshape(-1), series, samples.time)
+    earlier = samples.time < last.reshape(-1)[series]
+    np.maximum.at(previous.reshape(-1), series, np.where(earlier, samples.time, NEVER))
+    before = np.maximum(begin, np.where(last < until[:, None], last, previous).max(axis=1))
+    wait = np.where(previous == NEVER, 0, (last - previous) - (until[:, None] - last))
+    due = wait.min(axis=1, where=wait > 0, initial=-NEVER)
+    return np.maximum(np.maximum(until - before, 1), due * (due != -NEVER))
 
 
 def _instants(line: Line, courses: list[TagSeries]) -> np.ndarray:

@@ -67,9 +67,8 @@ class Times:
     lacks_zone: bool
     has_offset: bool  # some cell states a zone other than UTC
     forms: tuple[str, ...]  # a cell for each way in which the dates are written
-    doubtful_rows: (
-        np.ndarray
-    )  # in an hour that the clocks skip, or repeat with nothing to tell the passes apart
+    doubtful_rows: np.ndarray  # in an hour that the clocks skip, or repeat with nothing to tell which pass
+    date_order: DateOrder | None  # where some date depends on it
 
 
 class _Written(NamedTuple):
@@ -79,6 +78,7 @@ class _Written(NamedTuple):
     offset: np.ndarray  # from UTC; NaN where the cell states none
     date_only: np.ndarray
     forms: tuple[str, ...] = ()
+    order: DateOrder | None = None
 
 
 def read_times(
@@ -109,8 +109,9 @@ def read_times(
         local, doubtful = _in_zone(np.where(np.isnan(offset), wall, np.nan), timezone, series)
         seconds = np.where(np.isnan(offset), local, seconds)
     date_only = np.broadcast_to(written.date_only, wall.shape)
+    states_zone = not np.isnan(stated).all()
     return Times(
-        seconds, date_only, not np.isnan(stated).all(), lacks_zone, has_offset, written.forms, doubtful
+        seconds, date_only, states_zone, lacks_zone, has_offset, written.forms, doubtful, written.order
     )
 
 
@@ -185,9 +186,8 @@ def _uniform(cells: pl.Series, order: DateOrder | None) -> _Written | None:
     if not (_are_credible(seconds) or _are_credible(seconds[(runs["value"].fill_null("") != "").to_numpy()])):
         return None
     seconds = np.repeat(seconds, runs["len"].to_numpy()) if has_runs else seconds
-    return _Written(
-        seconds + offset if abs(offset) > 0 else seconds, np.array(offset), np.array(False), wanted.forms
-    )
+    wall = seconds + offset if abs(offset) > 0 else seconds
+    return wanted._replace(wall=wall, offset=np.array(offset), date_only=np.array(False))
 
 
 def _formats(cell: str) -> list[str]:
@@ -216,7 +216,7 @@ def _varied(cells: pl.Series, timezone: str | None, order: DateOrder | None, ser
     text = cells.gather(firsts)
     parts = _cut(text)
     try:
-        midnight, offset, forms = _dates(text, parts["date"], timezone, order)
+        midnight, offset, forms, order = _dates(text, parts["date"], timezone, order)
     except TimeError as error:
         error.row = firsts[error.row]
         raise
@@ -235,7 +235,7 @@ def _varied(cells: pl.Series, timezone: str | None, order: DateOrder | None, ser
     if unread.any():
         raise _no_time(cells, firsts[int(unread.argmax())])
     places = cells.cast(pl.Enum(text)).to_physical().to_numpy()
-    return _Written(wall[places], offset[places], date_only[places], forms)
+    return _Written(wall[places], offset[places], date_only[places], forms, order)
 
 
 def _cut(text: pl.Series) -> pl.DataFrame:
@@ -260,8 +260,8 @@ def _cut(text: pl.Series) -> pl.DataFrame:
 
 def _dates(
     text: pl.Series, dates: pl.Series, timezone: str | None, order: DateOrder | None
-) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
-    """Each cell's midnight and stated offset, and a cell of each form."""
+) -> tuple[np.ndarray, np.ndarray, tuple[str, ...], DateOrder | None]:
+    """Each cell's midnight and stated offset, a cell of each form, and the order if it mattered."""
     rows = (dates.is_first_distinct() & dates.is_not_null()).arg_true()
     found: dict[int, Date] = {}
     for row, written in zip(rows, dates.gather(rows), strict=True):
@@ -288,7 +288,8 @@ def _dates(
         .to_numpy()
         for each in (midnights, stated)
     )
-    return midnight, offset, tuple(forms.values())
+    matters = any(date.midnight("dmy") != date.midnight("mdy") or date.needs_order for date in found.values())
+    return midnight, offset, tuple(forms.values()), order if matters else None
 
 
 def _form(date: str) -> tuple[int, ...]:

@@ -15,3 +15,6 @@ class Account:
     effective: set[str] = field(default_factory=set)  # the fields of the layout that found a use
     keys: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # by field, over all files
     zones: dict[str, str] = field(default_factory=dict)  # a file whose times are "offset", and one "local"
+    date_orders: dict[tuple[str, ...], set[str]] = field(
+        default_factory=lambda: defaultdict(set)
+    )  # by header

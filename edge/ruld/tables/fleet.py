@@ -57,6 +57,7 @@ class Fleet:
         lives = LifeSplitter(frame, self.cycles, values, held, sensors, outcomes, lists, self.rule).split()
         if outcomes.overruled:
             frame.warn(f"the table says that {outcomes.overruled} lives did not fail, and that stands")
+        outcomes.doubt_last_words()
         _hold(lives, [at for at, column in columns.items() if column.role is Role.ATTRIBUTE])
         return replace(self.history, lives=lives, texts=texts), outcomes
 

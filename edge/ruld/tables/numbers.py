@@ -11,8 +11,10 @@ import numpy as np
 import polars as pl
 
 from ruld.parsing.missing import MISSING_WORDS
+from ruld.tables.table import option
 
 SAMPLE_CELLS = 1000
+BOUND = r"^\s*[<>≤≥]=?\s*([+-]?[.,]?\d[\d.,]*)"  # as a laboratory writes what it cannot measure
 
 _MINUS = "\N{MINUS SIGN}"
 _GAP = "[ '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}]"
@@ -105,4 +107,10 @@ def may_have_thousands_points(cells: pl.Series) -> bool:
 def why_unreadable(cell: str) -> str:
     if re.match(_AMBIGUOUS, cell.strip()):
         return "may have a decimal comma or a thousands comma: pass --decimal , or --decimal ."
-    return "is not a number. Leave the cell empty if the value is missing"
+    if bound := re.match(BOUND, cell):
+        return f"lies past what could be measured. Write the limit, {bound[1]}, in its place"
+    if re.fullmatch(r"[+-]?\d[\d.,]* ?[^\d\s.,]+", cell.strip()):
+        return "has a unit or a mark that other cells lack. Write the column in one unit, as numbers alone"
+    return (
+        f"is not a number. Leave the cell empty if the value is missing, or pass {option('--missing', cell)}"
+    )

@@ -9,7 +9,7 @@ from ruld.domain.lives import Outcome
 from ruld.errors import UserError
 from ruld.model.spec import ModelSpec
 from ruld.tables.fleet import Fleet, read_fleet
-from ruld.tables.formats import TableSource, find_sources
+from ruld.tables.formats import find_sources
 from ruld.tables.history import History
 from ruld.tables.labels.doubts import doubt_failures, is_label
 from ruld.tables.labels.entries import ListEntry
@@ -24,7 +24,7 @@ from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.joining import joined_frames
 from ruld.tables.schema.opening import open_frame
 from ruld.tables.schema.roles import A_CLOCK, AN_INDEX, Role, called
-from ruld.tables.schema.times import ZONE_ADVICE
+from ruld.tables.schema.times import ZONE_ADVICE, UnclearOrder
 from ruld.tables.table import listed, quoted
 
 log = logging.getLogger(__name__)
@@ -38,6 +38,8 @@ _IDLE = {
     "tag_pattern": "no table has tags",
     "sheet": "no table is a workbook",
     "decimal": "the numbers show that they have the other mark",
+    "date_order": "no date could be read in two ways",
+    "encoding": "no file needs another encoding than UTF-8",
 }
 Doubts = dict[tuple[str, Outcome | None], set[str]]
 
@@ -67,16 +69,30 @@ def read_requested(tables: object, request: Request) -> History:
     return history_of([read_fleet(frame) for frame in frames], entries, request)
 
 
-def sources_of(tables: object, request: Request) -> list[TableSource]:
+def open_frames(
+    tables: object, request: Request, refusals: dict[str, UserError] | None = None
+) -> list[Frame]:
+    """With `refusals`, a file that cannot be read is entered there, unless no file can."""
     remembered = request.spec.layout if request.spec else {}
-    naming: dict[str, object] = {
-        name: remembered[name] for name in ("file_per_engine", "file_pattern") if name in remembered
-    }
-    return find_sources(tables, request.layout.over(naming))
-
-
-def open_frames(tables: object, request: Request) -> list[Frame]:
-    return joined_frames([open_frame(source, request) for source in sources_of(tables, request)])
+    naming = {name: remembered[name] for name in ("file_per_engine", "file_pattern") if name in remembered}
+    sources = find_sources(tables, request.layout.over(naming))
+    frames, queue = {}, [(at, None) for at in range(len(sources))]
+    for at, header in queue:
+        # Files with one header are of one export, so one may show the order of day and month for all.
+        shown = request.account.date_orders[header] if header else set()
+        layout = request.layout.over({"date_order": min(shown)}) if len(shown) == 1 else request.layout
+        try:
+            waits = header is None and len(sources) > 1
+            frames[at] = open_frame(sources[at], replace(request, layout=layout, awaits_order=waits))
+        except UnclearOrder as unclear:
+            queue.append((at, *unclear.args))
+        except UserError as refusal:
+            if refusals is None:
+                raise
+            refusals[sources[at].name] = refusal
+    if refusals and not frames:
+        raise next(iter(refusals.values()))
+    return joined_frames([frames[at] for at in sorted(frames)])
 
 
 def checked_lists(frames: Sequence[Frame], request: Request, by_component: bool = False) -> list[ListEntry]:
@@ -106,9 +122,7 @@ def checked_lists(frames: Sequence[Frame], request: Request, by_component: bool 
             shown = listed([*dict.fromkeys(names)], 40)
             raise UserError(f"there is no column {listed(unknown)}, which {flag(field)} names, in {shown}")
     for field, why in _IDLE.items():
-        is_given = (
-            getattr(layout, field) and field not in layout.standing and getattr(layout, field) != (NONE,)
-        )
+        is_given = layout.given.get(field, (NONE,)) != (NONE,) and field not in layout.standing
         if is_given and field not in account.effective:
             raise UserError(f"{flag(field)} has no effect, as {why}")
     return entries
@@ -136,6 +150,7 @@ def history_of(fleets: Sequence[Fleet], entries: Sequence[ListEntry], request: R
             raise UserError(
                 f"{history.lives[0].source}: {quoted(name)} is {' and '.join(map(quoted, values))} "
                 f"at the ends of lives, and may say which failed. {advice(name, values)}"
+                + (". Only --ignore goes with --all-failed" if layout.all_failed else "")
             )
     return history
 

@@ -26,6 +26,7 @@ class Request:
     account: Account = field(default_factory=Account)
     merges_components: bool = False  # the end of any component's life ends the machine's
     daemon: "Settings | None" = None  # of `--feed-config`
+    awaits_order: bool = False  # a file that does not show its order of day and month waits for the others
 
     @classmethod
     def of(

@@ -16,11 +16,9 @@ from ruld.tables.history import History
 from ruld.tables.kinds import Kind, Member, by_channels, channels_by_engine, kind_of
 from ruld.tables.labels.entries import ListEntry
 from ruld.tables.layout import Layout
-from ruld.tables.reader import checked_lists, sources_of
+from ruld.tables.reader import checked_lists, open_frames
 from ruld.tables.request import Request
 from ruld.tables.schema.frame import Frame
-from ruld.tables.schema.joining import joined_frames
-from ruld.tables.schema.opening import open_frame
 from ruld.tables.table import listed
 
 log = logging.getLogger(__name__)
@@ -137,15 +135,8 @@ class _Reading(NamedTuple):
 
 
 def _read(tables: object, request: Request, by_component: bool) -> _Reading:
-    frames, refusals = [], {}
-    for source in sources_of(tables, request):
-        try:
-            frames.append(open_frame(source, request))
-        except UserError as error:
-            refusals[source.name] = error
-    if not frames:
-        raise next(iter(refusals.values()))
-    frames = joined_frames(frames)
+    refusals: dict[str, UserError] = {}
+    frames = open_frames(tables, request, refusals)
     return _Reading(frames, checked_lists(frames, request, by_component), request, refusals)
 
 

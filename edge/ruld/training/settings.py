@@ -77,4 +77,6 @@ class TrainingSettings(BaseSettings, Layout):  # type: ignore[misc]
     def layout(self) -> Layout:
         given: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(Layout)}
         given["renames"] = (*self.renames, *self.rename.items())
+        if self.unhealthy or self.since or self.until:  # the tables need have no use for what only these need
+            given["standing"] = (*self.standing, "date_order", "encoding", "timezone")
         return Layout(**{name: value for name, value in given.items() if value is not None})

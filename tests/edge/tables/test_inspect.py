@@ -102,3 +102,12 @@ def test_a_bundle_remembers_its_layout_for_tables_and_their_lists():
 def test_an_option_with_no_effect_is_an_error(option):
     with pytest.raises(UserError, match=option[0]):
         run("inspect", "plant.csv", *OPTIONS, *option)
+
+
+@pytest.mark.parametrize("idle", [("--date-order", "dmy"), ("--encoding", "cp1252"), ("--trust", "flow")])
+def test_a_clean_file_has_no_use_for(tmp_path, idle):
+    rows = "".join(f"A,2027-01-0{day},{day},{day % 3}.5,1.{day % 2}\n" for day in range(1, 9))
+    (tmp_path / "a.csv").write_text("engine,date,cycle,flow,label\n" + rows)
+    assert CliRunner().invoke(ruld, ["inspect", "a.csv", "--trust", "label"]).exit_code == 0
+    result = CliRunner().invoke(ruld, ["inspect", "a.csv", *idle])
+    assert f"{idle[0]} has no effect" in f"{result.output}{result.exception}"

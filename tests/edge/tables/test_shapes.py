@@ -236,18 +236,22 @@ def test_a_point_that_may_mark_thousands():
         read(table.with_columns(heat=pl.lit("60.72")), "--decimal", ",")
 
 
-def test_a_counter_that_starts_anew_in_each_file(caplog):
+def test_a_counter_that_starts_anew_in_each_file():
     parts = [
         part.with_columns(cycle=pl.int_range(1, pl.len() + 1)) for part in machine(x=60.0).iter_slices(100)
     ]
-    assert len(read(parts).lives) == 3 and "--ignore 'cycle' --every 'row'" in caplog.text
-    assert len(read(parts, "--ignore", "cycle", "--every", "row").lives) == 1
+    advice = refusal(parts)
+    assert len(read(parts, *advice["--ignore"], *advice["--every"]).lives) == 1
+    assert len(read(parts, *advice["--trust"]).lives) == 3
 
 
-def test_a_code_under_which_one_sensor_is_dead(caplog):
+def test_a_code_under_which_one_sensor_is_dead():
     is_bad = SCAN % 12 == 0
-    read(machine(x=60.0, z=3.0).with_columns(pl.col("x") * ~is_bad, stav=8 * is_bad), *DAILY)
-    assert "--quality-column 'stav'" in caplog.text
+    table = machine(x=60.0, z=3.0).with_columns(pl.col("x") * ~is_bad, stav=8 * is_bad)
+    advice = refusal(table, *DAILY)
+    history = read(table, *DAILY, *advice["--quality-column"], *advice["--good-quality"])
+    assert levels(history) == pytest.approx({"x": 60, "z": 3}, rel=0.01)
+    assert "stav" in read(table, *DAILY, *advice["--trust"]).channels
 
 
 def test_days_and_months_that_changed_places():
@@ -257,9 +261,74 @@ def test_days_and_months_that_changed_places():
         read(machine(x=60.0).head(90).with_columns(time=pl.Series(written)), "--every", "row")
 
 
-def test_an_offset_in_a_column_of_its_own(caplog):
-    read(machine(x=60.0, versatz="+01:00").with_columns(pl.from_epoch("time")), *DAILY)
-    assert "'versatz' states an offset" in caplog.text
+@pytest.mark.parametrize(("offset", "hours"), [("+01:00", 1), ("-03:30", -3.5)])
+def test_an_offset_in_a_column_of_its_own(offset, hours):
+    table = machine(x=60.0, versatz=offset).with_columns(pl.from_epoch("time"))
+    assert read(table, "--every", "row").lives[0].times[0] == START - hours * HOUR
+    with pytest.raises(UserError, match=r"row \d+, column 'versatz': this is no offset"):
+        read(table.with_columns(versatz=pl.when(SCAN != 9).then("versatz")), *DAILY)
+
+
+def test_an_offset_in_the_header():
+    table = machine(x=60.0).with_columns(pl.from_epoch("time")).rename({"time": "Date Time, GMT-05:00"})
+    history = read(table, "--every", "row", *refusal(table, "--every", "row")["--timezone"])
+    assert history.lives[0].times[0] == START + 5 * HOUR
+
+
+def test_words_on_the_last_rows_alone():
+    ending = pl.when(SCAN == SCANS - 1).then(pl.col("word"))
+    lives = [
+        machine(x=60.0, word=w).with_columns(engine=pl.lit(w), word=ending) for w in ("kaputt", "Revision")
+    ]
+    table = pl.concat(lives).with_columns(cycle=pl.int_range(pl.len()).over("engine") + 1)
+    advice = refusal(table, "--all-failed")
+    history = read(table, "--fails-at", advice["--fails-at"][1].replace("VALUE", "kaputt"))
+    assert {life.engine: life.outcome for life in history.lives} == {
+        "kaputt": "failed",
+        "Revision": "running",
+    }
+    assert len(read(table, "--all-failed", *advice["--ignore"]).lives) == 2
+
+
+@pytest.mark.parametrize("marker", [850, -99])
+def test_a_marker_that_is_no_known_pattern(marker):
+    table = machine(x=40.0).with_columns(x=pl.when(SCAN % 40 == 7).then(marker).otherwise("x"))
+    with pytest.raises(UserError, match="may stand for a missing value") as raised:
+        read(table, *DAILY)
+    assert levels(read(table, *DAILY, *advised(raised)[0])) == pytest.approx({"x": 40}, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("cell", "count", "advice"),
+    [("<1", 5, "limit, 1,"), (">100", 200, "limit, 100,"), ("4.02 bar", 5, "unit")],
+)
+def test_a_real_value_is_never_called_missing(cell, count, advice):
+    table = machine(x=60.0, z=3.0).with_columns(x=pl.when(count > SCAN).then(pl.lit(cell)).otherwise("x"))
+    with pytest.raises(UserError, match=advice) as raised:
+        read(table, *DAILY)
+    assert "--missing" not in str(raised.value)
+
+
+def dated(first, last, form):
+    days = pl.date_range(pl.lit(first).str.to_date(), pl.lit(last).str.to_date(), eager=True)
+    return machine(x=60.0).head(len(days)).with_columns(time=days.dt.to_string(form))
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y"])
+def test_one_file_shows_the_order_of_dates_for_its_export(form):
+    unclear, clear = dated("2026-03-01", "2026-03-08", form), dated("2026-02-01", "2026-02-28", form)
+    history = read([unclear, clear], *DAILY)
+    assert history.lives[0].cycles.tolist() == list(range(1, 37)) and history.account.rows == 36
+    contrary = dated("2026-01-01", "2026-01-31", "%m/%d/%Y" if form[1] == "d" else "%d/%m/%Y")
+    for others in ([clear.rename({"x": "w"})], [clear, contrary]):
+        with pytest.raises(UserError, match="--date-order"):
+            read([unclear, *others], *DAILY)
+
+
+def test_probes_that_are_read_in_turn_keep_the_last_day():
+    table = pl.concat([machine(7, tag="a", value=60.0).head(72), machine(14, tag="b", value=3.0).head(72)])
+    assert read(table, *DAILY).rows == 3
+    assert read(table.filter(pl.col("time") < START + 71 * HOUR), *DAILY).rows == 2
 
 
 def test_am_and_pm_in_a_column_of_their_own_and_a_total_in_any_language():

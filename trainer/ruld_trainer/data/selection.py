@@ -39,7 +39,7 @@ def select(
     channels: tuple[str, ...], runs: list[Run], chosen: TrainingSettings, texts: Container[float] = ()
 ) -> ChosenColumns:
     runs, latest_join = with_births(runs)
-    trusted = _positions(channels, chosen.trust, "--trust")
+    trusted = {*map(ChannelIndex(channels).find, chosen.trust)}  # the reader has checked the names
     if chosen.settings is None:
         settings = [at for at, name in enumerate(channels) if canonical(name).startswith("setting_")]
         settings = [at for at in settings if at not in _positions(channels, chosen.sensors, "--sensors")]

@@ -28,7 +28,7 @@ MOST_ENTRIES = 1_000_000
 def open_list(path: Path, request: Request) -> Frame:
     """With its dates and times of day settled. It adds its columns' names to the account, and no roles."""
     layout = replace(request.written_as, sheet=None)
-    table = read_table(TableSource(str(path), Path(path)), layout)
+    table = read_table(TableSource(str(path), Path(path)), layout, request.account)
     frame = frame_of(table, replace(request, layout=layout, account=replace(request.account, columns={})))
     if len(frame.rows) > MOST_ENTRIES:
         raise frame.refusal(f"there are more than the limit of {MOST_ENTRIES:,} rows")

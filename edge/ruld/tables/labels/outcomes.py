@@ -59,6 +59,7 @@ class Outcomes:
         self.overruled, self.are_stated = 0, bool(layout.failures)
         # The last cells of each unused column that may tell outcomes, in lives where nothing states one.
         self.doubts: dict[tuple[str, Outcome | None], set[str]] = defaultdict(set)
+        self._ends: list[int] = []  # the last rows of those lives
 
     def of(self, at: np.ndarray, cycles: np.ndarray, by_events: Verdict | None, is_open: bool) -> Verdict:
         """For the life with these rows."""
@@ -80,7 +81,20 @@ class Outcomes:
         if outcome in (None, "failed") and not (is_stated or layout.all_failed):
             for column in self._frame.having(Role.FLAG, Role.EVENT):
                 self.doubts[column.name, outcome].add(column.text[int(at[-1])])
+        if outcome in (None, "failed") and not is_stated:
+            self._ends.append(int(at[-1]))
         return outcome, int(cycles[-1]) if outcome == "failed" and failure is None else failure
+
+    def doubt_last_words(self) -> None:
+        """A column of words that is empty but for the lives' last rows may tell outcomes, under any name."""
+        for column in (
+            self._frame.having(Role.TEXT, Role.FLAG)
+            if 0 < 2 * len(self._ends) < len(self._frame.rows)
+            else ()
+        ):
+            last = column.text.gather(self._ends)
+            if 2 * (filled := (last != "").sum()) >= len(last) and filled == (column.text != "").sum():
+                self.doubts[column.name, "failed" if self._all_failed else None] |= set(last)
 
     def endings(self, at: np.ndarray) -> list[tuple[int, EventKind]]:
         """The events that an outcome column stands for, each with its place among a life's rows."""

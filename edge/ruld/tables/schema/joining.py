@@ -13,7 +13,7 @@ from ruld.tables.layout import ENGINE_THEN_YEAR, EVERY_ROW, NONE
 from ruld.tables.samples.counting import usual_step
 from ruld.tables.schema.column import Column
 from ruld.tables.schema.frame import ROWS_OF_A_FILE, Frame
-from ruld.tables.schema.roles import Role
+from ruld.tables.schema.roles import Role, called
 from ruld.tables.schema.strays import STRAY_SHARE
 from ruld.tables.table import listed, option, quoted
 
@@ -142,7 +142,7 @@ def _joined(frames: list[Frame]) -> Frame:
         times=None if frames[0].times is None else np.concatenate([frame.times for frame in frames]),
         elapsed=None,
     )
-    _doubt_restarts(frames)
+    _refuse_restarts(frames)
     if joined.times is None or all(len(each) == len(frames) for each in parts.values()):
         return joined
     # Files with other channels at the same times make several rows of one scan, as a long table has.
@@ -153,7 +153,7 @@ def _joined(frames: list[Frame]) -> Frame:
     return replace(joined, is_long=joined.is_long or has_scans)
 
 
-def _doubt_restarts(frames: list[Frame]) -> None:
+def _refuse_restarts(frames: list[Frame]) -> None:
     """An export may number its own rows, which would give each engine a new life in each file."""
     firsts = defaultdict(list)
     for frame in frames if all(each.counters is not None for each in frames) else ():
@@ -161,11 +161,12 @@ def _doubt_restarts(frames: list[Frame]) -> None:
         for engine, first in rows.group_by("engine").min().iter_rows():
             firsts[frame.engines[engine]].append(first)
     restarts = [first <= min(own[0], 1) for own in firsts.values() for first in own[1:]]
-    if len(restarts) > 1 and all(restarts):
-        name = frames[0].name(Role.CYCLE) or ""
-        frames[1].warn(
-            f"{quoted(name)} starts anew in each file for every engine, so each file begins new lives. "
-            f"If the lives go on, pass {option('--ignore', name)} {option('--every', EVERY_ROW)}"
+    name = frames[0].name(Role.CYCLE) or ""
+    if restarts and all(restarts) and not called(frames[0].layout.trust, name):
+        raise frames[1].refusal(
+            f"{quoted(name)} starts anew in each file for every engine. If the lives go on, pass "
+            f"{option('--ignore', name)} {option('--every', EVERY_ROW)}. If each file begins new lives, pass "
+            f"{option('--trust', name)}"
         )
 
 

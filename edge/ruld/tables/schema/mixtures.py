@@ -107,11 +107,7 @@ def refuse_mixtures(frame: Frame, is_averaged: bool) -> None:
             raise _several(frame, other, mixed[0], courses)
         amounts = {each: course for each, course in courses.items() if each not in controls}
         if odd := _with_odd_values(other, amounts, is_label, is_averaged, is_counted):
-            raise frame.refusal(_odd(frame, other, odd[0], courses[odd[0]]))
-        judged = amounts if other.is_code and not is_counted else {}
-        dead = [each for each, course in judged.items() if course.sticks() and course.jumps()]
-        if len(dead) == 1 and not dead[0].is_code:  # as well a brake that stops a shaft, so only a doubt
-            frame.warn(_odd(frame, other, dead[0], courses[dead[0]]))
+            raise _odd(frame, other, odd[0], courses[odd[0]])
 
 
 def _holds_units(column: Column) -> bool:
@@ -171,8 +167,10 @@ def _with_odd_values(
         ]
     amounts = [each for each in courses if not each.is_code]
     judged = [each for each in amounts if plain_name(each.name) in plain_name(other.name)]
-    judged = judged or (amounts if is_averaged and len(amounts) > 1 else [])
-    return judged if all(courses[each].sticks() and courses[each].jumps() for each in judged) else []
+    is_quality_like = other.is_code and not is_counted  # so that one dead sensor is enough
+    judged = amounts if is_quality_like or (not judged and is_averaged and len(amounts) > 1) else judged
+    dead = [each for each in judged if courses[each].sticks() and courses[each].jumps()]
+    return dead if is_quality_like or dead == judged else []
 
 
 def _unexplained(frame: Frame, channels: list[Column]) -> list[Column]:
@@ -244,7 +242,7 @@ def _several(frame: Frame, other: Column, channel: Column, courses: dict[Column,
     )
 
 
-def _odd(frame: Frame, other: Column, channel: Column, course: _Course) -> str:
+def _odd(frame: Frame, other: Column, channel: Column, course: _Course) -> UserError:
     counts = np.bincount(course.code)
     codes = [code for code in np.argsort(-counts, kind="stable")[:4].tolist() if counts[code]]
     words = [other.coded[0][code] for code in codes]
@@ -255,7 +253,7 @@ def _odd(frame: Frame, other: Column, channel: Column, course: _Course) -> str:
         grades += f" {option('--good-quality', *good)}"
     as_tags = option("--tag-column", *(each.name for each in frame.having(Role.TAG)), other.name)
     running = option("--running", f"{other.name} == {words[0] or 'VALUE'}")
-    return (
+    return frame.refusal(
         f"{quoted(other.name)} goes with odd values: {quoted(channel.name)} is about {shown}. If it is a "
         f"quality, pass {grades}. If it says when the machine runs, pass {running}. If it is a unit, "
         f"convert the values to one; or to read each as a channel of its own, pass {as_tags}. If the values "

@@ -8,6 +8,7 @@ import polars as pl
 
 from ruld.domain.channels import fold
 from ruld.errors import UserError
+from ruld.tables.account import Account
 from ruld.tables.formats import TableSource, open_table
 from ruld.tables.formats.delimited import OtherEncoding
 from ruld.tables.layout import KEY_COLUMNS, Layout
@@ -26,11 +27,9 @@ from ruld.tables.table import Table, quoted
 
 
 def open_frame(source: TableSource, request: Request) -> Frame:
-    table = read_table(source, request.written_as)
-    request.account.files.append(source.name)
-    request.account.rows += len(table.rows)
+    table = read_table(source, request.written_as, request.account)
     frame = frame_of(table, replace(request, layout=_layout_for(table.names, request)))
-    short_rows = table.short_rows
+    short_rows, count = table.short_rows, len(table.rows)
     del table  # so that each column's text is freed once it has been read
     if not len(frame.rows):
         raise UserError(f"{source.name} has no rows of readings under its header")
@@ -47,12 +46,14 @@ def open_frame(source: TableSource, request: Request) -> Frame:
             )
     frame = unpivoted(without_declared(with_quality(frame)))
     frame = with_times(with_engines(frame, source.engine))
+    request.account.files.append(source.name)
+    request.account.rows += count
     for field, role in zip(KEY_COLUMNS, (Role.ENGINE, Role.CYCLE, Role.TIME), strict=False):
         request.account.keys[field] |= set() if frame.is_export else {frame.name(role) or ""}
     return with_tags_apart(frame)
 
 
-def read_table(source: TableSource, layout: Layout) -> Table:
+def read_table(source: TableSource, layout: Layout, account: Account) -> Table:
     renames = {fold(old): new for old, new in layout.renames}
 
     def count_keys(names: Sequence[str]) -> int:
@@ -68,6 +69,7 @@ def read_table(source: TableSource, layout: Layout) -> Table:
     except OtherEncoding:
         if layout.encoding == "utf-8":
             raise
+    account.effective.add("encoding")
     return open_table(source, layout, count_keys)
 
 

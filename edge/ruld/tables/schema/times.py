@@ -28,7 +28,13 @@ EARLIEST_RECORD = 15 * YEAR  # 1985
 SERIAL_DATES = (36_526, 54_789)  # the years 2000 to 2049, as a spreadsheet counts days
 PROBED_ROWS = 20_000
 ZONE_ADVICE = "Name the zone with --timezone, like Europe/Berlin"
+_IN_HEADER = r"(?:GMT|UTC) ?([+-](?:1[0-4]|0?[1-9]))(?::?([1-5]\d))?"
+_OFFSET = r"^[+-](?:0\d|1[0-4]):(?:00|30|45)$"
 _ADVICE = {"date_order": ": pass --date-order dmy or mdy", "timezone": f". {ZONE_ADVICE}", None: ""}
+
+
+class UnclearOrder(Exception):
+    """A file's dates may have the day or the month first. The argument is its header."""
 
 
 def with_times(frame: Frame) -> Frame:
@@ -44,6 +50,7 @@ def with_times(frame: Frame) -> Frame:
     except UserError as fault:
         return _without_times(frame, column, fault)
     frame = replace(frame, times=None if np.isnan(seconds).all() else seconds)
+    frame = frame.settled(_offset_columns(frame), Role.UNUSED, "an offset from UTC")
     others = [each for each in frame.having(Role.OPEN) if holds_times(each)]
     for other in () if frame.layout.time_column or frame.times is None else others:
         _refuse_rival(frame, column, other)
@@ -63,37 +70,49 @@ def times_of(frame: Frame, column: Column, clock: Column | None = None) -> Times
     keys = frame.having(Role.ENGINE, Role.TAG)
     series = joint_codes(keys)[1] if keys and layout.timezone else None
 
-    def read(cells: pl.Series) -> Times:
+    def read(cells: pl.Series, timezone: str | None = layout.timezone) -> Times:
         try:
             return read_times(
                 cells,
-                timezone=layout.timezone,
+                timezone=timezone,
                 date_order=layout.date_order,
                 series=series,
                 serial_dates=is_called_date,
             )
         except TimeError as error:
+            if error.needs == "date_order" and frame.request.awaits_order:
+                raise UnclearOrder(tuple(frame.names)) from None
             raise frame.fault(error.row, column, f"{error}{_ADVICE[error.needs]}") from None
 
     times = read(cells)
+    if times.date_order:
+        account.effective.add("date_order")
+        account.date_orders[tuple(frame.names)].add(times.date_order)
     if len(times.forms) > 1:
-        turned = _turned_back(cells)
-        if turned is not None and _span(again := read(turned)) < _span(times):
-            times, mended = (
-                again,
-                "A spreadsheet has swapped day and month in the first, so they are swapped back",
-            )
-        else:
-            mended = "Check that a spreadsheet has not swapped days and months"
+        mended = "Check that a spreadsheet has not swapped days and months"
+        if (turned := _turned_back(cells)) is not None and _span(again := read(turned)) < _span(times):
+            times, cells = again, turned
+            mended = "A spreadsheet has swapped day and month in the first, so they are swapped back"
         forms = " and ".join(map(quoted, sorted(times.forms, key=lambda form: not form[:4].isdigit())[:2]))
         frame.warn(f"{quoted(column.name)} mixes two forms of date, such as {forms}. {mended}")
+    for stating in () if times.states_zone else _offset_columns(frame):
+        local = read(cells, None) if layout.timezone else times
+        offsets = _offsets(frame, stating, local.seconds)
+        has_offset = bool((np.abs(offsets) > 0).any())
+        times = replace(local, seconds=local.seconds - offsets, lacks_zone=False, has_offset=has_offset)
     if len(times.forms) == 1 and _are_half_swapped(times.seconds):
         raise frame.refusal(
             f"the dates in {quoted(column.name)} follow the order of the rows only if day and month change "
             "places on days 1 to 12, as after a spreadsheet has read them. Export them again, like 2027-01-05"
         )
-    if times.lacks_zone and not layout.timezone and (stating := _stating_zone(frame, column)):
-        frame.warn(f"{quoted(stating.name)} states an offset, but the times are read as UTC. {ZONE_ADVICE}")
+    if times.lacks_zone and not layout.timezone and (stated := re.search(_IN_HEADER, column.name)):
+        # The names under Etc have the opposite sign.
+        fixed = (
+            ""
+            if stated[2]
+            else f", or if the clock keeps to it all year, pass --timezone 'Etc/GMT{-int(stated[1]):+}'"
+        )
+        raise frame.refusal(f"{quoted(column.name)} states an offset from UTC. {ZONE_ADVICE}{fixed}")
     _doubt_the_year(frame, column, times.seconds)
     if len(times.doubtful_rows):
         frame.warn("these times fall where the clocks change, and may be an hour out", times.doubtful_rows)
@@ -118,11 +137,21 @@ def _are_half_swapped(seconds: np.ndarray) -> bool:
     return bool(len(dates) > 12 and breaks["written"][0] > 0 == breaks["turned"][0])
 
 
-def _stating_zone(frame: Frame, column: Column) -> Column | None:
-    if re.search(r"(?:GMT|UTC) ?[+-]0?[1-9]", column.name):
-        return column
-    offsets = [each for each in frame.having(Role.OPEN) if len(each.sample) and each.is_text]
-    return next((each for each in offsets if each.sample.str.contains(r"^[+-]\d\d:\d\d$").all()), None)
+def _offset_columns(frame: Frame) -> list[Column]:
+    texts = [each for each in frame.having(Role.OPEN) if len(each.sample) and each.is_text]
+    return [each for each in texts if each.sample.str.contains(_OFFSET).all()][:1]
+
+
+def _offsets(frame: Frame, column: Column, wall: np.ndarray) -> np.ndarray:
+    """Each row's, in seconds."""
+    words, codes = column.coded
+    known = [word.strip() if re.match(_OFFSET, word.strip()) else None for word in words]
+    seconds = [3600 * int(each[:3]) + 60 * int(each[0] + each[4:]) if each else np.nan for each in known]
+    offsets = np.array(seconds)[codes]
+    if (lacking := np.isnan(offsets) & ~np.isnan(wall)).any():
+        advice = f"Fill it in, or pass {option('--ignore', column.name)} and --timezone"
+        raise frame.fault(int(lacking.argmax()), column, f"this is no offset like +01:00. {advice}")
+    return offsets
 
 
 def _doubt_the_year(frame: Frame, column: Column, seconds: np.ndarray) -> None:

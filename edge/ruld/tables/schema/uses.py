@@ -4,7 +4,7 @@ import numpy as np
 
 from ruld.domain.channels import ChannelIndex, without_unit
 from ruld.tables.layout import flag
-from ruld.tables.numbers import why_unreadable
+from ruld.tables.numbers import BOUND, why_unreadable
 from ruld.tables.schema.column import Column, is_switch
 from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.keys import BY_NAME
@@ -104,6 +104,11 @@ def _use(column: Column, frame: Frame, wanted: dict[Column, str], is_trusted: bo
 
 
 def _refuse_amounts(column: Column, frame: Frame) -> None:
+    if 2 * len(bounds := column.sample.filter(column.sample.str.contains(BOUND))) > len(column.sample):
+        ignored = option("--ignore", column.name)
+        raise frame.refusal(
+            f"in {quoted(column.name)}, {quoted(bounds[0])} {why_unreadable(bounds[0])}, or pass {ignored}"
+        )
     units = column.sample.str.extract(r"^[-+]?\d+(?:[.,]\d+ ?| )([^\d.,:]{1,6})$").drop_nulls()
     if 2 * len(units) > len(column.sample) and units.n_unique() > 1:
         raise frame.refusal(
@@ -127,9 +132,7 @@ def _check_words(frame: Frame) -> None:
         if is_state or words.is_empty():
             continue
         for at, text in words.filter(~words["text"].str.contains(_STATUS)).head(1).iter_rows():
-            raise frame.fault(
-                at, column, f"{quoted(text)} {why_unreadable(text)}, or pass {option('--missing', text)}"
-            )
+            raise frame.fault(at, column, f"{quoted(text)} {why_unreadable(text)}")
         for word, count in (
             words.filter(np.isnan(column.values()[words["at"]]))["text"].value_counts().iter_rows()
         ):
