@@ -110,7 +110,7 @@ def why_unreadable(cell: str) -> str:
     if bound := re.match(BOUND, cell):
         return f"lies past what could be measured. Write the limit, {bound[1]}, in its place"
     if re.fullmatch(r"[+-]?\d[\d.,]* ?[^\d\s.,]+", cell.strip()):
-        return "has a unit or a mark that other cells lack. Write the column in one unit, as numbers alone"
+        return "is not a number alone. Convert the column to one unit, and write no unit or mark in its cells"
     return (
         f"is not a number. Leave the cell empty if the value is missing, or pass {option('--missing', cell)}"
     )
