@@ -195,7 +195,8 @@ def _extent(before: np.ndarray, samples: Samples) -> tuple[np.ndarray, np.ndarra
 def _last_interval(samples: Samples, begin: np.ndarray, until: np.ndarray, tags: int) -> np.ndarray:
     """A file's last values hold as long as those before them did, and until some tag's next sample is due."""
     series = samples.engine.astype(np.intp) * tags + samples.tag
-    last, previous = np.full((2, len(begin), tags), NEVER)
+    last: np.ndarray = np.full((len(begin), tags), NEVER)
+    previous = last.copy()
     np.maximum.at(last.reshape(-1), series, samples.time)
     earlier = samples.time < last.reshape(-1)[series]
     np.maximum.at(previous.reshape(-1), series, np.where(earlier, samples.time, NEVER))

@@ -74,18 +74,21 @@ def open_frames(
 ) -> list[Frame]:
     """With `refusals`, a file that cannot be read is entered there, unless no file can."""
     remembered = request.spec.layout if request.spec else {}
-    naming = {name: remembered[name] for name in ("file_per_engine", "file_pattern") if name in remembered}
+    naming: dict[str, object] = {
+        name: remembered[name] for name in ("file_per_engine", "file_pattern") if name in remembered
+    }
     sources = find_sources(tables, request.layout.over(naming))
-    frames, queue = {}, [(at, None) for at in range(len(sources))]
+    frames: dict[int, Frame] = {}
+    queue: list[tuple[int, tuple[str, ...]]] = [(at, ()) for at in range(len(sources))]
     for at, header in queue:
         # Files with one header are of one export, so one may show the order of day and month for all.
-        shown = request.account.date_orders[header] if header else set()
+        shown = request.account.date_orders[header]
         layout = request.layout.over({"date_order": min(shown)}) if len(shown) == 1 else request.layout
         try:
-            waits = header is None and len(sources) > 1
+            waits = not header and len(sources) > 1
             frames[at] = open_frame(sources[at], replace(request, layout=layout, awaits_order=waits))
         except UnclearOrder as unclear:
-            queue.append((at, *unclear.args))
+            queue.append((at, unclear.args[0]))
         except UserError as refusal:
             if refusals is None:
                 raise

@@ -155,7 +155,7 @@ def test_a_limit_is_held_against_running_samples_and_not_their_mean(form):
     assert life.outcome == "running"
 
 
-@pytest.mark.parametrize("options", [RUNNING, ("--every", "4h")])
+@pytest.mark.parametrize("options", [RUNNING, ("--every", "4h", "--trust", "rpm")])
 def test_a_failure_in_the_unfinished_last_cycle_is_kept(options):
     table = pump().head(14).with_columns(wear=pl.int_range(14) ** 2)
     (life,) = read(table, *options, "--fails-at", "wear > 150").lives
