@@ -302,6 +302,8 @@ class Sampler:
         """Their ripe samples. If that meets a fault, each engine is cut apart, and only one is stalled."""
         due, ripe = [], []
         for queue in queues:
+            if queue.rows and queue.rows[-1][0] <= queue.ripe:  # its newest moment has stopped arriving
+                queue.ripe = max(queue.ripe, queue.newest)
             rows = [row for row in queue.rows if row[0] <= queue.ripe]
             if rows or (queue.track.carried is None and not queue.rows):
                 waiting = (

@@ -29,7 +29,7 @@ def noise(counters: np.ndarray, movable: np.ndarray, max_gap: int) -> np.ndarray
 
 def _is_backlog(counters: np.ndarray, is_taken: np.ndarray, own: slice, max_gap: int) -> bool:
     """One with no times may come in any order, but has each number once, and fills a hole or has none."""
-    numbers, before = counters[own], counters[: own.start + 1]
+    numbers, before = counters[own], counters[: max(own.start, 1)]
     outside = (numbers < before.min() - max_gap) | (numbers > before.max() + max_gap)
     widest = 1 if outside.sum() >= CONFIRMING else max_gap
     return bool(is_taken[own].sum() < CONFIRMING and np.median(np.diff(np.sort(numbers))) <= widest)
