@@ -9,7 +9,7 @@ from ruld.domain.channels import without_unit
 from ruld.domain.readings import DAY
 from ruld.model.screening.limits import NO_LIMIT
 from ruld.model.spec import ModelSpec
-from ruld.model.watcher.tables import ALONE, View
+from ruld.model.watcher.tables import View
 from ruld.watching.history import HOUR, Record, usual_interval
 
 Lines = Iterator[tuple[str, str]]
@@ -18,7 +18,7 @@ MOST_NAMED = 6
 LASTING = 4  # half-lives of the slow mean, by when a step has had its full effect
 STEP_GAIN = 0.8  # the share of a step that shows before the recent baseline follows it
 HARDLY = 2  # deviations of the sensor's own readings
-DRIFTING = 70  # times its roughness
+DRIFTING = 1.5
 A_SEASON = 0.8  # years
 
 
@@ -67,9 +67,8 @@ def hearing(spec: ModelSpec, records: Mapping[str, Record], false_alarms: float)
     bounds = np.array([profile.bounds.min(axis=1) for profile in profiles.values()])
     lasting = np.minimum(bounds[:, View.SLOW] / STEP_GAIN, bounds[:, View.FIXED])
     hardly = lasting > HARDLY * spec.regimes.deviations
-    # A drift in training widens the sensor's own deviation too, but not its roughness.
-    roughness = np.array([profile.roughness[ALONE] for profile in profiles.values()])
-    hardly |= bounds[:, View.FIXED] > DRIFTING * roughness
+    # A drift in training widens the sensor's own deviation too, but hardly its bound for a leap.
+    hardly |= bounds[:, View.FIXED] > DRIFTING * bounds[:, View.SUDDEN]
     unbounded = bounds.min(axis=(0, 1)) >= NO_LIMIT
     hardly[:, unbounded] = False
     duration = _duration(LASTING * tables.scale.slow, interval)
