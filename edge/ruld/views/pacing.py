@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 Value = TypeVar("Value")
 
-SHARE = 0.01  # of a core, for each paced value
+SHARE = 0.004  # of a core, for each paced value
 NEGLIGIBLE_SECONDS = 0.003  # of CPU time
 OLDEST_SECONDS = 15
 LARGE_SECONDS = 0.05  # work that takes this long has used megabytes

@@ -245,7 +245,7 @@ def test_a_value_is_reused_in_proportion_to_its_cost(monkeypatch):
     monkeypatch.setattr(pacing, "OLDEST_SECONDS", 15)
 
     def work():
-        clock.now += 0.05
+        clock.now += 5 * pacing.SHARE
         return clock.now
 
     paced = pacing.Paced(work)
