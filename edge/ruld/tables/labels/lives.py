@@ -162,6 +162,8 @@ class LifeSplitter:
             life.number = int(numbers[group[0]])
             life.origin = _origin(life, lives, self.frame, int(group[0]))
             lives.append(life)
+        for life in lives[:-1]:  # derived alone, each would still wait for an overhaul past its last reading
+            life.is_open = False
         return lives
 
     def _arrived(self, at: np.ndarray) -> tuple[np.ndarray, list[ArrivedEvent]]:
