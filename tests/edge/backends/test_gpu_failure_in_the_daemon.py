@@ -10,7 +10,7 @@ from ruld.domain.lives import Origin
 from ruld.model.backends.cpu import CpuBackend
 from ruld.model.estimator import Estimator
 from tests.support.daemon import Daemon, reading
-from tests.support.mosquitto import PATIENCE, Collector, Mosquitto
+from tests.support.mosquitto import PATIENCE, Collector, Mosquitto, wait_until
 from tests.support.nvidia import REPOSITORY
 
 ON_A_GPU_THAT_DIES = """
@@ -22,6 +22,12 @@ switch, gpu = sys.argv.pop(1), FakeGpu().install()
 gpu.faults.plan = lambda name, _: "silent" if "execute" in name and os.path.exists(switch) else None
 main()
 """
+
+
+def wait_until_on_cpu(client, topic):
+    """The newest status. An earlier one may be of the CPU serving while the engine was built."""
+    wait_until(lambda: client.payloads(topic)[-1]["backend"] == "cpu")
+    return client.payloads(topic)[-1]
 
 
 @pytest.mark.parametrize("choice", ["auto", "tensorrt"])
@@ -40,9 +46,8 @@ def test_every_reading_gets_its_own_estimate(choice, bundle, tmp_path):
             switch.touch()
             client.publish("engines/1/cycle", readings[half:])
             if choice == "auto":
-                assert (
-                    "unwritten" in client.wait_for(daemon.status_topic, backend="cpu")[0]["fallback_reason"]
-                )
+                status = wait_until_on_cpu(client, daemon.status_topic)
+                assert "unwritten" in status["fallback_reason"]
                 assert "\nruld_backend_fallback 1.0" in daemon.metrics()
             else:
                 assert daemon.process.wait(PATIENCE) != 0
