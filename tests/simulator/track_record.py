@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from itertools import dropwhile
+from math import inf
 
 from msgspec.json import decode
 
@@ -9,6 +10,7 @@ from ruld.domain.levels import LEVELS
 from ruld.domain.readings import timestamp
 from ruld.views.journal import Records
 from ruld.views.track_record import review, sum_up
+from tests.simulator.checks import CONFIRMING
 from tests.support.stream import shipped
 
 CRITICAL = LEVELS.index("critical")
@@ -64,13 +66,16 @@ def _levels_sent(gateway):
 
     A late reading has none of its own.
     """
-    levels, standing, newest = defaultdict(dict), {}, {}
+    levels, standing, newest, lives = defaultdict(dict), {}, {}, {}
     for message in gateway.stream.all.messages:
         name, topic = message.topic.split("/")[-2:]
         document = decode(message.payload) if message.payload and topic in ("rul", "alert") else None
         if document and topic == "rul":
             own = [] if "late" in document["flags"] else [standing.get(name, 0)] * 2
             first = levels[document["time"]].setdefault(document["cycle"], own)
+            if own and document["life"] > lives.get(name, inf):
+                _overtake(levels, document)
+            lives[name] = document["life"]
             newest[name] = first if own and first else newest.get(name, [])
         elif topic == "alert" and not document:  # the engine was forgotten or renamed
             newest.pop(name, None)
@@ -79,3 +84,10 @@ def _levels_sent(gateway):
             if both := newest.get(name):
                 both[:] = both[0] if document["event"] else level, level
     return levels
+
+
+def _overtake(levels, first):
+    """A life begins here. Its next few readings may already have been published in the life before."""
+    for by_counter in (each for time, each in levels.items() if time > first["time"]):
+        for step in range(1, CONFIRMING + 1):
+            by_counter.get(first["cycle"] + step, []).clear()
