@@ -98,6 +98,8 @@ def tail_of(log: EngineLog, max_cycles: int) -> Tail | None:
         tail.slipped, tail.since_slip = float(keys["time"][-1 - slipped[0]]), int(slipped[0])
     if stated != stated:
         tail.earlier = np.sort(keys["fingerprint"][keys["counter"] > counter]).astype(PRINT).tobytes()
+    strays = keys["counter"][derivation.strays]  # one may take its place when the counter gets there
+    tail.until_counter = int(strays[strays > counter].min(initial=LARGEST_CYCLE + 1)) - 1
     return tail if _stop_at_events(tail, log) else None
 
 

@@ -75,6 +75,7 @@ def _wrong_clocks(
     # Arrival is no evidence for rows that came in no order, nor are ruld's own numbers unless they go on.
     hops = np.append(0, np.cumsum(np.abs(np.diff(by_time))))
     is_wrong = (as_arrived < as_dated) & (hops[stops - 1] - hops[starts] <= PERSISTENT * (stops - starts))
+    is_wrong &= received[opener] >= received[head]  # else it was only logged later
     if arrivals.numbered is not None:
         is_wrong &= ~arrivals.numbered[rows[first]] | (onto_head == 0)
 

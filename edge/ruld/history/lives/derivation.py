@@ -158,7 +158,10 @@ def derive_lives(
         moments = from_here_on(order.moments[own])
         spans.append(CounterSpan(own, counters[count.places], count.cycles, moments))
         unplaced[own] = False
-    unplaced[rows[counted.held]] = False
+    held = rows[counted.held]
+    if len(held) and movable.any():  # with no time to say so, one that came before the newest is not last
+        held = held[held > spans[-1].rows[-1]]
+    unplaced[held] = False
     return Derivation(
         spans,
         place_events(events, spans, max_gap),
@@ -166,7 +169,7 @@ def derive_lives(
         order.moments,
         np.flatnonzero(repeats),
         np.flatnonzero(unplaced),
-        rows[counted.held],
+        held,
         in_doubt,
         counted.plain,
         max_gap,

@@ -148,6 +148,8 @@ def _by_time(arrived: ArrivedEvent, time: float, stretches: _Spans) -> Placed:
     # Our clock can say that it is still to come only if the engine's own times agree with that clock.
     head = int(stretch.arrived.searchsorted(arrived.after))
     newest_then = stretch.times[head - 1] if head else -inf
+    if time - stretch.times[-1] > ADJACENT * np.ptp(stretch.times[-ADJACENT:]):  # far beyond every reading
+        newest_then = min(newest_then, stretch.times[0])
     is_ahead = bool(time > arrived.received + CLOCK_SKEW >= newest_then)
     pending = at == last and length == len(stretch.rows) and is_ahead
     if event.cycle != NO_CYCLE and not pending:
