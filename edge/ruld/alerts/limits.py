@@ -1,7 +1,8 @@
 """Fixed limits on a channel, in its own units. They need no model.
 
 A level rises with the first reading past a bound. It falls when a reading is well clear of that bound, or
-when several in a row are within it. A missing value clears nothing.
+when several in a row are within it. A limit that keeps being crossed takes ever longer to clear.
+A missing value clears nothing.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,8 @@ from ruld.domain.readings import ChannelMap, Reading
 
 CLEAR_SHARE = 0.05  # of the bound
 CLEAR_READINGS = 5
+PROMPT_EPISODES, MOST_EPISODES = 2, 7  # each one past the first of these doubles the wait
+FORGETTING_READINGS = 200  # within the limits, after which earlier episodes no longer count
 MOST_LIMITS = 1000
 
 
@@ -68,9 +71,10 @@ class Limit(BaseModel):
 
 class ChannelEvidence(Struct, frozen=True, array_like=True):
     breach: Breach | None = None
-    within: int = 0  # readings in a row that were within the breach's bound
+    within: int = 0  # readings in a row that were within the breach's bound, or since it cleared
     missing: int = 0  # readings without the channel, less those with it
     failed: bool = False
+    episodes: int = 0  # of late
 
 
 SOUND = ChannelEvidence()
@@ -146,7 +150,11 @@ class ChannelLimits:
             return replace(before, missing=missing, failed=before.failed or missing == self._failed_after)
         missing = max(before.missing - 1, 0)
         breach, within = _breach_after(self._limits[channel], channel, before, value)
-        return ChannelEvidence(breach, within, missing, before.failed and missing > 0)
+        episodes = min(before.episodes + (breach is not None and before.breach is None), MOST_EPISODES)
+        if breach is None and before.breach is None and episodes:
+            within = before.within + 1
+            within, episodes = (within, episodes) if within < FORGETTING_READINGS else (0, 0)
+        return ChannelEvidence(breach, within, missing, before.failed and missing > 0, episodes)
 
 
 def _breach_after(
@@ -160,7 +168,8 @@ def _breach_after(
     if found and LEVELS.index(found.level) >= LEVELS.index(standing.level):
         return found, 0
     is_clear = abs(value - standing.bound) >= CLEAR_SHARE * abs(standing.bound) > 0
-    if is_clear or before.within + 1 >= CLEAR_READINGS:
+    doublings = max(before.episodes - PROMPT_EPISODES, 0)
+    if (is_clear and not doublings) or before.within + 1 >= CLEAR_READINGS * 2**doublings:
         return found, 0
     return standing, before.within + 1
 

@@ -119,7 +119,7 @@ class FeatureStep:
             held = held[packing.rows, settings : settings + len(spec.sensors)]
         screened = screening.screen(spec.screen, packing, memory, gaps, raw, rows.sensors, held)
         changed = constants.changed(spec, packing, memory, rows.regime, unused)
-        shifted = constants.shifted(spec.screen, packing, memory, changed, screened.disagree)
+        shifted = constants.shifted(spec.screen, packing, memory, changed, screened.disagree, rows.sensors)
         if shifted.any():
             screened = screening.without(screened, shifted)
         moved = anomaly.follow(spec.anomaly, packing, memory, screened.measured, from_new)

@@ -130,6 +130,16 @@ def test_a_limit_does_not_flicker(engine, temperatures, levels):
     assert engine.levels == levels
 
 
+def test_a_noisy_channel_near_its_limit_soon_stays_in_one_episode(engine):
+    for temperature in np.random.default_rng(0).normal(78, 4, 2000).tolist():
+        engine.record(oil_temp=temperature)
+    assert 3 <= engine.levels.count("ok") <= 10
+    for _ in range(400):
+        engine.record(oil_temp=60)
+    engine.record(oil_temp=90)
+    assert engine.record(oil_temp=60).level == "ok"
+
+
 def test_a_limit_of_zero_does_not_flicker():
     engine = Engine(limits={"flow": {"warning_below": 0}})
     for flow in (-1, 1) * 9:

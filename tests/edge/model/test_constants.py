@@ -69,3 +69,12 @@ def test_a_constant_that_is_seldom_sent_holds_and_one_that_never_is_costs_nothin
     assert set(health) == {"unknown"}
     health, flags = estimated(spec, fleet, 0.0, sensor_1=cycle * np.nan)
     assert set(health[remaining < 15]) == {"critical"} and flags[-1] == ()
+
+
+@pytest.mark.parametrize("direction", [1, -1], ids=["towards wear", "away from it"])
+def test_a_condition_that_shifts_the_sensors_as_wear_does_is_not_believed(spec, fleet, direction):
+    _, cycle, remaining, measured = fleet
+    wear = {name: each[remaining < 5].mean() - each[cycle < 20].mean() for name, each in measured.items()}
+    shifted = {name: measured[name] + direction * wear[name] * (cycle > 40) for name in spec.sensors}
+    health, _ = estimated(spec, fleet, 3.0 * (cycle > 40), **shifted)
+    assert set(health[cycle > 40]) == {"unknown"}
