@@ -93,7 +93,7 @@ class Margin:
 
     @property
     def no_worse(self) -> bool:
-        return self.gain.low is not None and self.gain.low > -NO_WORSE and self.gain.value > SLIGHT
+        return self.gain.low is not None and self.gain.low > -NO_WORSE and self.gain.value >= SLIGHT
 
     @property
     def large_loss(self) -> bool:
