@@ -173,7 +173,9 @@ class Sampler:
             kept -= 1
         queue.rows, of_new_clock, queue.ripe = queue.rows[:kept], queue.rows[kept:], -NEVER
         self._parts += self._cut([queue], now)
-        of_new_clock = [row for row in of_new_clock if row[0] > time - RESET]
+        # Only the moments that showed the reset: older ones may be repeats, which have had their cycles.
+        moments = sorted({row[0] for row in of_new_clock if row[0] > time - RESET})[-RESET_TIMES:]
+        of_new_clock = [row for row in of_new_clock if row[0] in moments]
         first = min((time, *(row[0] for row in of_new_clock)))
         queue.rows = self._tracks.begin_era(queue.track, first, now) + of_new_clock
         queue.unstored, queue.ripe, queue.newest, queue.late_times = len(queue.rows), NEVER, time, 0

@@ -203,7 +203,7 @@ class _Walk:
     def _unjoined(self, start: int, met: set[int]) -> int | None:
         """The first of the newest readings that lie below all the pass's, if there are enough to count."""
         own, numbers = self.passes[-1], self.numbers
-        lowest = min(own.taken)
+        lowest = min((each for each in own.taken if own.is_near(each, 1)), default=min(own.taken))  # no stray
         while lowest - 1 in met and len(self.passes) == 1:  # history from before the engine was first seen
             lowest -= 1
         low = [place for place in range(start, len(numbers)) if numbers[place] < lowest]
