@@ -4,6 +4,7 @@ from functools import cache
 
 from tests.simulator.plant import simulated_lives
 from tests.simulator.run import run_seed, shares
+from tests.simulator.scenario import make_scenario
 
 SEEDS = range(300)
 
@@ -18,7 +19,18 @@ def test_every_seed_passes():
     assert not failed, "\n".join(f"seed {each.seed}: {each.problems[0]}" for each in failed)
 
 
-def test_most_failing_engines_are_critical_and_most_healthy_ones_ok():
-    critical, ok = shares([verdict_of(seed) for seed in SEEDS])
+def is_readable_to_the_end(seed):
+    scenario = make_scenario(seed, simulated_lives())
+    last = {each.cycle.engine: each for each in scenario.messages if each.cycle}
+    return all(each.is_whole and each.cycle.counter is not None for each in last.values())
+
+
+def test_most_failing_engines_are_critical():
+    critical, _ = shares(map(verdict_of, SEEDS))
     assert critical >= 0.9
-    assert ok >= 0.85
+
+
+def test_most_healthy_engines_are_ok_if_their_input_can_be_read():
+    """The others must be blind. The command's share counts them too, over enough seeds to even them out."""
+    _, ok = shares(map(verdict_of, filter(is_readable_to_the_end, SEEDS)))
+    assert ok >= 0.9
