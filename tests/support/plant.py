@@ -93,6 +93,10 @@ def sparkplug(seq, second, *metrics):
     return Payload(seq=seq, timestamp=round(second * 1000), metrics=metrics).SerializeToString()
 
 
+def _contents(readings):
+    return [(each.cycle, each.time, [f"{value:.9g}" for value in each.unpack()]) for each in readings]
+
+
 class Plant:
     """Keeps each engine's readings as the daemon would."""
 
@@ -129,10 +133,11 @@ class Plant:
     def _keep(self, parts):
         for part in parts:
             if isinstance(part, Recut):
-                before = self.cycles(part.engine)
-                kept = [each for each in self.readings.get(part.engine, []) if each.stated_time < part.since]
-                self.readings[part.engine] = kept + part.readings
-                self.recuts += self.cycles(part.engine) != before
+                before = self.readings.get(part.engine, [])
+                self.readings[part.engine] = [
+                    each for each in before if each.time < part.since
+                ] + part.readings
+                self.recuts += _contents(self.readings[part.engine]) != _contents(before)
             elif isinstance(part, Unusable | Outgoing):
                 (self.sent if isinstance(part, Outgoing) else self.lost).append(part)
             elif type(part) is tuple:

@@ -170,6 +170,8 @@ class Fleet:
             self.settle([engine])  # first, since a reading that is still queued would end the stall
         if engine and engine.record.stall != stall.reason:
             engine.record.stall = stall.reason
+            if engine.latest.seen is None:  # or it could never fall silent
+                self.reporter.note_heard(engine, self.reporter.clock.wall, None)
             self.announce(engine.id)
 
     def refuse(self, name: str, count: int) -> None:

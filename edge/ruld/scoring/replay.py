@@ -13,6 +13,7 @@ from ruld.alerts.rules import worst
 from ruld.alerts.silence import Pauses
 from ruld.alerts.state import AlertEvidence
 from ruld.domain.readings import Unusable
+from ruld.history.lives.arrivals import CONFIRMING
 from ruld.history.log import EngineLog
 from ruld.history.pruning import least_worth_keeping
 from ruld.scoring import guard
@@ -178,7 +179,8 @@ class Replay:
     def _conclude(self) -> None:
         engine, log, record = self.engine, self.log, self.engine.record
         derivation, head = log.derivation, engine.head
-        if not derivation.in_doubt:
+        # In a doubt, the readings that a backlog has yet to reach only look like strays.
+        if not derivation.in_doubt or len(derivation.strays) - record.strays < CONFIRMING:
             self._report_strays()
         unplaced = log.serials[np.concatenate((derivation.strays[-REMEMBERED_STRAYS:], derivation.held))]
         record.owed, record.revising = sorted(set(record.owed).intersection(unplaced.tolist())), []

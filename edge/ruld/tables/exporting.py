@@ -150,9 +150,7 @@ class _Batch:
                 )
             self._events[start + row] = event
         self._readings += readings + apart
-        self._lives.append(
-            (for_spreadsheet(engine), life.number, life.origin.value, life.outcome or "unknown")
-        )
+        self._lives.append((for_spreadsheet(engine), life.number, life.origin.value, _outcome(life)))
         self._lengths.append(len(readings) + len(apart))
 
     def table(self) -> pl.DataFrame:
@@ -192,3 +190,8 @@ def _time_text(seconds: np.ndarray) -> pl.Series:
     """As estimates give it, and null where unknown."""
     milliseconds = pl.Series(np.rint(seconds * 1000), nan_to_null=True).cast(pl.Int64)
     return milliseconds.cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ")
+
+
+def _outcome(life: LifeHistory) -> str:
+    """An export has every event, so an overhaul that is still ahead of the readings counts too."""
+    return "preventive" if life.endings and life.outcome == "running" else life.outcome or "unknown"
