@@ -11,6 +11,7 @@ import polars as pl
 from ruld.demo.simulation import simulate_life
 from ruld.domain.channels import fold
 from ruld.model.bundle import load_bundle
+from ruld.model.regimes import classify
 
 Message = tuple[str, bytes]
 
@@ -71,6 +72,9 @@ class Simulation:
         simulated, measured = simulate_life(self.spec, seed), self.spec.settings + self.spec.sensors
         life = np.full((len(simulated), len(self.channels)), UNUSED_VALUE)
         life[:, [self.names.index(name) for name in measured]] = simulated
+        if self._is_nasas and (constants := self.spec.constants):  # the model notices if these move
+            regimes = classify(self.spec.regimes, simulated)
+            life[:, [self.names.index(name) for name in constants.names]] = constants.values[regimes]
         return life.round(4 if self._is_nasas else 8)
 
     def _join_lives(self, seed: int, cycles: int) -> np.ndarray:

@@ -284,3 +284,10 @@ def test_strays_in_pairs_begin_no_life(timed, later):
     for earlier in product((1, 2, 3, 4, 57, 58, 59, 10**9), repeat=2):
         derived = derive(run(1, 6), run(57, 59), earlier, [60], later, *ending, timed=timed)
         assert cycles(derived) == [run(1, 6) + run(57, 61), run(1, 6)], earlier
+
+
+@pytest.mark.parametrize("count", [30, 100, 300])
+def test_a_sparse_part_of_a_timed_backlog_has_no_strays(count):
+    counters = np.random.default_rng(count).choice(10_000, count, replace=False) + 1
+    derived = derive(counters.tolist(), times=START - 10**7 + 60 * counters)
+    assert [life.counters.tolist() for life in derived.lives] == [sorted(counters.tolist())]

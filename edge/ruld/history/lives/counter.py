@@ -60,9 +60,28 @@ def read_counter(counters: np.ndarray, times: np.ndarray, marks: np.ndarray, max
     places, steps = np.arange(len(counters)), np.diff(counters)
     if ((steps > 0) & (steps <= max_gap)).all():
         return Counted([Count(places, counters)] if len(places) else [], places[:0], True)
+    if keeps_pace(steps, times):
+        return Counted([Count(places, _cycles(np.append(counters[0], steps), max_gap))], places[:0], False)
     path = _Path(counters, times, marks, max_gap)
     counts = path.counts()
     return Counted(counts, places[counts[-1].places[-1] + 1 :], False)
+
+
+def keeps_pace(steps: np.ndarray, times: np.ndarray) -> bool:
+    """Whether the clock bears out every step, as it does for a sparse part of a backlog."""
+    if len(steps) < CONFIRMING or (steps <= 0).any():
+        return False
+    paces = np.diff(times) / steps
+    return bool(0 < paces.max() <= 2 * paces.min())
+
+
+def _cycles(steps: np.ndarray, max_gap: int) -> np.ndarray:
+    """Of a counter that keeps jumping over max_gap, each reading counts as one cycle."""
+    wide = steps > max_gap
+    if wide[1:].any():
+        wide[0] &= steps[0] <= steps[1]
+        steps[wide & (np.append(wide[1:], False) | np.append(False, wide[:-1]))] = 1
+    return np.cumsum(steps)
 
 
 def _steady(counters: np.ndarray, max_gap: int) -> np.ndarray:
@@ -131,15 +150,7 @@ class _Path:
         places = np.arange(kept) + np.repeat([span.stop for span in spans] - np.cumsum(lengths), lengths)
         steps = np.diff(self.counters[places], prepend=0).clip(1)
         steps[list(advances)], steps[restarts] = list(advances.values()), self.counters[places[restarts]]
-        return [Count(places[a:b], self._cycles(steps[a:b])) for a, b in pairwise([*restarts, kept])]
-
-    def _cycles(self, steps: np.ndarray) -> np.ndarray:
-        """Of a counter that keeps jumping over max_gap, each reading counts as one cycle."""
-        wide = steps > self.max_gap
-        if wide[1:].any():
-            wide[0] &= steps[0] <= steps[1]
-            steps[wide & (np.append(wide[1:], False) | np.append(False, wide[:-1]))] = 1
-        return np.cumsum(steps)
+        return [Count(places[a:b], _cycles(steps[a:b], self.max_gap)) for a, b in pairwise([*restarts, kept])]
 
     def _is_too_far(self, before: _Piece, piece: _Piece) -> bool:
         """Whether the counter has leapt by more cycles than the engine can have run."""

@@ -30,7 +30,7 @@ from ruld.history.lives.arrivals import (
 )
 from ruld.history.lives.backlogs import place_backlogs
 from ruld.history.lives.clocks import put_in_order
-from ruld.history.lives.counter import counted_on, fill_missing, read_counter
+from ruld.history.lives.counter import counted_on, fill_missing, keeps_pace, read_counter
 from ruld.history.lives.endings import follow_an_ending, mark_restarts
 from ruld.history.lives.events import CounterSpan, Placed, place_events
 from ruld.history.lives.noise import noise
@@ -136,7 +136,8 @@ def derive_lives(
     repeats = _repeats(arrivals)
     order = put_in_order(arrivals, np.flatnonzero(~repeats), follow_an_ending(events, arrivals), max_gap)
     rows, movable, sent, in_doubt = order.rows, order.movable, arrivals.counters, False
-    if (noisy := noise(sent[rows], movable, max_gap)).any():
+    noisy = noise(sent[rows], movable, max_gap)
+    if noisy.any() and not keeps_pace(np.diff(sent[rows]), order.times[rows]):
         sent = sent.copy()
         sent[rows[noisy]] = NO_CYCLE
     counters = fill_missing(sent[rows])
