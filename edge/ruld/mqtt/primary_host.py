@@ -56,7 +56,7 @@ class PrimaryHost:
 
     def _stay_online(self) -> None:
         since = self._latest = max(round(time.time() * 1000), self._latest + 1)
-        began = time.monotonic()
+        began, answered = time.monotonic(), threading.Event()
         online, offline = (msgspec.json.encode(_State(each, since)) for each in (True, False))
 
         def is_outdated() -> bool:
@@ -88,6 +88,10 @@ class PrimaryHost:
             # The broker sends the retained STATE before it answers the next request.
             client.unsubscribe(f"{self._topic}/none")
 
+        def on_unsubscribe(*_: object) -> None:
+            answered.set()
+            say_online()
+
         def on_publish(_: Client, __: Any, ___: int, reason: Any, ____: Any) -> None:
             if reason.is_failure:
                 raise UserError(f"the broker refuses it ({reason})")
@@ -95,13 +99,14 @@ class PrimaryHost:
 
         client = Client(CallbackAPIVersion.VERSION2, self._client_id, protocol=self._protocol)
         client.on_connect, client.on_message, client.on_publish = on_connect, on_message, on_publish
-        client.on_subscribe, client.on_unsubscribe = on_subscribe, say_online
+        client.on_subscribe, client.on_unsubscribe = on_subscribe, on_unsubscribe
         client.will_set(self._topic, offline, 1, retain=True)
         mqtt.configure(client, self._settings)
         mqtt.dial(client, self._settings)
         with client.socket():  # type: ignore[union-attr]
             while self._listening.is_set():
-                if is_outdated():
+                # To close with an answer unread resets the connection, and the broker then sends the will.
+                if answered.is_set() and is_outdated():
                     client.disconnect()
                     return
                 if client.loop(TURN_SECONDS):
