@@ -4,7 +4,7 @@ from collections import defaultdict
 from itertools import dropwhile
 from math import inf
 
-from msgspec.json import decode
+from msgspec.json import decode, encode
 
 from ruld.domain.levels import LEVELS
 from ruld.domain.readings import timestamp
@@ -17,35 +17,45 @@ CRITICAL = LEVELS.index("critical")
 
 
 def is_true(gateway, engine):
-    """The journal says only which life each reading is in. Other checks hold that to the truth."""
+    """The journal says only which life each reading is in. Other checks hold that to the truth.
+
+    Where the clock and the counter both stand still, it also says which message was of which reading.
+    """
     with Records(gateway.stream.folder) as records:
         log, models = records.log(engine.name), records.models()
         scores = sum_up([review(log, models)], models)[1] if log else []
+        marks = {life.number: list(map(_mark, life.estimates)) for life in (log.lives[None] if log else ())}
     found = {each.life: (each.result, each.lead) for each in scores}
-    sent, wanted, before = _levels_sent(gateway), {}, 0
+    sent, wanted, before = _levels_sent(gateway, set().union(*marks.values())), {}, 0
     for life, readings in gateway.stream.lives(engine.name):
         end, levels = life.cycles[-1] if life.failure_cycle is None else life.failure_cycle, []
-        for counter, cycle, reading in zip(
-            life.counters.tolist(), life.cycles.tolist(), readings, strict=True
+        for counter, cycle, reading, mark in zip(
+            life.counters.tolist(), life.cycles.tolist(), readings, marks[life.number], strict=True
         ):
             # A cycle that is made from samples may since have been given another number.
             at_that_time = sent.get(timestamp(reading.time), {})
             other = None if gateway.scenario.feed == "readings" else next(iter(at_that_time.values()), None)
-            if counter in at_that_time or other is not None:
-                own = at_that_time.get(counter) or other
-                levels.append((int(end - cycle), *(own or (levels[-1][1:] if levels else (0, 0)))))
+            if alike := at_that_time.get(counter) or other:
+                own = alike.get(mark, next(iter(alike.values()))) or (other and next(iter(other.values())))
+                levels.append((int(end - cycle), *(own or (levels[-1][1:] if levels else (None, None)))))
         if not life.is_open or life.number in found:
             wanted[life.number] = _result(life.outcome, _own(levels, before))
-        before = levels[-1][2] if levels else before
+        before = before if not levels or levels[-1][2] is None else levels[-1][2]
     if found != wanted:
         yield f"track record: engine {engine.name} has {found}, and not {wanted}"
 
 
+def _mark(estimate):
+    """What tells an estimate from others of the same time and counter."""
+    document = estimate if isinstance(estimate, dict) else decode(encode(estimate))
+    return document and tuple(document[key] for key in ("life", "time", "cycle", "rul", "rul_low", "anomaly"))
+
+
 def _own(levels, before):
     """Without the opening stretch of a level that was left over from the life before, and then fell."""
-    rest = list(dropwhile(lambda each: each[1] == before, levels))
+    rest = list(dropwhile(lambda each: each[1] in (before, None), levels))
     kept = rest if rest and rest[0][1] < before else levels
-    return [(left, level) for left, level, _ in kept if left >= 0]
+    return [(left, level or 0) for left, level, _ in kept if left >= 0]
 
 
 def _result(outcome, levels):
@@ -61,22 +71,27 @@ def _result(outcome, levels):
     return "needless" if lead > spec.degrading_below else "heeded", lead
 
 
-def _levels_sent(gateway):
-    """By time and counter, the level that each reading left standing: without any event's, and with it.
+def _levels_sent(gateway, first_published):
+    """By time, counter and mark, the level that each reading left standing: without any event's, and with it.
 
-    A late reading has none of its own.
+    A late reading has none of its own, unless it then turns out to be the newest.
     """
-    levels, standing, newest, lives = defaultdict(dict), {}, {}, {}
+    levels, standing, newest, lives = defaultdict(lambda: defaultdict(dict)), {}, {}, {}
     for message in gateway.stream.all.messages:
         name, topic = message.topic.split("/")[-2:]
         document = decode(message.payload) if message.payload and topic in ("rul", "alert") else None
         if document and topic == "rul":
-            own = [] if "late" in document["flags"] else [standing.get(name, 0)] * 2
-            first = levels[document["time"]].setdefault(document["cycle"], own)
-            if own and document["life"] > lives.get(name, inf):
-                _overtake(levels, document)
+            alike, mark = levels[document["time"]][document["cycle"]], _mark(document)
+            if mark in first_published or not alike:
+                both = alike.setdefault(mark, [])
+            else:  # the reading has been scored again
+                both = alike.get(mark, list(alike.values())[-1])
+            if "late" not in document["flags"]:
+                both[:] = both or [standing.get(name, 0)] * 2
+                if document["life"] > lives.get(name, inf):
+                    _overtake(levels, document)
+                newest[name] = both
             lives[name] = document["life"]
-            newest[name] = first if own and first else newest.get(name, [])
         elif topic == "alert" and not document:  # the engine was forgotten or renamed
             newest.pop(name, None)
         elif document:
@@ -90,4 +105,5 @@ def _overtake(levels, first):
     """A life begins here. Its next few readings may already have been published in the life before."""
     for by_counter in (each for time, each in levels.items() if time > first["time"]):
         for step in range(1, CONFIRMING + 1):
-            by_counter.get(first["cycle"] + step, []).clear()
+            for both in by_counter.get(first["cycle"] + step, {}).values():
+                both.clear()

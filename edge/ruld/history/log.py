@@ -53,13 +53,13 @@ class EngineLog:
             keys.append(stored[positions[-1]] if len(positions[-1]) < len(stored) else stored)
         self.keys = np.concatenate(keys) if keys[1:] else keys[0]
         self._positions = np.concatenate(positions)
-        self._parts = np.repeat(np.arange(len(keys)), [len(each) for each in keys])
+        self.parts = np.repeat(np.arange(len(keys)), [len(each) for each in keys])
         if (np.diff(self.keys["serial"]) < 0).any():
             order = np.argsort(self.keys["serial"], kind="stable")
-            self.keys, self._positions, self._parts = (
+            self.keys, self._positions, self.parts = (
                 self.keys[order],
                 self._positions[order],
-                self._parts[order],
+                self.parts[order],
             )
         self.serials = np.ascontiguousarray(self.keys["serial"])
         self.all_events = sorted((each for *_, events in shown for each in events), key=lambda e: e.serial)
@@ -127,7 +127,7 @@ class EngineLog:
             return self._source.readings(self.name, self.keys[rows], self._positions[rows])
         found: dict[int, Reading] = {}
         for part, name in enumerate(self.names):
-            own = rows[self._parts[rows] == part]
+            own = rows[self.parts[rows] == part]
             found |= zip(
                 own.tolist(), self._source.readings(name, self.keys[own], self._positions[own]), strict=True
             )

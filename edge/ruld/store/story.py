@@ -31,11 +31,21 @@ class _Published:
 
     @cached_property
     def alerts(self) -> tuple[np.ndarray, list[Alert]]:
-        """With the row of the log that each followed. One whose reading was cut again follows its heir."""
-        serials = self.log.serials
-        found = [each for name in self._names for each in self._source.alerts(name, self._component)]
-        found = [each for each in found if serials[0] <= each[0]]
-        return serials.searchsorted([serial for serial, _ in found], "right") - 1, [each for _, each in found]
+        """With the row of the log that each followed. One whose reading was cut again follows its heir.
+
+        After readings under a mistyped id, the alert that stood under the right one comes again.
+        """
+        log, found = self.log, []
+        takeovers = np.flatnonzero(np.diff(log.parts)) + 1  # the rows from which another id has the readings
+        for name in self._names:
+            own = [each for each in self._source.alerts(name, self._component) if log.serials[0] <= each[0]]
+            rows = log.serials.searchsorted([serial for serial, _ in own], "right") - 1
+            for row in (row for row in takeovers.tolist() if log.names[log.parts[row]] == name):
+                standing = [alert for at, (_, alert) in zip(rows, own, strict=True) if at < row][-1:]
+                found += [(row, alert) for alert in standing if alert.event is None]
+            found += zip(rows.tolist(), (alert for _, alert in own), strict=True)
+        found.sort(key=lambda each: each[0])
+        return np.array([row for row, _ in found], int), [alert for _, alert in found]
 
 
 @dataclass
@@ -77,6 +87,14 @@ class LifeHistory(DerivedLife):
         own = np.flatnonzero(np.isin(rows, self.rows))
         places = order[self.rows[order].searchsorted(rows[own])]
         return [(place, alerts[at]) for place, at in zip(places.tolist(), own.tolist(), strict=True)]
+
+    @cached_property
+    def inherited(self) -> tuple[int, Alert] | None:
+        """The alert that stood when the first of its readings came, with that one's place."""
+        rows, alerts = self.published.alerts
+        if not len(self.rows) or not (before := rows.searchsorted(self.rows.min())):
+            return None
+        return int(self.rows.argmin()), alerts[before - 1]
 
 
 class Entry(NamedTuple):

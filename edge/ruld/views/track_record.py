@@ -207,11 +207,21 @@ def _own_alerts(lives: Sequence[Life]) -> Iterator[tuple[Life, Alerts]]:
     """A level that was left standing from the life before, and then fell, was no warning of this one."""
     standing: Level = "ok"
     for life in lives:
-        changed = (place for place, (_, alert) in enumerate(life.alerts) if alert.level != standing)
-        own = life.alerts[next(changed, 0) :]
+        alerts = [*_left_standing(life), *life.alerts]
+        changed = (place for place, (_, alert) in enumerate(alerts) if alert.level != standing)
+        own = alerts[next(changed, 0) :]
         fell = own and LEVELS.index(own[0][1].level) < LEVELS.index(standing) and own[0][1].event is None
-        yield life, own if fell else life.alerts
-        standing = life.alerts[-1][1].level if life.alerts else standing
+        yield life, own if fell else alerts
+        standing = alerts[-1][1].level if alerts else standing
+
+
+def _left_standing(life: Life) -> Alerts:
+    """Where a life's start was only learned later, its first readings came under the old life's alert."""
+    place, alert = life.inherited or (0, None)
+    if alert is None or alert.level == "ok" or alert.event or any(row <= place for row, _ in life.alerts):
+        return []
+    [first] = life.estimates_at(np.array([place]))
+    return [(place, alert)] if first and "late" not in first.flags else []
 
 
 def _watched(part: str | None, life: Life, alerts: Alerts, models: Models) -> _Watched | None:

@@ -15,7 +15,7 @@ from tests.edge.planner.conftest import make_alert, make_estimate
 from tests.edge.web.plant import DAY, serving
 from tests.edge.web.visitor import words
 from tests.support.mosquitto import wait_until
-from tests.support.stream import event, life_of, shipped
+from tests.support.stream import event, life_of, reading, shipped
 
 USUAL = ModelBounds.released(125, 80, 30, None)  # so a lead of 15 to 80 cycles is in time
 MODELS = {
@@ -42,6 +42,7 @@ def life(alerts, failed=True, error=0, model="m", estimated=True, **said):
         times=cycles * DAY,
         estimates_at=lambda rows: [estimates[row] if estimated else None for row in rows],
         alerts=published,
+        inherited=None,
         outcome="failed" if failed else "preventive",
         failure_cycle=200 if failed else None,
     )
@@ -124,6 +125,26 @@ def test_an_engine_that_was_renamed_keeps_its_warning(plant):
     plant.run("new", 0, first=51, ago=0)
     plant.stream.send(event("failure", len(life_of(0))), engine="new")
     assert results(plant) == [("new", 1, "in_time")]
+
+
+def test_a_few_readings_under_a_mistyped_id_do_not_end_the_alert_that_stood(plant):
+    last = len(life_of(0))
+    plant.run("7", 0, left=20, ago=10 * DAY)
+    plant.stream.send(reading(last - 19, 0, time=time.time() - 9.5 * DAY), engine="typo")
+    plant.stream.send(event("rename", to="7"), engine="typo")
+    plant.run("7", 0, first=last - 18, ago=0)
+    plant.stream.send(event("overhaul", last))
+    [found] = plant.json("/api/track-record")["scores"]
+    assert (found["result"], found["level"]) == ("heeded", "critical")
+
+
+def test_an_alert_that_stood_until_the_failure_counts_though_a_life_began_under_it(plant):
+    last = len(life_of(0))
+    plant.run("7", 0)
+    plant.stream.send(event("failure", last))
+    plant.stream.send(event("overhaul", last - 20))
+    newest = plant.json("/api/track-record")["scores"][0]
+    assert (newest["life"], newest["result"], newest["lead"]) == (2, "in_time", 19)
 
 
 @pytest.mark.parametrize("place", ["cycle", "time", "now"])
