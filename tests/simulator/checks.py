@@ -53,17 +53,7 @@ def nothing_lost(gateway, engine, lives):
     if len(kept) != len(set(kept)):
         yield f"doubled: engine {engine.name} has a reading twice"
     rejected = {_mark_in(each["payload"]) for each in gateway.stream.all.rejections}
-    firsts = {
-        (each.cycle.counter, each.cycle.time): each.cycle.mark
-        for each in reversed(arrived)
-        if id(each.cycle) in own
-    }
-    repeats = {
-        each.mark
-        for each in engine.cycles
-        if each.time and firsts.get((each.counter, each.time)) != each.mark
-    }
-    unanswered = marks.keys() - set(kept) - rejected - repeats  # of one cycle and time, the first stands
+    unanswered = marks.keys() - set(kept) - rejected
     placed = [at for at, mark in enumerate(marks) if mark in kept]
     waiting = unanswered.intersection(list(marks)[max(placed, default=-1) + 1 :])
     waiting |= {mark for mark in unanswered if mark > max(kept, default=0)}
@@ -116,7 +106,7 @@ def survives_a_restart(gateway):
 def silence_is_seen(gateway):
     gateway.stream.maintain(400 * 86_400)
     for engine in gateway.scenario.engines:
-        if (alert := gateway.retained("alert", engine.name)) and not (alert["stale"] or alert["blind"]):
+        if (alert := gateway.retained("alert", engine.name)) and not alert["stale"]:
             yield f"not stale: engine {engine.name}, after a year"
 
 

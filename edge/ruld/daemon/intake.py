@@ -4,7 +4,7 @@ import logging
 import sqlite3
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
@@ -64,7 +64,14 @@ class _Input:
 
 
 class Intake:
-    def __init__(self, journal: LogWriter, settings: Settings, catalog: Catalog) -> None:
+    def __init__(
+        self,
+        journal: LogWriter,
+        settings: Settings,
+        catalog: Catalog,
+        has_readings: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        self._has_readings = has_readings
         self._journal, self._limits, self.topics = journal, settings.limits, settings.all_topics()
         self._tables = {name: settings.of_kind(name) for name in (DEFAULT, *settings.kinds)}
         self._inputs = _inputs(self._tables)
@@ -81,7 +88,7 @@ class Intake:
         specs, most_bytes = [bundle.spec for bundle in catalog.bundles], self._limits.max_payload_bytes
         self._catalog, self._input_of = catalog, lru_cache(2**15)(self._choose_input)
         self._decoders = {
-            each: Decoder(specs, most_bytes, Feed(each.feed) if each.feed else None)
+            each: Decoder(specs, most_bytes, Feed(each.feed) if each.feed else None, self._has_readings)
             for each in set(self._inputs.values())
         }
         if (recipe := self._all_recipes()) != self._recipe:

@@ -65,7 +65,7 @@ class Processor:
         self._roster = Roster(journal, self._limits.max_engines, *stored)
         self._fleet = Fleet(journal, self._limits, self._roster, serving.kinds())
         self._upkeep = Upkeep(self._fleet, journal.used_bytes, journal.fold)
-        self._intake = Intake(journal, settings, serving.catalog)
+        self._intake = Intake(journal, settings, serving.catalog, self._roster.has_readings)
         self._dispatch = Dispatch(self._topics)
         self._is_recorded = False
         self._paused_at: float | None = None

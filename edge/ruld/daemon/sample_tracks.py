@@ -22,7 +22,7 @@ from ruld.cycles.samples import MICROSECONDS, text_value
 from ruld.cycles.state import NEVER, TAG
 from ruld.daemon.stalls import StallWatch
 from ruld.domain.cycle_rule import CycleRule
-from ruld.domain.readings import Reading, Recut, SignOfLife, Source, Stall, Unusable
+from ruld.domain.readings import Damaged, Reading, Recut, SignOfLife, Source, Stall, Unusable
 from ruld.store.samples import Checkpoint, CycleConfig, SampleBlock, SampleLog, pack
 from ruld.wire.samples import about
 
@@ -57,7 +57,8 @@ class Track:
     is_stored: bool = True  # the two above
     carried: Carried | None = None  # None until it is worked out from the journal
     is_outdated: bool = False  # its cycles were made under other settings
-    era: float = 0.0
+    era: float = 0.0  # by our clock, when its own was last found to be wrong
+    taken_back: tuple[int, int] = (0, -NEVER)  # its last samples, which begin an era: how many, and from when
     checkpoint_until: int = NEVER  # as the journal had it
     count: int = 0
     checkpointed: tuple[int, float] | None = None  # at which count, and when
@@ -126,12 +127,22 @@ class Tracks:
         self._log.append(track.engine, SampleBlock(pack(rows), *names))
         track.count, track.is_stored = track.count + len(rows), True
 
+    def rows_before(self, track: Track, count: int, time: int) -> np.ndarray:
+        """Of its first `count` samples, those from this time on, and perhaps some earlier ones."""
+        try:
+            return self._log.rewind(track.engine, time, track.cutter.recipe, track.count - count).rows
+        except Damaged:  # the late samples will meet it too, when they are cut
+            return NO_ROWS
+
     def begin_era(self, track: Track, time: int, now: float) -> list[tuple[int, int, float]]:
-        """After a reset of its clock, old samples cannot be cut with new. Returns the values that hold."""
+        """Samples by one clock cannot be cut with those by another. Returns the values that hold."""
         carried, rule = track.carried or Carried(), track.cutter.recipe.rule
-        number = max(carried.last_number(rule), self._log.last_cycle(track.engine, math.inf))
+        number = carried.last_number(rule)
+        if not track.taken_back[0]:  # else its estimate counts cycles that have just been taken back
+            number = max(number, self._log.last_cycle(track.engine, math.inf))
         self._log.forget(track.engine)
-        track.carried, track.era, track.is_outdated = Carried().restarted(rule, number), now, False
+        track.carried, track.era = Carried().restarted(rule, number), math.nextafter(now, math.inf)
+        track.is_outdated, track.taken_back = False, (0, -NEVER)
         self._checkpoint(track, track.carried, NO_ROWS, now)
         held = zip(carried.tags, np.frombuffer(carried.summaries, TAG)["value"].tolist(), strict=True)
         return [(time - 1, track.tags[tag], value) for tag, value in held]
@@ -195,9 +206,8 @@ class Tracks:
         if track.carried and earliest >= track.carried.until:
             _follow_clock(track, new, NO_ROWS)
             return _Work(ripe, Job(track.carried, tags, NO_ROWS), new)
-        base, stored = self._log.rewind(
-            track.engine, earliest, None if track.is_outdated else track.cutter.recipe
-        )
+        recipe, (taken_back, since) = None if track.is_outdated else track.cutter.recipe, track.taken_back
+        base, stored = self._log.rewind(track.engine, min(earliest, since), recipe, taken_back)
         carried = base.carried
         if base.recipe.rule != track.cutter.recipe.rule:
             carried = carried.restarted(track.cutter.recipe.rule, carried.last_number(base.recipe.rule))
@@ -217,7 +227,9 @@ class Tracks:
             # A mistyped tag must not wipe out the old cycles.
             after = after.restarted(track.cutter.recipe.rule, self._log.last_cycle(track.engine, math.inf))
         elif work.is_again and len(work.rows):
-            since = start.began if start.began != NEVER else int(work.rows["time"].min())
+            since = (
+                start.began if start.began != NEVER else work.rows["time"].min(initial=track.taken_back[1])
+            )
             known = work.rows["time"].max() if track.is_outdated else NEVER
             times = [int(each) / MICROSECONDS for each in (since, after.until, known)]
             parts = [Recut(track.engine, readings, times[0], times[1], track.era, times[2])]
@@ -234,8 +246,8 @@ class Tracks:
         if is_news and (watched := after.watched_until) > 0:
             parts.append(SignOfLife(track.engine, watched / MICROSECONDS, now))
         if is_news:
-            track.watch.follow_cycles(after, track.cutter.recipe.rule, work.ripe.rows)
-        reason = track.watch.why_stalled(has_newer=len(work.ripe.waiting) > 0)
+            track.watch.count_unknown(after, work.ripe.rows)
+        reason = track.watch.why_stalled(after, track.cutter.recipe.rule, len(work.ripe.waiting) > 0)
         if reason or track.is_stalled:
             parts.append(Stall(track.engine, reason))
         track.is_stalled = reason is not None
@@ -276,7 +288,7 @@ class Tracks:
             extra = self._extra(track, names, cycles.values[row]) if track.texts else None
             numbers = packed[row * width : (row + 1) * width]
             readings[made.jobs[engine]].append(
-                Reading(number, names, numbers, now, time / MICROSECONDS, extra, held, source)
+                Reading(number, names, numbers, max(now, track.era), time / MICROSECONDS, extra, held, source)
             )
 
     def _extra(self, track: Track, names: tuple[str, ...], values: np.ndarray) -> bytes | None:

@@ -19,6 +19,7 @@ from ruld.cycles.jobs import ROW
 from ruld.cycles.samples import MICROSECONDS, text_value
 from ruld.cycles.state import NEVER
 from ruld.daemon import stalls
+from ruld.daemon.sample_clock import STEP_SECONDS, Behind
 from ruld.daemon.sample_tracks import MOST_TAGS, NO_ROWS, Cut, Ripe, Track, Tracks
 from ruld.domain.readings import CLOCK_RESET, CLOCK_SKEW, Damaged, Recut, Stall, Unusable
 from ruld.errors import is_the_gateways
@@ -39,9 +40,7 @@ SEARCH_SECONDS = 0.001  # for each engine, between searches for one whose place 
 SCAN_SECONDS = 0.1  # within which tags that have no time of their own were read together
 SANE_CLOCK, FURTHEST_AHEAD = 1.7e9, 366 * 86_400  # a gateway that says it is before 2023 judges no time
 
-RESET = CLOCK_RESET * MICROSECONDS
-LATE = 3600 * MICROSECONDS  # behind the newest sample; anything less is only disorder
-RESET_TIMES = 3  # late ones in a row, after which they may show that a clock was wrong
+RESET, SKEW = CLOCK_RESET * MICROSECONDS, CLOCK_SKEW * MICROSECONDS
 
 
 @dataclass(slots=True)
@@ -51,8 +50,9 @@ class _Queue:
     ripe: int = NEVER  # the latest time that had arrived by the last tick
     unstored: int = 0  # of the rows
     newest: int = NEVER
-    late_times: int = 0  # that have come in a row, in ascending order
-    late_time: int = NEVER
+    moved: float = 0.0  # by our clock, when that came
+    behind: Behind | None = None
+    frozen: float | None = None  # the time at which its clock stands
     scan: set[str] = field(default_factory=set)
     scan_time: int = NEVER
     scan_message: int = -1
@@ -115,22 +115,29 @@ class Sampler:
                 queue = self._queues[engine]
             elif seconds is None and message.retained:  # of any age, and the tag has had a value since
                 continue
-            if seconds is not None and seconds < latest:
+            if seconds is not None and seconds < latest and seconds != queue.frozen:
                 time = round(seconds * MICROSECONDS)
             else:
                 time, is_timed = self._scan_time(queue, tag, received), False
-                if seconds is not None:
+                if seconds is not None and seconds >= latest:
                     refused.append(
                         about(engine, "bad_time", f"{tag} is dated over a year ahead, so its arrival counts")
                     )
-            is_odd = queue.late_times or not queue.newest - LATE <= time <= queue.newest + RESET
-            if is_odd and tag == ONLINE:  # a feed's own mark, perhaps by a clock that has since been reset
-                time = (
-                    time if queue.newest == NEVER or abs(time - queue.newest) <= RESET else queue.newest + 1
-                )
-            elif is_odd and (why := self._judge_clock(queue, time, received, message.redelivered)):
-                refused.append(why)
-                continue
+            newest = queue.newest
+            if tag == ONLINE:  # a feed's own mark, which it may have dated by a clock that was wrong
+                if newest != NEVER and (abs(time - newest) > RESET or (queue.track.era and time > newest)):
+                    time = newest + 1
+            elif time > newest:
+                if time > newest + RESET and newest != NEVER:
+                    self._begin_era(queue, time, received)
+                queue.moved, queue.behind = received, None
+            elif time < newest - SKEW or received > queue.moved + STEP_SECONDS:
+                if not message.redelivered:
+                    self._judge_clock(queue, time, tag, value, received)
+                if time < queue.newest - RESET:
+                    detail = f"a sample of engine {engine} is dated years before its others"
+                    refused.append(about(engine, "bad_time", detail))
+                    continue
             self._enqueue(queue, tag, time, value)
             if self._unread and tag != ONLINE and self._unread.pop(engine, 0) >= stalls.IN_A_ROW:
                 self._parts.append(Stall(engine, None))
@@ -149,36 +156,39 @@ class Sampler:
             self._unread[engine] += 1
             self._newly_unread.add(engine)
 
-    def _judge_clock(self, queue: _Queue, time: int, received: float, again: bool) -> Unusable | None:
-        """Samples that keep coming from before the newest are a backlog, or show that a clock was wrong."""
-        engine, newest = queue.track.engine, queue.newest
-        if time >= newest - LATE:
-            if time > newest + RESET and newest != NEVER:
-                self._begin_era(queue, time, received)
-            queue.late_times *= time <= newest
-            return None
-        if not again and (time > queue.late_time or not queue.late_times):
-            queue.late_times, queue.late_time = queue.late_times + 1, time
-        was_ahead = received > SANE_CLOCK and time <= (received + CLOCK_SKEW) * MICROSECONDS < newest - LATE
-        if (time < newest - RESET or was_ahead) and queue.late_times >= RESET_TIMES:
-            self._begin_era(queue, time, received)
-        elif time < newest - RESET:
-            return about(engine, "bad_time", f"a sample of engine {engine} is dated years before its others")
-        return None
+    def _judge_clock(self, queue: _Queue, time: int, tag: str, value: float | str, now: float) -> None:
+        """For a sample that is no later than the newest. It is late, or shows that its clock is wrong."""
+        track, newest, behind = queue.track, queue.newest, queue.behind
+        if not (behind and behind.goes_on_to(time)):
+            behind = queue.behind = Behind(track.count + queue.unstored, now)
+        was_ahead = now > SANE_CLOCK and time <= now * MICROSECONDS + SKEW < newest - SKEW
+        is_another_clock = was_ahead or time < newest - RESET  # no backlog can explain it
+        if not behind.add(time, tag, value, now, in_a_burst=is_another_clock):
+            return
+        if behind.is_frozen:
+            queue.frozen = time / MICROSECONDS
+        elif is_another_clock and behind.is_confirmed:
+            self._begin_era(queue, time, now, behind)
+        elif time < newest - SKEW and behind.keeps_pace:
+            self._store(now)
+            queue.behind, earlier = None, self._tracks.rows_before(track, behind.count, behind.samples[0][0])
+            if behind.contradicts(earlier, track.tags):
+                self._begin_era(queue, time, now, behind)
 
-    def _begin_era(self, queue: _Queue, time: int, now: float) -> None:
+    def _begin_era(self, queue: _Queue, time: int, now: float, behind: Behind | None = None) -> None:
+        """The samples that showed the wrong clock are taken out of the old era, and begin the new."""
         self._store(now)
-        kept = len(queue.rows)
-        while kept and queue.rows[kept - 1][0] < min(queue.newest - LATE, time + RESET):
-            kept -= 1
-        queue.rows, of_new_clock, queue.ripe = queue.rows[:kept], queue.rows[kept:], -NEVER
+        track, samples = queue.track, list(behind.samples)[:-1] if behind else []
+        first = min([time, *(each[0] for each in samples)])
+        if taken_back := behind and track.count - behind.count:
+            track.taken_back, track.carried = (taken_back, first), None
+            del queue.rows[-taken_back:]
+        queue.ripe = -NEVER
         self._parts += self._cut([queue], now)
-        # Only the moments that showed the reset: older ones may be repeats, which have had their cycles.
-        moments = sorted({row[0] for row in of_new_clock if row[0] > time - RESET})[-RESET_TIMES:]
-        of_new_clock = [row for row in of_new_clock if row[0] in moments]
-        first = min((time, *(row[0] for row in of_new_clock)))
-        queue.rows = self._tracks.begin_era(queue.track, first, now) + of_new_clock
-        queue.unstored, queue.ripe, queue.newest, queue.late_times = len(queue.rows), NEVER, time, 0
+        queue.rows = self._tracks.begin_era(track, first, now)
+        queue.unstored, queue.ripe, queue.newest, queue.behind = len(queue.rows), NEVER, first, None
+        for each_time, tag, value in samples:
+            self._enqueue(queue, tag, each_time, value)
 
     def settle(self, now: float) -> list[Cut]:
         """Call it before each commit."""

@@ -32,7 +32,6 @@ class StallWatch:
     unmoved: set[tuple[int, int, float]] = field(default_factory=set)
     unknown: int = 0  # moments in a row at which nothing said whether it was running
     too_short: int = 0  # runs in a row that gave no cycle
-    never_ends: bool = False
 
     def follow_clock(self, until: int, new: np.ndarray, stored: np.ndarray) -> None:
         """`new` are in order of arrival. `stored` has them and the older ones around them, or is empty."""
@@ -51,15 +50,11 @@ class StallWatch:
         repeats = Counter(_known(among)) - Counter(_known(new))
         self.unmoved.update(row for row in _known(new) if row not in repeats)
 
-    def follow_cycles(self, carried: Carried, rule: CycleRule, new: np.ndarray) -> None:
+    def count_unknown(self, carried: Carried, new: np.ndarray) -> None:
         """After samples that were the newest."""
-        overdue, until = carried.overdue, carried.until
-        self.unknown = self.unknown + len(np.unique(new["time"])) if overdue == NEVER else 0
-        self.never_ends = NEVER < overdue < until - DAY * MICROSECONDS
-        if NEVER < overdue < -NEVER and not rule.follows_counter and carried.last_number(rule) >= KNOWN_RUNS:
-            self.never_ends |= until - carried.began > max(LONGEST_TIMES * carried.longest, SHORTEST_STUCK)
+        self.unknown = self.unknown + len(np.unique(new["time"])) if carried.overdue == NEVER else 0
 
-    def why_stalled(self, has_newer: bool) -> str | None:
+    def why_stalled(self, carried: Carried, rule: CycleRule, has_newer: bool) -> str | None:
         """`has_newer` says that samples are waiting whose time has moved on."""
         if len(self.unmoved) >= IN_A_ROW and not has_newer:
             _, most = Counter(tag for _, tag, _ in self.unmoved).most_common(1)[0]
@@ -67,7 +62,17 @@ class StallWatch:
                 return BEHIND
         if self.too_short >= IN_A_ROW:
             return TOO_SHORT
-        return NEVER_ENDS if self.never_ends else UNKNOWN if self.unknown >= 2 * IN_A_ROW else None
+        if _never_ends(carried, rule):
+            return NEVER_ENDS
+        return UNKNOWN if self.unknown >= 2 * IN_A_ROW else None
+
+
+def _never_ends(carried: Carried, rule: CycleRule) -> bool:
+    if not NEVER < carried.overdue < -NEVER:
+        return False
+    knows_its_runs = not rule.follows_counter and carried.last_number(rule) >= KNOWN_RUNS
+    is_long = carried.until - carried.began > max(LONGEST_TIMES * carried.longest, SHORTEST_STUCK)
+    return (knows_its_runs and is_long) or carried.overdue < carried.until - DAY * MICROSECONDS
 
 
 def _known(rows: np.ndarray) -> list[tuple[int, int, float]]:

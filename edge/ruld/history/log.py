@@ -118,9 +118,9 @@ class EngineLog:
         keys = self.keys[np.isin(self.keys["fingerprint"], prints)]
         counters = np.append(keys["counter"], np.array([each.cycle for each in new], np.int64))
         times = np.append(keys["time"], np.array([each.stated_time for each in new], float))
-        return exact_repeats(Arrivals(counters, times, times, np.append(keys["fingerprint"], prints)))[
-            len(keys) :
-        ]
+        numbered = np.append(keys["source"], [each.source for each in new]) == Source.NUMBERED
+        arrivals = Arrivals(counters, times, times, np.append(keys["fingerprint"], prints), numbered=numbered)
+        return exact_repeats(arrivals)[len(keys) :]
 
     def readings(self, rows: np.ndarray) -> list[Reading]:
         if len(self.names) == 1:

@@ -9,7 +9,7 @@ from math import inf
 import numpy as np
 from msgspec import Struct
 
-from ruld.domain.readings import CLOCK_SKEW, LARGEST_CYCLE, Reading
+from ruld.domain.readings import CLOCK_SKEW, LARGEST_CYCLE, Reading, Source
 from ruld.history.lives.arrivals import ADJACENT, CONFIRMING
 from ruld.history.log import EngineLog
 
@@ -28,7 +28,7 @@ class Tail(Struct, array_like=True, gc=False):
     since_slip: int = 0  # readings
     until_counter: int = LARGEST_CYCLE  # where an event waits
     until_time: float = inf
-    earlier: bytes = b""  # sorted fingerprints of the readings that one with no time could repeat
+    earlier: bytes = b""  # sorted fingerprints of the readings that one with no sound time could repeat
 
     def advance(self, reading: Reading, fingerprint: int) -> bool:
         """Take the reading as the newest. False, with nothing changed, if the rules must see it."""
@@ -48,7 +48,7 @@ class Tail(Struct, array_like=True, gc=False):
                 return False
             self.newest = self.time = time
             self.since_slip += 1
-        elif self._is_slipped(time, step) and counter >= 0:
+        elif self._is_slipped(time, step) and counter >= 0 and not self._may_repeat(fingerprint):
             self.slipped, self.time, self.since_slip = time, None, 0
         else:
             return False
@@ -98,8 +98,12 @@ def tail_of(log: EngineLog, max_cycles: int) -> Tail | None:
         tail.slipped, tail.since_slip = float(keys["time"][-1 - slipped[0]]), int(slipped[0])
     if stated != stated:
         tail.earlier = np.sort(keys["fingerprint"][keys["counter"] > counter]).astype(PRINT).tobytes()
-    strays = keys["counter"][derivation.strays]  # one may take its place when the counter gets there
-    tail.until_counter = int(strays[strays > counter].min(initial=LARGEST_CYCLE + 1)) - 1
+    elif tail.slipped is not None and keys["source"][last] == Source.NUMBERED:
+        tail.earlier = np.sort(keys["fingerprint"][keys["time"] > tail.slipped]).astype(PRINT).tobytes()
+    # A reading that little bears out may take another place when the counter gets to its number.
+    brief = [span.rows for span in derivation.spans[:-1] if len(span.rows) < CONFIRMING]
+    loose = keys["counter"][np.concatenate([derivation.strays, *brief])]
+    tail.until_counter = int(loose[loose > counter].min(initial=LARGEST_CYCLE + 1)) - 1
     return tail if _stop_at_events(tail, log) else None
 
 

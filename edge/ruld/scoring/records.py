@@ -27,7 +27,7 @@ class Record(Struct, omit_defaults=True):
     unsettled: bool = False  # the log has changed, and estimates and the alert have yet to follow
     owed: list[int] = []  # serials of the readings whose estimates have not been published
     revising: list[int] = []  # those of them that replace a reading, and so are late
-    strays: int = 0  # how many there were, when they were last reported
+    reported: tuple[int, ...] = (0,)  # serials of the latest strays; all before the first count as reported
     estimated: bool = False  # some model has made sense of it
     basis: int = 0  # stands for the models and the settings that it was scored under
     kind: KindKey | None = None
@@ -40,7 +40,6 @@ class Record(Struct, omit_defaults=True):
     unmoved: int = 0  # readings that were logged since then
     stall: str | None = None  # why its samples make no cycle
     fault: str | None = None  # why it cannot be scored
-    last_strays: list[int] = []  # serials
 
     @property
     def version(self) -> tuple[int, int]:

@@ -179,9 +179,7 @@ class Replay:
     def _conclude(self) -> None:
         engine, log, record = self.engine, self.log, self.engine.record
         derivation, head = log.derivation, engine.head
-        # In a doubt, the readings that a backlog has yet to reach only look like strays.
-        if not derivation.in_doubt or len(derivation.strays) - record.strays < CONFIRMING:
-            self._report_strays()
+        self._report_strays()
         unplaced = log.serials[np.concatenate((derivation.strays[-REMEMBERED_STRAYS:], derivation.held))]
         record.owed, record.revising = sorted(set(record.owed).intersection(unplaced.tolist())), []
         record.unsettled, engine.replay, engine.behind_since = False, None, None
@@ -201,18 +199,12 @@ class Replay:
 
     def _report_strays(self) -> None:
         log, record = self.log, self.engine.record
-        strays = log.derivation.strays
-        # One may be taken back just as another is found, so the latest are known by their serials.
-        serials, known = (
-            log.serials[strays],
-            record.last_strays or log.serials[strays[: record.strays]].tolist(),
-        )
-        start = max(min(record.strays, len(strays)) - REMEMBERED_STRAYS // 2, 0)
-        fresh = strays[start:][~np.isin(serials[start:], known)]
-        record.last_strays = sorted({*known, *serials[start:].tolist()})[-REMEMBERED_STRAYS:]
-        record.strays = len(strays)
-        if not len(fresh):
+        serials = log.serials[strays := np.append(log.derivation.strays, log.derivation.clashes)]
+        fresh = strays[(serials > record.reported[0]) & ~np.isin(serials, record.reported)]
+        # In a doubt, the readings that a backlog has yet to reach only look like strays.
+        if not len(fresh) or (log.derivation.in_doubt and len(fresh) >= CONFIRMING):
             return
+        record.reported = tuple(sorted((*record.reported, *log.serials[fresh].tolist()))[-REMEMBERED_STRAYS:])
         counted = np.concatenate([life.counters for life in log.derivation.lives[-2:]])
         taken = np.isin(log.keys["counter"][fresh], counted)
         for reading, is_taken in zip(log.readings(fresh), taken, strict=True):

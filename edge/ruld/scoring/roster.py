@@ -56,6 +56,11 @@ class Roster:
         engine = self.engines.get(name)
         return engine if engine and engine.record.listed else None
 
+    def has_readings(self, name: str) -> bool:
+        """One that is blind may be listed with none."""
+        engine = self.listed(name)
+        return bool(engine and (engine.head or engine.latest.estimate))
+
     @property
     def is_full(self) -> bool:
         return self._listed >= self._most

@@ -44,8 +44,9 @@ def convert(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
         _widen_keys(writer, name)
     _log_waiting_samples(writer)
     for name, record in writer.notes("record", _Record2).items():
-        fields = record.listed, record.alert, record.listed, record.owed, record.revising, record.strays
-        writer.save_record(name, Record(*fields, estimated=record.estimated))
+        fields = record.listed, record.alert, record.listed, record.owed, record.revising
+        reported = int(writer.keys(name)["serial"].max(initial=0)) if record.strays else 0
+        writer.save_record(name, Record(*fields, reported=(reported,), estimated=record.estimated))
         if latest := writer.latest(name):  # its level stands, so that no alert falls or loses its episode
             writer.save_latest(name, replace(latest, digest=None if not record.unsettled else 0))
     bounds = writer.note(GATEWAY, "models", dict[str, Any]) or {}

@@ -123,8 +123,11 @@ class SampleLog:
             "time"
         ]
 
-    def rewind(self, engine: str, time: float, recipe: CycleConfig | None) -> Rewound:
-        """From the last sound checkpoint of this recipe up to `time`, or else from the oldest."""
+    def rewind(self, engine: str, time: float, recipe: CycleConfig | None, without: int = 0) -> Rewound:
+        """From the last sound checkpoint of this recipe up to `time`, or else from the oldest.
+
+        It leaves out the last `without` samples to arrive.
+        """
         blocks: list[np.ndarray] = []
         earliest, seen, base, reach = 2**62, 0, None, 0
         blank = CycleConfig(CycleRule(), 0)  # for a stream that an upgrade began
@@ -140,7 +143,7 @@ class SampleLog:
                 if item.recipe == recipe and item.carried.until <= time:
                     break
         base, reach = (base, reach) if base else oldest
-        rows = joined([unpack(base.ahead), *blocks[:reach][::-1]])
+        rows = joined([unpack(base.ahead), *blocks[:reach][::-1]])[: -without or None]
         return Rewound(base, rows[rows["time"] >= base.carried.until])
 
     def prune(self, engine: str, written: float, count: int) -> None:

@@ -46,8 +46,15 @@ def check_size(payload: bytes, most_bytes: int) -> None:
 
 
 class Decoder:
-    def __init__(self, specs: Sequence[ModelSpec], max_payload_bytes: int, feed: Feed | None = None) -> None:
-        self._max_bytes, self._feed = max_payload_bytes, feed
+    def __init__(
+        self,
+        specs: Sequence[ModelSpec],
+        max_payload_bytes: int,
+        feed: Feed | None = None,
+        has_readings: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        """A message with no cycle is taken for a sample, unless its engine `has_readings`."""
+        self._max_bytes, self._feed, self._has_readings = max_payload_bytes, feed, has_readings
         self._reader = feed.reader if feed else TagReader(FeedSettings())
         self._has_missing = bool(self._reader.missing)
         measured = dict.fromkeys(name for spec in specs for name in spec.settings + spec.sensors)
@@ -110,7 +117,7 @@ class Decoder:
                 counter, stamp = stamp, None
         if stamp is None and ("Time" in document or "TIME" in document):
             stamp = _pop_spelling(document, {"time"}, None)
-        if counter is _ABSENT:
+        if counter is _ABSENT and (stamp is None or not self._has_readings(engine)):
             return [Unusable("bad_cycle", 'there is no "cycle": for samples, add a [cycles] table', engine)]
 
         parts: list[Decoded] = []

@@ -5,7 +5,7 @@ from math import inf
 
 import numpy as np
 
-from ruld.domain.readings import Event
+from ruld.domain.readings import NO_CYCLE, Event
 
 ADJACENT = 3  # cycles by which a maintenance record and a logger may disagree
 CONFIRMING = 3  # readings that must agree before a strange counter is believed
@@ -69,8 +69,13 @@ def first_alike(*columns: np.ndarray) -> np.ndarray:
 
 
 def exact_repeats(arrivals: Arrivals) -> np.ndarray:
-    """True where an earlier row has the same counter and values, and no other time."""
+    """True where an earlier row has the same counter and values, and no other time.
+
+    A cycle that ruld has made twice, from samples that came again, has a new number.
+    """
     counters, times, prints = arrivals.counters, arrivals.times, arrivals.fingerprints
+    if arrivals.numbered is not None and arrivals.numbered.any():
+        counters = np.where(arrivals.numbered, NO_CYCLE, counters)
     repeats = np.zeros(len(counters), bool)
     if (np.diff(counters) > 0).all() or (np.diff(times) > 0).all():
         return repeats

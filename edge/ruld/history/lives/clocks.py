@@ -16,6 +16,7 @@ from ruld.history.lives.arrivals import ADJACENT, BREAK, CONFIRMING, GAP, PERSIS
 SLIP = 1.2  # the cost of doubting a clock: dearer than lost readings, cheaper than a break in the counter
 FROM_ANOTHER_AGE = 3.0  # of believing times that lie years before the next
 KEEPS_PACE = 1.5  # of taking readings for a backlog that arrive no faster than they were measured
+PACE_TOLERANCE = 0.2  # by which two clocks may differ over a stretch, and still keep pace
 LEAP = 28 * DAY  # so long a step into the future is no pause
 
 
@@ -110,7 +111,7 @@ def _keep_pace(times: np.ndarray, received: np.ndarray, first: np.ndarray, last:
     """Whether as much time passed between two rows by our clock as by theirs."""
     with np.errstate(invalid="ignore"):
         stated, ours = times[last] - times[first], received[last] - received[first]
-    return (stated > 1) & (np.abs(ours - stated) < 0.2 * stated)
+    return (stated > 1) & (np.abs(ours - stated) < PACE_TOLERANCE * stated)
 
 
 def _anchors(arrivals: Arrivals, times: np.ndarray) -> np.ndarray:

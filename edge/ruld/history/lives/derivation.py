@@ -20,6 +20,7 @@ from ruld.domain.lives import LATEST_START, MAX_GAP, Origin, Outcome
 from ruld.domain.readings import NO_CYCLE, Event
 from ruld.history.lives.arrivals import (
     ADJACENT,
+    CONFIRMING,
     PERSISTENT,
     Arrivals,
     ArrivedEvent,
@@ -88,6 +89,7 @@ class Derivation:
     times: np.ndarray  # for every row: its stated time, or NaN where that is not credible
     moments: np.ndarray  # for every row: that time, or else the best guess at it
     repeats: np.ndarray  # rows
+    clashes: np.ndarray  # those of the repeats that have other values, as when two senders share an id
     strays: np.ndarray  # rows that fit no life
     held: np.ndarray  # the newest rows, which wait to learn whether they are strays
     in_doubt: bool  # the newest readings have no times, and may as well be a backlog
@@ -133,7 +135,8 @@ def derive_lives(
     first: Mapping[str | None, FirstLife] | None = None,
 ) -> Derivation:
     """`events` are in order of arrival, and hold no corrections."""
-    repeats = _repeats(arrivals)
+    repeats = exact_repeats(arrivals)
+    repeats[clashes := _clashes(arrivals, np.flatnonzero(~repeats))] = True
     order = put_in_order(arrivals, np.flatnonzero(~repeats), follow_an_ending(events, arrivals), max_gap)
     rows, movable, sent, in_doubt = order.rows, order.movable, arrivals.counters, False
     noisy = noise(sent[rows], movable, max_gap)
@@ -160,8 +163,11 @@ def derive_lives(
         spans.append(CounterSpan(own, counters[count.places], count.cycles, moments))
         unplaced[own] = False
     held = rows[counted.held]
-    if len(held) and movable.any():  # with no time to say so, one that came before the newest is not last
-        held = held[held > spans[-1].rows[-1]]
+    if len(held):  # those that later readings have passed by wait no longer
+        newest = np.sort(np.concatenate([span.rows for span in spans]))[
+            -1 if movable.any() else -CONFIRMING :
+        ]
+        held = held[held > newest[0]]
     unplaced[held] = False
     return Derivation(
         spans,
@@ -169,6 +175,7 @@ def derive_lives(
         order.times,
         order.moments,
         np.flatnonzero(repeats),
+        clashes,
         np.flatnonzero(unplaced),
         held,
         in_doubt,
@@ -178,16 +185,15 @@ def derive_lives(
     )
 
 
-def _repeats(arrivals: Arrivals) -> np.ndarray:
+def _clashes(arrivals: Arrivals, rows: np.ndarray) -> np.ndarray:
     """Of two readings with one counter and time the first stands, unless the clock has frozen."""
-    repeats, counters, times = exact_repeats(arrivals), arrivals.counters, arrivals.times
-    if (np.diff(times) <= 0).any() and (np.diff(counters) <= 0).any():
-        rows = np.flatnonzero(~repeats)
-        clashes = first_alike(counters[rows], times[rows]) != np.arange(len(rows))
-        clashes &= run_lengths(clashes) <= PERSISTENT
-        alike = first_alike(times[rows])
-        repeats[rows] = clashes & (np.bincount(alike, ~clashes)[alike] <= PERSISTENT)
-    return repeats
+    counters, times = arrivals.counters, arrivals.times
+    if not ((np.diff(times) <= 0).any() and (np.diff(counters) <= 0).any()):
+        return _NONE
+    clashes = first_alike(counters[rows], times[rows]) != np.arange(len(rows))
+    clashes &= run_lengths(clashes) <= PERSISTENT
+    alike = first_alike(times[rows])
+    return rows[clashes & (np.bincount(alike, ~clashes)[alike] <= PERSISTENT)]
 
 
 def _sent_again(arrivals: Arrivals, rows: np.ndarray, marks: np.ndarray) -> np.ndarray:
