@@ -71,7 +71,7 @@ class Estimator(FeatureStep):
         if self._watcher:
             sensors = self.spec.sensors
             replaced = [(cycle, sensors.index(name)) for name, cycle in replacements if name in sensors]
-            self._watcher.open(slot, engine, after, replaced)
+            self._watcher.open(slot, engine, after, replaced, origin is Origin.EVENT)
         return slot
 
     def fork(self, slot: int) -> int:

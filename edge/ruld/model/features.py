@@ -206,9 +206,10 @@ class FeatureStep:
         if len(first := np.flatnonzero(~memory["begun"][packing.slots])):
             slots, start = packing.slots[first], cycles[first]
             renewed = memory["from_new"][slots]
-            counts_age = counter_is_age(self.spec.features.latest_join, start, renewed)
+            believed = renewed | self.spec.features.counts_from_new
+            counts_age = believed & counter_is_age(self.spec.features.latest_join, start, renewed)
             memory["begun"][slots] = True
-            memory["from_new"][slots] |= start <= LATEST_START
+            memory["from_new"][slots] |= believed & (start <= LATEST_START)
             memory["age_known"][slots] = counts_age | renewed
             memory["birth"][slots] = np.where(counts_age, 0, start - 1)
             memory["last_cycle"][slots] = start - 1

@@ -63,6 +63,7 @@ class FeatureSpec(Struct, frozen=True):
     attributes: tuple[AttributeCoding, ...] = ()
     latest_join: int = 0  # a life that is first seen at a later cycle than this has an unknown age
     oldest_age: int | None = None  # that any life reached in training. Format 1 knows nothing of age.
+    counts_from_new: bool = True  # false where counting begins with the record, so only an event gives an age
 
 
 class RiskTable(Struct, frozen=True, eq=False):

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from ruld.alerts.explanation import drivers
+from ruld.domain.lives import Origin
 from ruld.model.estimates import HEALTH
 from ruld.model.estimator import Estimator
 from tests.support.stream import fingerprint, life_of, shipped
@@ -55,6 +57,17 @@ def test_a_late_join_is_flagged_and_the_size_of_its_counter_does_not_matter(esti
 
 def test_a_worn_engine_whose_counter_says_new_is_not_called_normal(estimate):
     assert HEALTH[estimate(life_of(1)[-40:-10]).health[-1]] == "critical"
+
+
+@pytest.mark.parametrize(("origin", "like_counter"), [(Origin.FIRST_SEEN, 14_000), (Origin.EVENT, 1)])
+def test_where_counting_begins_with_the_record_only_an_event_gives_an_age(
+    estimate, spec, origin, like_counter
+):
+    counted = replace(spec, features=replace(spec.features, counts_from_new=False))
+    estimator, values = Estimator(counted, shipped()[1]), life_of(1)[60:100]
+    found = estimator.advance(np.full(40, estimator.open(origin)), np.arange(40) + 1, values)
+    expected = estimate(values, np.arange(40) + like_counter)
+    assert np.array_equal(found.rul, expected.rul) and found.flags == expected.flags
 
 
 def test_an_unknown_regime_gets_no_estimate_and_stays_out_of_the_history(estimate):

@@ -53,7 +53,7 @@ def record(tables: WatchTables) -> np.dtype:
             ("episode", np.int8, (sensors,)),  # periods left in it, if no sign comes
             ("first_out", bool, (sensors,)),  # its episode began before any other's
             ("learnt", bool),  # the end of training has passed
-            ("trusted", bool),  # its first readings are healthy, however far they lie from the fleet's
+            ("trusted", bool),  # an event says that it is healthy, however far it lies from the fleet
         ],
         align=True,
     )
@@ -118,8 +118,11 @@ def end_period(tables: WatchTables, memory: np.ndarray, profile: Profile) -> Non
     shares = np.where(settling[:, None], (heard / np.maximum(settled, 1))[:, None], shares)
     baselines += np.where(first[:, None], 1, shares) * steps
     memory["means"] = np.where(first[:, None], baselines[:, FIXED:], memory["means"])
-    doubted = (settling & ~memory["trusted"][:, None])[:, None]
-    baselines[:] = np.where(doubted, baselines.clip(*tables.usual_offsets), baselines)
+    # A machine that begins unlike any healthy one may be worn already, so the fleet's normal becomes its own.
+    lowest, highest = tables.usual_offsets
+    unlike = ((memory["means"][:, 1] < lowest) | (memory["means"][:, 1] > highest)).any(axis=1)
+    doubted = settling & (unlike & ~memory["trusted"])[:, None]
+    baselines[:] = np.where(doubted[:, None], (lowest + highest) / 2, baselines)
 
     noise, calm = memory["noise"], ~episode.any(axis=1, keepdims=True) & ~first
     rough = memory["roughness"] / np.maximum(heard, 1)[:, None] / profile.roughness

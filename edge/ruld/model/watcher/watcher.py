@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruld.domain.lives import LATEST_START
 from ruld.model.screening.limits import NO_LIMIT
 from ruld.model.watcher import memory as remembered
 from ruld.model.watcher.conditions import LONGEST_RUN
@@ -44,7 +43,12 @@ class Watcher:
         self._learnt_baselines = [machine.baselines for machine in machines]
 
     def open(
-        self, slot: int, engine: str, after: int | None, replacements: Sequence[tuple[int, int]]
+        self,
+        slot: int,
+        engine: str,
+        after: int | None,
+        replacements: Sequence[tuple[int, int]],
+        renewed: bool,
     ) -> None:
         """`replacements` are pairs of cycle and sensor."""
         if slot >= len(self.memory):
@@ -60,6 +64,7 @@ class Watcher:
             remembered.restart(memory, slot)
         memory["last_cycle"][slot] = memory["replacements"][slot] = -1
         memory["last_values"][slot] = np.nan
+        memory["trusted"][slot] |= renewed
         for place, replacement in enumerate(sorted(replacements)[-MOST_REPLACEMENTS:]):
             memory["replacements"][slot, place] = replacement
 
@@ -90,7 +95,6 @@ class Watcher:
             real = steps < lengths[:, None]
             rows = order[starts[:, None] + np.minimum(steps, lengths[:, None] - 1)]
             records = memory.take(own := slots[rows[:, 0]])
-            records["trusted"] |= (records["readings"] == 0) & (cycles[rows[:, 0]] <= LATEST_START)
             self._apply_events(records, cycles[rows[:, 0]], times[rows[:, 0]])
             run = Run(self._tables, self._profile(records["machine"]), records, real)
             part = run.follow(values[rows], times[rows])
