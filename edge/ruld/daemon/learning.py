@@ -14,7 +14,7 @@ import msgspec
 from ruld.config import Settings
 from ruld.daemon.processor import Processor
 from ruld.daemon.reload import Reloader
-from ruld.domain.estimates import Recorded
+from ruld.domain.estimates import Estimate, Recorded
 from ruld.model.catalog import NO_MODEL, Catalog
 from ruld.watching.requests import Answer, Request, Wanted
 
@@ -38,8 +38,8 @@ class Learning:
     def step(self, processor: Processor, reloader: Reloader) -> None:
         settings, catalog = reloader.model.settings, reloader.model.catalog
         if not self._answers.empty():
-            if self._conclude(self._answers.get()):
-                reloader.follow_learnt(processor)
+            if learnt := self._conclude(self._answers.get()):
+                reloader.follow_learnt(processor, learnt)
         elif settings.is_learning and time.monotonic() >= self._next_check:
             self._next_check = time.monotonic() + CHECK_SECONDS
             if self._drop_forgotten(catalog, processor.versions()):
@@ -63,31 +63,35 @@ class Learning:
         return bool(folders)
 
     def _ask(self, settings: Settings, catalog: Catalog, processor: Processor) -> None:
-        unmodelled = {
+        """An engine that has a learnt model is asked for too, since it may have begun to send a channel."""
+        learnt = [kind for kind in catalog.kinds.values() if kind.is_learnt]
+        models = {bundle.name for kind in learnt for bundle in kind.parts.values()}
+        newest = {
             view.engine: view.last_seen
             for view in processor.views()
-            if isinstance(view.estimate, Recorded) and view.estimate.reason == NO_MODEL and view.last_seen
+            if view.last_seen
+            and view.estimate
+            and (view.estimate.model in models or _fits_none(view.estimate))
         }
-        if wanted := self._wanted(settings, catalog, unmodelled):
-            self._asked |= {each.engine: (each, unmodelled[each.engine]) for each in wanted}
+        if wanted := self._wanted(settings, {engine for kind in learnt for engine in kind.engines}, newest):
+            self._asked |= {each.engine: (each, newest[each.engine]) for each in wanted}
             self._start(Request(str(settings.state_dir), wanted))
 
-    def _wanted(self, settings: Settings, catalog: Catalog, unmodelled: Mapping[str, float]) -> list[Wanted]:
-        learnt = {engine for kind in catalog.kinds.values() if kind.is_learnt for engine in kind.engines}
+    def _wanted(self, settings: Settings, learnt: set[str], engines: Mapping[str, float]) -> list[Wanted]:
         due = []
-        for engine, newest in unmodelled.items():
-            if (learn := settings.of_engine(engine).learn) and engine not in learnt:
+        for engine, newest in engines.items():
+            if learn := settings.of_engine(engine).learn:
                 wanted = Wanted(engine, learn.after, tuple(learn.settings or ()))
                 before, then = self._asked.get(engine, (None, 0))
                 if wanted != before or abs(newest - then) >= self._waits.get(engine, 0):
                     due.append(wanted)
-        room = max(MOST_MODELS - len(learnt), 0)
-        if due and not room and not self._is_full:
+        room, new = max(MOST_MODELS - len(learnt), 0), [each for each in due if each.engine not in learnt]
+        if new and not room and not self._is_full:
             self._is_full = True
             log.warning(
                 "[learn] has made its %d models: `ruld train` makes one for many engines", MOST_MODELS
             )
-        return due[: min(room, MOST_AT_ONCE)]
+        return [*new[:room], *(each for each in due if each.engine in learnt)][:MOST_AT_ONCE]
 
     def _start(self, request: Request) -> None:
         def finish(process: subprocess.Popen[bytes]) -> None:
@@ -108,7 +112,7 @@ class Learning:
             return
         threading.Thread(target=finish, args=(self._process,), name="learning", daemon=True).start()
 
-    def _conclude(self, answers: list[Answer]) -> bool:
+    def _conclude(self, answers: list[Answer]) -> list[str]:
         if self._process and self._process.returncode:
             log.error("learning ended with status %d, and will be tried again", self._process.returncode)
         self._process = None
@@ -117,5 +121,9 @@ class Learning:
             if answer.report:
                 log.info("learnt what is normal for %s:\n  %s", answer.engine, "\n  ".join(answer.report))
             elif answer.problem:
-                log.warning("%s has no model yet: %s", answer.engine, answer.problem)
-        return any(answer.report for answer in answers)
+                log.warning("cannot learn what is normal for %s yet: %s", answer.engine, answer.problem)
+        return [answer.engine for answer in answers if answer.report]
+
+
+def _fits_none(estimate: Estimate) -> bool:
+    return isinstance(estimate, Recorded) and estimate.reason == NO_MODEL

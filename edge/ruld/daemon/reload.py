@@ -3,7 +3,7 @@
 import logging
 import queue
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 from ruld.config import Settings
@@ -58,17 +58,17 @@ def open_model(settings: Settings, notifier: Notifier, before: Catalog | None = 
     backends: dict[str, ChosenBackend] = {}
 
     def opened(catalog: Catalog) -> Catalog:
-        for kind in catalog.kinds.values():
-            try:
-                for bundle in (each for each in kind.parts.values() if each.onnx_sha256 not in backends):
-                    notifier.extend_timeout(ENGINE_BUILD_SECONDS)
-                    backends[bundle.onnx_sha256] = open_backend(
+        for name, kind in catalog.kinds.items():
+            for part, bundle in kind.parts.items():
+                notifier.extend_timeout(ENGINE_BUILD_SECONDS)
+                try:
+                    backends[bundle.onnx_sha256] = backends.get(bundle.onnx_sha256) or open_backend(
                         bundle, settings.backend, settings.engine_cache_dir, wait=False
                     )
-            except UserError as error:
-                if len(catalog.kinds) == 1:
-                    raise
-                catalog = catalog.with_kind(replace(kind, parts={}, error=str(error)))
+                except UserError as error:
+                    if catalog.plain:
+                        raise
+                    catalog = catalog.with_kind(catalog.kinds[name].without(part, error))
         return catalog
 
     catalog = opened(settings.catalog())
@@ -114,9 +114,9 @@ class Reloader:
             self._notifier.reloading()
             threading.Thread(target=self._prepare, name="reload", daemon=True).start()
 
-    def follow_learnt(self, processor: Processor) -> None:
+    def follow_learnt(self, processor: Processor, relearnt: Collection[str] = ()) -> None:
         """Serve the learnt models as they now are. They are small, and ask no back end."""
-        catalog = self.model.catalog.with_learnt(self.model.settings.learnt_models_dir)
+        catalog = self.model.catalog.with_learnt(self.model.settings.learnt_models_dir, relearnt)
         model = replace(self.model, catalog=catalog)
         self._requested |= self._preparing  # the reload under way may have missed them
         try:

@@ -44,8 +44,16 @@ class Kind:
     channels: tuple[str, ...] = ()
     components: tuple[str, ...] = ()  # that an event may name. Those with too few failures have no part.
     parts: Mapping[str | None, Bundle] = field(default_factory=dict)  # by component; None is the machine
-    error: str | None = None  # why it could not be read, and so has no parts
+    damaged: Mapping[str | None, str] = field(default_factory=dict)  # why each other part cannot be used
     is_learnt: bool = False  # by the daemon, for the engines that it names and no others
+
+    @property
+    def error(self) -> str | None:
+        return "; ".join(self.damaged.values()) or None
+
+    def without(self, part: str | None, error: UserError) -> "Kind":
+        parts = {name: bundle for name, bundle in self.parts.items() if name != part}
+        return replace(self, parts=parts, damaged={**self.damaged, part: str(error)})
 
     @cached_property
     def fingerprint(self) -> str:
@@ -138,17 +146,21 @@ class Catalog:
             names = ", ".join(kind.name for kind in found)
             return Choice(named, reason=f"it fits the kinds {names}: list it in `engines` of one in [kinds]")
         [kind] = found
-        if kind.error:
+        if not kind.parts:
             return Choice(named or kind.name, reason=f"the model of {kind.name} is unusable: {kind.error}")
         return Choice(named or kind.name, kind)
 
     def with_kind(self, kind: Kind) -> "Catalog":
         return replace(self, kinds={**self.kinds, kind.name: kind})
 
-    def with_learnt(self, folder: Path) -> "Catalog":
-        """With the models that a daemon has learnt, and keeps there."""
+    def with_learnt(self, folder: Path, relearnt: Collection[str] = ()) -> "Catalog":
+        """With the models that a daemon has learnt, and keeps there. Those of `relearnt` engines are new."""
         folders = kind_folders(folder)
-        kinds = {name: kind for name, kind in self.kinds.items() if name in folders or not kind.is_learnt}
+        kinds = {
+            name: kind
+            for name, kind in self.kinds.items()
+            if not kind.is_learnt or (name in folders and kind.engines.isdisjoint(relearnt))
+        }
         kinds |= {
             name: read_kind(name, path, is_learnt=True) for name, path in folders.items() if name not in kinds
         }
@@ -204,7 +216,7 @@ def read_catalog(
     if len(folders) > MOST_KINDS:
         raise UserError(f"{model} and [kinds] have {len(folders)} kinds, past the limit of {MOST_KINDS}")
     kinds = {name: read_kind(name, folder) for name, folder in folders.items()}
-    if all(kind.error for kind in kinds.values()):
+    if not any(kind.parts for kind in kinds.values()):
         raise UserError("; ".join(kind.error or "" for kind in kinds.values()))
     is_alone = folders == {DEFAULT: model} and model != SHIPPED and not is_learning
     catalog = Catalog(kinds, patterns or {}, DEFAULT if is_alone else None)
@@ -212,7 +224,7 @@ def read_catalog(
 
 
 def read_kind(name: str, folder: Path, is_learnt: bool = False) -> Kind:
-    """One bad part makes the whole kind unusable: without it, a failing machine could look healthy."""
+    """A part that cannot be read is listed as `damaged`, and the others still serve."""
     kind = Kind(name, folder, is_learnt=is_learnt)
     try:
         members = _read_members(folder / MEMBERS)
@@ -220,15 +232,18 @@ def read_kind(name: str, folder: Path, is_learnt: bool = False) -> Kind:
         components = _subfolders(folder / COMPONENTS)
         if len(components) > MOST_COMPONENTS:
             raise UserError(f"{folder} has {len(components)} components, past the limit of {MOST_COMPONENTS}")
-        parts: dict[str | None, Bundle] = {}
-        if _holds_bundle(folder) or not components:
-            parts[None] = load_bundle(folder)
-        parts |= {checked_component(component): load_bundle(path) for component, path in components.items()}
+        folders: dict[str | None, Path] = {None: folder} if _holds_bundle(folder) or not components else {}
+        folders |= {checked_component(component): path for component, path in components.items()}
     except UserError as error:
-        return replace(kind, error=str(error))
-    inputs = tuple(dict.fromkeys(name for bundle in parts.values() for name in bundle.spec.inputs))
+        return kind.without(None, error)
+    for part, path in folders.items():
+        try:
+            kind = replace(kind, parts={**kind.parts, part: load_bundle(path)})
+        except UserError as error:
+            kind = kind.without(part, error)
+    inputs = tuple(dict.fromkeys(name for bundle in kind.parts.values() for name in bundle.spec.inputs))
     named = tuple(dict.fromkeys((*components, *members.components)))
-    return replace(kind, channels=members.channels or inputs, components=named, parts=parts)
+    return replace(kind, channels=members.channels or inputs, components=named)
 
 
 def kind_folders(model: Path) -> dict[str, Path]:

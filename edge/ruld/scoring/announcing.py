@@ -70,7 +70,8 @@ class Announcer:
         for part, (scorer, state) in enumerate(zip(kind.scorers, engine.states, strict=True)):
             if evidence and standings:
                 state.tally, state.standing = evidence[part], standings[part]
-            state.stale, state.unproven, estimate = record.alert.stale, unproven, estimates[part]
+            state.stale, estimate = record.alert.stale, estimates[part]
+            state.unproven = kind.unusable.get(scorer.rules.component, unproven)
             drift = drifts[part] if drifts else None
             if scorer.rules.is_unwatched(state, estimate):
                 if state.sent and not kind.has_parts:

@@ -31,6 +31,7 @@ class Kind:
     scorers: list[Scorer | Recorder]  # the whole machine's first
     alerts: AlertSettings
     named: tuple[str, ...]  # the components that an event may name, with a model or not
+    unusable: Mapping[str | None, str]  # why a part is blind, though the others are served
 
     def __post_init__(self) -> None:
         self.components = [scorer.rules.component for scorer in self.scorers]
@@ -67,7 +68,7 @@ class Kinds:
 
     def _own_key(self, name: str | None) -> KindKey:
         kind = self.catalog.kinds.get(name or "")
-        return KindKey(name, name if kind and not kind.error else None, None)
+        return KindKey(name, name if kind and kind.parts else None, None)
 
     @property
     def bounds(self) -> dict[str, ModelBounds]:
@@ -100,8 +101,9 @@ class Kinds:
         alerts, horizons = self._settings_of(key.name)
         bundles = self.catalog.kinds[key.models].parts if key.models else {}
         named = self.catalog.kinds[key.models].components if key.models else ()
+        damaged = self.catalog.kinds[key.models].damaged if key.models else {}
         contents = [(name, bundle.name, bundle.manifest.sha256) for name, bundle in bundles.items()]
-        basis = _checksum(key, contents, named, alerts.model_dump(), horizons, self._version)
+        basis = _checksum(key, contents, named, damaged, alerts.model_dump(), horizons, self._version)
         if basis in self._kept:
             return self._kept[basis]
         shared = self._settings_of(None)[0]
@@ -111,10 +113,13 @@ class Kinds:
             self._scorer(bundle, key.name, component, alerts if bundle.spec.gives_rul else watching, horizons)
             for component, bundle in bundles.items()
         ]
-        if None not in bundles:
-            rules = AlertRules(None, ON_ANOMALY, alerts.sensor_failed_after, key.name)
-            scorers.insert(0, Recorder(rules, key.reason))
-        return Kind(key, basis, scorers, alerts, named)
+        unusable = {part: f"its model is unusable: {why}" for part, why in damaged.items()}
+        for part in dict.fromkeys((None, *damaged)):
+            if part not in bundles:
+                rules = AlertRules(None, ON_ANOMALY, alerts.sensor_failed_after, key.name, part)
+                scorers.append(Recorder(rules, unusable.get(part, key.reason)))
+        scorers.sort(key=lambda scorer: scorer.rules.component or "")
+        return Kind(key, basis, scorers, alerts, named, unusable)
 
     def _scorer(
         self,

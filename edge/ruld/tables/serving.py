@@ -48,6 +48,8 @@ class Served:
         kind, engines = self.choice.kind, listed(self.rows.engines)
         if kind is None:
             log.warning("engine %s gets no estimate: %s", engines, self.choice.reason)
+        elif kind.error:
+            log.warning("engine %s gets no estimate for one of its parts: %s", engines, kind.error)
         elif kind.components:
             known = set(map(fold, kind.components))
             if unknown := [name for name in self.rows.components if fold(name) not in known]:

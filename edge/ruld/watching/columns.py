@@ -12,6 +12,7 @@ from ruld.watching.history import Record
 
 MOST_CHANNELS = 256
 SPARSEST = 0.2  # of a machine's readings
+MOSTLY_MISSING = "mostly missing"
 SAMPLE_ROWS = 5000
 FEWEST_COUNTS, COUNTS_A_RESET = 20, 200  # steps up that show a column to be a counter
 FEWEST_FOR_LEVELS = 100  # rows
@@ -54,7 +55,7 @@ def choose_columns(
         shares = [len(values) / len(column) for values, column in zip(known, columns, strict=True)]
         steps = [np.diff(values) for values in known]
         if not any(shares) or (max(shares) < SPARSEST and at not in kept):
-            why[at] = "mostly missing"
+            why[at] = MOSTLY_MISSING
         elif at in conditions or at in kept:
             continue
         elif not any(each.any() for each in steps):

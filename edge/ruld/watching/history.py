@@ -28,8 +28,8 @@ class Readings:
     healthy: np.ndarray | None = None  # the rows to learn from; None for all
     rough_times: np.ndarray | None = None  # with the time of arrival where no time is known
 
-    def head(self, count: int) -> "Readings":
-        arrays: list[Any] = [None if each is None else each[:count] for each in vars(self).values()]
+    def take(self, rows: slice) -> "Readings":
+        arrays: list[Any] = [None if each is None else each[rows] for each in vars(self).values()]
         return Readings(*arrays)
 
 

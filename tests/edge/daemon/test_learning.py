@@ -79,5 +79,5 @@ def test_readings_flow_while_learning_fails(plant):
     client, daemon = plant
     shutil.copy(daemon.config_path, daemon.state_dir / "models")  # a file, where the folder should be
     send(client, 0, 31)
-    daemon.wait_for_log("P1 has no model yet")
+    daemon.wait_for_log("cannot learn what is normal for P1 yet")
     assert send(client, 31, 32)["flags"] == ["recording"]

@@ -48,16 +48,19 @@ def test_a_plain_bundle_serves_every_engine_and_the_shipped_one_only_turbofans(p
     assert read_catalog(None).choose("any", ["oil", "T24"]).kind is None
 
 
-def test_a_bad_part_costs_its_kind_alone_and_a_reload_keeps_the_old_one(plant):
+def test_a_bad_part_costs_itself_alone_and_a_reload_keeps_the_old_one(plant):
     before = read_catalog(plant)
     assert list(before.kinds["fan"].parts) == [None, "belt"]
     (plant / "fan" / "components" / "belt" / ONNX).write_bytes(b"cut")
     put(plant / "pump", "water")
     after = read_catalog(plant)
     assert list(after.errors) == ["fan"]
-    assert "checksum" in after.choose("F1", channels("air")).reason
+    served = after.choose("F1", channels("air")).kind
+    assert list(served.parts) == [None] and "checksum" in served.damaged["belt"]
     kinds = after.falling_back_on(before).kinds
     assert [name for name in kinds if kinds[name].fingerprint != before.kinds[name].fingerprint] == ["pump"]
+    (plant / "fan" / ONNX).write_bytes(b"cut")
+    assert "checksum" in read_catalog(plant).choose("F1", channels("air")).reason
     with pytest.raises(UserError, match="checksum"):
         read_catalog(plant / "fan")
 

@@ -33,10 +33,11 @@ def test_a_reload_sends_nothing_of_the_kinds_that_it_leaves_alone(plant, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("engine", "prefix", "folder"), [("P1", "flow", "pump"), ("F1", "air", "fan/components/belt")]
+    ("engine", "prefix", "folder", "topic"),
+    [("P1", "flow", "pump", "alert"), ("F1", "air", "fan/components/belt", "components/belt/alert")],
 )
 def test_at_a_start_a_bad_graph_leaves_its_own_engines_blind_and_serves_the_rest(
-    plant, tmp_path, engine, prefix, folder
+    plant, tmp_path, engine, prefix, folder, topic
 ):
     gateway = Gateway(tmp_path, "")
     gateway.wear_out(engine, prefix)
@@ -44,10 +45,25 @@ def test_at_a_start_a_bad_graph_leaves_its_own_engines_blind_and_serves_the_rest
     spoil(plant / folder)
     gateway = Gateway(tmp_path, "")
     gateway.connect()
-    alert = gateway.all.retained("alert", engine)
+    alert = gateway.all.retained(topic, engine)
     assert (alert["level"], alert["blind"]) == ("critical", True)
     assert "is unusable" in alert["blind_reason"]
     assert gateway.wear_out("P2", "flow").alerts[-1]["level"] == "critical"
+
+
+def test_a_damaged_component_keeps_its_level_and_the_others_of_its_kind_are_served(plant, tmp_path):
+    put(plant / "fan/components/motor", "air")
+    gateway = Gateway(tmp_path, "")
+    gateway.wear_out("F1", "air")
+    gateway.journal.close()
+    (plant / "fan/components/belt/tables.json").write_text("cut")
+    gateway = Gateway(tmp_path, "")
+    gateway.connect()
+    gateway.wear_out("F2", "air")
+    for engine, level in (("F1", "critical"), ("F2", "warning")):
+        belt, motor = (gateway.all.retained(f"components/{name}/alert", engine) for name in ("belt", "motor"))
+        assert (belt["level"], belt["blind"]) == (level, True) and "tables.json" in belt["blind_reason"]
+        assert (motor["level"], motor["blind"]) == ("critical", False)
 
 
 def test_the_repair_of_a_component_ends_the_machines_anomaly_as_predict_says(tmp_path):

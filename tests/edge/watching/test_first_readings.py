@@ -48,3 +48,15 @@ def test_too_few_readings_wait_for_more(journal):
     answer = learn_engine(state, MONTH)
     assert "too little history" in answer.problem and answer.wait == 22 * A_DAY
     assert not list(state.glob("models/*"))
+
+
+@pytest.mark.parametrize(("fault", "is_learnt"), [(0, True), (25, False)])
+def test_a_channel_that_begins_later_is_learnt_unless_the_machine_is_warning(journal, fault, is_learnt):
+    table = with_fault(with_fault(machine(days=80), fault, 50), 1, 75, sensors=["vibration"])
+    state = journal(table.with_columns(vibration=pl.when(DAY.ge(35)).then("vibration")))
+    assert learn_engine(state, MONTH).report
+    assert ruld.load_model(state).predict(state)["suspect"][-1] != "vibration"
+    assert bool(learn_engine(state, MONTH).report) == is_learnt
+    last = ruld.load_model(state).predict(state).select("health", "suspect").row(-1)
+    assert last == ("critical", "vibration" if is_learnt else "bearing_temp")
+    assert not learn_engine(state, MONTH).report
