@@ -142,6 +142,25 @@ def test_neither_a_false_counter_nor_youth_hides_wear_even_where_age_would_do(tr
     assert (early.found.rul[early.remaining < 2] <= bundle.spec.critical_below).all()
 
 
+@pytest.mark.parametrize(
+    ("machines", "has_counter", "believed"), [(3, False, False), (3, True, True), (9, False, True)]
+)
+def test_where_machines_outlast_their_parts_the_start_of_the_record_is_not_a_new_part(
+    machines, has_counter, believed
+):
+    lives = fleet([96] * 9, wearing).with_columns(engine=pl.col("engine").str.slice(1).cast(int) % machines)
+    hours = pl.int_range(pl.len()).over("engine")
+    samples = lives.select(
+        "engine",
+        "crack",
+        time=pl.datetime(2024, 1, 1) + pl.duration(hours=hours),
+        event=pl.when(pl.col("cycle") == 96).then(pl.lit("failure")),
+        **{"cycle": hours // 2 + 1} if has_counter else {},
+    )
+    spec = pipeline.plan(samples, TrainingSettings(every="2h")).spec
+    assert spec.cycles and spec.features.counts_from_new == believed
+
+
 def test_an_engine_a_little_more_worn_than_any_of_a_few_keeps_its_age(train):
     def scaled(gains):
         def columns(number, used, random):

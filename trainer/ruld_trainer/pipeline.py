@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
+from ruld.domain.lives import Origin
 from ruld.errors import UserError
 from ruld.model.bundle import Bundle
 from ruld.model.extrapolation import LimitTable
@@ -59,6 +60,10 @@ def plan(tables: object, settings: TrainingSettings, show: Callable[[Plan], None
         cycles=history.cycle_rule,
         layout=history.layout,
     )
+    counted_by_ruld = history.cycle_rule and not history.cycle_column
+    if counted_by_ruld and any(run.origin is Origin.EVENT for run in runs):
+        # These machines outlast their parts, so where ruld begins to count says nothing of a part's age.
+        spec = replace(spec, features=replace(spec.features, counts_from_new=False))
     spec = replace(spec, limit=_limit(spec, selection.runs, settings))
     shares = regime_shares(spec.regimes, StackedRuns.of(selection.runs).values)
     names = tuple(dict.fromkeys(Path(life.source).name for life in history.lives))
