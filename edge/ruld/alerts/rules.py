@@ -224,7 +224,7 @@ def _dated(alert: Alert, before: Alert | None, state: AlertState, estimate: Esti
     elif blind_since and alert.cause == "unproven":
         since = blind_since
     if event and alert.cause is None and not (episode and before and before.event == event.kind):
-        since = alert.time if event.time is None else timestamp(event.time)
+        since = min(measured, alert.time) if event.time is None else timestamp(event.time)
     return replace(alert, episode=episode, since=since, blind_since=blind_since)
 
 

@@ -28,6 +28,7 @@ class LoggedEvent(Struct, frozen=True, omit_defaults=True):
     source: str | None = None  # of a `rename`, in the log of the engine that gains by it
     first_life: FirstLife | None = None
     spent: bool = False  # its life was pruned; it is kept so that it applies only once
+    unused: bool = False  # an `acknowledge` that found no alert
     moment: float | None = None  # where its cycle lay, before the cycles were cut again
     remnants: tuple[int, ...] = ()  # serials of the readings that only hold a pruned life's place
 

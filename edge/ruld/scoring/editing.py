@@ -57,6 +57,9 @@ def apply_event(
             Receipt(event.id, name, "unused", "there is no alert to acknowledge"),
             "unused_event",
         )
+    if event.kind == "acknowledge" and receipt.result != "applied":
+        marked = [replace(each, unused=True) if each == entry else each for each in fleet.store.events(name)]
+        fleet.store.replace_events(name, marked)
     if reason:
         reporter.outputs.append(Refusal(name, event, Unusable(reason, receipt.detail)))
     else:

@@ -191,7 +191,7 @@ class Replay:
             engine.pauses = Pauses.of(np.fmin(derivation.times, log.keys["received"]))
         self._reporter.judge_pauses(engine)
         standings = [
-            replace(standing_of(derivation, component), rival=floor)
+            replace(standing_of(log, component), rival=floor)
             for component, floor in zip(self._kind.ended_by, self._floors, strict=True)
         ]
         evidence = head.evidence if head and head.evidence else [AlertEvidence()] * len(standings)

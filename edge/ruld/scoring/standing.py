@@ -1,24 +1,35 @@
 """What an engine's lives and events mean for its alert, after its newest reading."""
 
+from msgspec.structs import replace
+
 from ruld.alerts.state import Standing
-from ruld.history.lives import Derivation, DerivedLife
+from ruld.domain.readings import Event
+from ruld.history.lives import DerivedLife
 from ruld.history.lives.arrivals import ADJACENT
 from ruld.history.lives.events import Placed
+from ruld.history.log import EngineLog
+from ruld.history.records import LoggedEvent
 
 _GRAVITY = ("overhaul", "failure", "retire")
 
 
-def standing_of(derivation: Derivation, component: str | None) -> Standing:
-    lives, places = derivation.of(component)
+def standing_of(log: EngineLog, component: str | None) -> Standing:
+    lives, places = log.derivation.of(component)
     life, before = lives[-1], lives[-2] if lives[1:] else None
     number = life.number
-    endings = [each.event for at, each in places.values() if at == len(lives) - 1 and _shows(each, life)]
+    endings = [n for n, (at, each) in places.items() if at == len(lives) - 1 and _shows(each, life)]
     if before and not endings and not len(life.rows):
-        endings = before.endings
-        if any(event.kind != "overhaul" for event in endings):
+        endings = [n for n, (at, each) in places.items() if at == len(lives) - 2 and each.event.ends_life]
+        if any(event.kind != "overhaul" for event in before.endings):
             number = before.number
-    gravest = max(endings, key=lambda event: _GRAVITY.index(event.kind), default=None)
+    events = [_dated(places[n][1].event, log.events[n]) for n in endings]
+    gravest = max(events, key=lambda event: _GRAVITY.index(event.kind), default=None)
     return Standing(number, gravest, before is not None and before.outcome == "failed")
+
+
+def _dated(placed: Event, entry: LoggedEvent) -> Event:
+    """One that was sent with neither a cycle nor a time is of the moment at which it came."""
+    return placed if entry.cycle is None else replace(placed, time=entry.received)
 
 
 def _shows(pending: Placed, life: DerivedLife) -> bool:

@@ -6,7 +6,7 @@ need, and its values.
 
 import struct
 from collections.abc import Collection, Sequence
-from itertools import compress
+from itertools import compress, takewhile
 from math import nan
 from typing import Any
 
@@ -104,8 +104,8 @@ class LogReader(StreamReader):
         except Damaged:
             return []
 
-    def keys(self, name: str) -> np.ndarray:
-        return np.frombuffer(self.raw(name, "keys"), KEY)
+    def keys(self, name: str, start: int = 0) -> np.ndarray:
+        return np.frombuffer(self.raw(name, "keys", start), KEY)
 
     def readings(self, name: str, keys: np.ndarray, positions: np.ndarray) -> list[Reading]:
         if not len(positions):
@@ -130,9 +130,15 @@ class LogReader(StreamReader):
     def events(self, name: str) -> list[LoggedEvent]:
         return self.read(name, "events", LoggedEvent)
 
-    def estimates(self, name: str, component: str | None = None) -> list[tuple[int, Raw]]:
-        """Each with its reading's serial. Unpacked, one takes ten times the memory."""
-        return self.read(name, _stream("estimates", component), tuple[int, Raw])
+    def estimate_serials(self, name: str, component: str | None, since: int = 0) -> np.ndarray:
+        """Of each estimate's reading, newest first, until there is one from before `since`."""
+        serials = (each.serial for each in self.read_back(name, _stream("estimates", component), _Serial))
+        return np.fromiter(takewhile(since.__le__, serials) if since else serials, np.int64)
+
+    def estimates(self, name: str, component: str | None, ages: np.ndarray) -> list[Raw]:
+        """An age of 0 is the newest. Unpacked, one takes ten times the memory."""
+        found = self.pick(name, _stream("estimates", component), tuple[int, Raw], -1 - ages)
+        return [packed.copy() for _, packed in found]
 
     def alerts(self, name: str, component: str | None = None) -> list[tuple[int, Alert]]:
         """Each with the serial of the newest reading at the time."""

@@ -77,7 +77,7 @@ def _with_events(story: History) -> list[tuple[LifeHistory, list[Event]]]:
     """Each of the machine's lives, with its own events and those of its components."""
     lives = {life.number: (life, [e for e in life.events if e.kind not in REMARKS]) for life in story.lives}
     parts = {name: {life.number: life for life in story.lives_of(name)} for name in (None, *story.components)}
-    for event, received, result, number, cycle, row in story.entries if lives else ():
+    for event, received, result, number, cycle, row, *_ in story.entries if lives else ():
         if result in ("applied", "waiting") and (event.component or event.kind in REMARKS):
             own = parts[event.component].get(number or 0)
             at = own.rows[row] if own and row is not None else -1

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+
+import numpy as np
 
 from ruld.alerts.scoring import ModelBounds
 from ruld.config import Settings
 from ruld.model.spec import ModelSpec
 from ruld.store.journal import JournalReader
-from ruld.store.story import Entry, LifeHistory
+from ruld.store.story import Appended, Entry, LifeHistory
 from ruld.views.source import EngineView
 
 Life = LifeHistory
@@ -20,22 +23,27 @@ class EngineLog:
     engine: str
     lives: Mapping[str | None, Sequence[Life]]  # oldest first, by component; the machine's are under None
     events: Sequence[Logged]  # in the order in which they came
+    rows: int  # readings in its log
+    stored: int  # readings under its own id
 
     def applied(self, life: Life) -> list[Logged]:
         """The events that took effect in this life, each with its row in it.
 
         A component's lives have numbers of their own, so an event is found by its reading.
         """
-        found = []
-        for each in (each for each in self.events if each.result == "applied"):
-            lives = self.lives.get(each.event.component, ())
-            home = next((other for other in lives if other.number == each.life), None)
-            if home is life:
-                found.append(each)
-            elif home is not None and each.row is not None:
-                rows = (life.rows == home.rows[each.row]).nonzero()[0].tolist()
-                found += [each._replace(row=row) for row in rows]
-        return found
+        events, rows = self._applied
+        if not life.count:
+            own = life.component, life.number
+            return [each for each in events if (each.event.component, each.life) == own]
+        return [
+            events[at]._replace(row=int((life.rows == rows[at]).argmax()))
+            for at in np.flatnonzero(np.isin(rows, life.rows)).tolist()
+        ]
+
+    @cached_property
+    def _applied(self) -> tuple[list[Logged], np.ndarray]:
+        events = [each for each in self.events if each.result == "applied"]
+        return events, np.array([each.log_row for each in events], int)
 
 
 class Records:
@@ -65,7 +73,15 @@ class Records:
         for life in (life for part in history.components for life in lives[part]):
             if not any(each.kind == "failure" and each.component for each in life.events):
                 life.failure_cycle = None  # the machine failed, but nobody said that this part did
-        return EngineLog(engine, lives, history.entries)
+        return EngineLog(engine, lives, history.entries, history.rows, self._journal.length(engine, "keys"))
+
+    def version(self, engine: str) -> tuple[int, int] | None:
+        """None while its estimates and alerts have yet to follow its log."""
+        record = self._journal.record(engine)
+        return record.version if record and not record.unsettled else None
+
+    def appended(self, log: EngineLog, component: str | None) -> Appended:
+        return Appended(self._journal, log.engine, component, log.stored, log.rows)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from ruld.views.source import Snapshots
 from ruld.views.status import Status, assess
 from ruld.views.story import Story
 from ruld.views.track_keeper import TrackKeeper
+from ruld.views.track_record import LifeScore, score
 from ruld.views.worklist import Worklist
 
 
@@ -32,11 +33,11 @@ class Overview:
         return None if view is None else assess(view, time.time())
 
     @contextmanager
-    def story(self, engine: str, part: str | None = None, life: int | None = None) -> Iterator[Story]:
-        """Raises NotFound."""
+    def story(self, engine: str, part: str | None, life: int | None, whole: bool = True) -> Iterator[Story]:
+        """Unless it is wanted `whole`, it may have only an outline of the newest life. Raises NotFound."""
         with Records(self._state_dir) as records:
-            log = records.log(engine)
-            if log is None:
+            log, review = self.track.read(records, engine, whole or life is not None) or (None, None)
+            if log is None or review is None:
                 alike = " or ".join(map(repr, get_close_matches(engine, records.engines())))
                 raise NotFound(f"There is no engine {engine!r}.{f' Did you mean {alike}?' if alike else ''}")
             if part not in log.lives:
@@ -45,8 +46,13 @@ class Overview:
             parts = machine.components if machine else ()
             status = next((each for each in parts if each.part == part), machine)
             model = status.estimate.model if status and status.estimate else ""
-            scores, spec = self.track.scores_of(log, records), self._source.specs.get(model)
-            story = Story(log, part, machine, scores, spec, records.models().get(model))
+            models, ended = records.models(), {each.about[1:3]: each for each in review.lives.values()}
+            usual = self.track.usual_lives_with(engine, review, models)
+
+            def score_of(life: int) -> LifeScore | None:
+                return score(ended[part, life], usual, models) if (part, life) in ended else None
+
+            story = Story(log, part, machine, score_of, self._source.specs.get(model), models.get(model))
             if life is not None and story.life(life) is None:
                 raise NotFound(f"The journal has no life {life} of engine {engine!r}.")
             yield story

@@ -1,6 +1,6 @@
 """One engine's past: its lives, what happened in each, and how they were scored."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,7 +22,8 @@ from ruld.views.status import Priority, Status, seconds
 from ruld.views.track_record import LifeScore
 from ruld.views.trends import Trends, trends
 
-MOST_ALERTS = 200  # of a life, in its log
+MOST_ALERTS = 200  # of a life, in its charts
+MOST_ESTIMATES = 100_000  # in a document, which has the newest
 
 
 class LifeSummary(Struct, frozen=True):
@@ -57,7 +58,7 @@ class Story:
     log: EngineLog
     part: str | None
     machine: Status | None  # None for an engine that is not in service
-    scores: Sequence[LifeScore]
+    scores: Callable[[int], LifeScore | None]  # by the life's number
     spec: ModelSpec | None
     bounds: ModelBounds | None
 
@@ -94,9 +95,11 @@ class Story:
     def newest_with_readings(self) -> Life | None:
         return next((life for life in reversed(self.lives) if len(life.cycles)), None)
 
-    def summaries(self) -> list[LifeSummary]:
-        scores = {score.life: score for score in self.scores if score.component == self.part}
-        return [_summary(life, scores.get(life.number)) for life in self.lives]
+    def summary(self, life: Life) -> LifeSummary:
+        first, last = life.counters[[0, -1]].tolist() if life.count else (None, None)
+        began, ended = map(dated, life.times[[0, -1]].tolist() if life.count else (None, None))
+        about = life.number, life.origin, life.outcome, life.failure_cycle, life.count
+        return LifeSummary(*about, first, last, began, ended, self.scores(life.number))
 
     def trends(self, life: Life, rows: np.ndarray) -> Trends:
         """The life has readings."""
@@ -115,6 +118,12 @@ class Story:
         """Every event that bears on this part, whatever came of it, in the order in which they came."""
         return [_of_event(each) for each in self.log.events if self._bears(each)]
 
+    def newest_entries(self, life: Life | None, most: int) -> list[Entry]:
+        """Of the events, and of that life's alerts. Newest first."""
+        logged = sorted(filter(self._bears, self.log.events), key=_time_of)[-most:]
+        entries = [*(alerts_of(life, most) if life else ()), *map(_of_event, logged)]
+        return sorted(entries, key=lambda each: each.time or 0)[::-1][:most]
+
     def turns(self, life: Life) -> list[Entry]:
         """A life's alerts and applied events, oldest first."""
         events = [_of_event(each) for each in self.log.applied(life) if self._bears(each)]
@@ -125,8 +134,9 @@ class Story:
 
     def document(self, number: int | None = None) -> dict[str, Any]:
         life, status = self.life(number), self.status
-        rows = np.arange(len(life.cycles) if life else 0)
+        rows = np.arange(life.count if life else 0)[-MOST_ESTIMATES:]
         moved = self.trends(life, rows[-1:]).sensors if life and len(rows) else []
+        alerts = {alert.id: alert for each in self.lives for _, alert in each.alerts}
         return {
             "engine": self.log.engine,
             "component": self.part,
@@ -143,14 +153,14 @@ class Story:
                 }
                 for each in moved
             ],
-            "lives": self.summaries(),
+            "lives": [self.summary(each) for each in self.lives],
             "events": [_event_document(each) for each in self.log.events if each.result == "applied"],
             "log": [_event_document(each) for each in self.log.events],
-            "alerts": [alert for each in self.lives for _, alert in each.alerts],
+            "alerts": list(alerts.values()),
         }
 
 
-def alerts_of(life: Life) -> list[Entry]:
+def alerts_of(life: Life, most: int = MOST_ALERTS) -> list[Entry]:
     """The alerts that changed something, oldest first. One that announces an event is left to that event."""
     changes, last, was_heard = [], ("ok", False, False, ()), False
     for row, alert in life.alerts:
@@ -159,7 +169,7 @@ def alerts_of(life: Life) -> list[Entry]:
         if alert.event is None and state != last:
             changes.append((max(row, 0), replace(alert, stale=state[2]), last[0] != alert.level))
             last = state  # type: ignore[assignment]
-    changes = changes[-MOST_ALERTS:] if len(life.cycles) else []
+    changes = changes[-most:] if len(life.cycles) else []
     rows = np.array([row for row, _, _ in changes], int)
     return [
         _of_alert(row, alert, is_new_level, estimate, life)
@@ -195,18 +205,16 @@ def _of_event(logged: Logged) -> Entry:
         event.kind.replace("_", " "),
         ", ".join(filter(None, about)).replace("_replaced", " replaced"),
     )
-    time = logged.received if event.time is None else event.time
     has_no_cycle = logged.cycle == NO_CYCLE or (logged.result == "waiting" and event.cycle == NO_CYCLE)
-    return Entry(logged.row, kind, word, None if has_no_cycle else logged.cycle, time, text, logged)
-
-
-def _summary(life: Life, score: LifeScore | None) -> LifeSummary:
-    count = len(life.cycles)
-    first, last = life.counters[[0, -1]].tolist() if count else (None, None)
-    began, ended = map(dated, life.times[[0, -1]].tolist() if count else (None, None))
-    return LifeSummary(
-        life.number, life.origin, life.outcome, life.failure_cycle, count, first, last, began, ended, score
+    return Entry(
+        logged.row, kind, word, None if has_no_cycle else logged.cycle, _time_of(logged), text, logged
     )
+
+
+def _time_of(logged: Logged) -> float:
+    """An event that names a cycle is dated by that cycle's reading, however much later it was entered."""
+    is_by_cycle = logged.event.cycle != NO_CYCLE and logged.result == "applied"
+    return logged.event.time or (logged.read_at if is_by_cycle else None) or logged.received
 
 
 def _event_document(logged: Logged) -> dict[str, Any]:

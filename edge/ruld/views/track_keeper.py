@@ -12,10 +12,19 @@ from msgspec.structs import replace
 
 from ruld.errors import UserError
 from ruld.views.journal import EngineLog, Records
+from ruld.views.outline import Outlines
 from ruld.views.pacing import Paced, give_way
 from ruld.views.source import Snapshots
 from ruld.views.status import seconds
-from ruld.views.track_record import LifeScore, Review, TrackRecord, review, score, sum_up, watched_longer
+from ruld.views.track_record import (
+    LifeScore,
+    Models,
+    Review,
+    TrackRecord,
+    sum_up,
+    usual_lives,
+    watched_longer,
+)
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +45,7 @@ class TrackKeeper:
         self._state_dir, self._source = state_dir, source
         self._survey = Paced(self._take_survey)
         self._reviews: dict[str, tuple[Hashable, Review | None]] = {}
-        self._latest = sum_up([], {})
+        self._latest, self._outlines = sum_up([], {}), Outlines()
         self._working, self._closed = threading.Lock(), False
         self.whole = False  # whether it has ever caught up
 
@@ -63,10 +72,16 @@ class TrackKeeper:
         if needs_the_fleet:
             self.catch_up()
 
-    def scores_of(self, engine: EngineLog, records: Records) -> list[LifeScore]:
-        models, reviews = records.models(), {name: each for name, (_, each) in self._reviews.items() if each}
-        own = reviews[engine.engine] = review(engine, models, reviews.get(engine.engine))
-        return score(own.lives.values(), reviews.values(), models)
+    def read(self, records: Records, engine: str, whole: bool) -> tuple[EngineLog, Review] | None:
+        """An engine's log or, if that is long and is not wanted `whole`, its outline."""
+        return self._outlines.read(records, engine, self._reviews.get(engine, (None, None))[1], whole)
+
+    def usual_lives_with(self, engine: str, own: Review, models: Models) -> Mapping[str, float]:
+        if all(each.gives_rul for each in models.values()):
+            return {}
+        return usual_lives(
+            [own, *(each for name, (_, each) in self._reviews.items() if each and name != engine)]
+        )
 
     def close(self) -> None:
         self._closed = True
@@ -121,10 +136,9 @@ class TrackKeeper:
             models = records.models()
             while changed:
                 name, version = changed.popitem()
-                _, before = reviews.pop(name, (None, None))
+                reviews.pop(name, None)
                 try:
-                    engine = None if version is None else records.log(name)
-                    found = review(engine, models, before) if engine else None
+                    _, found = (version and self.read(records, name, whole=True)) or (None, None)
                 except UserError as error:  # one engine's damaged history must not cost the others' record
                     log.warning("the track record leaves out engine %s: %s", name, error)
                     found = None

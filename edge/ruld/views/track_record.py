@@ -25,7 +25,7 @@ from ruld.views.journal import EngineLog, Life
 YEAR = 365.25 * DAY
 LONGEST_PAUSE = 31 * DAY  # of a longer one, or of a clock that leaps, only this much counts as watched
 SHORTEST_FOR_A_RATE = 7 * DAY
-ROWS_AT_A_TIME = 10_000  # bounds the memory that a long life's estimates take
+MOST_ESTIMATES = 5000  # that are read of one life. Of a longer one's, so many stand for the rest.
 CRITICAL = LEVELS.index("critical")
 
 Result = Literal["in_time", "late", "never_warned", "needless", "heeded", "quiet", "unwatched"]
@@ -120,17 +120,19 @@ def review(log: EngineLog, models: Models, before: Review | None = None) -> Revi
     return Review(lives, alerts, accepted, sum(map(_seconds_watched, log.lives[None])), until)
 
 
-def score(lives: Iterable[EndedLife], fleet: Collection[Review], models: Models) -> list[LifeScore]:
+def usual_lives(fleet: Iterable[Review]) -> dict[str, float]:
+    """For each model, the median length of the failed lives that it watched."""
     lengths = defaultdict(list)
-    for life in (life for each in fleet for life in each.lives.values() if life.failed and life.watched):
-        lengths[life.watched and life.watched.model].append(life.length)
-    usual = {model: median(each) for model, each in lengths.items()}
-    return [_score(life, usual.get(life.watched and life.watched.model), models) for life in lives]
+    for life in (life for each in fleet for life in each.lives.values()):
+        if life.failed and life.watched:
+            lengths[life.watched.model].append(life.length)
+    return {model: median(each) for model, each in lengths.items()}
 
 
 def sum_up(fleet: Collection[Review], models: Models) -> tuple[TrackRecord, list[LifeScore]]:
     """The totals, and each life's score, newest first."""
-    scores = score((life for each in fleet for life in each.lives.values()), fleet, models)
+    usual = usual_lives(fleet)
+    scores = [score(life, usual, models) for each in fleet for life in each.lives.values()]
     results = Counter(each.result for each in scores)
     in_time, late, never_warned = results["in_time"], results["late"], results["never_warned"]
     leads = [each.lead for each in scores if each.outcome == "failed" and each.lead is not None]
@@ -157,12 +159,12 @@ def watched_longer(record: TrackRecord, seconds: float) -> TrackRecord:
     return replace(record, watched_seconds=watched, alerts_a_machine_year=rate)
 
 
-def _score(life: EndedLife, usual_life: float | None, models: Models) -> LifeScore:
+def score(life: EndedLife, usual: Mapping[str, float], models: Models) -> LifeScore:
     watched = life.watched
     if watched is None:
         return LifeScore(*life.about, "unwatched")
-    limits, level = models[watched.model].leads(usual_life, watched.cycles_a_day), LEVELS[watched.levels[-1]]
-    standing = watched.levels == CRITICAL
+    limits = models[watched.model].leads(usual.get(watched.model), watched.cycles_a_day)
+    level, standing = LEVELS[watched.levels[-1]], watched.levels == CRITICAL
     found = score_alerts(np.array([0]), watched.remaining, standing, np.array([life.failed]), limits)
     alerted, needless = bool(found.alerted[0]), bool(found.needless[0])
     result: Result
@@ -227,26 +229,27 @@ def _left_standing(life: Life) -> Alerts:
 def _watched(part: str | None, life: Life, alerts: Alerts, models: Models) -> _Watched | None:
     """Only readings that a model answered count: not those that were imported, or merely recorded."""
     remaining = (life.cycles[-1] if life.failure_cycle is None else life.failure_cycle) - life.cycles
-    before_the_end = np.flatnonzero(remaining >= 0)
-    rows: list[int] = []
-    model, pace, held = "", None, np.zeros(0, bool)
-    for start in range(0, len(before_the_end), ROWS_AT_A_TIME):
-        some = before_the_end[start : start + ROWS_AT_A_TIME]
-        answered = {
-            row: each
-            for row, each in zip(some.tolist(), life.estimates_at(some), strict=True)
-            if each and each.model in models and "recording" not in each.flags
-        }
-        if estimates := list(answered.values()):
-            rows += answered
-            model, pace = estimates[-1].model, _cycles_a_day(estimates) or pace
-            if life.failure_cycle is not None and part in (None, estimates[-1].component):
-                held = np.append(held, _held(estimates, remaining[list(answered)], models))
-    if not rows:
+    count, levels = int((remaining >= 0).sum()), levels_by_row(len(remaining), alerts)
+    sample = np.arange(0, count, step := -(-count // MOST_ESTIMATES) or 1)
+    turns = np.array([0, count, *(row for row, _ in alerts)])
+    asked = np.union1d(sample, np.append(turns, turns - 1).clip(0, count - 1)) if count else sample
+    answered = {
+        row: each
+        for row, each in zip(asked.tolist(), life.estimates_at(asked), strict=True)
+        if each and each.model in models and "recording" not in each.flags
+    }
+    if not answered:
         return None
-    levels = levels_by_row(len(remaining), alerts)[rows]
-    is_edge = (np.diff(levels, prepend=-1) != 0) | (np.diff(levels, append=-1) != 0)
-    return _Watched(model, pace, remaining[rows][is_edge], levels[is_edge], len(held), int(held.sum()))
+    rows, estimates, held = np.array(list(answered)), list(answered.values()), np.zeros(0, bool)
+    if life.failure_cycle is not None and part in (None, estimates[-1].component):
+        held = _held(
+            [answered[row] for row in rows[rows % step == 0]], remaining[rows[rows % step == 0]], models
+        )
+    is_edge = (np.diff(levels[rows], prepend=-1) != 0) | (np.diff(levels[rows], append=-1) != 0)
+    edges, intervals = rows[is_edge], (step * len(held), step * int(held.sum()))
+    return _Watched(
+        estimates[-1].model, _cycles_a_day(estimates), remaining[edges], levels[edges], *intervals
+    )
 
 
 def _held(estimates: list[Estimate], remaining: np.ndarray, models: Models) -> np.ndarray:
@@ -255,13 +258,13 @@ def _held(estimates: list[Estimate], remaining: np.ndarray, models: Models) -> n
     caps = np.array(
         [models[each.model].cap if each.model in with_intervals else np.nan for each in estimates]
     )
-    low, high = np.array([(each.rul_low, each.rul_high) for each in estimates], float).T
+    low, high = np.array([(each.rul_low, each.rul_high) for each in estimates], float).reshape(-1, 2).T
     return interval_held(low, high, remaining, caps)[~np.isnan(caps)]
 
 
 def _cycles_a_day(estimates: list[Estimate]) -> float | None:
     """As the daemon saw it towards the life's end, when the alerts came."""
-    paces = [each.rul / each.days_left for each in estimates[-50:] if each.rul and each.days_left]
+    paces = [each.rul / each.days_left for each in estimates if each.rul and each.days_left][-50:]
     return median(paces) if paces else None
 
 

@@ -15,12 +15,12 @@ from ruld.domain.readings import ChannelMap
 from ruld.model.regimes import NO_REGIME, normalise
 from ruld.model.spec import ModelSpec
 from ruld.views.journal import Life
+from ruld.views.outline import RECENT_READINGS, evenly
 
 MOST_SENSORS = 6
 MOST_CHANNELS = 256  # looked at, where no model says which matter
-MOST_ROWS = 600  # read for one stretch of a life
 BAND = 2.0  # standard deviations, each way
-FIRST_READINGS, RECENT_READINGS = 30, 10  # or a twentieth and a hundredth of a long life
+FIRST_READINGS = 30  # of a long life's outline, so a twentieth to a tenth of it
 LARGEST = 1e30  # past it, a value is a logger's sign for none
 OWN_START, AFTER_REPLACEMENT, AFTER_ACCEPT = "at first", "when replaced", "when accepted"
 IN_TRAINING, LIFE_BEFORE = "in new engines", "a life ago"
@@ -52,16 +52,11 @@ class Trends:
     regime: int | None  # the operating condition that the values are adjusted to, if there are several
 
 
-def spread(start: int, stop: int, most: int = MOST_ROWS) -> np.ndarray:
-    """Rows from `start` up to `stop`: all of them, or so many at even steps."""
-    return np.linspace(start, stop - 1, max(min(stop - start, most), 0)).round().astype(int)
-
-
 class _Sensors:
     """Reads rows of a life as a matrix, adjusted to one operating condition if a model fits."""
 
     def __init__(self, life: Life, spec: ModelSpec | None) -> None:
-        readings = life.readings_at(spread(0, len(life.cycles), MOST_ROWS // 6))
+        readings = life.readings_at((places := evenly(life))[:: len(places) // 100 + 1])
         self.spec, self.regime = None, 0
         sent = dict.fromkeys(name for each in readings for name in each.names)
         self.names = self.channels = list(sent)[:MOST_CHANNELS]
@@ -79,13 +74,11 @@ class _Sensors:
 
     def band(self, life: Life, start: int) -> np.ndarray:
         """The middle and the half width of each sensor's band, over the readings from that row."""
-        rows = len(life.cycles)
-        first = self.at(life, spread(start, min(start + max(FIRST_READINGS, (rows - start) // 20), rows)))
+        first = self.at(life, _since(life, start)[:FIRST_READINGS])
         return np.array([_band(column[~np.isnan(column)]) for column in first.T]).reshape(-1, 2).T
 
     def recent(self, life: Life, start: int = 0) -> np.ndarray:
-        rows = len(life.cycles)
-        last = self.at(life, spread(max(rows - max(RECENT_READINGS, rows // 100), start), rows))
+        last = self.at(life, _since(life, start)[-RECENT_READINGS:])
         known = (column[~np.isnan(column)] for column in last.T)
         return np.array([np.median(each) if len(each) else np.nan for each in known])
 
@@ -130,6 +123,11 @@ def trends(
     found.sort(key=lambda each: (each.distance <= 1, rank.get(each.sensor, len(rank)), -each.distance))
     several = sensors.spec is not None and len(sensors.spec.regimes.means) > 1
     return Trends(found[:MOST_SENSORS], sensors.regime if several else None)
+
+
+def _since(life: Life, start: int) -> np.ndarray:
+    places = evenly(life)
+    return places[places >= start]
 
 
 def _healthy_band(sensors: _Sensors, life: Life, earlier: Life | None) -> tuple[np.ndarray, str]:

@@ -56,7 +56,8 @@ def _engine_lines(story: Story) -> Iterator[str]:
         if (heard_at := status.view.heard_at) is not None:
             yield f"last heard {wording.date(heard_at)} UTC, {wording.ago(status.now - heard_at)}"
         yield from (f"component {each.part}: {reason(each)}" for each in status.components)
-    for life, summary in zip(story.lives, story.summaries(), strict=True):
+    for life in story.lives:
+        summary = story.summary(life)
         extent = (
             f"cycles {summary.first_cycle} to {summary.last_cycle}" if summary.readings else "no readings"
         )

@@ -11,6 +11,7 @@ from ruld.domain.estimates import Estimate
 from ruld.domain.levels import LEVELS
 from ruld.domain.readings import DAY, ChannelMap
 from ruld.views import wording
+from ruld.views.outline import MOST_POINTS
 from ruld.views.reasons import finding
 from ruld.views.story import Story
 from ruld.views.track_record import levels_by_row
@@ -18,7 +19,7 @@ from ruld.views.trends import Trend
 from ruld.web.plots import Axis, Plot, Tick
 from ruld.web.zoom import Zoom
 
-MOST_POINTS, SENSOR_POINTS = 600, 300
+SENSOR_POINTS = 300
 MOST_SUSPECTS = 4
 HEADROOM = 1.06
 SMOOTHING = 30  # the bold line of a sensor is a mean over this part of the chart
@@ -65,7 +66,7 @@ class LifeCharts:
             for each in trends.sensors
             if each.sensor not in named
         ]
-        is_thinned = len(self._rows) < len(self._zoom)
+        is_thinned = len(self._rows) < len(self._zoom) + self._life.count - len(self._life.rows)
         return Charts(remaining, anomaly, suspects, sensors, trends.regime, not is_only_watched, is_thinned)
 
     def _remaining(self) -> Plot | None:

@@ -22,7 +22,7 @@ EXPECTED = {
     "before": "a date, such as 2027-03-01",
     "priority": "critical, unknown, warning, silent, degrading, ok or recording",
     "sort": "urgency, engine, rul, days_left, risk, anomaly or last_seen",
-    **dict.fromkeys(("reverse", "acknowledged", "table"), "true or false"),
+    **dict.fromkeys(("reverse", "acknowledged", "table", "everything"), "true or false"),
 }
 
 
@@ -44,6 +44,7 @@ class Chapter(msgspec.Struct, frozen=True, omit_defaults=True):
     start: Cycle | None = msgspec.field(default=None, name="from")
     end: Cycle | None = msgspec.field(default=None, name="to")
     table: bool = False
+    everything: bool = False  # of its log and its lives
     offset: Cycle = 0
 
 

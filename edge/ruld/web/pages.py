@@ -11,7 +11,7 @@ from ruld.domain.channels import label
 from ruld.errors import UserError
 from ruld.views.pacing import Stopwatch, sparing_memory
 from ruld.views.status import Priority
-from ruld.views.story import Story, alerts_of
+from ruld.views.story import Story
 from ruld.views.worklist import Selection, horizons_of
 from ruld.web import context
 from ruld.web.charts import LifeCharts
@@ -21,7 +21,7 @@ from ruld.web.readings_table import readings_table
 from ruld.web.zoom import Zoom
 from ruld.wire.topics import Topics
 
-PAGE_ROWS, MOST_ROWS, MOST_ENTRIES = 50, 1000, 200
+FEW_ROWS, PAGE_ROWS, MOST_ROWS = 40, 50, 1000
 # Of a core, for each open page, which is told to wait accordingly. Less while messages are waiting.
 PAGE_SHARE, SHARE_WHILE_BEHIND = 0.004, 0.0005
 LONGEST_WAIT = 120  # seconds
@@ -80,12 +80,14 @@ def engine_page(name: str, asked: Chapter, form: EntryForm | None = None, proble
         current_app.jinja_env.get_template(f"{template}.html")
     g.stopwatch = Stopwatch()
     path = root() + engine_path(name).partition("?")[0]
-    with sparing_memory(), daemon().overview.story(name, asked.component, asked.life) as story:
+    whole = asked.table or asked.start is not None or asked.end is not None
+    with sparing_memory(), daemon().overview.story(name, asked.component, asked.life, whole) as story:
         newest = story.newest_with_readings()
         life = story.life(asked.life) if asked.life else newest
-        lives, zoom = story.summaries(), life and len(life.cycles) and Zoom(life, asked.start, asked.end)
+        zoom = life and life.count and Zoom(life, asked.start, asked.end)
         is_drawn = zoom and len(zoom) > 1 and not asked.table  # one reading makes no chart
-        entries = [*(alerts_of(life) if life else ()), *story.events()]
+        most = MOST_ROWS if asked.everything else FEW_ROWS
+        entries = story.newest_entries(life, most + 1)
         if signed_in():
             form = form or EntryForm(formdata=None, component=story.part)
         # Only small things go in: a template's values are part of a cycle, and outlive the request.
@@ -98,10 +100,11 @@ def engine_page(name: str, asked: Chapter, form: EntryForm | None = None, proble
             machine=story.machine,
             retired=story.is_retired,
             anomaly_bound=story.anomaly_bound,
-            life=next((each for each in lives if life and each.number == life.number), None),
+            life=life and story.summary(life),
             newest_life=newest and newest.number,
-            lives=lives[-MOST_ENTRIES:],
-            entries=sorted(entries, key=lambda each: each.time or 0)[::-1][:MOST_ENTRIES],
+            lives=[story.summary(each) for each in story.lives[-most:]],
+            entries=entries[:most],
+            has_more=not asked.everything and max(len(entries), len(story.lives)) > most,
             zoom=zoom and zoom.controls(),
             table=zoom and not is_drawn and readings_table(story, zoom, asked.offset),
             charts=zoom and is_drawn and LifeCharts(story, zoom).all(),

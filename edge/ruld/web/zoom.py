@@ -6,7 +6,6 @@ import numpy as np
 
 from ruld.domain.readings import DAY
 from ruld.views.journal import Life
-from ruld.views.trends import spread
 
 RECENT = {"Last week": 7 * DAY, "Last month": 30 * DAY, "Last year": 365 * DAY}
 
@@ -36,7 +35,8 @@ class Zoom:
         return self.stop == len(self.life.cycles)
 
     def rows(self, most: int) -> np.ndarray:
-        return spread(self.start, self.stop, most)
+        """All of them, or so many at even steps."""
+        return np.linspace(self.start, self.stop - 1, min(len(self), most)).round().astype(int)
 
     def controls(self) -> Controls:
         cycles, times = self.life.cycles, self.life.times

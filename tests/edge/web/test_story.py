@@ -7,6 +7,7 @@ from datetime import date, timedelta
 
 import pytest
 
+from ruld.views.status import seconds
 from tests.edge.web.plant import DAY, serving
 from tests.edge.web.visitor import words
 from tests.support.stream import event, life_of, reading
@@ -123,3 +124,22 @@ def test_a_retired_engine_has_no_next_life(plant):
 def test_a_bad_address_is_explained_in_plain_words(fleet):
     assert "life must be a whole number." in read(fleet, "/engines/worn?life=abc")
     assert "has no component 'fan'" in read(fleet, "/engines/worn?component=fan")
+
+
+def test_an_acknowledgement_that_found_no_alert_is_listed_as_changing_nothing(plant):
+    plant.run("7", 0, left=150, ago=DAY)
+    plant.stream.send(event("acknowledge", by="kim", id="1"))
+    plant.go_on("7", 0, len(life_of(0)) - 149, left=10)
+    plant.stream.send(event("acknowledge", by="kim", id="2"))
+    assert [each["result"] for each in plant.engine("7")["log"]] == ["unused", "applied"]
+
+
+@pytest.mark.parametrize("kind", ["failure", "overhaul"])
+@pytest.mark.parametrize(("cycle", "days_ago"), [(len(life_of(0)), 9), (None, 0)])
+def test_an_ending_is_dated_by_its_cycle_or_else_by_its_entry(plant, kind, cycle, days_ago):
+    plant.run("7", 0, ago=9 * DAY)
+    plant.stream.send({"event": kind, "id": "1"} if cycle is None else event(kind, cycle))
+    when = time.time() - days_ago * DAY
+    assert seconds(plant.engine("7")["now"]["since"]) == pytest.approx(when, abs=600)
+    logged = re.search(rf"{kind.title()} Cycle \d+ (\S+)", words(plant.get("/engines/7").body.decode()))
+    assert logged[1] in {time.strftime("%Y-%m-%d", time.gmtime(when + each)) for each in (0, -600)}
