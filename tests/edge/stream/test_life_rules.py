@@ -291,3 +291,13 @@ def test_a_sparse_part_of_a_timed_backlog_has_no_strays(count):
     counters = np.random.default_rng(count).choice(10_000, count, replace=False) + 1
     derived = derive(counters.tolist(), times=START - 10**7 + 60 * counters)
     assert [life.counters.tolist() for life in derived.lives] == [sorted(counters.tolist())]
+
+
+@TIMED
+@pytest.mark.parametrize("length", [50, 5000], ids=["weighed", "quick"])
+@pytest.mark.parametrize("times_each", [2, 3])
+def test_of_counters_that_each_come_again_the_first_stands(timed, length, times_each):
+    life = np.repeat(run(1, length), times_each).tolist()
+    derived = derive(life, Event("overhaul", length), life, timed=timed)
+    assert cycles(derived) == [run(1, length)] * 2
+    assert derived.rows.tolist() == run(0, 2 * len(life) - 1, times_each)

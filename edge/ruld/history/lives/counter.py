@@ -20,6 +20,7 @@ RENUMBERING = 0.6  # wrong numbers that exactly fill their hole
 RENEWAL = 0.5  # a restart at a recorded ending
 LONGEST_LIFE = 100_000  # cycles
 LONGEST_EXCURSION = 64  # readings that a step of the path may pass over
+MOST_BREAKS = 4000  # of the counter; to weigh every path through more would hold up the daemon
 ROLLOVERS = (2**8, 2**15, 2**16, 2**31, 2**32, *(10**digits for digits in range(3, 10)))
 
 
@@ -62,9 +63,22 @@ def read_counter(counters: np.ndarray, times: np.ndarray, marks: np.ndarray, max
         return Counted([Count(places, counters)] if len(places) else [], places[:0], True)
     if keeps_pace(steps, times):
         return Counted([Count(places, _cycles(np.append(counters[0], steps), max_gap))], places[:0], False)
-    path = _Path(counters, times, marks, max_gap)
-    counts = path.counts()
+    kept = _going_on(counters, marks) if (~_steady(counters, max_gap)).sum() > MOST_BREAKS else places
+    path = _Path(counters[kept], times[kept], marks[kept], max_gap)
+    counts = [Count(kept[each.places], each.cycles) for each in path.counts()]
     return Counted(counts, places[counts[-1].places[-1] + 1 :], False)
+
+
+def _going_on(counters: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """The places of a quick path: from each reading to the first of the next few that goes on from it."""
+    hops, endings = np.ones(len(counters), np.int64), np.cumsum(marks > 0)
+    for hop in range(PERSISTENT, 0, -1):
+        ahead = counters[hop:] - counters[:-hop]
+        hops[:-hop][(ahead > 0) & (ahead <= ADJACENT) & (endings[hop:] == endings[:-hop])] = hop
+    places, onward = [0], hops.tolist()
+    while places[-1] < len(onward):
+        places.append(places[-1] + onward[places[-1]])
+    return np.array(places[:-1])
 
 
 def keeps_pace(steps: np.ndarray, times: np.ndarray) -> bool:
