@@ -24,9 +24,7 @@ from ruld.model.spec import ModelSpec
 SENSOR_FAULTS = ("missing", "stuck", "outlier")
 BLIND = ""  # among the suspects, stands for the estimate as a whole
 PAST_TENSE = {"overhaul": "overhauled", "failure": "failed", "retire": "retired"}
-IN_DOUBT = (
-    "with no times, its low cycles may be a backlog or a new life, and this level is the worse of the two"
-)
+IN_DOUBT = "its low cycles may be a backlog or a new life, and this level is the worse of the two"
 MOST_NAMED = 3  # limits in one reason
 NO_ESTIMATE = "recent readings give no estimate"
 NO_CHANNELS = "recent readings lack every channel that has a limit"

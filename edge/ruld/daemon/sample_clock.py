@@ -10,11 +10,9 @@ import numpy as np
 
 from ruld.cycles.samples import MICROSECONDS
 from ruld.daemon.stalls import IN_A_ROW, MOST_REMEMBERED
-from ruld.domain.readings import CLOCK_SKEW
+from ruld.domain.readings import CLOCK_SKEW, JITTER_SECONDS
 from ruld.history.lives.arrivals import CONFIRMING
 from ruld.history.lives.clocks import PACE_TOLERANCE
-
-STEP_SECONDS = 2  # over less, the network's jitter would hide the pace
 
 
 @dataclass(slots=True)
@@ -31,13 +29,13 @@ class Behind:
     steps: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=IN_A_ROW))
 
     def goes_on_to(self, time: int) -> bool:
-        return time / MICROSECONDS > self.steps[-1][0] - STEP_SECONDS
+        return time / MICROSECONDS > self.steps[-1][0] - JITTER_SECONDS
 
     def add(self, time: int, tag: str, value: float | str, received: float, in_a_burst: bool) -> bool:
         """True if it is a step on from the last. With `in_a_burst`, our clock need not have moved."""
         self.samples.append((time, tag, value))
         stated, ours = self.steps[-1] if self.steps else (-np.inf, -np.inf)
-        is_step = (time / MICROSECONDS - stated if in_a_burst else received - ours) >= STEP_SECONDS
+        is_step = (time / MICROSECONDS - stated if in_a_burst else received - ours) >= JITTER_SECONDS
         if is_step:
             self.steps.append((time / MICROSECONDS, received))
         return is_step

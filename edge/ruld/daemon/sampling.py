@@ -19,9 +19,9 @@ from ruld.cycles.jobs import ROW
 from ruld.cycles.samples import MICROSECONDS, text_value
 from ruld.cycles.state import NEVER
 from ruld.daemon import stalls
-from ruld.daemon.sample_clock import STEP_SECONDS, Behind
+from ruld.daemon.sample_clock import Behind
 from ruld.daemon.sample_tracks import MOST_TAGS, NO_ROWS, Cut, Ripe, Track, Tracks
-from ruld.domain.readings import CLOCK_RESET, CLOCK_SKEW, Damaged, Recut, Stall, Unusable
+from ruld.domain.readings import CLOCK_RESET, CLOCK_SKEW, JITTER_SECONDS, Damaged, Recut, Stall, Unusable
 from ruld.errors import is_the_gateways
 from ruld.store.streams import StreamWriter
 from ruld.wire.messages import Incoming
@@ -131,7 +131,7 @@ class Sampler:
                 if time > newest + RESET and newest != NEVER:
                     self._begin_era(queue, time, received)
                 queue.moved, queue.behind = received, None
-            elif time < newest - SKEW or received > queue.moved + STEP_SECONDS:
+            elif time < newest - SKEW or received > queue.moved + JITTER_SECONDS:
                 if not message.redelivered:
                     self._judge_clock(queue, time, tag, value, received)
                 if time < queue.newest - RESET:

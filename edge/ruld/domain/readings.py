@@ -36,6 +36,7 @@ NO_CYCLE = -1  # of a reading or an event that has only a time
 LARGEST_CYCLE = 2**53 - 1  # what JSON carries exactly
 DAY = 86_400  # seconds
 CLOCK_RESET = 5 * 365 * DAY  # times so far apart are not from one clock
+JITTER_SECONDS = 2  # over less, the network hides the pace at which a source sends
 CLOCK_SKEW = 300  # seconds by which two clocks may differ and both be right
 
 

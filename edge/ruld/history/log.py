@@ -109,6 +109,10 @@ class EngineLog:
     def _remnants(self) -> set[int]:
         return {serial for each in self.all_events for serial in each.remnants}
 
+    @property
+    def is_pruned(self) -> bool:
+        return any(each.first_life or each.remnants for each in self.all_events)
+
     def is_remnant(self, life: DerivedLife) -> bool:
         """Whether it has been pruned, and only holds its place."""
         return len(life.rows) > 0 and self._remnants.issuperset(self.serials[life.rows[[0, -1]]].tolist())

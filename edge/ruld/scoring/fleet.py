@@ -151,6 +151,8 @@ class Fleet:
         """Send its alerts, if anything but a reading has changed them."""
         self.flush(engine := self.roster.edit(name))
         self.wake(engine)
+        if engine.latest.seen is None:  # or one that never gave a reading could never fall silent
+            self.reporter.note_heard(engine, self.reporter.clock.wall, None)
         self.reporter.announce(engine)
         self.reporter.follow_alert(engine)
 
@@ -170,8 +172,6 @@ class Fleet:
             self.settle([engine])  # first, since a reading that is still queued would end the stall
         if engine and engine.record.stall != stall.reason:
             engine.record.stall = stall.reason
-            if engine.latest.seen is None:  # or it could never fall silent
-                self.reporter.note_heard(engine, self.reporter.clock.wall, None)
             self.announce(engine.id)
 
     def refuse(self, name: str, count: int) -> None:
@@ -280,8 +280,8 @@ class Fleet:
         engine.record.basis = self.roster.basis
         if room.keep_within_limits(self, engine, job.log):
             return
-        is_running = all(state.standing.event is None for state in engine.states)
-        engine.tail = tail_of(job.log, self.limits.max_cycles) if is_running else None
+        is_clear = not any(state.standing.event or state.standing.rival for state in engine.states)
+        engine.tail = tail_of(job.log, self.limits.max_cycles) if is_clear else None
         if job.rows_read >= SAVED_APART:
             self.save_cursor(engine)
 

@@ -6,8 +6,9 @@ the life rules made of that input, so a mistake in those rules cannot hide a fai
 
 import numpy as np
 
-from ruld.domain.readings import Source
+from ruld.domain.readings import JITTER_SECONDS, Source
 from ruld.history.lives.arrivals import ADJACENT, PERSISTENT
+from ruld.history.lives.events import Placed
 from ruld.history.log import EngineLog
 from ruld.scoring.records import Record
 
@@ -42,6 +43,33 @@ def count_unmoved(log: EngineLog, scored: np.ndarray) -> int:
     is_news = ~np.isin(left_out["fingerprint"], prints[np.isin(prints, left_out["fingerprint"])])
     unplaced = int((is_news | (left_out["counter"] == keys["counter"][scored[-1:]].sum())).sum())
     return unplaced + (0 if _is_backlog(log, scored, places) else len(places))
+
+
+def ends_in_a_burst(log: EngineLog) -> bool:
+    """Whether the counter went back with no ending, and little since then shows that it was measured now.
+
+    Old readings that are sent again, or that a `rename` brings, look like a new life if they have no times.
+    """
+    derivation, rows = log.derivation, log.derivation.rows
+    if derivation.plain:
+        return False
+    falls = np.flatnonzero(np.diff(np.concatenate([span.counters for span in derivation.spans])) < 0)
+    starts = np.cumsum([0, *(len(span.rows) for span in derivation.spans)])
+    endings = [each for each in derivation.placed if isinstance(each, Placed) and each.event.ends_life]
+    ended = max((starts[each.stretch] + each.length for each in endings if not each.pending), default=0)
+    if not len(falls) or ended > falls[-1]:
+        return False
+    is_untimed = np.isnan(log.keys["time"][rows])
+    steps = np.diff(np.where(is_untimed, log.keys["received"][rows], derivation.moments[rows]))
+    pauses, since = steps[steps >= JITTER_SECONDS], falls[-1] + 1
+    is_paced = np.ones(len(steps), bool)
+    if len(pauses) >= PERSISTENT:
+        is_paced = steps >= np.median(pauses) / PERSISTENT
+    elif log.is_pruned:  # it has no pace to go by, and a repeat of what was dropped would go unnoticed
+        is_paced = steps >= JITTER_SECONDS
+    if not log.parts[rows[:since]].all():
+        is_paced &= ~(is_untimed & (log.parts[rows] > 0))[1:]
+    return bool(is_paced[since:].sum() < min(PERSISTENT, len(steps[since:]) / 2))
 
 
 def _is_backlog(log: EngineLog, scored: np.ndarray, places: np.ndarray) -> bool:

@@ -49,8 +49,9 @@ class Replay:
         self._weighed = self._already_weighed()
         self._segments = self._plan()
         # While the newest readings may be a backlog, the level that stood may not fall.
+        in_doubt = log.derivation.in_doubt or guard.ends_in_a_burst(log)
         self._floors = [
-            worst("ok", state.standing.rival, state.tally.wear) if log.derivation.in_doubt else None
+            worst("ok", state.standing.rival, state.tally.wear) if in_doubt else None
             for state in engine.states
         ]
         self.cursor: Cursor | None = None
