@@ -6,6 +6,7 @@ from ruld.model.estimates import Evidence, calibrated
 from ruld_trainer.calibration.alerting import choose_alerts
 from ruld_trainer.calibration.held_out import HeldOut
 from ruld_trainer.calibration.intervals import calibrate
+from ruld_trainer.calibration.validation import intervals_of
 from ruld_trainer.data.runs import Run
 from ruld_trainer.data.survival import smoothed_survival
 from ruld_trainer.evaluation.costs import LifeSpans
@@ -50,6 +51,21 @@ def test_intervals_from_few_failures_hold_on_the_next_engine(bundle, lives, leas
         fresh = rul + random.normal(0, 8, (200, 1))
         held.append(((low <= fresh) & (fresh <= high)).mean())
     assert least <= np.mean(held) <= 0.96
+
+
+def test_a_machine_that_failed_often_counts_once_in_the_intervals():
+    """Each machine is off by its own amount in every life, so its 15 lives say no more than one does."""
+    rul, errors = np.linspace(30, 90, 20), np.array([1, -9, 4, 12, -5])
+
+    def margins(machines):
+        runs = [Run(("", str(each)), np.arange(len(rul)), rul[:, None], len(rul), True) for each in machines]
+        run, given = np.repeat(np.arange(len(runs)), len(rul)), np.tile(rul, len(runs))
+        outputs, truth = np.stack((given, given - 2, given + 2), axis=1), given + errors[machines][run]
+        rows = held_out(run, outputs, truth, np.ones(len(run), bool), run)
+        table = intervals_of(125, runs, rows, rows)
+        return np.array((table.below, table.above))
+
+    assert margins([0] * 15 + [1, 2, 3, 4]) == pytest.approx(margins([0, 1, 2, 3, 4]), abs=0.01)
 
 
 def test_dearer_failures_bring_the_alert_forward(bundle):

@@ -58,6 +58,12 @@ class HeldOut:
     def where(self, kept: np.ndarray) -> "HeldOut":
         return HeldOut(*(column[kept] for column in vars(self).values()))
 
+    def renumbered(self, places: np.ndarray) -> "HeldOut":
+        return replace(self, run=places[self.run])
+
+    def weighed(self, by_life: np.ndarray) -> "HeldOut":
+        return replace(self, weight=self.weight * by_life[self.run])
+
     def of_kind(self, evidence: Evidence) -> "HeldOut":
         return self.where(self.evidence == evidence)
 

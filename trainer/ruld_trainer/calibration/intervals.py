@@ -30,12 +30,13 @@ BORROWED = 10  # lives; with this many, a knot draws on its neighbours' rows at 
 def calibrate(
     cap: float, samples: Mapping[Evidence, HeldOut], everything: HeldOut, failures: float, unproven: float = 0
 ) -> IntervalTable:
-    """`failures` counts independent ones. `unproven` is the share of the fleet that outlives them all."""
+    """`failures` counts machines, not lives. `unproven` is the share of the fleet that outlives them all."""
     table = uncalibrated(cap)
     miss = MISS * (1 - unproven / 2)
     # The rows of one life miss together, so few failures say little, unless errors are smaller than a band.
-    errors = (everything.outputs[:, 0] - np.minimum(everything.remaining, cap))[everything.failed]
-    sizeable = min(1, float(np.mean(errors**2)) / (BAND * cap) ** 2)
+    failed = everything.where(everything.failed)
+    errors = failed.outputs[:, 0] - np.minimum(failed.remaining, cap)
+    sizeable = min(1, float(np.average(errors**2, weights=failed.weight)) / (BAND * cap) ** 2)
     doubt = sizeable / (1 + (failures / TRUSTED) ** 2)
     narrowing = max(0, 1 - 2 * unproven) * (1 - doubt)
     for evidence, own in samples.items():

@@ -10,6 +10,7 @@ from ruld.model.estimates import calibrated
 from ruld.model.spec import ModelSpec
 from ruld_trainer.calibration.held_out import HeldOut
 from ruld_trainer.calibration.validation import Validated
+from ruld_trainer.data.runs import machine_numbers
 from ruld_trainer.evaluation.baseline import age_curve
 from ruld_trainer.evaluation.bootstrap import Bounded, resampled_sums
 from ruld_trainer.evaluation.costs import best_fixed_age
@@ -34,9 +35,7 @@ class Trial:
 
 def tried(validated: Validated, trained: Trained) -> Trial:
     spec, rows, spans, alerts = validated.spec, validated.recorded, validated.spans, validated.alerts
-    # An engine's lives share its site, its load and its sensors, so they count as one in every bound.
-    engine = np.unique([":".join(run.engine) for run in validated.lives], return_inverse=True)[1]
-    weight = _standing_for(rows, spec.rul_cap)
+    engine, weight = machine_numbers(validated.lives), _standing_for(rows, spec.rul_cap)
     _, low, high = calibrated(spec, rows.outputs, rows.evidence).T
     held = interval_held(low, high, rows.remaining, spec.rul_cap)
     coverage = Bounded.of(np.divide(*resampled_sums(engine[rows.run], [weight * held, weight + 1e-12], 0)))

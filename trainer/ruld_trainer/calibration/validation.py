@@ -14,7 +14,7 @@ from ruld_trainer.augmentation import damage
 from ruld_trainer.calibration.alerting import AlertChoice, choose_alerts
 from ruld_trainer.calibration.held_out import HeldOut
 from ruld_trainer.calibration.intervals import calibrate
-from ruld_trainer.data.runs import LATER, Run
+from ruld_trainer.data.runs import LATER, Run, machine_numbers
 from ruld_trainer.evaluation.costs import LifeSpans
 from ruld_trainer.fitting.trainer import Trained
 from ruld_trainer.networks.presets import Preset
@@ -47,11 +47,11 @@ def validate(spec: ModelSpec, runs: Sequence[Run], trained: Trained, preset: Pre
     tables = []
     for member in _fleets(held):
         fleet = list(compress(held, member))
-        most = min(preset.calibration_rows, 500 * len(fleet))
-        damaged = HeldOut.of(spec, _struck(spec, fleet, seed), fold_models, most)
-        tables.append(
-            _intervals(spec, fleet, recorded.where(member[recorded.run]), damaged, trained.unproven)
-        )
+        copies, copied = _struck(spec, fleet, seed)
+        damaged = HeldOut.of(spec, copies, fold_models, min(preset.calibration_rows, 500 * len(fleet)))
+        damaged = damaged.renumbered(copied)
+        sound = recorded.where(member[recorded.run]).renumbered(member.cumsum() - 1)
+        tables.append(intervals_of(spec.rul_cap, fleet, sound, damaged, trained.unproven))
     below, above = np.max([(table.below, table.above) for table in tables], axis=0)
     spec = replace(spec, intervals=replace(tables[0], below=below, above=above))
     judged = [held[at] for at in recorded.run[recorded.starts]]
@@ -68,27 +68,37 @@ def _fleets(runs: Sequence[Run]) -> list[np.ndarray]:
     return [np.ones(len(runs), bool), *large]
 
 
-def _struck(spec: ModelSpec, runs: Sequence[Run], seed: int) -> list[Run]:
+def _struck(spec: ModelSpec, runs: Sequence[Run], seed: int) -> tuple[list[Run], np.ndarray]:
+    """Damaged copies, and the place of the life that each was made from."""
     random, struck = np.random.default_rng(seed), []
     budget = min(STRUCK_ROWS, STRUCK_COPIES * sum(len(run.cycles) for run in runs))
-    for at in cycle(random.permutation(len(runs))):
+    for at in cycle(order := random.permutation(len(runs))):
         struck.append(damage.CALIBRATING[random.integers(len(damage.CALIBRATING))](spec, runs[at], random))
         if (budget := budget - len(struck[-1].cycles)) < 0:
             break
-    return struck
+    return struck, np.resize(order, len(struck))
 
 
-def _intervals(
-    spec: ModelSpec, runs: Sequence[Run], recorded: HeldOut, damaged: HeldOut, unproven: float
+def intervals_of(
+    cap: float, runs: Sequence[Run], recorded: HeldOut, damaged: HeldOut, unproven: float = 0
 ) -> IntervalTable:
-    # One engine's lives are somewhat alike: they count for less than as many engines, and more than one.
-    failed = [run.engine for run in runs if run.failed]
-    failures = (len(failed) * len(set(failed))) ** 0.5
+    """A machine's lives err alike, so the evidence is counted and weighed by machines."""
+    shares, failures = _shares(runs), len({run.engine for run in runs if run.failed})
+    recorded, damaged = recorded.weighed(shares), damaged.weighed(shares)
     samples = {
         kind: recorded.of_kind(kind).beside(damaged.of_kind(kind), share) for kind, share in STRUCK.items()
     }
     samples[Evidence.SOUND] = recorded.of_kind(Evidence.SOUND)
-    return calibrate(spec.rul_cap, samples, recorded, failures, unproven)
+    return calibrate(cap, samples, recorded, failures, unproven)
+
+
+def _shares(runs: Sequence[Run]) -> np.ndarray:
+    """For each life. No machine weighs more than the usual one does, unless a single life of it does."""
+    machine, rows = machine_numbers(runs), np.array([len(run.cycles) for run in runs])
+    totals = np.bincount(machine, rows)
+    most = np.full(len(totals), np.median(totals))
+    np.maximum.at(most, machine, rows)
+    return np.minimum(1, most / totals)[machine]
 
 
 def _spans(runs: Sequence[Run]) -> LifeSpans:

@@ -131,6 +131,11 @@ def in_folds(runs: Sequence[Run], count: int, seed: int) -> list[Run]:
     return [replace(run, fold=fold_of[unit]) for unit, run in zip(units, runs, strict=True)]
 
 
+def machine_numbers(runs: Sequence[Run]) -> np.ndarray:
+    """A machine's lives share its site, its load and its sensors, so they count as one in every bound."""
+    return np.unique([":".join(run.engine) for run in runs], return_inverse=True)[1]
+
+
 def with_later(runs: Sequence[Run], starts: np.ndarray) -> list[Run]:
     """Marks the lives that began last. `starts` are their times, or NaN.
 
