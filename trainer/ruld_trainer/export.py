@@ -20,7 +20,6 @@ from ruld_trainer.fitting.loop import infer_with
 
 OPSET = 17  # the newest that TensorRT 8.6 parses
 VECTORS, SENSITIVE_VECTORS = 16, 8
-MOST_MOVEMENT = 2.5  # tolerances, or a tenth of a cycle; a back end that moves by one fails its self-check
 
 
 def to_onnx(network: torch.nn.Module, inputs: Mapping[str, np.ndarray]) -> bytes:
@@ -62,7 +61,7 @@ def export(
 ) -> Bundle:
     """`inputs` are training rows. Those that rounding moves most become the test vectors."""
     movement = moved_by_rounding(network, inputs, spec.rul_cap)
-    if not movement.max() <= MOST_MOVEMENT * tolerance(spec.rul_cap):
+    if not movement.max() <= tolerance(spec.rul_cap):
         raise UserError(
             f"rounding moves this model's answers by {movement.max():.3g} cycles, so a GPU could disagree "
             "with the CPU. Train again with another --seed, or with fewer --learners"

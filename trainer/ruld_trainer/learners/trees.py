@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ruld_trainer.learners.examples import Examples
 from ruld_trainer.networks.encoding import Squash
 
-RAMP = 5e-4  # on each side of a threshold. Squashed features have most of their values within 0.3 of zero.
+RAMP = 2e-3  # on each side of a threshold. Squashed features have most of their values within 0.3 of zero.
 DEEPEST = 16
 MOST_TRIED = 50  # features at each split
 WEAR_TREES = 24

@@ -12,7 +12,7 @@ from ruld.model.spec import ModelSpec
 
 Terms = dict[int, float]  # a column of the context: its sign
 SHORTEST_LAG = 0.3  # cycles; keeps a slope finite at the first reading
-SLOWEST = 0.02  # deviations in a cap; near a pace of zero, rounding would decide the time to a level
+SLOWEST = 0.5  # deviations in a cap; at a slower pace, rounding would decide the time to a level
 NEAR_ZERO = 20  # deviations; a sensor that reads further from zero changes by much the same share in all
 
 
