@@ -2,6 +2,7 @@
 
 Such a condition may shift the sensors, and a shift can pass for wear or hide it. So an estimate stands only
 where the sensors check one another, still agree as they did in training, and did not jump as it began.
+A slow shift along the course of wear passes all those checks, so even then only a critical estimate stands.
 """
 
 import numpy as np

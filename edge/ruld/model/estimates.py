@@ -11,7 +11,7 @@ import numpy as np
 from ruld.model.spec import ModelSpec
 
 HEALTH = ("normal", "degrading", "critical", "unknown")
-UNKNOWN = HEALTH.index("unknown")
+CRITICAL, UNKNOWN = HEALTH.index("critical"), HEALTH.index("unknown")
 NAMED_FROM = 0.5  # a smaller anomaly is noise, and no sensor is blamed for it
 RISK_DIGITS = 4
 NEAR_CAP = 0.96  # a mean over capped outcomes comes near the cap and never reaches it

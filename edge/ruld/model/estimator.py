@@ -12,6 +12,7 @@ from ruld.model.bundle import Bundle
 from ruld.model.checkpoints import dump_releveller, load_releveller
 from ruld.model.context import baseline_and_drift
 from ruld.model.estimates import (
+    CRITICAL,
     NEAR_CAP,
     RISK_DIGITS,
     UNKNOWN,
@@ -23,8 +24,9 @@ from ruld.model.estimates import (
 )
 from ruld.model.extrapolation import LimitTable, cycles_left
 from ruld.model.features import LARGEST_VALUE, FeatureStep, Prepared
-from ruld.model.flags import FlagNames
+from ruld.model.flags import LIFE_FLAGS, FlagNames
 from ruld.model.packing import Packing
+from ruld.model.regimes import NO_REGIME
 from ruld.model.risk import risk_within
 from ruld.model.screening import Fault
 from ruld.model.spec import ModelSpec
@@ -184,8 +186,14 @@ class Estimator(FeatureStep):
             offsets = from_fleet[prepared.young[usable]] / spec.screen.young_deviations
             young_distance[prepared.young[rows]] = np.sqrt((offsets**2).mean(axis=1))
         rul, low, high = numbers.T
-        anomaly = np.where(known, prepared.anomaly[rows].astype(float).round(2), np.nan)
         health = health_of(spec, rul, risk[:, -1] if self._alerting_horizon else None)
+        codes, regime = prepared.flag_codes[rows], prepared.regime[rows]
+        if spec.gives_rul and (unproven := prepared.new_condition[rows] & (health < CRITICAL)).any():
+            numbers[unproven], risk[unproven], health[unproven] = np.nan, np.nan, UNKNOWN
+            codes[unproven, LIFE_FLAGS.index("unknown_regime")], regime[unproven] = True, NO_REGIME
+            known &= ~unproven
+            drift[unproven], young_distance[unproven] = 0, np.nan
+        anomaly = np.where(known, prepared.anomaly[rows].astype(float).round(2), np.nan)
         if not spec.gives_rul:
             health = np.where(known, np.digitize(anomaly, (ON_ANOMALY.warning, ON_ANOMALY.critical)), UNKNOWN)
         if spec.anomaly:
@@ -194,7 +202,7 @@ class Estimator(FeatureStep):
             news = known & (prepared.own_baseline[rows] | unfamiliar | (not spec.gives_rul))
             drift[news] = in_deviations(spec.anomaly, prepared.departure[rows[news]])
         readings = values[rows, len(spec.settings) : len(spec.settings + spec.sensors)]
-        usual = readings - drift * spec.regimes.deviations[prepared.regime[rows]]
+        usual = readings - drift * spec.regimes.deviations[regime]
         usual[~known] = np.nan
         sizes = unusualness(spec.anomaly, drift) if spec.anomaly else drift
         return Estimates(
@@ -203,8 +211,8 @@ class Estimator(FeatureStep):
             high=high,
             capped=rul >= NEAR_CAP * spec.rul_cap,
             health=health,
-            regime=prepared.regime[rows],
-            flags=self._flag_names(prepared.flag_codes[rows]),
+            regime=regime,
+            flags=self._flag_names(codes),
             drift=drift,
             young_distance=young_distance,
             risk=risk[:, : len(self.horizons)],

@@ -33,6 +33,7 @@ class Prepared:
     regime: np.ndarray
     flag_codes: np.ndarray  # see ruld.model.flags
     evidence: np.ndarray
+    new_condition: np.ndarray  # a channel that was constant in training has moved
     young: np.ndarray
     own_baseline: np.ndarray  # the life was seen new for long enough to be its own yardstick
     anomaly: np.ndarray  # NaN for a bundle with no tables for it
@@ -192,6 +193,7 @@ class FeatureStep:
             np.where(shifted, NO_REGIME, rows.regime),
             codes,
             evidence,
+            changed.sum(axis=1) > 0,
             young,
             from_new & ~warming_up,
             moved.anomaly,

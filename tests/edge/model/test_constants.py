@@ -25,6 +25,10 @@ def fleet(cmapss):
     )
 
 
+def lives(engine):
+    return [engine == each for each in np.unique(engine)]
+
+
 def estimated(spec, fleet, warming, followers=FOLLOWERS, **columns):
     engine, cycle, _, measured = fleet
     ratio = 1 + warming / INLET
@@ -56,6 +60,22 @@ def test_a_constant_that_moves_alone_hides_no_failing_engine(spec, fleet):
     _, cycle, remaining, _ = fleet
     health, flags = estimated(spec, fleet, -INLET * (cycle > 20), followers={})
     assert np.mean(health[remaining < 15] == "critical") > 0.9 and "changed:sensor_1" in flags[-1]
+
+
+@pytest.mark.parametrize("hidden", [1, 0.5, 0.2])
+def test_a_slow_shift_that_undoes_the_wear_never_passes_for_health(spec, fleet, hidden):
+    """Each sensor shows only a part of its wear, so none jumps and all agree."""
+    engine, cycle, remaining, measured = fleet
+    shifted = {}
+    for name in spec.sensors:
+        wear = [
+            np.polyval(np.polyfit(cycle[own], measured[name][own], 4), cycle[own]) for own in lives(engine)
+        ]
+        shifted[name] = measured[name] - hidden * np.concatenate([each - each[:30].mean() for each in wear])
+    health, flags = estimated(spec, fleet, 3.0 * (cycle > 20), **shifted)
+    assert set(health[cycle > 20]) <= {"unknown", "critical"}
+    assert all("unknown_regime" in flags[row] for row in np.flatnonzero(health == "unknown"))
+    assert "critical" not in health[remaining > 80]
 
 
 def test_sensors_that_cannot_check_one_another_give_no_estimate_in_a_new_condition(spec, fleet):
