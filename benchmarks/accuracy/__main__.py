@@ -16,13 +16,14 @@ from benchmarks.accuracy.studies import Task, run, studies
 from benchmarks.accuracy.workshop import Workshop
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
+SLOW_IMPORTS = ["benchmarks.accuracy.studies", "ruld_trainer.api", "ruld_trainer.pipeline", "torch._dynamo"]
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
 def in_own_process(name: str, task: Task, workshop: Workshop) -> Any:
     """So that a crash loses one task, and a training's peak memory is its own."""
     start = time.monotonic()
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
         result = process.submit(task, workshop)
         if error := result.exception():
             click.echo(f"{name} failed:\n{''.join(traceback.format_exception(error))}", err=True)
@@ -57,6 +58,7 @@ def main(
     chosen = [known[name] for name in only or known]
     tasks = {name: task for study in chosen for name, task in study.tasks.items()}
     os.environ.update(ONE_THREAD)
+    multiprocessing.set_forkserver_preload(SLOW_IMPORTS)
     with TemporaryDirectory() as temporary, ThreadPoolExecutor(jobs) as pool:
         workshop = Workshop(keep or Path(temporary), ["--effort", effort] if effort else [])
         results: dict[str, Future[Any]] = {

@@ -1,6 +1,5 @@
 """ruld and its rivals on one split of a plain table."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,18 +20,18 @@ from ruld_trainer.evaluation.planning import CRITICAL
 Scores = dict[str, Any]
 
 
-def rival_scores(split: equipment.Split, workshop: Workshop) -> Scores:
-    def each(work: Callable[..., Any], *names: str) -> Scores:
-        return {
-            name: workshop.kept(f"{split.name}.{name}.{work.__name__}", work, name, split) for name in names
-        }
+def _rival_errors(split: equipment.Split, workshop: Workshop) -> Scores:
+    return {name: workshop.kept(f"{split.name}.{name}", rivals.rmse, name, split) for name in rivals.RIVALS}
 
-    risk = each(rivals.risks, *rivals.RIVALS)
-    if split.name.startswith("drives"):
-        return {"risk": risk, "smart_197": rivals.pending_sectors(split)}
-    rmse = each(rivals.rmse, *rivals.RIVALS)
-    (conformal,) = each(rivals.conformal, min(rmse, key=rmse.get)).values()
-    return {"rmse": rmse, "conformal": conformal, "risk": risk}
+
+def rival_scores(data: Path, name: str, number: int, workshop: Workshop) -> Scores:
+    """Their risks and intervals, which take longer than ruld's training and which no target needs."""
+    split = equipment.split(data, name, number)
+    scores = {"split": split.name, "risk": {each: rivals.risks(each, split) for each in rivals.RIVALS}}
+    if name == "drives":
+        return scores | {"smart_197": rivals.pending_sectors(split)}
+    rmse = _rival_errors(split, workshop)
+    return scores | {"conformal": rivals.conformal(min(rmse, key=rmse.get), split)}
 
 
 def bundle_scores(split: equipment.Split, bundle: Bundle) -> Scores:
@@ -96,8 +95,9 @@ def trained_scores(split: equipment.Split, workshop: Workshop) -> Scores:
 
 def against_rivals(data: Path, name: str, number: int, workshop: Workshop) -> Scores:
     split = equipment.split(data, name, number)
-    scores = trained_scores(split, workshop) | rival_scores(split, workshop)
-    return scores | {
+    return trained_scores(split, workshop) | {
+        "rmse": None if name == "drives" else _rival_errors(split, workshop),
+        "split": split.name,
         "set": name,
         "cap": split.cap,
         "units": split.train["engine"].n_unique() + split.test["engine"].n_unique(),

@@ -34,6 +34,13 @@ def studies(cmapss: Path, data: Path, splits: int) -> dict[str, Study]:
             for n in range(splits)
         }
 
+    def rivals_on(*names: str) -> dict[str, Task]:
+        return {
+            f"{name}-{n}-rivals": partial(measured.rival_scores, data, name, n)
+            for name in names
+            for n in range(splits)
+        }
+
     drives = splits_of("drives")
     sizes = {"drives-tenth": partial(measured.tenth_of_the_drives, data), "drives-0": drives["drives-0"]}
     fd004 = {f"FD004-{n}": partial(turbofans.unseen_third, cmapss, n, None) for n in range(splits)}
@@ -64,9 +71,9 @@ def studies(cmapss: Path, data: Path, splits: int) -> dict[str, Study]:
     watched["pump-rig"] = partial(watching.pump_rig, data)
     watched["bearing-rigs"] = partial(watching.bearing_rigs, data)
     return {
-        "measured": Study(splits_of(*sets), tables.measured),
+        "measured": Study(splits_of(*sets) | rivals_on(*sets), tables.measured),
         "verdicts": Study(draws, tables.verdicts),
-        "drives": Study(drives, tables.drives),
+        "drives": Study(drives | rivals_on("drives"), tables.drives),
         "no-failures": Study(no_failures, tables.no_failures),
         "watching": Study(watched | no_failures, field_tables.tables),
         "shipped": Study(shipped, tables.shipped),

@@ -33,6 +33,12 @@ def mean_of(splits: Sequence[Scores], *path: str) -> float:
     return at(list(splits), path)
 
 
+def _by_split(scores: Sequence[Scores]) -> list[Scores]:
+    """ruld's scores and the rivals' come from two tasks. A split that lacks either is left out."""
+    pairs = grouped(sorted(scores, key=itemgetter("split")), "split").values()
+    return [pair[0] | pair[1] for pair in pairs if len(pair) == 2]
+
+
 def _each(splits: Sequence[Scores], figure: Callable[[Scores], float]) -> str:
     return ", ".join(f"{figure(split):.2f}" for split in splits)
 
@@ -43,7 +49,7 @@ def _cycles(value: float) -> str:
 
 def measured(scores: Sequence[Scores]) -> Iterator[str]:
     ratios, errors, intervals, risks = {}, [], [], []
-    for name, splits in grouped(scores, "set").items():
+    for name, splits in grouped(_by_split(scores), "set").items():
         ours, theirs = (
             mean_of(splits, "ruld", "rmse"),
             {each: mean_of(splits, "rmse", each) for each in RIVALS},
@@ -115,6 +121,7 @@ def wrongly_deployed(draw: Scores) -> bool:
 
 
 def drives(scores: Sequence[Scores]) -> Iterator[str]:
+    scores = _by_split(scores)
     paths = {name: ("risk", rival) for name, rival in zip(RIVAL_NAMES, RIVALS, strict=True)} | {
         "ruld": ("ruld", "risk")
     }
