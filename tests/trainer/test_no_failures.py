@@ -1,5 +1,7 @@
 """With too few failures for a RUL, a bundle reports how far each engine is from its own healthy state."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -14,6 +16,7 @@ from ruld.model.bundle import load_bundle
 from ruld.model.estimates import HEALTH
 from ruld.model.estimator import Estimator
 from tests.support.pumps import LOADS
+from tests.support.tables import run
 
 RUNNING = pl.lit("running").alias("outcome")
 
@@ -63,6 +66,19 @@ def watchful(fleet, tmp_path_factory):
     result = train(folder, fleet, "--settings", "load")
     assert "8 (0 failed, 8 not)" in result.stdout and "RUL cap" not in result.stdout, result.output
     return load_bundle(folder / "bundle")
+
+
+@pytest.mark.parametrize("seen", [0, 1, 6])
+def test_it_is_not_to_be_deployed_on_the_word_of_lives_that_trained_it(tmp_path, random, seen):
+    lives = [healthy_pump(random, name).drop("trips") for name in range(12)]
+    wear = 8 * (pl.col("cycle") - 115).clip(0) / 35
+    lives = [life.with_columns(pl.col("bearing") + wear, outcome=pl.lit("failed")) for life in lives]
+    train(tmp_path, pl.concat(lives[:6]), "--settings", "load", "--watch-only")
+    pl.concat(lives[6 - seen : 12 - seen]).write_csv(table := tmp_path / "judging.csv")
+
+    scores = json.loads(run("evaluate", table, "--model", tmp_path / "bundle", "--json"))
+    assert scores["verdict"]["decision"] == ("undecided" if seen else "deploy")
+    assert (f"trained on {seen} of these lives" in scores["verdict"]["advice"]) == bool(seen)
 
 
 def test_healthy_engines_stay_normal_for_far_longer_than_training_saw_and_get_no_rul(watchful, random):

@@ -15,6 +15,7 @@ from ruld.model.extrapolation import LimitTable
 from ruld.model.scale import usual_horizons
 from ruld.model.spec import ModelSpec, RiskTable
 from ruld.tables import History, read_history
+from ruld.training.provenance import with_provenance
 from ruld.training.settings import TrainingSettings
 from ruld.watching.history import Readings
 from ruld.watching.limit import learn_limit
@@ -53,13 +54,7 @@ def plan(tables: object, settings: TrainingSettings, show: Callable[[Plan], None
     runs = labelled(history)
     selection = select(history.channels, in_folds(runs, FOLDS, settings.seed), settings, history.texts)
     spec = freeze(selection, choose_scale(selection.runs, history.channels, settings))
-    spec = replace(
-        spec,
-        engine_column=history.engine_column,
-        cycle_column=history.cycle_column,
-        cycles=history.cycle_rule,
-        layout=history.layout,
-    )
+    spec = with_provenance(spec, history)
     counted_by_ruld = history.cycle_rule and not history.cycle_column
     if counted_by_ruld and any(run.origin is Origin.EVENT for run in runs):
         # These machines outlast their parts, so where ruld begins to count says nothing of a part's age.

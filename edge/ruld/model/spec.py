@@ -107,6 +107,7 @@ class ModelSpec(Struct, frozen=True, eq=False):
     watch: WatchTables | None = None  # gives the anomaly, in place of `anomaly`
     limit: LimitTable | None = None  # at which a machine has failed
     layout: dict[str, Any] = {}  # the table options of its training, as JSON values
+    trained_lives: tuple[int, ...] = ()  # see `ruld.training.provenance.fingerprints`
 
     @property
     def asks_graph(self) -> bool:

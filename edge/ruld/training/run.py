@@ -19,6 +19,7 @@ from ruld.terminal import printable
 from ruld.training import health
 from ruld.training.check import check
 from ruld.training.health import FEWEST_FAILURES, Period
+from ruld.training.provenance import with_provenance
 from ruld.training.settings import TrainingSettings
 from ruld.watching import learn
 from ruld.watching.bundling import with_limit
@@ -106,13 +107,7 @@ def _train_to_watch(
         if limit := learn_limit(condition, spec.settings, spec.sensors, readings):
             scale = settings.rul_cap, settings.degrading_below, settings.critical_below
             spec = with_limit(spec, limit, *scale, settings.horizons)
-    spec = structs.replace(
-        spec,
-        engine_column=history.engine_column,
-        cycle_column=history.cycle_column,
-        cycles=history.cycle_rule,
-        layout=history.layout,
-    )
+    spec = with_provenance(spec, history)
     files = tuple(dict.fromkeys(Path(life.source).name for life in history.lives))
     record = {"files": files, "lives": len(history.lives), "false_alarms": settings.false_alarms}
     bundle = learn.write(out, settings.name or "watch", spec, record)

@@ -128,6 +128,12 @@ def test_alert_bounds_come_from_the_daemons_config(tmp_path, failed):
     assert result["rules"]["replace_at"] == 7
 
 
+def test_the_saving_is_measured_against_the_users_own_schedule(failed):
+    *_, saving = figures(failed, "--replace-at", 50)["verdict"]["margins"]
+
+    assert (saving["rival"], saving["rival_value"]) == ("replacing at age 50", approx(1 / 50))
+
+
 def test_it_warns_of_the_training_lives(tmp_path, bundle, whole, failed):
     ages = tuple(len(values) for values in whole.values())
     trained_here = copy_of(bundle, tmp_path / "other", failure_ages=ages, failure_entries=())

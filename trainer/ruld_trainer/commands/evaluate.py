@@ -91,7 +91,7 @@ def limit_options(command: Command) -> Command:
     "--replace-at",
     type=click.IntRange(1, 10**9),
     metavar="AGE",
-    help="The fixed age to compare with. [default: just before a tenth of the training lives failed]",
+    help="The age at which you replace machines now. The alerts' cost is compared with that.",
 )
 @click.option("--alpha", type=Number(0, 1), metavar="SHARE", help="Of alpha-lambda accuracy. [default: 0.2]")
 @click.option(

@@ -40,12 +40,14 @@ def head_to_head(scorer: Scorer, model: Scored, other: Scored, cap: float) -> He
     return HeadToHead(margins, worse)
 
 
-def verdict_on(scorer: Scorer, model: Scored, rivalry: HeadToHead | None, seen_before: bool) -> Verdict:
+def verdict_on(
+    scorer: Scorer, model: Scored, rivalry: HeadToHead | None, seen_before: int, schedule: int | None
+) -> Verdict:
     timeline, rules, by_age = scorer.timeline, scorer.rules, scorer.age_only()
     accuracy = model.card.accuracy
     verdict = judge(
         _error_margins(scorer, model, by_age, "age alone", rules.rul_cap) if by_age else (),
-        _saving(scorer, model),
+        _saving(scorer, model, schedule),
         accuracy.all_cycles.coverage if accuracy and not timeline.mostly_censored else None,
         len(np.unique(timeline.engine[timeline.exact])),
         rules.failure_cost,
@@ -55,12 +57,12 @@ def verdict_on(scorer: Scorer, model: Scored, rivalry: HeadToHead | None, seen_b
         advice = f"Do not deploy it: it is worse than {rivalry.margins[0].rival}."
         return Verdict("do not deploy", advice, reasons, verdict.margins)
     if seen_before and verdict.decision == "deploy":
-        advice = "These look like the lives that it was trained on. Judge it on others before you deploy it."
+        advice = f"It was trained on {seen_before:,} of these lives. Judge it on others before you deploy it."
         return Verdict("undecided", advice, reasons, verdict.margins)
     return replace(verdict, reasons=reasons)
 
 
-def _saving(scorer: Scorer, model: Scored) -> Margin | None:
+def _saving(scorer: Scorer, model: Scored, schedule: int | None) -> Margin | None:
     timeline, rules = scorer.timeline, scorer.rules
     if not model.alerts.due.any():
         return None
@@ -69,10 +71,12 @@ def _saving(scorer: Scorer, model: Scored) -> Margin | None:
         timeline.engine[timeline.first],
         timeline.length - model.alerts.lead,
         rules.min_lead,
-        best_fixed_age(scorer.curve, rules.failure_cost) if scorer.curve else None,
+        schedule or (best_fixed_age(scorer.curve, rules.failure_cost) if scorer.curve else None),
         rules.failure_cost,
         rules.seed,
     )
+    if schedule:
+        return replace(saving, rival=f"replacing at age {schedule:,}")
     return saving if scorer.curve else replace(saving, rival="running to failure")
 
 

@@ -19,8 +19,9 @@ from ruld.model.spec import ModelSpec
 from ruld.tables import History, Layout, Life, estimate_lives
 from ruld_trainer.evaluation.rules import Rules
 from ruld_trainer.evaluation.scorecard import Scored, Scorer
+from ruld_trainer.evaluation.seen import lives_seen
 from ruld_trainer.evaluation.sheets import bound_in_words
-from ruld_trainer.evaluation.summary import Summary, seem_trained_on, summarise
+from ruld_trainer.evaluation.summary import Summary, summarise
 from ruld_trainer.evaluation.timeline import Timeline
 from ruld_trainer.evaluation.truth import with_truth
 
@@ -67,9 +68,10 @@ def evaluate(request: EvaluationRequest) -> Evaluation:
     bundle, other = request.bundle, request.against
     bundles = [each for each in (bundle, other) if each]
     with_rul = [each.spec for each in bundles if each.spec.gives_rul]
-    lives = _read_lives(request, bundle.spec)
     # Read before any inference, so that a fault in either shows at once.
-    other_lives = _read_lives(request, other.spec) if other else lives
+    histories = [_read(request, each.spec) for each in bundles]
+    lives, other_lives = histories[0].lives, histories[-1].lives
+    seen = [lives_seen(history, each.spec) for history, each in zip(histories, bundles, strict=True)]
     if [(each.engine, len(each.cycles)) for each in lives] != [
         (each.engine, len(each.cycles)) for each in other_lives
     ]:
@@ -91,9 +93,10 @@ def evaluate(request: EvaluationRequest) -> Evaluation:
         _score(scorer, other, other_lives, policies[-1]) if other else None,
         request.limits,
         truth=str(request.truth) if request.truth else None,
-        notes=_notes(bundles, policies, lives),
+        notes=_notes(bundles, policies, seen),
         common_cap=min(each.rul_cap for each in with_rul or [spec]),
-        seen_before=seem_trained_on(lives, bundle.spec),
+        seen_before=seen[0],
+        schedule=request.rules.get("replace_at"),
     )
     return Evaluation(summary, bundle.spec, timeline, model)
 
@@ -105,10 +108,11 @@ def _policy(settings: AlertSettings, spec: ModelSpec, rules: Rules, leading: Mod
     )
 
 
-def _read_lives(request: EvaluationRequest, spec: ModelSpec) -> list[Life]:
-    lives = request.read(spec, not request.truth).lives
+def _read(request: EvaluationRequest, spec: ModelSpec) -> History:
+    history = request.read(spec, not request.truth)
+    lives = history.lives
     if request.truth:
-        return with_truth(lives, request.truth, request.layout)
+        return replace(history, lives=with_truth(lives, request.truth, request.layout))
     if all(life.outcome is None and life.failure_cycle is None for life in lives):
         raise UserError(
             f"{lives[0].source} does not say when its engines failed. Give their remaining lives with "
@@ -116,7 +120,7 @@ def _read_lives(request: EvaluationRequest, spec: ModelSpec) -> list[Life]:
             "running); or pass --failures, --fails-at, --outcome-column, --rul-column or --life-column; or "
             "--all-failed if every engine failed at its last cycle, or --none-failed if none did"
         )
-    return lives
+    return history
 
 
 def _score(scorer: Scorer, bundle: Bundle, lives: list[Life], policy: AlertPolicy) -> Scored:
@@ -126,12 +130,11 @@ def _score(scorer: Scorer, bundle: Bundle, lives: list[Life], policy: AlertPolic
     return scorer.model(bundle.name, estimates, policy, bundle.spec.gives_rul)
 
 
-def _notes(bundles: list[Bundle], policies: list[AlertPolicy], lives: list[Life]) -> list[str]:
+def _notes(bundles: list[Bundle], policies: list[AlertPolicy], seen: list[int]) -> list[str]:
     notes = [
-        f"Each life here is exactly as long as one that {each.name} was trained on. If they are the same "
-        "lives, its figures are too good."
-        for each in bundles
-        if seem_trained_on(lives, each.spec)
+        f"{each.name} was trained on {count:,} of these lives, so its figures are too good."
+        for each, count in zip(bundles, seen, strict=True)
+        if count
     ]
     notes += [
         f"{each.name} gives no RUL, so only its alerts are scored."

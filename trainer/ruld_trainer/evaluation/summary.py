@@ -1,13 +1,10 @@
 """One bundle on one table: everything that `ruld evaluate` says. `Summary` is the JSON, key for key."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ruld.model.spec import ModelSpec
-from ruld.tables import Life
 from ruld_trainer.evaluation.baseline import COVERAGE
 from ruld_trainer.evaluation.bootstrap import Bounded
 from ruld_trainer.evaluation.checks import FAIL_IF_WORSE, LimitCheck, check, not_worse
@@ -15,11 +12,10 @@ from ruld_trainer.evaluation.findings import LifeFinding, find
 from ruld_trainer.evaluation.judging import HeadToHead, head_to_head, verdict_on
 from ruld_trainer.evaluation.rules import Rules
 from ruld_trainer.evaluation.scorecard import Scorecard, Scored, Scorer
-from ruld_trainer.evaluation.timeline import Timeline, first_ages
+from ruld_trainer.evaluation.timeline import Timeline
 from ruld_trainer.evaluation.verdict import Verdict
 
 FEW_ENGINES = 20
-TELLING_LIVES = 50  # so many lengths do not all match those of the training lives by chance
 
 
 @dataclass(frozen=True)
@@ -77,8 +73,10 @@ def summarise(
     truth: str | None = None,
     notes: Sequence[str] = (),
     common_cap: float = np.inf,
-    seen_before: bool = False,
+    seen_before: int = 0,
+    schedule: int | None = None,
 ) -> Summary:
+    """`seen_before` counts the lives that trained the model. `schedule` is the user's age of replacement."""
     timeline, age_only, checks = scorer.timeline, scorer.age_only(), check(model.card, limits)
     fleet, less_age_only = FleetCounts.of(timeline), _rmse_less(model, age_only)
     first, *others = dict.fromkeys(life.source for life in timeline.lives)
@@ -95,7 +93,7 @@ def summarise(
         age_only=age_only.card if age_only else None,
         rmse_less_against=_rmse_less(model, against),
         rmse_less_age_only=less_age_only,
-        verdict=verdict_on(scorer, model, rivalry, seen_before),
+        verdict=verdict_on(scorer, model, rivalry, seen_before, schedule),
         head_to_head=rivalry,
         findings=list(find(timeline, model).values()),
         notes=[
@@ -106,16 +104,6 @@ def summarise(
         checks=checks,
         passed=all(result.passed for result in checks),
     )
-
-
-def seem_trained_on(lives: Sequence[Life], spec: ModelSpec) -> bool:
-    ages = Counter(
-        life.failure_cycle - int(life.cycles[0]) + first
-        for life, first in zip(lives, first_ages(lives, spec).tolist(), strict=True)
-        if life.failure_cycle is not None
-    )
-    trained = Counter(spec.failure_ages)
-    return ages.total() >= np.clip(trained.total(), 1, TELLING_LIVES) and ages <= trained
 
 
 def _rmse_less(model: Scored, other: Scored | None) -> Bounded | None:
