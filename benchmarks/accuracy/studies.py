@@ -27,20 +27,12 @@ class Study(NamedTuple):
 
 
 def studies(cmapss: Path, data: Path, splits: int) -> dict[str, Study]:
-    def splits_of(*names: str) -> dict[str, Task]:
-        return {
-            f"{name}-{n}": partial(measured.against_rivals, data, name, n)
-            for name in names
-            for n in range(splits)
-        }
+    def splits_of(
+        *names: str, task: Callable[..., Any] = measured.against_rivals, of: str = ""
+    ) -> dict[str, Task]:
+        return {f"{name}-{n}{of}": partial(task, data, name, n) for name in names for n in range(splits)}
 
-    def rivals_on(*names: str) -> dict[str, Task]:
-        return {
-            f"{name}-{n}-rivals": partial(measured.rival_scores, data, name, n)
-            for name in names
-            for n in range(splits)
-        }
-
+    rivals_on = partial(splits_of, task=measured.rival_scores, of="-rivals")
     drives = splits_of("drives")
     sizes = {"drives-tenth": partial(measured.tenth_of_the_drives, data), "drives-0": drives["drives-0"]}
     fd004 = {f"FD004-{n}": partial(turbofans.unseen_third, cmapss, n, None) for n in range(splits)}

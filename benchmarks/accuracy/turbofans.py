@@ -14,8 +14,8 @@ from ruld.model.backends.cpu import CpuBackend
 from ruld.model.bundle import Bundle, load_bundle
 from ruld.model.estimator import estimator_for
 from ruld.tables import Layout, Life, read_history
-from ruld_trainer.evaluation import with_truth
 from ruld_trainer.evaluation.accuracy import nasa_score
+from ruld_trainer.evaluation.truth import with_truth
 
 SUBSETS = ("FD001", "FD002", "FD003", "FD004")
 CAP = 125

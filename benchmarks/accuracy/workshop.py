@@ -2,7 +2,6 @@
 
 import json
 import logging
-import multiprocessing
 import resource
 import time
 from collections.abc import Callable, Sequence
@@ -34,10 +33,6 @@ class Workshop:
     def train(self, name: str, command: Sequence[object]) -> dict[str, float]:
         """Runs a `ruld train` command line in this process. Its memory is the process's peak so far."""
         return self.kept(f"{name}.training", self._train, name, command)
-
-    def train_all(self, commands: dict[str, list[object]], jobs: int) -> None:
-        with multiprocessing.get_context("spawn").Pool(jobs) as pool:
-            pool.starmap(self.train, commands.items())
 
     def path(self, name: str) -> Path:
         return self._folder / name

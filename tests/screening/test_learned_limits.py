@@ -9,7 +9,7 @@ from ruld.model.packing import Packing
 from ruld.model.regimes import normalise
 from ruld.model.screening import Fault
 from ruld_trainer.data.runs import Run, StackedRuns
-from ruld_trainer.normalisation.limits import fit_limits
+from ruld_trainer.normalisation.limits.fitting import fit_limits
 from ruld_trainer.normalisation.regimes import fit_regimes
 
 LENGTH = 120

@@ -8,7 +8,7 @@ import numpy as np
 from ruld.domain.levels import AlertPolicy
 from ruld.model.estimates import Estimates, health_of
 from ruld.tables import Life
-from ruld_trainer.evaluation import Rules, score
+from ruld_trainer.evaluation.rules import Rules
 from ruld_trainer.evaluation.scorecard import Scorer
 from ruld_trainer.evaluation.timeline import Timeline
 
@@ -81,4 +81,4 @@ def scorer_of(lives, **changes):
 
 
 def card(lives, rul, low=None, high=None, flags=None, **changes):
-    return score(lives, estimates(rul, low, high, flags), SPEC, rules(**changes))
+    return scorer_of(lives, **changes).model("model", estimates(rul, low, high, flags)).card

@@ -11,7 +11,8 @@ from ruld.tables import History, Layout
 from ruld.tables.results import checked_horizons
 from ruld.training.settings import TrainingSettings
 from ruld_trainer.evaluation import running
-from ruld_trainer.evaluation.parts import Evaluations, parts_to_score
+from ruld_trainer.evaluation.parts import parts_to_score
+from ruld_trainer.evaluation.results import Evaluations
 
 if TYPE_CHECKING:
     from ruld.api import FilePath, Model
@@ -50,17 +51,13 @@ def evaluate(
     for part in parts_to_score(table, layout, model.catalog, against.catalog if against else None):
         own = settings.of_kind(part.kind)
         chosen = {**rules, "horizons": given or own.horizons or None}
-        request = running.EvaluationRequest(
-            read=part.read,
-            bundle=part.bundle,
+        as_set = part.bundle.spec.gives_rul or model.catalog.plain
+        options = running.Options(
             truth=None if truth is None else Path(truth),
-            against=part.against,
             layout=layout,
-            alerts=own.alerts
-            if part.bundle.spec.gives_rul or model.catalog.plain
-            else own.alerts.for_watching(),
+            alerts=own.alerts if as_set else own.alerts.for_watching(),
             rules={name: value for name, value in chosen.items() if value is not None},
             limits=limits or {},
         )
-        found[part.kind, part.component] = running.evaluate(request)
+        found[part.kind, part.component] = running.evaluate(part, options)
     return Evaluations(found)

@@ -50,6 +50,6 @@ def test_quantiles_of_remaining_life_and_of_age():
 
 
 def test_it_is_not_fitted_on_the_lives_that_it_scores():
-    accuracy = scorer_of([life([2, 1, 0])]).age_only().card.accuracy
+    accuracy = scorer_of([life([2, 1, 0])]).age_only.card.accuracy
 
     assert accuracy.all_cycles.bias.value == 9

@@ -80,7 +80,7 @@ def test_an_alert_after_the_failure_catches_nothing():
 def test_replacement_at_a_fixed_age():
     lives = [life([length - 1, 0], str(length)) for length in (9, 10, 11, 30)]
     lives += [censored([1, 5], "young"), censored([1, 25], "old"), life([40, 38], "stopped")]
-    plan = scorer_of(lives, replace_at=10).age_only().card.planning
+    plan = scorer_of(lives, replace_at=10).age_only.card.planning
 
     assert (plan.failures_due, plan.missed, plan.alerted, plan.false_alerts) == (4, 2, 3, 2)
     assert (plan.thrown_away, plan.thrown_away_share) == approx((21 / 4, 21 / 60))

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from ruld.errors import UserError
-from ruld_trainer.evaluation import with_truth
+from ruld_trainer.evaluation.truth import with_truth
 from tests.support.scoring import censored, life
 
 LIVES = [censored([1, 2], "3"), censored([1, 10], "1"), censored([5, 20], "2")]

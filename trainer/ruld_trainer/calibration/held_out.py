@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ruld.model.estimates import Evidence
-from ruld.model.features import FeatureStep
 from ruld.model.spec import ModelSpec
-from ruld_trainer.data.runs import Run, groups, is_held_out, prepare
+from ruld_trainer.data.runs import Run, is_held_out, prepared_groups
 from ruld_trainer.fitting.trainer import FoldModel
 
 
@@ -36,20 +35,20 @@ class HeldOut:
     ) -> "HeldOut":
         """Each fold's model judges its fold. In all they judge about `most` rows, evenly spaced."""
         every = sum(len(run.cycles) for run in runs) // most + 1
-        step, parts, places = FeatureStep(spec), [], {run: at for at, run in enumerate(runs)}
+        parts, places = [], {run: at for at, run in enumerate(runs)}
         for fold, model in fold_models.items():
             infers = [model.infer, *(model.rivals.values() if with_rivals else ())]
-            for group in groups([run for run in runs if is_held_out(run, fold)]):
-                rows, prepared = prepare(step, group)
-                used = np.flatnonzero((prepared.place >= 0) & rows.labelled)
+            unseen = [run for run in runs if is_held_out(run, fold)]
+            for group, rows, place, evidence, features in prepared_groups(spec, unseen):
+                used = np.flatnonzero((place >= 0) & rows.labelled)
                 used = used[(np.searchsorted(rows.run, rows.run[used], "right") - 1 - used) % every == 0]
-                if prepared.features is None or not len(used):
+                if not len(used):
                     continue
                 run = np.array([places[run] for run in group])[rows.run]
                 age = rows.cycles - np.array([run.birth for run in group])[rows.run]
-                labels = (prepared.evidence, rows.remaining, rows.failed, rows.weight, age)
+                labels = (evidence, rows.remaining, rows.failed, rows.weight, age)
                 for piece in np.array_split(used, len(used) // 4096 + 1):
-                    inputs = prepared.features.inputs(prepared.place[piece])
+                    inputs = features.inputs(place[piece])
                     outputs, *rivals = (infer(inputs) for infer in infers)
                     by_rivals = np.hstack([outputs[:, :0], *rivals])
                     parts.append((run[piece], outputs, *(each[piece] for each in labels), by_rivals))

@@ -125,7 +125,7 @@ def command(
     if report:
         _refuse_bad_place(report, inputs=(*files, truth, config_path, layout.failures, layout.overhauls))
         with needs_extra("train"):
-            import_module("ruld_trainer.evaluation.report")  # before the work, not after
+            import_module("ruld_trainer.evaluation.report.page")  # before the work, not after
 
     given = {limit.option: numbers.pop(limit.option[2:].replace("-", "_")) for limit in LIMITS}
     limits = {option: bound for option, bound in given.items() if bound is not None}

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ruld.domain.lives import Origin
-from ruld.model.features import FeatureStep, Prepared
+from ruld.model.context import Features
+from ruld.model.features import FeatureStep
+from ruld.model.spec import ModelSpec
 
 FOLDS = 5
 LATER = FOLDS  # as if one more fold: the lives that began last, where there are times
@@ -105,15 +107,25 @@ class StackedRuns:
         )
 
 
-def prepare(step: FeatureStep, runs: Sequence[Run]) -> tuple[StackedRuns, Prepared]:
-    """Put whole runs through the daemon's feature step."""
-    rows = StackedRuns.of(runs)
-    slots = [step.open(run.origin, run.replacements) for run in runs]
-    values = np.hstack((rows.values, np.array([run.attributes for run in runs])[rows.run]))
-    prepared = step.prepare(np.array(slots)[rows.run], rows.cycles, values)
-    for slot in slots:
-        step.close(slot)
-    return rows, prepared
+class PreparedGroup(NamedTuple):
+    runs: list[Run]
+    rows: StackedRuns
+    place: np.ndarray  # of each row in `features`, or -1 where it is not usable
+    evidence: np.ndarray
+    features: Features
+
+
+def prepared_groups(spec: ModelSpec, runs: Iterable[Run]) -> Iterator[PreparedGroup]:
+    """Whole runs, put through the daemon's feature step. A group with no usable row is left out."""
+    step = FeatureStep(spec)
+    for group in _groups(runs):
+        rows, slots = StackedRuns.of(group), [step.open(run.origin, run.replacements) for run in group]
+        values = np.hstack((rows.values, np.array([run.attributes for run in group])[rows.run]))
+        prepared = step.prepare(np.array(slots)[rows.run], rows.cycles, values)
+        for slot in slots:
+            step.close(slot)
+        if prepared.features is not None:
+            yield PreparedGroup(group, rows, prepared.place, prepared.evidence, prepared.features)
 
 
 def in_folds(runs: Sequence[Run], count: int, seed: int) -> list[Run]:
@@ -173,7 +185,7 @@ def thinned(runs: Sequence[Run], rows: int, random: np.random.Generator) -> list
     return kept
 
 
-def groups(runs: Iterable[Run]) -> Iterator[list[Run]]:
+def _groups(runs: Iterable[Run]) -> Iterator[list[Run]]:
     """Runs in lists of about GROUP_ROWS rows, which bounds memory whatever the size of the history."""
     group, rows = [], 0
     for run in runs:

@@ -43,7 +43,7 @@ def head_to_head(scorer: Scorer, model: Scored, other: Scored, cap: float) -> He
 def verdict_on(
     scorer: Scorer, model: Scored, rivalry: HeadToHead | None, seen_before: int, schedule: int | None
 ) -> Verdict:
-    timeline, rules, by_age = scorer.timeline, scorer.rules, scorer.age_only()
+    timeline, rules, by_age = scorer.timeline, scorer.rules, scorer.age_only
     accuracy = model.card.accuracy
     verdict = judge(
         _error_margins(scorer, model, by_age, "age alone", rules.rul_cap) if by_age else (),

@@ -1,22 +1,21 @@
 """From files to a summary: reads the table, runs each bundle over it, and scores them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from ruld.alerts.policy import AlertSettings
 from ruld.domain.levels import AlertPolicy
-from ruld.errors import UserError, needs_extra
+from ruld.errors import UserError
 from ruld.model.backends.base import verify
 from ruld.model.backends.cpu import CpuBackend
 from ruld.model.bundle import Bundle
 from ruld.model.estimator import estimator_for
 from ruld.model.spec import ModelSpec
 from ruld.tables import History, Layout, Life, estimate_lives
+from ruld_trainer.evaluation.parts import Part
 from ruld_trainer.evaluation.rules import Rules
 from ruld_trainer.evaluation.scorecard import Scored, Scorer
 from ruld_trainer.evaluation.seen import lives_seen
@@ -27,49 +26,30 @@ from ruld_trainer.evaluation.truth import with_truth
 
 
 @dataclass(frozen=True)
-class EvaluationRequest:
-    read: Callable[[ModelSpec, bool], History]  # for a bundle; and whether labels are needed
-    bundle: Bundle
-    truth: Path | None = None
-    against: Bundle | None = None
-    layout: Layout = field(default_factory=Layout)
-    alerts: AlertSettings = field(default_factory=AlertSettings)
-    rules: Mapping[str, Any] = field(default_factory=dict)  # the fields of Rules that the user set
-    limits: Mapping[str, float] = field(default_factory=dict)
+class Options:
+    truth: Path | None
+    layout: Layout
+    alerts: AlertSettings
+    rules: Mapping[str, Any]  # the fields of Rules that the user set
+    limits: Mapping[str, float]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class Evaluation:
-    """A summary, with the rows that a report draws. It is what `ruld.api.Scores` promises."""
+    """A summary, with the rows that a report draws."""
 
     summary: Summary
     spec: ModelSpec
     timeline: Timeline
     model: Scored
 
-    @property
-    def figures(self) -> dict[str, Any]:
-        return msgspec.json.decode(msgspec.json.encode(self.summary))
 
-    @property
-    def verdict(self) -> str:
-        return "\n".join(self.summary.verdict.lines())
-
-    def __repr__(self) -> str:
-        return self.verdict
-
-    def write_report(self, path: str | Path) -> None:
-        with needs_extra("train"):
-            from ruld_trainer.evaluation.report import write_report
-        write_report(Path(path), self)
-
-
-def evaluate(request: EvaluationRequest) -> Evaluation:
-    bundle, other = request.bundle, request.against
+def evaluate(part: Part, options: Options) -> Evaluation:
+    bundle, other = part.bundle, part.against
     bundles = [each for each in (bundle, other) if each]
     with_rul = [each.spec for each in bundles if each.spec.gives_rul]
     # Read before any inference, so that a fault in either shows at once.
-    histories = [_read(request, each.spec) for each in bundles]
+    histories = [_read(part, options, each.spec) for each in bundles]
     lives, other_lives = histories[0].lives, histories[-1].lives
     seen = [lives_seen(history, each.spec) for history, each in zip(histories, bundles, strict=True)]
     if [(each.engine, len(each.cycles)) for each in lives] != [
@@ -81,8 +61,8 @@ def evaluate(request: EvaluationRequest) -> Evaluation:
 
     spec = (with_rul or [bundle.spec])[0]  # whose scale and ages both are scored by
     timeline = Timeline.of(lives, spec)
-    rules = replace(Rules.of(spec, timeline), **request.rules)
-    policies = [_policy(request.alerts, each.spec, rules, spec) for each in bundles]
+    rules = replace(Rules.of(spec, timeline), **options.rules)
+    policies = [_policy(options.alerts, each.spec, rules, spec) for each in bundles]
     watched = {policy.horizon for policy in policies if policy.horizon}
     rules = replace(rules, alerts=policies[0], horizons=tuple(sorted({*rules.horizons, *watched})))
     scorer = Scorer(timeline, spec, rules)
@@ -91,12 +71,12 @@ def evaluate(request: EvaluationRequest) -> Evaluation:
         scorer,
         model,
         _score(scorer, other, other_lives, policies[-1]) if other else None,
-        request.limits,
-        truth=str(request.truth) if request.truth else None,
+        options.limits,
+        truth=str(options.truth) if options.truth else None,
         notes=_notes(bundles, policies, seen),
         common_cap=min(each.rul_cap for each in with_rul or [spec]),
         seen_before=seen[0],
-        schedule=request.rules.get("replace_at"),
+        schedule=options.rules.get("replace_at"),
     )
     return Evaluation(summary, bundle.spec, timeline, model)
 
@@ -108,11 +88,11 @@ def _policy(settings: AlertSettings, spec: ModelSpec, rules: Rules, leading: Mod
     )
 
 
-def _read(request: EvaluationRequest, spec: ModelSpec) -> History:
-    history = request.read(spec, not request.truth)
+def _read(part: Part, options: Options, spec: ModelSpec) -> History:
+    history = part.read(spec, not options.truth)
     lives = history.lives
-    if request.truth:
-        return replace(history, lives=with_truth(lives, request.truth, request.layout))
+    if options.truth:
+        return replace(history, lives=with_truth(lives, options.truth, options.layout))
     if all(life.outcome is None and life.failure_cycle is None for life in lives):
         raise UserError(
             f"{lives[0].source} does not say when its engines failed. Give their remaining lives with "

@@ -1,6 +1,5 @@
 """Every figure for one source of estimates."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,7 +9,6 @@ from ruld.alerts.scoring import AlertResults, Spread
 from ruld.domain.levels import AlertPolicy
 from ruld.model.estimates import UNKNOWN, Estimates
 from ruld.model.spec import ModelSpec
-from ruld.tables import Life
 from ruld_trainer.evaluation.accuracy import Accuracy, Censored, Comparison
 from ruld_trainer.evaluation.baseline import age_curve, forecast_by_age
 from ruld_trainer.evaluation.convergence import AlphaLambda, alpha_lambda, prognostic_horizon
@@ -59,8 +57,8 @@ class Scored:
 class Scorer:
     """Scores any number of models on the same lives, by the same rules."""
 
-    def __init__(self, timeline: Timeline, spec: ModelSpec, rules: Rules | None = None) -> None:
-        self.timeline, self.rules = timeline, rules or Rules.of(spec, timeline)
+    def __init__(self, timeline: Timeline, spec: ModelSpec, rules: Rules) -> None:
+        self.timeline, self.rules = timeline, rules
         self.curve, self._gives_rul = age_curve(spec), spec.gives_rul
         self.truths = {
             horizon: truth
@@ -72,11 +70,7 @@ class Scorer:
             )
             and truth.weight.any()
         }
-        self._by_age = self._age_only(self.curve) if self.curve else None
-
-    def age_only(self) -> Scored | None:
-        """None for a bundle that saw no failure."""
-        return self._by_age
+        self.age_only = self._by_age(self.curve) if self.curve else None
 
     def model(
         self, name: str, estimates: Estimates, alerts: AlertPolicy | None = None, gives_rul: bool = True
@@ -92,7 +86,7 @@ class Scorer:
         if not (gives_rul and self._gives_rul):
             return scored
         # An unknown estimate is scored as age's. With no failures to learn age from, it promises the cap.
-        by_age, cap = self._by_age, np.full(len(known), rules.rul_cap)
+        by_age, cap = self.age_only, np.full(len(known), rules.rul_cap)
         risk = {
             horizon: np.where(np.isnan(given), by_age.risk[horizon] if by_age else 0, given)
             for horizon, given in zip(rules.horizons, estimates.risk[kept].T, strict=False)
@@ -101,7 +95,7 @@ class Scorer:
         fallback = by_age.comparison.forecast if by_age and by_age.comparison else Forecast(cap, cap, cap)
         return self._with_forecast(scored, Forecast.of(estimates, timeline, rules.rul_cap), fallback, risk)
 
-    def _age_only(self, curve: SurvivalCurve) -> Scored:
+    def _by_age(self, curve: SurvivalCurve) -> Scored:
         timeline, rules, age = self.timeline, self.rules, self.rules.replace_at or 0
         card, due = Scorecard("age only", 0.0, at_fixed_age(timeline, rules, age)), timeline.age >= age
         scored = Scored(card, np.ones_like(due), CRITICAL * due, alert_results(timeline, due, rules))
@@ -123,10 +117,3 @@ class Scorer:
             risk=[self.truths[horizon].score(chances) for horizon, chances in risk.items()],
         )
         return replace(scored, card=card, comparison=comparison, risk=risk)
-
-
-def score(
-    lives: Sequence[Life], estimates: Estimates, spec: ModelSpec, rules: Rules | None = None
-) -> Scorecard:
-    scorer = Scorer(Timeline.of(lives, spec), spec, rules)
-    return scorer.model("model", estimates, gives_rul=spec.gives_rul).card

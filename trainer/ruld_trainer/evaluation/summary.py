@@ -77,7 +77,7 @@ def summarise(
     schedule: int | None = None,
 ) -> Summary:
     """`seen_before` counts the lives that trained the model. `schedule` is the user's age of replacement."""
-    timeline, age_only, checks = scorer.timeline, scorer.age_only(), check(model.card, limits)
+    timeline, age_only, checks = scorer.timeline, scorer.age_only, check(model.card, limits)
     fleet, less_age_only = FleetCounts.of(timeline), _rmse_less(model, age_only)
     first, *others = dict.fromkeys(life.source for life in timeline.lives)
     rivalry = head_to_head(scorer, model, against, common_cap) if against else None

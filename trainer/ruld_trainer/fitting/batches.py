@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from ruld.model.context import context_size
-from ruld.model.features import FeatureStep
 from ruld.model.spec import ModelSpec
-from ruld_trainer.data.runs import LATER, Run, groups, is_held_out, prepare
+from ruld_trainer.data.runs import LATER, Run, is_held_out, prepared_groups
 from ruld_trainer.learners.wear_law import WearLaws
 from ruld_trainer.networks.heads import Minibatch
 from ruld_trainer.networks.presets import Schedule
@@ -49,14 +48,8 @@ def batches(
             taken.append(next(lives))
             work += LIFE_WORK + len(taken[-1].cycles) * (ROW_WORK + len(spec.channels))
         steps = work // STEP_WORK
-        pool = _pool(
-            spec,
-            taken,
-            min(steps * schedule.batch / PASSES, room / FEWEST_POOLS),
-            random,
-            windows,
-            laws,
-        )
+        rows = min(steps * schedule.batch / PASSES, room / FEWEST_POOLS)
+        pool = _pool(spec, taken, rows, random, windows, laws)
         store = store or [part.new_empty((room, *part.shape[1:])) for part in pool]
         places = torch.arange(stored, stored := stored + len(pool.weight)) % room
         for column, part in zip(store, pool, strict=True):
@@ -74,21 +67,18 @@ def _pool(
     laws: WearLaws | None,
 ) -> Minibatch:
     share = wanted_rows / sum(len(life.cycles) for life in lives)
-    step, parts = FeatureStep(spec), []
-    for group in groups(lives):
-        rows, prepared = prepare(step, group)
-        if prepared.features is None:
-            continue
+    parts = []
+    for group, rows, places, _, features in prepared_groups(spec, lives):
         chance = np.where(rows.remaining < FAR_FROM_FAILURE * spec.rul_cap, 1, FAR_ROWS_KEPT)
         # A law judges rows of one age together, so it is given few ages, evenly spread.
         luck = (rows.cycles * GOLDEN + random.random()) % 1 if laws else random.random(len(chance))
         wanted = luck < chance * min(1, share / chance.mean())
-        kept = np.flatnonzero(wanted & rows.labelled & (prepared.place >= 0))
-        place = prepared.place[kept]
-        window = prepared.features.inputs(place)["window"] if windows else np.zeros((len(kept), 0))
+        kept = np.flatnonzero(wanted & rows.labelled & (places >= 0))
+        place = places[kept]
+        window = features.inputs(place)["window"] if windows else np.zeros((len(kept), 0))
         numbers = (rows.remaining, rows.whole[:, None], rows.weight / chance)
         remaining, whole, weight = (each[kept].astype(np.float32) for each in numbers)
-        context = prepared.features.context[place]
+        context = features.context[place]
         foreseen = (
             laws.chances(group, rows.run[kept], rows.cycles[kept]) if laws else np.zeros((len(kept), 0))
         )

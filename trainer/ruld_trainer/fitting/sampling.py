@@ -7,9 +7,8 @@ import numpy as np
 
 from ruld.errors import UserError
 from ruld.model.context import context_columns
-from ruld.model.features import FeatureStep
 from ruld.model.spec import ModelSpec
-from ruld_trainer.data.runs import Run, groups, prepare
+from ruld_trainer.data.runs import Run, prepared_groups
 
 ROWS_A_FAILURE = 200
 LEAST_EFFORT = 0.1
@@ -40,22 +39,17 @@ class RowSample:
         wanted *= np.clip(effort, LEAST_EFFORT, 1)
         sizes = np.bincount([run.failed for run in runs], [len(run.cycles) for run in runs], 2)
         chances = np.minimum(1, np.maximum(wanted / 2, wanted - sizes[::-1]) / np.maximum(sizes, 1))
-        step, parts, first = FeatureStep(spec), [], 0
-        for group in groups(runs):
-            rows, prepared = prepare(step, group)
-            if prepared.features is not None:
-                usable = np.flatnonzero(prepared.place >= 0)
-                chance, last = (
-                    chances[rows.failed[usable].astype(int)],
-                    np.diff(rows.run[usable], append=-1) != 0,
-                )
-                drawn = last | (random.random(len(usable)) < chance)
-                kept = usable[drawn]
-                weight = rows.weight[kept] / np.where(last, 1, chance)[drawn]
-                context = prepared.features.context[prepared.place[kept]]
-                labels = rows.remaining[kept], rows.failed[kept], weight
-                parts.append((first + rows.run[kept], rows.fold[kept], rows.later[kept], context, *labels))
-            first += len(group)
+        parts, places = [], {run: at for at, run in enumerate(runs)}
+        for group, rows, place, _, features in prepared_groups(spec, runs):
+            usable = np.flatnonzero(place >= 0)
+            chance = chances[rows.failed[usable].astype(int)]
+            last = np.diff(rows.run[usable], append=-1) != 0
+            drawn = last | (random.random(len(usable)) < chance)
+            kept = usable[drawn]
+            weight = rows.weight[kept] / np.where(last, 1, chance)[drawn]
+            lives = places[group[0]] + rows.run[kept], rows.fold[kept], rows.later[kept]
+            labels = rows.remaining[kept], rows.failed[kept], weight
+            parts.append((*lives, features.context[place[kept]], *labels))
         if not parts:
             raise UserError("no reading has enough of the sensors to learn from: choose them with --sensors")
         run, fold, later, context, remaining, failed, weight = map(np.concatenate, zip(*parts, strict=True))
@@ -91,13 +85,8 @@ def recorded_inputs(
     spec: ModelSpec, runs: Sequence[Run], most: int, random: np.random.Generator
 ) -> dict[str, np.ndarray]:
     """The graph's inputs for about so many of the recorded rows, drawn at random."""
-    step, parts = FeatureStep(spec), []
-    chance = most / sum(len(run.cycles) for run in runs)
-    for group in groups(runs):
-        _, prepared = prepare(step, group)
-        if prepared.features is not None:
-            usable = prepared.place[prepared.place >= 0]
-            parts.append(
-                prepared.features.inputs(random.permutation(usable)[: int(chance * len(usable)) + 1])
-            )
+    chance, parts = most / sum(len(run.cycles) for run in runs), []
+    for group in prepared_groups(spec, runs):
+        usable = group.place[group.place >= 0]
+        parts.append(group.features.inputs(random.permutation(usable)[: int(chance * len(usable)) + 1]))
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

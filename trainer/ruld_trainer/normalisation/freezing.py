@@ -10,7 +10,7 @@ from ruld_trainer.data.labels import Scale
 from ruld_trainer.data.runs import StackedRuns
 from ruld_trainer.data.selection import ChosenColumns
 from ruld_trainer.normalisation.defaults import default_policy, uncalibrated
-from ruld_trainer.normalisation.limits import fit_limits
+from ruld_trainer.normalisation.limits.fitting import fit_limits
 from ruld_trainer.normalisation.regimes import constant_channels, fit_regimes
 from ruld_trainer.normalisation.time_scales import WINDOW, time_scales
 from ruld_trainer.normalisation.trends import typical_life, with_alignments
