@@ -162,7 +162,9 @@ def figure_of(policy: AlertPolicy, estimate: Estimate) -> tuple[AlertPolicy, flo
     """The first policy whose figure the estimate has, and that figure."""
     on = policy.on
     value: float | None
-    if on.startswith("risk"):
+    if estimate.health == "critical" and on != "anomaly" and _in_new_condition(estimate):
+        value = None  # the condition may hide some of the wear, so there may be far less left
+    elif on.startswith("risk"):
         value = estimate.risk.get(on[len("risk_") :]) if estimate.risk else None
     elif estimate.capped and on.startswith("days"):
         value = None  # "at least 5 days" is no cause for an alert at 14
@@ -173,8 +175,12 @@ def figure_of(policy: AlertPolicy, estimate: Estimate) -> tuple[AlertPolicy, flo
     return policy, value
 
 
+def _in_new_condition(estimate: Estimate) -> bool:
+    return any(flag.startswith("changed:") for flag in estimate.flags)
+
+
 def _by_health(level: Level, health: str, may_fall: bool) -> Level:
-    """Where `horizons` leaves out the one that the bundle alerts on. Its health still follows that risk."""
+    """Where there is no figure to judge. If `horizons` leaves out the bundle's, health still follows it."""
     if health == "normal":
         return "ok" if may_fall else level
     return "critical" if "critical" in (health, level) else "warning"

@@ -44,6 +44,13 @@ def test_a_flag_stops_a_fall_unless_it_is_harmless(flags, level):
     assert level_after(CYCLES, "critical", replace(SOUND, flags=flags)) == level
 
 
+def test_critical_health_in_a_new_condition_is_critical_however_tight_the_bounds():
+    tight, worn = replace(CYCLES, warning=20, critical=10), left(29, 25, 34, health="critical")
+    in_new_condition = replace(worn, flags=("changed:inlet",))
+    assert levels(tight, [worn, in_new_condition]) == ["ok", "critical"]
+    assert why(tight, "critical", in_new_condition).endswith("and its health is critical")
+
+
 def test_an_unknown_estimate_says_nothing():
     unknown = left(None, None, None, health="unknown", flags=("unknown_regime",))
     assert level_after(CYCLES, "warning", unknown) is None
