@@ -8,11 +8,15 @@ HORIZONS = (*range(1, 200), 400, 2000, 10**6)
 SIDES = ((np.floor, -0.05), (np.ceil, 0.05))  # the whole cycles around a rounded bound
 
 
+def along_life(seed, horizons):
+    bundle, infer = shipped()
+    estimator, values = Estimator(bundle.spec, infer, horizons), life_of(seed)
+    return estimator.advance(np.full(len(values), estimator.open()), np.arange(len(values)) + 1, values)
+
+
 @pytest.fixture(scope="module")
 def found():
-    bundle, infer = shipped()
-    estimator, values = Estimator(bundle.spec, infer, HORIZONS), life_of(0)
-    return estimator.advance(np.full(len(values), estimator.open()), np.arange(len(values)) + 1, values)
+    return along_life(0, HORIZONS)
 
 
 def test_risk_never_falls_as_the_horizon_grows_and_ends_in_certainty(found):
@@ -29,9 +33,11 @@ def test_risk_comes_from_the_same_distribution_as_rul_and_its_interval(found):
     assert 1 + (1 - found.risk[rows, :124]).sum(axis=1) == pytest.approx(found.rul[rows], abs=2)
 
 
-def test_risk_tells_engines_apart_past_the_cap(found):
-    capped = found.risk[found.capped][:, HORIZONS.index(150)]
-    assert capped[-1] > capped[0] + 0.2
+def test_risk_tells_engines_apart_past_the_cap():
+    """One life's rise is off by about 0.05, since noise decides at which reading it leaves the cap."""
+    lives = [along_life(seed, (150,)) for seed in range(12)]
+    rises = [life.risk[life.capped][-1] - life.risk[life.capped][0] for life in lives]
+    assert np.mean(rises) > 0.3 and np.min(rises) > 0.2
 
 
 def test_the_bundle_has_horizons_of_its_own():
