@@ -115,11 +115,18 @@ class Plant:
         )
         self.intake = Intake(self.streams, settings, catalog)
 
+    def _take(self, message):
+        try:
+            route = self.intake.topics.route(message.topic)
+        except Unusable as why:
+            return [why]
+        return self.intake.take(message, route[1]) if route else []
+
     def send(self, *messages, **marks):
         """As one batch."""
         for topic, payload in messages:
             payload = payload if isinstance(payload, bytes) else payload.encode()
-            self._keep(self.intake.take(Incoming(topic, payload, self.now, **marks)))
+            self._keep(self._take(Incoming(topic, payload, self.now, **marks)))
         self._keep(self.intake.settle(self.now))
         self.streams.write_tail()
         return self

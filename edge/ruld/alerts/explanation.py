@@ -43,14 +43,19 @@ def drivers(spec: ModelSpec, drift: np.ndarray, regime: int) -> tuple[Driver, ..
     elif spec.anomaly and not spec.gives_rul:
         sizes, smallest = unusualness(spec.anomaly, drift), UNUSUAL
     smallest = min(smallest, sizes.max())
+    largest = np.argsort(-sizes, kind="stable")[:MOST_DRIVERS]
+    largest = largest[(sizes[largest] >= smallest) & (smallest > 0)]
+    changes = drift * spec.regimes.deviations[regime]
+    channels = spec.channels
     return tuple(
         Driver(
             sensor=spec.sensors[sensor],
-            label=label(spec.sensors[sensor], among=spec.channels),
-            direction="up" if drift[sensor] > 0 else "down",
-            change=float(f"{drift[sensor] * spec.regimes.deviations[regime, sensor]:.3g}"),
-            deviations=round(abs(float(drift[sensor])), 1),
+            label=label(spec.sensors[sensor], among=channels),
+            direction="up" if size > 0 else "down",
+            change=float(f"{change:.3g}"),
+            deviations=round(abs(size), 1),
         )
-        for sensor in np.argsort(-sizes, kind="stable")[:MOST_DRIVERS]
-        if sizes[sensor] >= smallest > 0
+        for sensor, size, change in zip(
+            largest.tolist(), drift[largest].tolist(), changes[largest].tolist(), strict=True
+        )
     )

@@ -6,6 +6,7 @@
 """
 
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -106,20 +107,24 @@ def level_after(policy: AlertPolicy, level: Level, estimate: Estimate) -> Level 
         return None
     judge, value = figure_of(policy, estimate)
     flags = estimate.flags
-    may_fall = not flags or HARMLESS.issuperset(flags)
-    # A watched machine settles in after an `accept`, which must clear the alert at once.
-    may_fall |= judge.on == "anomaly" and HARMLESS.issuperset(set(flags) - {"warming_up"})
+    may_fall = not flags or _may_lower(flags, judge.on)
     if value is None:
         after = _by_health(level, estimate.health, may_fall)
-    elif not may_fall and "warming_up" in flags and _too_soon(judge, value, estimate):
-        after = level
     else:
         after = level_at(judge, level, value, may_fall)
+        if after != level and not may_fall and "warming_up" in flags and _too_soon(judge, value, estimate):
+            after = level
     if after == "ok" and estimate.anomaly and is_unusual(policy, level, estimate):
         return "warning"
     if level == "critical" and after == "warning" and judge.on == "anomaly":
         return level
     return after
+
+
+@lru_cache(maxsize=1024)
+def _may_lower(flags: tuple[str, ...], figure: str) -> bool:
+    """A watched machine settles in after an `accept`, which must clear the alert at once."""
+    return HARMLESS.issuperset(set(flags) - {"warming_up"} if figure == "anomaly" else flags)
 
 
 def is_unusual(policy: AlertPolicy, level: Level, estimate: Estimate) -> bool:

@@ -6,6 +6,7 @@
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from operator import attrgetter
 
 import numpy as np
@@ -47,24 +48,20 @@ class AlertRules:
         level = level_after(self.policy, tally.wear or "ok", estimate)
         if level and level != tally.wear:
             tally = replace(tally, wear=level)
-        return self._count_faults(tally, estimate) if estimate.flags or tally.suspects else tally
+        faulty = _faulty(estimate.flags, estimate.health) if estimate.flags or tally.suspects else ()
+        return self._count_faults(tally, faulty) if faulty or tally.suspects else tally
 
     def reweigh(self, tally: AlertEvidence, estimate: Estimate) -> AlertEvidence:
         """The newest reading again, under what may be another model. That can only raise the level."""
         level = worst(tally.wear, level_after(self.policy, tally.wear or "ok", estimate))
         return tally if level == tally.wear else replace(tally, wear=level)
 
-    def _count_faults(self, tally: AlertEvidence, estimate: Estimate) -> AlertEvidence:
+    def _count_faults(self, tally: AlertEvidence, faulty: tuple[str, ...]) -> AlertEvidence:
         """A sensor fails when its count reaches the limit, and recovers at zero: a spike does neither."""
-        faulty = {flag.partition(":")[2] for flag in estimate.flags if flag.startswith(SENSOR_FAULTS)}
-        if unknown := estimate.health == "unknown":
-            faulty.add(BLIND)
-        if not faulty and not tally.suspects:
-            return tally
         counts = dict(tally.suspects)
         for name in faulty:
             counts[name] = min(counts.get(name, 0) + 1, self.failed_after)
-        if not unknown:  # an unusable reading clears no sensor
+        if BLIND not in faulty:  # an unusable reading clears no sensor
             counts = {name: n - (name not in faulty) for name, n in counts.items() if n > 1 or name in faulty}
         if counts == tally.suspects:
             return tally
@@ -196,6 +193,12 @@ class AlertRules:
         if alert.failed_sensors:
             reasons.append(f"failed sensors: {', '.join(alert.failed_sensors)}")
         return reasons
+
+
+@lru_cache(maxsize=1024)
+def _faulty(flags: tuple[str, ...], health: str) -> tuple[str, ...]:
+    sensors = dict.fromkeys(flag.partition(":")[2] for flag in flags if flag.startswith(SENSOR_FAULTS))
+    return tuple((sensors | {BLIND: None}) if health == "unknown" else sensors)
 
 
 def worst(*levels: Level | None) -> Level | None:

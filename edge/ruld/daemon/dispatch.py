@@ -14,7 +14,7 @@ from ruld.history.corrections import Receipt
 from ruld.scoring.outputs import Cleared, Late, OfComponent, Output, Refusal
 from ruld.wire.events import event_payload
 from ruld.wire.messages import Incoming, Outgoing, reading_payload, rejection
-from ruld.wire.topics import Topics
+from ruld.wire.topics import ENGINE, Topics
 
 log = logging.getLogger(__name__)
 
@@ -64,9 +64,10 @@ class Dispatch:
 
     def messages(self, outputs: list[Output]) -> list[Outgoing]:
         topic_of, messages = self._topics.of, []
+        before, _, after = self._topics.patterns["rul"].partition(ENGINE)
         for output in outputs:
             if isinstance(output, Estimate):
-                messages.append(Outgoing(topic_of("rul", output.engine), _encode(output), True))
+                messages.append(Outgoing(f"{before}{output.engine}{after}", _encode(output), True))
             elif isinstance(output, Alert):
                 messages.append(Outgoing(topic_of("alert", output.engine), _encode(output), True))
             elif isinstance(output, OfComponent):

@@ -92,10 +92,10 @@ class Inspector:
         try:
             if (route := self.topics.route(message.topic)) is None:
                 return []
-            is_event = route[0] == "event"
-            lines = list(
-                self._event(route[1], message) if is_event else self._parts(self._intake.take(message))
-            )
+            if route[0] == "event":
+                lines = list(self._event(route[1], message))
+            else:
+                lines = list(self._parts(self._intake.take(message, route[1])))
         except Unusable as why:
             lines = list(self._parts([why]))
         self.messages += 1

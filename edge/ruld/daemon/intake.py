@@ -98,13 +98,10 @@ class Intake:
                 if self._inputs[table].takes_samples and not kind.is_learnt:
                     self._cutter(table, name)
 
-    def take(self, message: Incoming) -> Iterable[Part]:
-        """For a message on `topics.cycle`, or on a kind's own topic."""
-        engine = source = None
+    def take(self, message: Incoming, engine: str | None) -> Iterable[Part]:
+        """For a message on `topics.cycle`, or on a kind's own topic. `engine` is the one in the topic."""
+        source = self._inputs[DEFAULT]
         try:
-            if (route := self.topics.route(message.topic)) is None:
-                return ()
-            engine, source = route[1], self._inputs[DEFAULT]
             if len(self._decoders) > 1:
                 choose = self._input_of if len(message.topic) <= LONGEST_CACHED else self._choose_input
                 source = choose(message.topic, engine)
@@ -116,7 +113,7 @@ class Intake:
                 return (self._sampler or self.sampler).add(parts, message)
             return self._add_of_kind(source.owner, parts, message)
         except Unusable as why:
-            if source and source.takes_samples:
+            if source.takes_samples:
                 self.sampler.count_unread(engine := engine or why.engine)
             return [about(engine, why.reason, str(why))]
 

@@ -249,7 +249,7 @@ class Processor:
             try:
                 if (found := route(message.topic)) and found[0] == "event" and found[1] is not None:
                     self._take_event(found[1], message)
-                elif found and (parts := take(message)):
+                elif found and (parts := take(message, found[1])):
                     self._place(parts, message)
             except Unusable as why:
                 self._dispatch.reject(why, message)

@@ -51,8 +51,12 @@ class LogSource(Protocol):
 class LogStore(LogSource, Protocol):
     def next_serial(self) -> int: ...
 
-    def add_reading(self, name: str, reading: Reading, fingerprint: int) -> int:
-        """Returns its serial."""
+    def next_serials(self, count: int) -> np.ndarray: ...
+
+    def append_readings(
+        self, names: Sequence[str], serials: np.ndarray, readings: Sequence[Reading], fingerprints: np.ndarray
+    ) -> None:
+        """A few readings for each of many engines."""
 
     def add_readings(self, name: str, serials: Sequence[int], readings: Sequence[Reading]) -> None: ...
 

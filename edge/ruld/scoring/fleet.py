@@ -10,6 +10,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import compress
 
 from ruld.alerts.rules import worst
 from ruld.alerts.silence import Pauses
@@ -28,8 +29,7 @@ from ruld.scoring.records import MACHINE, Store
 from ruld.scoring.replay import Replay
 from ruld.scoring.reporting import Purpose, Reporter, Step
 from ruld.scoring.roster import Roster
-from ruld.scoring.scorer import Row
-from ruld.scoring.tape import DIGEST_MODULUS, first_cursor, reading_term
+from ruld.scoring.tape import DIGEST_MASK, first_cursor, reading_term
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Fleet:
     def __init__(self, store: Store, limits: Limits, roster: Roster, kinds: Kinds) -> None:
         self.store, self.limits, self.roster, self.reporter = store, limits, roster, Reporter(store)
         self._unheard: Counter[str] = Counter()  # rejected readings of ids that have no others
-        self._arrived: list[tuple[Engine, Reading]] = []
+        self._arrived: tuple[list[Engine], list[Reading]] = [], []
         self._to_checkpoint: dict[str, Engine] = {}
         self._budget, self._is_hurried = ROWS_A_ROUND, False
         self._put_off: set[str] = set()  # until a round has passed that was not hurried
@@ -86,13 +86,15 @@ class Fleet:
     def end_round(self, committed: bool) -> None:
         self.roster.end_round(committed, self.reporter.clock.offset)
         self.reporter.clear()
-        self._arrived, self._to_checkpoint = [], {}
+        self._arrived, self._to_checkpoint = ([], []), {}
         if not self._is_hurried:
             self._put_off.clear()
 
     def add(self, name: str, reading: Reading) -> None:
         """Raises Unusable."""
-        self._arrived.append((self.roster.listed(name) or self._admit(name, reading), reading))
+        engines, readings = self._arrived
+        engines.append(self.roster.listed(name) or self._admit(name, reading))
+        readings.append(reading)
 
     def _admit(self, name: str, first: Reading) -> Engine:
         """With an empty log, the life rules have no question about the first reading."""
@@ -108,34 +110,52 @@ class Fleet:
         return engine
 
     def _take_arrived(self) -> None:
-        arrived, self._arrived = self._arrived, []
-        if not arrived:
+        """Log and queue each usual reading. The others wait for the life rules."""
+        engines, readings = self._arrived
+        if not readings:
             return
-        prints = reading_fingerprints([reading for _, reading in arrived]).tolist()
-        touched, add_reading, queue = self.roster.touched, self.store.add_reading, self.reporter.queue
-        new = Purpose.NEW
-        for (engine, reading), fingerprint in zip(arrived, prints, strict=True):
-            touched[name := engine.id] = engine
+        self._arrived = [], []
+        serials, prints = self.store.next_serials(len(readings)), reading_fingerprints(readings)
+        touched, queues, usual, new = self.roster.touched, self.reporter.queues, [], Purpose.NEW
+        for engine, reading, serial, fingerprint in zip(
+            engines, readings, serials.tolist(), prints.tolist(), strict=True
+        ):
+            touched[engine.id] = engine
             kind = engine.kind or self.wake(engine)
             tail, head, latest = engine.tail, engine.head, engine.latest
             is_usual = not engine.waiting and (engine.record.estimated or reading.names == engine.names)
             if not (is_usual and tail and head and self._budget > 0 and tail.advance(reading, fingerprint)):
                 engine.waiting.append(reading)
+                usual.append(False)
                 continue
-            serial, cycle, time = add_reading(name, reading, fingerprint), tail.cycle, tail.time
+            usual.append(True)
+            cycle, time = tail.cycle, tail.time
             term = reading_term(serial, fingerprint, cycle, time is not None)
             latest.fed = head.fed = head.fed + 1
-            latest.digest = head.digest = (head.digest + term) % DIGEST_MODULUS
-            queue(
-                kind,
-                Row(head.slots, cycle, time, reading),
-                Step(new, engine, head, serial, engine.standings, tail.counter),
+            latest.digest = head.digest = (head.digest + term) & DIGEST_MASK
+            queues[kind].append(
+                Step(
+                    head.slots,
+                    cycle,
+                    time,
+                    reading,
+                    new,
+                    engine,
+                    head,
+                    serial,
+                    engine.standings,
+                    tail.counter,
+                )
             )
             self._budget -= 1
             if not head.fed % CHECKPOINTS_APART and self.limits.max_cycles - tail.room >= CHECKPOINTS_FROM:
-                if name in self._to_checkpoint:  # a long run of one engine's cannot wait for the round's end
+                if (
+                    engine.id in self._to_checkpoint
+                ):  # a long run of one engine's cannot wait for the round's end
                     self._run_queue()
-                self._to_checkpoint[name] = engine
+                self._to_checkpoint[engine.id] = engine
+        names = [engine.id for engine in compress(engines, usual)]
+        self.store.append_readings(names, serials[usual], list(compress(readings, usual)), prints[usual])
 
     def wake(self, engine: Engine) -> Kind:
         """Its kind. After a restart, it goes on from its saved cursor."""
@@ -307,10 +327,9 @@ class Fleet:
         self.reporter.counts["repeats"] += len(waiting) - len(fresh)
         if not fresh:
             return False
-        prints = reading_fingerprints(fresh).tolist()
-        engine.record.owed += [
-            self.store.add_reading(engine.id, *each) for each in zip(fresh, prints, strict=True)
-        ]
+        serials = self.store.next_serials(len(fresh))
+        self.store.append_readings([engine.id] * len(fresh), serials, fresh, reading_fingerprints(fresh))
+        engine.record.owed += serials.tolist()
         engine.behind_since = engine.behind_since or self.reporter.clock.now
         self.roster.unsettle(engine)
         # A late reading has the rest of its life read again. Once, after a backlog's last, is enough.

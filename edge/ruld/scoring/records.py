@@ -1,9 +1,10 @@
 """What scoring keeps in the journal. It only spares a restart from working everything out again."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ruld.alerts.silence import FIRST_SILENCE, Pauses
 from ruld.alerts.state import Alert, AlertEvidence, AlertState
@@ -13,6 +14,7 @@ from ruld.history.records import LogStore
 from ruld.history.tail import Tail
 
 MACHINE = ""  # among a machine's parts, the model of the whole
+NO_COMPONENTS: Mapping[str, "EngineView"] = {}
 
 
 class KindKey(NamedTuple):
@@ -101,31 +103,42 @@ class EngineView(Struct, frozen=True, gc=False):
 
 def view_of(name: str, record: Record, latest: Latest | None, clock_offset: float = 0) -> EngineView | None:
     """None for an engine that is forgotten or retired."""
-    latest, alert, kind = latest or Latest(None, None, 0), record.alert.sent, record.kind and record.kind[0]
+    latest, alert = latest or Latest(None, None, 0), record.alert.sent
     if not record.listed or not ((alert.event != "retire") if alert else latest.estimate):
         return None
-    seen, heard_at = latest.seen, latest.seen and latest.heard - clock_offset
-    components, timing = {}, (heard_at, record.silent_after, latest.health_since)
-    if record.parts:
-        estimates = {each.component: each for each in latest.parts if each}
-        components = {
-            part: EngineView(name, estimates.get(part), state.sent, seen, None, kind, {}, *timing)
-            for part, state in record.parts.items()
-            if part != MACHINE
-        }
-    return EngineView(name, latest.estimate, alert, seen, latest.young_distance, kind, components, *timing)
+    view = EngineView(
+        name,
+        latest.estimate,
+        alert,
+        latest.seen,
+        latest.young_distance,
+        record.kind and record.kind[0],
+        NO_COMPONENTS,
+        latest.seen and latest.heard - clock_offset,
+        record.silent_after,
+        latest.health_since,
+    )
+    if not record.parts:
+        return view
+    estimates = {each.component: each for each in latest.parts if each}
+    components = {
+        part: replace(view, estimate=estimates.get(part), alert=state.sent, young_distance=None)
+        for part, state in record.parts.items()
+        if part != MACHINE
+    }
+    return replace(view, components=components)
 
 
 class Store(LogStore, Protocol):
-    def add_estimate(
-        self, name: str, serial: int, estimate: Estimate, component: str | None = None
+    def add_estimates(
+        self, serials: Sequence[int], estimates: Sequence[Estimate], component: str | None
     ) -> None: ...
 
     def add_alert(self, name: str, serial: int, alert: Alert, component: str | None = None) -> None: ...
 
     def save_record(self, name: str, record: Record | None) -> None: ...
 
-    def save_latest(self, name: str, latest: Latest | None) -> None: ...
+    def save_latest(self, latest: Mapping[str, Latest | None]) -> None: ...
 
     def save_cursor(self, name: str, cursor: SavedCursor | None) -> None: ...
 

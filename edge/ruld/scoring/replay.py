@@ -21,7 +21,6 @@ from ruld.scoring.engine import CHECKPOINTS_APART, CHECKPOINTS_FROM, Engine
 from ruld.scoring.kinds import Kind
 from ruld.scoring.outputs import Refusal
 from ruld.scoring.reporting import Purpose, Reporter, Scored, Step
-from ruld.scoring.scorer import Row
 from ruld.scoring.standing import standing_of
 from ruld.scoring.tape import NO_SLOT, Cursor, Tape
 
@@ -135,9 +134,9 @@ class Replay:
             purpose = None if at < weighed - 1 else Purpose.RECALLED if at < weighed else Purpose.PAST
             if is_owed and at >= segment.reach:
                 purpose = Purpose.LATE if is_late else Purpose.NEW
-            step = purpose and Step(purpose, engine, cursor, serial, standings, counter)
-            self._reporter.queue(
-                self._kind, Row(cursor.slots, cycle, time if time == time else None, reading), step
+            row = cursor.slots, cycle, time if time == time else None, reading
+            self._reporter.queues[self._kind].append(
+                Step(*row, purpose, engine, cursor, serial, standings, counter)
             )
         cursor.fed, cursor.digest = stop, int(tape.digests[stop])
         self.queued = stop - start

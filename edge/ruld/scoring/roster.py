@@ -122,10 +122,12 @@ class Roster:
         engine.interrupt()
 
     def save(self) -> None:
+        latest = {}
         for name, engine in self.touched.items():
+            latest[name] = engine.latest if engine.record.listed else None
             if engine.is_edited:
                 self._store.save_record(name, engine.record)
-            self._store.save_latest(name, engine.latest if engine.record.listed else None)
+        self._store.save_latest(latest)
 
     def end_round(self, committed: bool, clock_offset: float) -> None:
         if committed:

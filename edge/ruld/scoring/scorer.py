@@ -28,10 +28,11 @@ class Row(Struct, gc=False):
 class Labels(NamedTuple):
     """Which rows to estimate, and whose they are."""
 
-    rows: list[int]
+    wanted: np.ndarray
     engines: list[str]
     lives: list[int]
     counters: list[int]
+    times: list[float]
 
 
 class Scores(NamedTuple):
@@ -79,7 +80,7 @@ class Recorder:
 
     def score(self, rows: Sequence[Row], slots: Sequence[int], labels: Labels) -> Scores:
         unknown = None, None, None, False, "unknown", None, RECORDING, NO_MODEL
-        kind, times = self.rules.kind, [timestamp(rows[row].reading.time) for row in labels.rows]
+        kind, times = self.rules.kind, map(timestamp, labels.times)
         estimates: list[Estimate] = [
             Recorded(engine, life, counter, *unknown, time, kind=kind, reason=self._reason)
             for engine, life, counter, time in zip(
@@ -97,18 +98,16 @@ class Scorer:
 
     def score(self, rows: Sequence[Row], slots: Sequence[int], labels: Labels) -> Scores:
         """Feed every row to its slot, and estimate the labelled ones."""
-        readings, wanted = [row.reading for row in rows], np.zeros(len(rows), bool)
-        wanted[labels.rows] = True
+        readings = [row.reading for row in rows]
         found = self.estimator.advance(
             np.array(slots),
             np.array([row.cycle for row in rows], np.int64),
             self.channels.matrix(readings),
-            wanted,
+            labels.wanted,
             np.array([nan if row.time is None else row.time for row in rows]),
             self.channels.held(readings),
         )
-        times = [readings[row].time for row in labels.rows]
-        stamps = {time: timestamp(time) for time in set(times)}  # many arrive together
+        stamps = {time: timestamp(time) for time in set(labels.times)}  # many arrive together
         estimates = map(
             Estimate,
             labels.engines,
@@ -120,7 +119,7 @@ class Scorer:
             [None if regime < 0 else regime for regime in found.regime.tolist()],
             found.flags,
             repeat(self.model),
-            map(stamps.__getitem__, times),
+            map(stamps.__getitem__, labels.times),
             self._risks(found.risk),
             *map(_nullable, (*found.days.T, found.anomaly)),
             map(self._suspects.__getitem__, found.suspect.tolist()),
@@ -131,9 +130,12 @@ class Scorer:
         return Scores(list(estimates), _nullable(found.young_distance), found.drift)
 
     def _risks(self, risk: np.ndarray) -> list[dict[str, float] | None]:
-        rows = risk.tolist()
-        risks = map(dict, map(zip, repeat(self._horizons), rows))
-        return [each if row and row[0] == row[0] else None for each, row in zip(risks, rows, strict=True)]
+        risks: list[dict[str, float] | None] = list(
+            map(dict, map(zip, repeat(self._horizons), risk.tolist()))
+        )
+        for row in np.flatnonzero(np.isnan(risk[:, :1]).all(axis=1)).tolist():
+            risks[row] = None
+        return risks
 
 
 def _nullable(numbers: np.ndarray) -> list[float | None]:

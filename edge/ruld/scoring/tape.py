@@ -20,7 +20,7 @@ from ruld.history.log import EngineLog
 from ruld.scoring.kinds import Kind
 from ruld.scoring.scorer import Scorer
 
-DIGEST_MODULUS = 2**64
+DIGEST_MASK = 2**64 - 1
 NO_SLOT = -1
 CARRIED_ROWS = 1000  # of earlier lives, whose alert a life carries on if nothing renewed it
 _Whole = TypeVar("_Whole", int, np.ndarray)

@@ -12,7 +12,7 @@ from ruld.domain.levels import Level
 from ruld.domain.lives import MAX_GAP, Origin
 from ruld.domain.readings import Event, Reading
 from ruld.history.importing import Added, RecordedLife, add_lives
-from ruld.history.log import EngineLog, reading_fingerprints
+from ruld.history.log import EngineLog
 from ruld.history.records import LoggedEvent
 from ruld.scoring.records import Latest, Record
 from ruld.store.log import LogWriter
@@ -89,8 +89,8 @@ def _convert_engine(writer: LogWriter, name: str, engine: _Engine1, lives: list[
         writer.add_event(name, LoggedEvent(serial, event, 0, serial, spent=True))
     add_lives(writer, EngineLog(writer, name, MAX_GAP), lives, MAX_GAP, Added())
     log, old, waiting = EngineLog(writer, name, MAX_GAP), engine.alert, [each.reading for each in engine.held]
-    prints = reading_fingerprints(waiting).tolist()
-    held = [writer.add_reading(name, *each) for each in zip(waiting, prints, strict=True)]
+    held = writer.next_serials(len(waiting)).tolist()
+    writer.add_readings(name, held, waiting)
     standing = Standing(old.sent.life if old.sent else 1)
     alert = AlertState(
         AlertEvidence(old.wear, old.suspects, old.failed),
@@ -104,7 +104,7 @@ def _convert_engine(writer: LogWriter, name: str, engine: _Engine1, lives: list[
     )
     writer.save_record(name, record)
     if len(log):  # the stored level stands for these readings, so that each alert keeps its episode
-        writer.save_latest(name, Latest(None, None, 0, digest=None))
+        writer.save_latest({name: Latest(None, None, 0, digest=None)})
         if old.sent:
             writer.add_alert(name, int(log.serials[log.derivation.rows[-1]]), old.sent)
 

@@ -48,7 +48,7 @@ def convert(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
         reported = int(writer.keys(name)["serial"].max(initial=0)) if record.strays else 0
         writer.save_record(name, Record(*fields, reported=(reported,), estimated=record.estimated))
         if latest := writer.latest(name):  # its level stands, so that no alert falls or loses its episode
-            writer.save_latest(name, replace(latest, digest=None if not record.unsettled else 0))
+            writer.save_latest({name: replace(latest, digest=None if not record.unsettled else 0)})
     bounds = writer.note(GATEWAY, "models", dict[str, Any]) or {}
     writer.put_note(GATEWAY, "models", {name: ModelBounds.released(*each) for name, each in bounds.items()})
     writer.fold()

@@ -4,8 +4,7 @@ A reading is two items at the same position: a key of fixed width, which is all 
 need, and its values.
 """
 
-import struct
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import compress, takewhile
 from math import nan
 from typing import Any
@@ -33,13 +32,15 @@ MOST_TEXT_KEYS = 256  # that an export has columns for
 
 LOST_SERIALS = 2**24 * SERIAL_STRIDE  # more than one commit can have used
 
-_pack_key = struct.Struct("<qqddIB").pack
-KEY = np.dtype(
-    {
-        "names": ["msgpack", "serial", "counter", "time", "received", "fingerprint", "source"],
-        "formats": ["V2", "<i8", "<i8", "<f8", "<f8", "<u4", "u1"],
-    }
-)
+_KEY_FIELDS = [
+    ("serial", "<i8"),
+    ("counter", "<i8"),
+    ("time", "<f8"),
+    ("received", "<f8"),
+    ("fingerprint", "<u4"),
+    ("source", "u1"),
+]
+KEY = np.dtype([("msgpack", "V2"), *_KEY_FIELDS])  # as it lies in its stream
 _Names = tuple[str, ...]
 _FLAGS = Estimate.__struct_fields__.index("flags")
 
@@ -70,6 +71,14 @@ def _latest(fields: list[Any]) -> Latest:
     latest = Latest(fields[0] and _estimate(fields[0]), *fields[1:])
     latest.parts = [each and _estimate(each) for each in latest.parts]  # type: ignore[arg-type]
     return latest
+
+
+def _by_position(latest: Latest) -> list[Any]:
+    fields = list(astuple(latest))
+    fields[0] = latest.estimate and astuple(latest.estimate)
+    if latest.parts:
+        fields[-1] = [each and astuple(each) for each in latest.parts]
+    return fields
 
 
 def _stream(kind: str, component: str | None) -> str:
@@ -182,8 +191,7 @@ class LogWriter(LogReader, StreamWriter):
         self._replay()
         self._layouts = None
         self._layout_ids = {names: number for number, names in enumerate(self.layouts())}
-        self._last_layout: tuple[_Names | None, int | _Names] = None, 0
-        self._text_keys, self._last_extra = set(self.text_keys()), b""
+        self._text_keys = set(self.text_keys())
         progress = self.progress()
         self._serial, self.clock = progress.serial + LOST_SERIALS * bool(self._unreadable), progress.clock
 
@@ -210,28 +218,35 @@ class LogWriter(LogReader, StreamWriter):
         self._serial += SERIAL_STRIDE
         return self._serial
 
-    def add_reading(self, name: str, reading: Reading, fingerprint: int) -> int:
-        self._serial = serial = self._serial + SERIAL_STRIDE
-        self.append(name, "keys", _key(serial, reading, fingerprint))
-        self.append(name, "values", self._values(reading))
-        return serial
+    def next_serials(self, count: int) -> np.ndarray:
+        serials = self._serial + SERIAL_STRIDE * np.arange(1, count + 1)
+        self._serial += SERIAL_STRIDE * count
+        return serials
+
+    def append_readings(
+        self, names: Sequence[str], serials: np.ndarray, readings: Sequence[Reading], fingerprints: np.ndarray
+    ) -> None:
+        self.append_each(names, "keys", _keys(serials, readings, fingerprints))
+        self.append_each(names, "values", self._values(readings))
 
     def add_readings(self, name: str, serials: Sequence[int], readings: Sequence[Reading]) -> None:
-        self.extend(name, "keys", map(_key, serials, readings, reading_fingerprints(readings).tolist()))
-        self.extend(name, "values", [self._values(reading) for reading in readings])
+        self.extend(
+            name, "keys", _keys(np.array(serials, np.int64), readings, reading_fingerprints(readings))
+        )
+        self.extend(name, "values", self._values(readings))
 
-    def _values(self, reading: Reading) -> _Values:
-        names, layout = self._last_layout
-        if reading.names is not names:  # they are shared, and slow to hash
-            layout = self._layout(reading.names)
-            self._last_layout = reading.names, layout
-        if reading.extra and reading.extra != self._last_extra:
-            self._last_extra = reading.extra
-            for key in texts_in(reading.extra):
+    def _values(self, readings: Sequence[Reading]) -> list[_Values]:
+        for extra in dict.fromkeys([each.extra for each in readings if each.extra]):
+            for key in texts_in(extra):
                 if key not in self._text_keys and len(self._text_keys) < MOST_TEXT_KEYS:
                     self._text_keys.add(key)
                     self.append(GATEWAY, "texts", key)
-        return _Values(layout, reading.numbers, reading.extra, reading.held)
+        values, names = [], None
+        for each in readings:
+            if each.names is not names:  # they are shared, and slow to hash
+                layout = self._layout(names := each.names)
+            values.append(_Values(layout, each.numbers, each.extra, each.held))
+        return values
 
     def _layout(self, names: _Names) -> int | _Names:
         if names not in self._layout_ids and len(self._layout_ids) < MOST_LAYOUTS:
@@ -262,9 +277,11 @@ class LogWriter(LogReader, StreamWriter):
         for one, other in (("keys", "values"), ("values", "keys")):
             self.keep(name, one, list(compress(left.get(other, ()), left.get(one, ()))))
 
-    def add_estimate(self, name: str, serial: int, estimate: Estimate, component: str | None = None) -> None:
-        stream = "estimates" if component is None else _stream("estimates", component)
-        self.append(name, stream, (serial, astuple(estimate)))
+    def add_estimates(
+        self, serials: Sequence[int], estimates: Sequence[Estimate], component: str | None
+    ) -> None:
+        items = zip(serials, map(astuple, estimates), strict=True)
+        self.append_each([each.engine for each in estimates], _stream("estimates", component), items)
 
     def add_alert(self, name: str, serial: int, alert: Alert, component: str | None = None) -> None:
         self.append(name, _stream("alerts", component), (serial, alert))
@@ -272,15 +289,8 @@ class LogWriter(LogReader, StreamWriter):
     def save_record(self, name: str, record: Record | None) -> None:
         self.put_note(name, "record", record)
 
-    def save_latest(self, name: str, latest: Latest | None) -> None:
-        if latest is None:
-            self.put_note(name, "latest", None)
-            return
-        fields = list(astuple(latest))
-        fields[0] = latest.estimate and astuple(latest.estimate)
-        if latest.parts:
-            fields[-1] = [each and astuple(each) for each in latest.parts]
-        self.put_note(name, "latest", fields)
+    def save_latest(self, latest: Mapping[str, Latest | None]) -> None:
+        self.put_notes(list(latest), "latest", [each and _by_position(each) for each in latest.values()])
 
     def save_cursor(self, name: str, cursor: SavedCursor | None) -> None:
         self.put_note(name, "cursor", cursor)
@@ -294,6 +304,11 @@ class _Serial(Struct, array_like=True):
     serial: int
 
 
-def _key(serial: int, reading: Reading, fingerprint: int) -> bytes:
-    time = nan if reading.stated_time is None else reading.stated_time
-    return _pack_key(serial, reading.cycle, time, reading.received, fingerprint, reading.source)
+def _keys(serials: np.ndarray, readings: Sequence[Reading], fingerprints: np.ndarray) -> list[bytes]:
+    keys = np.empty(len(readings), _KEY_FIELDS)
+    keys["serial"], keys["fingerprint"] = serials, fingerprints
+    keys["counter"] = [each.cycle for each in readings]
+    keys["time"] = [nan if each.stated_time is None else each.stated_time for each in readings]
+    keys["received"] = [each.received for each in readings]
+    keys["source"] = [each.source for each in readings]
+    return keys.view(f"V{keys.itemsize}").tolist()

@@ -12,7 +12,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import compress
+from itertools import compress, repeat
 from typing import Any, TypeVar
 
 import msgspec
@@ -54,8 +54,8 @@ def _decode_items(items: bytes | bytearray, count: int, kind: type[T]) -> list[T
 
 
 class _Unfolded(msgspec.Struct, gc=False):
-    count: int
-    items: bytearray
+    count: int = 0
+    items: bytearray = msgspec.field(default_factory=bytearray)
 
 
 class StreamReader:
@@ -66,7 +66,7 @@ class StreamReader:
         self._forget_tail()
 
     def _forget_tail(self) -> None:
-        self._unfolded: defaultdict[str, dict[str, _Unfolded]] = defaultdict(dict)
+        self._unfolded: defaultdict[str, dict[str, _Unfolded]] = defaultdict(lambda: defaultdict(_Unfolded))
         self._notes: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
         self._tail_bytes = 0
         self._replayed: set[str] | None = set()  # the names whose tail is in memory; None for all
@@ -100,11 +100,13 @@ class StreamReader:
             self._unfolded[stream].pop(name, None)
         elif stream.startswith(NOTE):
             self._notes[stream[1:]][name] = item
-        elif unfolded := self._unfolded[stream].get(name):
+        else:
+            self._hold(stream, [name], [item])
+
+    def _hold(self, stream: str, names: Sequence[str], items: Sequence[bytes]) -> None:
+        for unfolded, item in zip(map(self._unfolded[stream].__getitem__, names), items, strict=True):
             unfolded.count += 1
             unfolded.items += item
-        else:
-            self._unfolded[stream][name] = _Unfolded(1, bytearray(item))
 
     def _parts(self, name: str, stream: str) -> list[tuple[int | None, int]]:
         """Each chunk's id and count, and then the tail's, which has no id."""
@@ -212,19 +214,23 @@ class StreamWriter(StreamReader):
         self._staged: list[Entry] = []
 
     def append(self, name: str, stream: str, item: object) -> None:
-        data = encode(item)
-        self._staged.append((stream, name, data))
-        self._tail_bytes += len(data)
-        if unfolded := self._unfolded[stream].get(name):
-            unfolded.count += 1
-            unfolded.items += data
-        else:
-            self._unfolded[stream][name] = _Unfolded(1, bytearray(data))
+        self.append_each([name], stream, [item])
+
+    def append_each(self, names: Sequence[str], stream: str, items: Iterable[object]) -> None:
+        """Each item goes to its own name's stream."""
+        encoded = list(map(encode, items))
+        self._staged += zip(repeat(stream), names, encoded)
+        self._tail_bytes += sum(map(len, encoded))
+        self._hold(stream, names, encoded)
 
     def put_note(self, name: str, key: str, value: object) -> None:
-        """None removes it."""
-        self._notes[key][name] = data = b"" if value is None else encode(value)
-        self._staged.append((NOTE + key, name, data))
+        self.put_notes([name], key, [value])
+
+    def put_notes(self, names: Sequence[str], key: str, values: Iterable[object]) -> None:
+        """None removes one."""
+        encoded = [b"" if value is None else encode(value) for value in values]
+        self._notes[key].update(zip(names, encoded, strict=True))
+        self._staged += zip(repeat(NOTE + key), names, encoded)
 
     def extend(self, name: str, stream: str, items: Iterable[object]) -> None:
         """For many items at once: they go straight to chunks."""

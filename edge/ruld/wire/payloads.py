@@ -5,7 +5,7 @@ What a reading holds does not depend on the model, which only decides what is wo
 
 import math
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -59,12 +59,13 @@ class Decoder:
         self._has_missing = bool(self._reader.missing)
         measured = dict.fromkeys(name for spec in specs for name in spec.settings + spec.sensors)
         self._channels = tuple(measured | dict.fromkeys(name for spec in specs for name in spec.attributes))
+        self._most_keys = max(MOST_KEYS, 2 * len(self._channels))
         self._measured = len(measured)  # the rest may be text
         self._position = lru_cache(maxsize=4096)(ChannelIndex(self._channels).find)
         self._cycle_keys = {*COUNTER_NAMES, "cycle", *(fold(spec.cycle_column or "cycle") for spec in specs)}
         self._layout = lru_cache(maxsize=256)(self._plan)
 
-    def readings(self, engine: str | None, payload: bytes, received: float) -> Iterator[Decoded]:
+    def readings(self, engine: str | None, payload: bytes, received: float) -> Iterable[Decoded]:
         """Each reading with its engine, after any fields that it lost; or why it cannot be used."""
         try:
             check_size(payload, self._max_bytes)
@@ -76,21 +77,28 @@ class Decoder:
                 except ValueError:
                     document, flat = parse_json(payload), False
             if self._feed and not flat:
-                for part in self._feed.readings(document, engine):
-                    yield from [part] if isinstance(part, Unusable) else self._reshaped(*part, received)
-                return
+                return self._of_feed(self._feed, engine, document, received)
             if engine is None:
                 raise Unusable("bad_engine_id", "topics.cycle has no {engine}, and no [feed] finds it")
             if type(document) is not list:
-                yield from self._parts(engine, document, received, flat)
-                return
+                return self._parts(engine, document, received, flat)
             if not document:
                 raise Unusable("malformed", "the array has no readings")
-            for place, each in enumerate(document):
-                for found in self._parts(engine, each, received, flat):
-                    if isinstance(found, Unusable):
-                        found = Unusable(found.reason, f"item {place} of the array: {found}", engine)
-                    yield found
+            return self._of_array(engine, document, received, flat)
+        except Unusable as why:
+            return [Unusable(why.reason, str(why), engine)]
+
+    def _of_array(self, engine: str, array: list[Any], received: float, flat: bool) -> Iterator[Decoded]:
+        for place, each in enumerate(array):
+            for found in self._parts(engine, each, received, flat):
+                if isinstance(found, Unusable):
+                    found = Unusable(found.reason, f"item {place} of the array: {found}", engine)
+                yield found
+
+    def _of_feed(self, feed: Feed, engine: str | None, document: Any, received: float) -> Iterator[Decoded]:
+        try:
+            for part in feed.readings(document, engine):
+                yield from [part] if isinstance(part, Unusable) else self._reshaped(*part, received)
         except Unusable as why:
             yield Unusable(why.reason, str(why), engine)
 
@@ -108,7 +116,7 @@ class Decoder:
         """
         if type(document) is not dict:
             return [Unusable("malformed", "a reading is a JSON object", engine)]
-        if len(document) > max(MOST_KEYS, 2 * len(self._channels)):
+        if len(document) > self._most_keys:
             return [Unusable("too_large", f"a reading may have {MOST_KEYS} keys", engine)]
         counter, stamp = document.pop("cycle", _ABSENT), document.pop("time", None)
         if counter is _ABSENT or counter is None:

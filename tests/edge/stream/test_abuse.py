@@ -101,12 +101,13 @@ def test_a_retained_retire_must_name_its_cycle(stream):
 
 
 def test_a_fault_of_our_own_costs_only_the_message_that_meets_it(stream, monkeypatch):
-    add = stream.journal.add_reading
-    monkeypatch.setattr(
-        stream.journal,
-        "add_reading",
-        lambda name, each, *more: 1 / (each.cycle - 2) and add(name, each, *more),
-    )
+    append = stream.journal.append_readings
+
+    def fail_at_cycle_2(names, serials, arrived, prints):
+        assert all(each.cycle != 2 for each in arrived)
+        append(names, serials, arrived, prints)
+
+    monkeypatch.setattr(stream.journal, "append_readings", fail_at_cycle_2)
     sent = stream.send(*readings(1, 3))
     assert (sent.places, sent.reasons) == ([(1, 1), (1, 3)], ["internal_error"])
     assert stream.processor.totals.readings == 2
