@@ -73,10 +73,11 @@ def true_lives(gateway, engine, lives):
     if not engine.is_tellable or any(len(marks) < 2 * CONFIRMING for _, marks in truth):
         return
     found = [("running" if life.is_open else life.outcome, marks) for life, marks in lives]
-    if gateway.scenario.feed == "sparkplug":  # a run during which ruld was away is left out
-        kept = {mark for _, marks in found for mark in marks}
-        if sum(mark not in kept for _, marks in truth for mark in marks) <= gateway.restarts:
-            truth = [(outcome, [mark for mark in marks if mark in kept]) for outcome, marks in truth]
+    if gateway.scenario.feed == "sparkplug":
+        # At QoS 0, time does not count while ruld is away. So a run that it saw only begin may have none.
+        unseen = {each.mark for each in engine.cycles if id(each) in gateway.interrupted}
+        unseen -= {mark for _, marks in found for mark in marks}
+        truth = [(outcome, [mark for mark in marks if mark not in unseen]) for outcome, marks in truth]
     if found != truth:
         yield f"wrong lives: engine {engine.name} has {told(found)}, and not {told(truth)}"
     elif gateway.scenario.feed == "readings":

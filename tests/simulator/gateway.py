@@ -23,7 +23,7 @@ class Gateway:
         self.scenario, self.chance, self.story = scenario, Random(-scenario.seed - 1), []
         self.stream = Stream(folder, shipped()[1], **feeds.options(scenario.feed))
         self.stream.now, self.arrived, self._retained, self._read = 0, [], {}, 0
-        self.restarts = 0
+        self.interrupted = set()  # the ids of the cycles that were running when the daemon stopped
 
     def retained(self, topic, engine):
         """What the broker would give a new subscriber."""
@@ -48,9 +48,11 @@ class Gateway:
         for seconds in SETTLING:
             self.stream.maintain(seconds)
 
-    def restart(self):
+    def restart(self, also_committed=0):
         """What the outbox holds is sent first, as it is on connecting."""
-        self.restarts += 1
+        committed = self.scenario.messages[: len(self.arrived) + also_committed]
+        last = {each.cycle.engine: each for each in committed if each.cycle}
+        self.interrupted |= {id(each.cycle) for each in last.values() if each.due == each.cycle.moment}
         self.stream.restart()
         self.stream.deliver(self.stream.journal.parcels())
         self.stream.connect()
@@ -70,7 +72,7 @@ class Gateway:
             )
             with nullcontext() if is_committed else self._failing_commit():
                 self.stream.processor.process(batch)
-            self.restart()
+            self.restart(len(batch) * is_committed)
             # Sparkplug is sent at QoS 0, but its nodes store and forward.
             batch = [replace(each, redelivered=True, received=self.stream.now) for each in batch]
         self.stream.process(batch)

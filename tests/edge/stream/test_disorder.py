@@ -40,19 +40,38 @@ class TrueLife:
         return estimate_alone(history, fingerprint, self.origin, sorted(self.replacements))
 
 
+@dataclass
+class Owed:
+    """A reading's estimate. It may take in any late reading that came before it was sent."""
+
+    life: TrueLife
+    number: int
+    cycle: int
+    is_late: bool
+    is_sent: bool = False
+    answers: list = field(default_factory=list)
+
+    def allow_as_it_stands(self):
+        expected = self.life.estimate(self.cycle)
+        rul = pytest.approx(expected["rul"], abs=0.11, nan_ok=True)
+        self.answers.append((self.number, self.cycle, rul, expected["flags"] + ["late"] * self.is_late))
+
+
 class TrueEngine:
     def __init__(self, counter):
         self.lives, self.counter = [TrueLife(Origin.FIRST_SEEN)], counter
         self.ends, self.strays = [], set()
-        self.owed = []  # the estimate of each accepted reading
+        self.owed = []  # for each accepted reading
 
     def accept(self, document, life=None):
         life, cycle = life or self.lives[-1], document["cycle"]
         late = life is not self.lives[-1] or cycle < max(life.readings, default=0)
         life.readings[cycle] = document
-        expected = life.estimate(cycle)
         number = next(n for n, each in enumerate(self.lives, 1) if each is life)
-        self.owed.append((number, cycle, expected["rul"], expected["flags"] + ["late"] * late))
+        self.owed.append(Owed(life, number, cycle, late))
+        for each in self.owed:
+            if each.life is life and not each.is_sent and each.cycle >= cycle and each.cycle in life.readings:
+                each.allow_as_it_stands()
 
     def end(self, kind, cycle):
         old, new = self.lives[-1], TrueLife(Origin.EVENT)
@@ -102,6 +121,9 @@ class Disorder:
         for batch in batches:
             self.stream.process(batch)
         self.waiting = []
+        for engine in self.engines.values():
+            for each in engine.owed:
+                each.is_sent = True
 
     def first_readings(self, counter):
         self.engines = {"17": TrueEngine(0), "017": TrueEngine(counter)}
@@ -145,7 +167,6 @@ class Disorder:
         was_reset = life is not engine.lives[-1] and min(current) <= max(life.readings)
         if was_reset and document["cycle"] <= max(current) + ADJACENT:
             return  # it would pass for one of the open life's
-        self.deliver()  # or an estimate that is still owed would take it in, which test_lives.py covers
         engine.accept(document, life)
         self.publish(name, document)
 
@@ -248,10 +269,11 @@ class Disorder:
         sent = self.stream.all
         estimates, alerts = sent.estimates, sent.alerts
         for name, engine in self.engines.items():
-            own = iter(each for each in estimates if each["engine"] == name)
-            for number, cycle, rul, flags in engine.owed:
-                wanted = (number, cycle, pytest.approx(rul, abs=0.11, nan_ok=True), flags)
-                assert any(summary(each) == wanted for each in own), f"{name} lacks {wanted}"
+            own = [summary(each) for each in estimates if each["engine"] == name]
+            in_turn = iter(own)
+            for owed in engine.owed:
+                sent_ones = own if owed.is_late else in_turn
+                assert any(each in owed.answers for each in sent_ones), f"{name} lacks {owed.answers}"
             newest = engine.lives[-1].estimate(engine.counter)
             wanted = (len(engine.lives), engine.counter, pytest.approx(newest["rul"], abs=0.11, nan_ok=True))
             assert summary(sent.retained("rul", name)) == (*wanted, newest["flags"])
