@@ -76,8 +76,9 @@ def clock_steps(chance, engine, stretch):
 
 @fault("source")
 def clock_freezes(chance, engine, stretch):
+    """Wholly, or only in the time that it gives each start."""
     for cycle in stretch:
-        cycle.time = stretch[0].time
+        cycle.time, cycle.ticks = stretch[0].time, bool(stretch[0].mark % 2)
 
 
 @fault("source")

@@ -47,7 +47,7 @@ def _scans(engine):
         yield (
             cycle.moment + length,
             cycle,
-            cycle.time and cycle.time + length,
+            cycle.time and cycle.time + length * cycle.ticks,
             {"running": int(not cycle.stops)},
         )
 

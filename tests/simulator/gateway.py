@@ -14,6 +14,7 @@ from tests.support.stream import Stream, shipped
 
 BATCH_SIZES = (1, 3, 20, 60, 60, 200)
 KILL_CHANCE, NEW_RULE_CHANCE = 0.06, 0.04  # for each batch
+PACKET_IDS = 65_535
 REPLAYED_EVERY = 0.02  # seconds
 SETTLING = (1, 2, 10)  # seconds to wait, so that the last samples become a reading
 
@@ -60,9 +61,9 @@ class Gateway:
     def _incoming(self, message, number):
         due = message.due if self.scenario.is_live else self.scenario.replayed_at + number * REPLAYED_EVERY
         self.stream.now = max(self.stream.now, due + 0.05)
-        return Incoming(
-            message.topic, message.payload, self.stream.now, message.retained, message.redelivered
-        )
+        packet_id = 0 if self.scenario.feed == "sparkplug" else number % PACKET_IDS + 1
+        marks = {"retained": message.retained, "redelivered": message.redelivered, "packet_id": packet_id}
+        return Incoming(message.topic, message.payload, self.stream.now, **marks)
 
     def _take(self, batch):
         if self.chance.random() < KILL_CHANCE:

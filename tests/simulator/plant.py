@@ -25,6 +25,7 @@ class Cycle:
     counter: int | None
     time: float | None
     stops: bool = True  # its running flag falls
+    ticks: bool = True  # its clock moves between its start and its stop
 
 
 @dataclass

@@ -8,7 +8,7 @@
 import logging
 import sys
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -30,7 +30,7 @@ from ruld.wire.samples import Sample, about
 
 log = logging.getLogger(__name__)
 
-SHARED, UNTIMED = "", "untimed"  # no engine has an empty id
+SHARED, TAKEN = "", "untimed"  # no engine has an empty id
 TICK_SECONDS = 0.75
 MOST_WAITING = 200_000  # samples, past which a tick comes early
 ROWS_A_TICK = 500_000
@@ -71,8 +71,9 @@ class Sampler:
         self._hurried: _Queue | None = None
         self._unread: Counter[str] = Counter()  # messages in a row that gave an engine nothing
         self._newly_unread: set[str] = set()
-        self._untimed = {each: None for noted in streams.read(SHARED, UNTIMED, list[int]) for each in noted}
-        self._fresh_untimed: list[int] = []
+        self._taken = {each: None for noted in streams.read(SHARED, TAKEN, list[int]) for each in noted}
+        self._recent: deque[int] = deque(maxlen=MOST_REDELIVERED)  # fingerprints of messages
+        self._to_note: list[int] = []
         self._ticked, self._since_tick, self._messages = -np.inf, 0, 0
         self._to_recover = sorted(tracks.engines)
 
@@ -96,8 +97,10 @@ class Sampler:
     def add(self, parts: Iterable[Sample | Unusable], message: Incoming) -> list[Unusable]:
         """One message's samples. Returns what was refused, among them or here."""
         refused, received, is_timed, self._messages = [], message.received, True, self._messages + 1
-        if message.redelivered and _fingerprint(message) in self._untimed:
-            return []
+        if message.packet_id:
+            self._recent.append(_fingerprint(message))
+            if message.redelivered and self._recent[-1] in self._taken:
+                return []
         is_used = False
         latest = received + FURTHEST_AHEAD if received > SANE_CLOCK else np.inf
         for part in parts:
@@ -145,7 +148,7 @@ class Sampler:
         if refused and not is_used:
             self.count_unread(refused[0].engine)
         if not is_timed and message.packet_id:
-            self._fresh_untimed.append(_fingerprint(message))
+            self._to_note.append(_fingerprint(message))
         return refused
 
     def count_unread(self, engine: str | None) -> None:
@@ -178,6 +181,8 @@ class Sampler:
     def _begin_era(self, queue: _Queue, time: int, now: float, behind: Behind | None = None) -> None:
         """The samples that showed the wrong clock are taken out of the old era, and begin the new."""
         self._store(now)
+        self._to_note += self._recent
+        self._recent.clear()
         track, samples = queue.track, list(behind.samples)[:-1] if behind else []
         first = min([time, *(each[0] for each in samples)])
         if taken_back := behind and track.count - behind.count:
@@ -193,8 +198,8 @@ class Sampler:
     def settle(self, now: float) -> list[Cut]:
         """Call it before each commit."""
         self._store(now)
-        if self._fresh_untimed:
-            self._note_untimed()
+        if self._to_note:
+            self._note_taken()
         parts, self._parts = self._parts, []
         if abs(now - self._ticked) >= TICK_SECONDS or self._since_tick >= MOST_WAITING:
             parts += self._tick(now)
@@ -239,15 +244,15 @@ class Sampler:
                 queues.pop(engine, None)
             self._tracks.forget(engine)
 
-    def _note_untimed(self) -> None:
-        """A sample with no time would get a new one if it came again, so its message must be recognised."""
-        fresh, self._fresh_untimed = self._fresh_untimed, []
-        self._untimed |= dict.fromkeys(fresh)
-        if len(self._untimed) < 4 * MOST_REDELIVERED:
-            self._streams.append(SHARED, UNTIMED, fresh)
+    def _note_taken(self) -> None:
+        """Samples with no time, or from an era that has ended, would pass for new if they came again."""
+        fresh, self._to_note = self._to_note, []
+        self._taken |= dict.fromkeys(fresh)
+        if len(self._taken) >= 4 * MOST_REDELIVERED:
+            self._taken = dict.fromkeys(list(self._taken)[-MOST_REDELIVERED:])
+            self._streams.rewrite(SHARED, TAKEN, [list(self._taken)])
         else:
-            self._untimed = dict.fromkeys(list(self._untimed)[-MOST_REDELIVERED:])
-            self._streams.rewrite(SHARED, UNTIMED, [list(self._untimed)])
+            self._streams.append(SHARED, TAKEN, fresh)
 
     def _refusal(self, engine: str, tag: str, now: float) -> Unusable | None:
         if len(tag) > LONGEST_KEY:

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from ruld.domain.readings import Event
 from ruld.history.lives import DerivedLife, FirstLife
-from ruld.history.lives.events import Placed
 from ruld.history.log import HIDING, EngineLog, hidings
 from ruld.history.records import LoggedEvent, LogStore
 
@@ -37,11 +36,9 @@ class Spare(NamedTuple):
 
 def failed_lives(log: EngineLog) -> set[int]:
     """The places of the machine's lives in which it, or any of its components, failed."""
-    derivation = log.derivation
-    ends = np.cumsum([len(life.rows) for life in derivation.lives])
-    starts = np.cumsum([0] + [len(span.rows) for span in derivation.spans])
-    failures = [p for p in derivation.placed if isinstance(p, Placed) and p.event.kind == "failure"]
-    return set(ends.searchsorted([starts[each.stretch] + each.length for each in failures]).tolist())
+    ends = np.cumsum([len(life.rows) for life in log.derivation.lives])
+    failures = log.derivation.positions(lambda each: each.event.kind == "failure")
+    return set(ends.searchsorted(failures).tolist())
 
 
 def least_worth_keeping(log: EngineLog, only_ended: bool = False) -> Spare | None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from ruld.domain.readings import JITTER_SECONDS, Source
 from ruld.history.lives.arrivals import ADJACENT, PERSISTENT
-from ruld.history.lives.events import Placed
 from ruld.history.log import EngineLog
 from ruld.scoring.records import Record
 
@@ -54,10 +53,8 @@ def ends_in_a_burst(log: EngineLog) -> bool:
     if derivation.plain:
         return False
     falls = np.flatnonzero(np.diff(np.concatenate([span.counters for span in derivation.spans])) < 0)
-    starts = np.cumsum([0, *(len(span.rows) for span in derivation.spans)])
-    endings = [each for each in derivation.placed if isinstance(each, Placed) and each.event.ends_life]
-    ended = max((starts[each.stretch] + each.length for each in endings if not each.pending), default=0)
-    if not len(falls) or ended > falls[-1]:
+    endings = derivation.positions(lambda each: each.event.ends_life and not each.pending)
+    if not len(falls) or max(endings, default=0) > falls[-1]:
         return False
     is_untimed = np.isnan(log.keys["time"][rows])
     steps = np.diff(np.where(is_untimed, log.keys["received"][rows], derivation.moments[rows]))

@@ -190,3 +190,21 @@ def test_a_replaced_sensor_reaches_the_estimator_even_late(stream):
     revised = stream.send(event("sensor_replaced", 38, sensor="T24")).retained("rul")
     expected = estimate_alone(readings(1, 40), fingerprint, replacements=[("sensor_2", 38)])
     assert expected.items() <= revised.items()
+
+
+def test_a_second_reading_with_one_cycle_and_time_is_reported(stream):
+    stream.send(*(each | {"time": START + each["cycle"]} for each in readings(1, 9)))
+    sent = stream.send(reading(9, seed=1, time=START + 9))
+    assert (sent.places, sent.reasons) == ([], ["conflict"])
+
+
+def test_a_reading_with_a_time_and_no_cycle_is_the_next_of_an_engine_that_has_readings(stream):
+    uncounted = {name: value for name, value in reading(4, time=START + 4).items() if name != "cycle"}
+    assert stream.send(uncounted).reasons == ["bad_cycle"]
+    stream.send(*(each | {"time": START + each["cycle"]} for each in readings(1, 3)))
+    assert stream.send(uncounted).places == [(1, 4)]
+
+
+def test_an_engine_that_never_gave_a_reading_falls_silent(stream):
+    assert not stream.send(*[b"{"] * 5).retained("alert")["stale"]
+    assert stream.maintain(2 * 86_400).retained("alert")["stale"]

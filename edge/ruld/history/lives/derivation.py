@@ -8,10 +8,10 @@
 - Every component has the same readings, cut at its own endings.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -121,6 +121,12 @@ class Derivation:
             each if isinstance(each, str) else self.of(each.event.component).places[n]
             for n, each in enumerate(self.placed)
         ]
+
+    def positions(self, is_wanted: Callable[[Placed], bool]) -> list[int]:
+        """For each of those events, how many of `rows` lie before it."""
+        starts = [0, *accumulate(len(span.rows) for span in self.spans)]
+        placed = [each for each in self.placed if isinstance(each, Placed) and is_wanted(each)]
+        return [starts[each.stretch] + each.length for each in placed]
 
     @cached_property
     def rows(self) -> np.ndarray:
