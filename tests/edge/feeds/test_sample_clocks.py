@@ -52,7 +52,7 @@ def test_the_life_goes_on(stream, clock, is_redelivered):
         stream.process([replace(each, redelivered=True, received=stream.now) for each in batch])
     found, wanted = marks(stream), list(range(1, 61))
     if clock == "frozen":  # until that is clear, the runs count as one
-        wanted[39:44] = [pytest.approx(40, abs=1)]
+        wanted[39:43] = [pytest.approx(40, abs=1)]
     assert found == wanted
     alert = stream.all.retained("alert")
     assert (alert["level"], alert["blind"]) == ("ok", False)
