@@ -52,13 +52,15 @@ def ends_in_a_burst(log: EngineLog) -> bool:
     derivation, rows = log.derivation, log.derivation.rows
     if derivation.plain:
         return False
-    falls = np.flatnonzero(np.diff(np.concatenate([span.counters for span in derivation.spans])) < 0)
-    endings = derivation.positions(lambda each: each.event.ends_life and not each.pending)
-    if not len(falls) or max(endings, default=0) > falls[-1]:
+    falls = np.flatnonzero(np.diff(np.concatenate([span.counters for span in derivation.spans])) < 0) + 1
+    # An ending that is equal to an earlier one may have been sent again with the readings.
+    falls = np.setdiff1d(falls, derivation.positions(lambda each: each.event.ends_life and each.echo))
+    endings = derivation.positions(lambda each: each.event.ends_life and not (each.pending or each.echo))
+    if not len(falls) or max(endings, default=0) >= falls[-1]:
         return False
     is_untimed = np.isnan(log.keys["time"][rows])
     steps = np.diff(np.where(is_untimed, log.keys["received"][rows], derivation.moments[rows]))
-    pauses, since = steps[steps >= JITTER_SECONDS], falls[-1] + 1
+    pauses, since = steps[steps >= JITTER_SECONDS], falls[-1]
     is_paced = np.ones(len(steps), bool)
     if len(pauses) >= PERSISTENT:
         is_paced = steps >= np.median(pauses) / PERSISTENT

@@ -42,6 +42,8 @@ def _drop_excess_lives(fleet: "Fleet", engine: Engine, log: EngineLog) -> bool:
         dropped = pruning.drop_oldest(fleet.store, log, count)
         _report(fleet, engine, dropped, {lives[at].number for at in failed})
         return len(fleet.log(engine.id)) < len(log)
+    if any(state.standing.rival for state in engine.states):  # what may be a repeat pushes no life out
+        return False
     return len(whole) > most and _drop_spare(fleet, engine, log, only_ended=True)
 
 

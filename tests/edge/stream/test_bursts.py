@@ -31,13 +31,15 @@ def gateway(open_stream):
 @pytest.mark.parametrize("every", [HOUR, 0], ids=["live", "replayed"])
 @pytest.mark.parametrize("batch", [1, 500])
 @pytest.mark.parametrize("ending", ["overhaul", "failure"])
-def test_pruned_lives_that_are_sent_again(gateway, every, batch, ending):
+@pytest.mark.parametrize("with_events", [False, True])
+def test_pruned_lives_that_are_sent_again(gateway, every, batch, ending, with_events):
     stream, old = gateway(limits={"max_lives": 2}), [readings(1, 70 + n, seed=n) for n in (1, 2, 3)]
     for life, kind in zip(old, (ending, "overhaul", "overhaul"), strict=True):
         send(stream, [*life, event(kind, len(life))], every)
     assert send(stream, WORN, every)["level"] == "critical"
     count = len(stream.all.alerts)
-    send(stream, old[0] + old[1], batch=batch)
+    endings = [[event(ending, 71)] * with_events, [event("overhaul", 72)] * with_events]
+    send(stream, old[0] + endings[0] + old[1] + endings[1], batch=batch)
     stream.restart()
     send(stream, LATER, HOUR, 1)
     assert levels_since(stream, count) == {"critical"}

@@ -63,6 +63,7 @@ class Placed:
     length: int  # readings of the stretch that lie before it
     pending: bool = False  # the readings have not reached it
     heard_since: bool = False  # a newer reading has come since it did
+    echo: bool = False  # equal to an earlier one
 
 
 class _Spans(list[CounterSpan]):
@@ -111,7 +112,7 @@ def place_events(
             if at_end and event.ends_life and event.kind != "restart" and not event.component:
                 explained.add(found.stretch)
             heard_since = bool(stretches[-1].rows[-1] >= arrived.after)
-            found = Placed(found.event, found.stretch, found.length, found.pending, heard_since)
+            found = Placed(found.event, found.stretch, found.length, found.pending, heard_since, arrived.echo)
         placed.append(found)
     endings = [each for each in placed if isinstance(each, Placed) and each.event.ends_life]
     return [_unless_ran_on(each, endings, stretches) if isinstance(each, Placed) else each for each in placed]
