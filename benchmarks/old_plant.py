@@ -1,16 +1,20 @@
-"""Each page of a plant of 20 machines, a cycle a minute each, after a day and after five years.
+"""A plant of 20 machines, a cycle a minute each, after a day and after five years.
 
-Two of the machines are aged, by estimating every reading that the default limits would have kept of them.
-One has never been overhauled, and the other has failed every few hours. A page reads no other machine's log.
+After five years the default limits decide what the journal holds. Half of the machines have never been
+overhauled, and have `max_cycles` readings. The others fail every few hours, and have `max_lives` lives.
+One of each goes through the daemon's own processor, and the rest are copies of those two.
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import median
 
 import numpy as np
+from msgspec import Raw
 
 from benchmarks.bench import Bench, Running, cpu_seconds, wait_until_idle
 from benchmarks.page import get
@@ -25,15 +29,17 @@ from ruld.model.bundle import load_bundle
 from ruld.store.journal import Journal
 from ruld.wire.messages import Incoming
 
-MACHINES, MINUTE, A_DAY, SHORT_LIFE, VISITS, NOISE = 20, 60, 1440, 200, 7, 1e-6
+MINUTE, A_DAY, SHORT_LIFE, ROUNDS, NOISE = 60, 1440, 200, 7, 1e-6
 BETWEEN_FOLDS = 400  # about what each of 20 machines adds to the journal's tail
-STEADY, FAILING = "1", "2"
+STEADY, FAILING = ([f"{kind}-{number}" for number in range(10)] for kind in ("steady", "failing"))
 PAGES = {
     "The fleet's page": "/",
     "The track record": "/track-record",
-    "The page of a machine with one life": f"/engines/{STEADY}",
-    "The page of a machine with many lives": f"/engines/{FAILING}",
-    "A zoom on the last 1,000 cycles of that one life": f"/engines/{STEADY}?from={{start}}",
+    "The page of a machine with one life": f"/engines/{STEADY[0]}",
+    "That life's last 1,000 cycles": f"/engines/{STEADY[0]}?from={{start}}",
+    "That life as a table": f"/engines/{STEADY[0]}?table=true",
+    "The page of a machine with many lives": f"/engines/{FAILING[0]}",
+    "One of those lives": f"/engines/{FAILING[0]}?life=3",
 }
 
 
@@ -46,22 +52,24 @@ def _steady(bench: Bench, engine: str, cycles: range, now: float) -> Iterator[Me
         yield message(engine, {"cycle": cycle, "time": now - MINUTE * (cycles[-1] - cycle), **reading})
 
 
-def _failing(bench: Bench, lives: int, now: float) -> Iterator[Message]:
+def _failing(bench: Bench, engine: str, lives: int, now: float) -> Iterator[Message]:
     for life in range(lives):
         began = now - MINUTE * SHORT_LIFE * (lives - life)
         for reading in bench.fleet.readings(life, SHORT_LIFE):
-            yield message(FAILING, reading | {"time": began + MINUTE * reading["cycle"]})
+            yield message(engine, reading | {"time": began + MINUTE * reading["cycle"]})
         if life < lives - 1:
-            yield message(FAILING, {"event": "failure", "time": began + MINUTE * SHORT_LIFE}, "event")
+            yield message(engine, {"event": "failure", "time": began + MINUTE * SHORT_LIFE}, "event")
 
 
-def _fill(bench: Bench, state_dir: Path, streams: Iterable[Iterator[Message]]) -> None:
-    bundle = load_bundle(bench.model)
+def _fill(bench: Bench, state_dir: Path, cycles: int, lives: int) -> None:
+    bundle, now = load_bundle(bench.model), time.time()
     with Journal(state_dir) as journal:
         processor = Processor(journal, Serving.of_bundle(bundle, CpuBackend(bundle).infer))
-        for stream in streams:
+        for stream in (
+            _steady(bench, STEADY[0], range(1, cycles), now),
+            _failing(bench, FAILING[0], lives, now),
+        ):
             while batch := list(islice(stream, BETWEEN_FOLDS)):
-                now = time.time()
                 processor.process([Incoming(*each, now) for each in batch])
                 journal.delivered(each.id for each in journal.parcels())
                 while processor.pending:
@@ -69,37 +77,74 @@ def _fill(bench: Bench, state_dir: Path, streams: Iterable[Iterator[Message]]) -
                 with journal.transaction():
                     journal.fold()
         processor.prepare_to_stop()
+        for original, *copies in (STEADY, FAILING):
+            _copy(journal, original, copies)
+
+
+def _copy(journal: Journal, original: str, copies: list[str]) -> None:
+    """The ids are all of one length, so one can take another's place in the stored bytes."""
+
+    def renamed(item: Raw, name: str) -> Raw:
+        return Raw(bytes(item).replace(original.encode(), name.encode()))
+
+    for stream in journal.streams(original):
+        items = journal.read(original, stream, Raw)
+        for name in copies:
+            with journal.transaction():
+                for start in range(0, len(items), BETWEEN_FOLDS):
+                    chunk = items[start : start + BETWEEN_FOLDS]
+                    journal.extend(name, stream, (renamed(each, name) for each in chunk))
+    with journal.transaction():
+        for key in ("record", "latest", "cursor"):
+            for name in copies if (note := journal.note(original, key, Raw)) else ():
+                journal.put_note(name, key, renamed(note, name))
+        journal.fold()
 
 
 def _costs(bench: Bench, cycles: int, lives: int) -> dict[str, list[float]]:
-    """CPU seconds for each visit to each page. A reading comes between any two rounds."""
-    costs: dict[str, list[float]] = {what: [] for what in PAGES}
+    """The daemon's CPU seconds for each step, with whatever that sets going in the background."""
+    costs: dict[str, list[float]] = defaultdict(list)
     with bench.scratch() as folder, bench.broker(folder) as broker:
-        daemon, now = bench.daemon(folder, broker), time.time()
-        others = (_steady(bench, str(each), range(1, A_DAY), now) for each in range(3, MACHINES + 1))
-        aged = _steady(bench, STEADY, range(1, cycles), now), _failing(bench, lives, now)
-        _fill(bench, daemon.state_dir, [*aged, *others])
+        daemon = bench.daemon(folder, broker)
+        _fill(bench, daemon.state_dir, cycles, lives)
         with bench.running(daemon) as pid:
             gateway = Running(daemon, pid, broker.port)
-            for cycle in range(cycles, cycles + VISITS):
-                flood(broker.port, encode(_steady(bench, STEADY, range(cycle, cycle + 1), time.time())), 1)
-                while "ruld_track_lives" not in get(gateway, "/metrics"):  # as Prometheus would
-                    time.sleep(1)
+
+            def step(what: str, action: Callable[[], object]) -> None:
+                before = cpu_seconds(pid)
+                action()
+                wait_until_idle(pid)
+                costs[what].append(cpu_seconds(pid) - before)
+
+            wait_until_idle(pid)
+            costs["A start"].append(cpu_seconds(pid))
+            step("Scoring the track record after a start", partial(_scrape_until_scored, gateway))
+            get(gateway, "/static/icon.svg")  # the first visit loads Flask, however old the plant is
+            for cycle in range(cycles, cycles + ROUNDS):
+                readings = (_steady(bench, name, range(cycle, cycle + 1), time.time()) for name in STEADY)
+                sent = encode(map(next, readings))
+                step("A reading from each of ten machines", partial(flood, broker.port, sent, len(sent)))
                 for what, path in PAGES.items():
-                    wait_until_idle(pid)
-                    before = cpu_seconds(pid)
-                    get(gateway, path.format(start=max(cycles - 1000, 0)))
-                    costs[what].append(cpu_seconds(pid) - before)
+                    step(what, partial(get, gateway, path.format(start=max(cycles - 1000, 0))))
+            sent = encode([message(STEADY[0], {"event": "note", "note": "Seen", "id": "1"}, "event")])
+            step("An entry", partial(flood, broker.port, sent, 0))
+            step("The machine's page after that entry", partial(get, gateway, f"/engines/{STEADY[0]}"))
     return costs
+
+
+def _scrape_until_scored(gateway: Running) -> None:
+    while "ruld_track_lives" not in get(gateway, "/metrics"):
+        time.sleep(1)
 
 
 def measure(bench: Bench) -> Iterator[Measurement]:
     limits = Limits()
-    cycles = min(bench.size(limits.max_cycles, least=2 * A_DAY), limits.max_cycles - VISITS)
+    cycles = min(bench.size(limits.max_cycles, least=2 * A_DAY), limits.max_cycles - ROUNDS)
     new = _costs(bench, A_DAY, A_DAY // SHORT_LIFE)
     old = _costs(bench, cycles, min(bench.size(limits.max_lives, least=20), limits.max_lives))
-    for what in PAGES:
+    for what in new:
         before, after = median(new[what]), median(old[what])
-        first = f"first visit {duration(new[what][0])}, then {duration(old[what][0])}"
-        result = f"{duration(before)}, then {duration(after)}: {after / before:.1f} times ({first})"
+        result = f"{duration(before)}, then {duration(after)}: {after / before:.1f} times"
+        if new[what][1:]:
+            result += f" (the first: {duration(new[what][0])}, then {duration(old[what][0])})"
         yield Measurement(f"{what}, after a day and after five years", result)
