@@ -22,9 +22,9 @@ def is_true(gateway, engine):
     Where the clock and the counter both stand still, it also says which message was of which reading.
     """
     with Records(gateway.stream.folder) as records:
-        log, models = records.log(engine.name), records.models()
-        scores = sum_up([review(log, models)], models)[1] if log else []
-        marks = {life.number: list(map(_mark, life.estimates)) for life in (log.lives[None] if log else ())}
+        history, models = records.history(engine.name), records.models()
+        scores = sum_up([review(history, models)], models)[1] if history else []
+        marks = {life.number: list(map(_mark, life.estimates)) for life in (history.lives if history else ())}
     found = {each.life: (each.result, each.lead) for each in scores}
     sent, wanted, before = _levels_sent(gateway, set().union(*marks.values())), {}, 0
     for life, readings in gateway.stream.lives(engine.name):

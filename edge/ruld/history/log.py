@@ -52,13 +52,13 @@ class EngineLog:
             positions.append(np.flatnonzero((stored["serial"] > since) & (stored["serial"] < until)))
             keys.append(stored[positions[-1]] if len(positions[-1]) < len(stored) else stored)
         self.keys = np.concatenate(keys) if keys[1:] else keys[0]
-        self._positions = np.concatenate(positions)
+        self.positions = np.concatenate(positions)
         self.parts = np.repeat(np.arange(len(keys)), [len(each) for each in keys])
         if (np.diff(self.keys["serial"]) < 0).any():
             order = np.argsort(self.keys["serial"], kind="stable")
-            self.keys, self._positions, self.parts = (
+            self.keys, self.positions, self.parts = (
                 self.keys[order],
-                self._positions[order],
+                self.positions[order],
                 self.parts[order],
             )
         self.serials = np.ascontiguousarray(self.keys["serial"])
@@ -128,12 +128,12 @@ class EngineLog:
 
     def readings(self, rows: np.ndarray) -> list[Reading]:
         if len(self.names) == 1:
-            return self._source.readings(self.name, self.keys[rows], self._positions[rows])
+            return self._source.readings(self.name, self.keys[rows], self.positions[rows])
         found: dict[int, Reading] = {}
         for part, name in enumerate(self.names):
             own = rows[self.parts[rows] == part]
             found |= zip(
-                own.tolist(), self._source.readings(name, self.keys[own], self._positions[own]), strict=True
+                own.tolist(), self._source.readings(name, self.keys[own], self.positions[own]), strict=True
             )
         return [found[row] for row in rows.tolist()]
 

@@ -5,12 +5,12 @@ need, and its values.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from itertools import compress, takewhile
+from itertools import compress
 from math import nan
 from typing import Any
 
 import numpy as np
-from msgspec import Raw, Struct, msgpack
+from msgspec import Raw, Struct
 from msgspec.structs import astuple
 
 from ruld.alerts.scoring import ModelBounds
@@ -63,10 +63,6 @@ def _estimate(fields: list[Any]) -> Estimate:
     return (Recorded if RECORDING[0] in fields[_FLAGS] else Estimate)(*fields)
 
 
-def unpack_estimate(packed: Raw) -> Estimate:
-    return _estimate(msgpack.decode(packed))
-
-
 def _latest(fields: list[Any]) -> Latest:
     latest = Latest(fields[0] and _estimate(fields[0]), *fields[1:])
     latest.parts = [each and _estimate(each) for each in latest.parts]  # type: ignore[arg-type]
@@ -113,8 +109,11 @@ class LogReader(StreamReader):
         except Damaged:
             return []
 
-    def keys(self, name: str, start: int = 0) -> np.ndarray:
-        return np.frombuffer(self.raw(name, "keys", start), KEY)
+    def keys(self, name: str) -> np.ndarray:
+        return np.frombuffer(self.raw(name, "keys"), KEY)
+
+    def keys_at(self, name: str, positions: np.ndarray) -> np.ndarray:
+        return np.frombuffer(b"".join(self.pick(name, "keys", Raw, positions)), KEY)
 
     def readings(self, name: str, keys: np.ndarray, positions: np.ndarray) -> list[Reading]:
         if not len(positions):
@@ -139,15 +138,17 @@ class LogReader(StreamReader):
     def events(self, name: str) -> list[LoggedEvent]:
         return self.read(name, "events", LoggedEvent)
 
-    def estimate_serials(self, name: str, component: str | None, since: int = 0) -> np.ndarray:
-        """Of each estimate's reading, newest first, until there is one from before `since`."""
-        serials = (each.serial for each in self.read_back(name, _stream("estimates", component), _Serial))
-        return np.fromiter(takewhile(since.__le__, serials) if since else serials, np.int64)
+    def estimated(self, name: str, component: str | None) -> int:
+        return self.length(name, _stream("estimates", component))
 
-    def estimates(self, name: str, component: str | None, ages: np.ndarray) -> list[Raw]:
-        """An age of 0 is the newest. Unpacked, one takes ten times the memory."""
-        found = self.pick(name, _stream("estimates", component), tuple[int, Raw], -1 - ages)
-        return [packed.copy() for _, packed in found]
+    def estimate_serials(self, name: str, component: str | None, start: int) -> np.ndarray:
+        """Of the reading of each estimate, from that position on."""
+        stored = self.read_from(name, _stream("estimates", component), _Serial, start)
+        return np.fromiter((each.serial for each in stored), np.int64)
+
+    def estimates_at(self, name: str, component: str | None, positions: np.ndarray) -> list[Estimate]:
+        stored = self.pick(name, _stream("estimates", component), tuple[int, list[Any]], positions)
+        return [_estimate(fields) for _, fields in stored]
 
     def alerts(self, name: str, component: str | None = None) -> list[tuple[int, Alert]]:
         """Each with the serial of the newest reading at the time."""

@@ -1,11 +1,11 @@
 """An engine's lives, with their readings and with what was published of them at the time."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Literal, NamedTuple, Protocol
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from msgspec import Raw
 from msgspec.structs import replace
 
 from ruld.alerts.state import Alert
@@ -13,82 +13,65 @@ from ruld.domain.estimates import Estimate
 from ruld.domain.readings import NO_CYCLE, Event, Reading
 from ruld.history.lives import DerivedLife
 from ruld.history.log import EngineLog
-from ruld.store.log import LogReader, unpack_estimate
+from ruld.store.log import LogReader
+
+ADDRESSES_AN_ID = 2**40
+NOWHERE = -1
 
 
-class Published(Protocol):
-    """Readings, and what was published of them for the machine or one component. Rows are a log's."""
-
-    @property
-    def alerts(self) -> tuple[np.ndarray, list[Alert]]: ...
-
-    def times_at(self, rows: np.ndarray) -> np.ndarray: ...
-
-    def readings_at(self, rows: np.ndarray) -> list[Reading]: ...
-
-    def packed_at(self, rows: np.ndarray) -> list[Raw | None]: ...
-
-
-class Appended:
-    """The readings that an id has from the position `start` on, of which the first is the log's `row`."""
-
-    def __init__(self, source: LogReader, name: str, component: str | None, start: int, row: int) -> None:
-        self._source, self._name, self._component = source, name, component
-        self.keys, self._start, self._row = source.keys(name, start), start, row
-
-    def times_at(self, rows: np.ndarray) -> np.ndarray:
-        return _times(self.keys[rows - self._row])
-
-    def readings_at(self, rows: np.ndarray) -> list[Reading]:
-        return self._source.readings(self._name, self.keys[rows - self._row], rows - self._row + self._start)
-
-    def packed_at(self, rows: np.ndarray) -> list[Raw | None]:
-        serials = self.keys["serial"]
-        estimates = _Estimates(self._source, self._name, self._component, int(serials[0]))
-        return estimates.of(serials[rows - self._row])
-
-
-class _Estimates:
-    """Finds an id's estimates by their readings' serials. Of two, the one that was published first."""
-
-    def __init__(self, source: LogReader, name: str, component: str | None, since: int = 0) -> None:
-        self._read = partial(source.estimates, name, component)
-        serials = source.estimate_serials(name, component, since)
-        self._ages = np.argsort(serials, kind="stable")
-        self._serials = serials[self._ages]
-
-    def of(self, serials: np.ndarray) -> list[Raw | None]:
-        stops = self._serials.searchsorted(serials, "right")
-        has_one = stops > self._serials.searchsorted(serials)
-        found = iter(self._read(self._ages[stops[has_one] - 1]))
-        return [next(found) if each else None for each in has_one.tolist()]
-
-
-def _times(keys: np.ndarray) -> np.ndarray:
+def times_of(keys: np.ndarray) -> np.ndarray:
     """As stated, or else of arrival."""
     return np.where(np.isnan(keys["time"]), keys["received"], keys["time"])
 
 
-class _InTheLog:
-    """It is read once for all lives, and only if it is asked for."""
+class Streams(NamedTuple):
+    """Those of the ids that add to one engine. An address says which id has an item, and at what position."""
+
+    source: LogReader
+    names: Sequence[str]  # the engine's own comes first
+    component: str | None
+
+    def find(self, serials: np.ndarray, start: int = 0) -> np.ndarray:
+        """The address of the estimate that was first published of each of these readings."""
+        addresses = np.full(len(serials), NOWHERE)
+        for name in dict.fromkeys(self.names):
+            stored = self.source.estimate_serials(name, self.component, start)
+            known, positions = np.unique(stored, return_index=True)
+            is_here = (addresses == NOWHERE) & np.isin(serials, known, assume_unique=True)
+            first = self.names.index(name) * ADDRESSES_AN_ID
+            addresses[is_here] = first + start + positions[known.searchsorted(serials[is_here])]
+        return addresses
+
+    def times(self, addresses: np.ndarray) -> list[float]:
+        return self._read(addresses, lambda name, at: times_of(self.source.keys_at(name, at)).tolist())
+
+    def readings(self, addresses: np.ndarray) -> list[Reading]:
+        return self._read(
+            addresses, lambda name, at: self.source.readings(name, self.source.keys_at(name, at), at)
+        )
+
+    def estimates(self, addresses: np.ndarray) -> list[Estimate | None]:
+        return self._read(addresses, lambda name, at: self.source.estimates_at(name, self.component, at))
+
+    def _read(self, addresses: np.ndarray, read: Callable[[str, np.ndarray], list[Any]]) -> list[Any]:
+        owners, positions = np.divmod(addresses, ADDRESSES_AN_ID)
+        found = {
+            owner: iter(read(self.names[owner], positions[owners == owner]))
+            for owner in set(owners[addresses != NOWHERE].tolist())
+        }
+        return [next(found[owner]) if owner in found else None for owner in owners.tolist()]
+
+
+class _Published:
+    """Of the machine or one component. It is read once for all lives, and only if it is asked for."""
 
     def __init__(self, log: EngineLog, source: LogReader, component: str | None) -> None:
-        self.log, self._source, self._component = log, source, component
-        self._names = dict.fromkeys(log.names)
-
-    def readings_at(self, rows: np.ndarray) -> list[Reading]:
-        return self.log.readings(rows)
-
-    def times_at(self, rows: np.ndarray) -> np.ndarray:
-        return _times(self.log.keys[rows])
-
-    def packed_at(self, rows: np.ndarray) -> list[Raw | None]:
-        by_name = [each.of(self.log.serials[rows]) for each in self._estimates]
-        return [next(filter(None, found), None) for found in zip(*by_name, strict=True)]
+        self.log, self.streams = log, Streams(source, log.names, component)
 
     @cached_property
-    def _estimates(self) -> list[_Estimates]:
-        return [_Estimates(self._source, name, self._component) for name in self._names]
+    def addresses(self) -> np.ndarray:
+        """Of the estimate of each row of the log."""
+        return self.streams.find(self.log.serials)
 
     @cached_property
     def alerts(self) -> tuple[np.ndarray, list[Alert]]:
@@ -97,9 +80,10 @@ class _InTheLog:
         After readings under a mistyped id, the alert that stood under the right one comes again.
         """
         log, found = self.log, []
+        source, names, component = self.streams
         takeovers = np.flatnonzero(np.diff(log.parts)) + 1  # the rows from which another id has the readings
-        for name in self._names:
-            own = [each for each in self._source.alerts(name, self._component) if log.serials[0] <= each[0]]
+        for name in dict.fromkeys(names):
+            own = [each for each in source.alerts(name, component) if log.serials[0] <= each[0]]
             rows = log.serials.searchsorted([serial for serial, _ in own], "right") - 1
             for row in (row for row in takeovers.tolist() if log.names[log.parts[row]] == name):
                 standing = [alert for at, (_, alert) in zip(rows, own, strict=True) if at < row][-1:]
@@ -111,26 +95,12 @@ class _InTheLog:
 
 @dataclass
 class LifeHistory(DerivedLife):
-    published: Published = field(kw_only=True)
+    published: _Published = field(kw_only=True)
     component: str | None = None
-    places: np.ndarray | None = None  # those of its readings in the whole life, if some are left out
-
-    @property
-    def count(self) -> int:
-        """Of its readings, with any that are left out."""
-        return len(self.rows) if self.places is None else int(self.places.max(initial=-1)) + 1
 
     @cached_property
     def times(self) -> np.ndarray:
-        return self.published.times_at(self.rows)
-
-    def readings_at(self, places: np.ndarray | slice) -> list[Reading]:
-        return self.published.readings_at(self.rows[places])
-
-    def estimates_at(self, places: np.ndarray | slice) -> list[Estimate | None]:
-        """As first published. Imported history has none."""
-        packed = self.published.packed_at(self.rows[places])
-        return [None if each is None else unpack_estimate(each) for each in packed]
+        return times_of(self.published.log.keys[["time", "received"]][self.rows])
 
     @cached_property
     def readings(self) -> list[Reading]:
@@ -139,6 +109,13 @@ class LifeHistory(DerivedLife):
     @cached_property
     def estimates(self) -> list[Estimate | None]:
         return self.estimates_at(slice(None))
+
+    def readings_at(self, places: np.ndarray | slice) -> list[Reading]:
+        return self.published.log.readings(self.rows[places])
+
+    def estimates_at(self, places: np.ndarray | slice) -> list[Estimate | None]:
+        """As first published. Imported history has none."""
+        return self.published.streams.estimates(self.published.addresses[self.rows[places]])
 
     @cached_property
     def alerts(self) -> list[tuple[int, Alert]]:
@@ -175,17 +152,18 @@ class Entry(NamedTuple):
 
 class History:
     def __init__(self, log: EngineLog, source: LogReader) -> None:
-        self.engine, self._log, self._source = log.name, log, source
+        self.engine, self.log, self.source = log.name, log, source
 
-    @property
-    def rows(self) -> int:
-        return len(self._log)
+    @cached_property
+    def addresses(self) -> np.ndarray:
+        """Of the reading in each row of the log."""
+        return self.log.parts * ADDRESSES_AN_ID + self.log.positions
 
     @cached_property
     def components(self) -> list[str]:
         """Those that have a model, or that an event names."""
-        record = self._source.record(self.engine)
-        named = {each.event.component for each in self._log.events} | set(record.parts if record else ())
+        record = self.source.record(self.engine)
+        named = {each.event.component for each in self.log.events} | set(record.parts if record else ())
         return sorted(filter(None, named))
 
     @cached_property
@@ -194,14 +172,42 @@ class History:
 
     def lives_of(self, component: str | None) -> list[LifeHistory]:
         """Oldest first. Some may have no readings."""
-        published, lives = _InTheLog(self._log, self._source, component), self._log.derivation.of(component)
-        kept = [life for life in lives.lives if not self._log.is_remnant(life)]
+        published, lives = _Published(self.log, self.source, component), self.log.derivation.of(component)
+        kept = [life for life in lives.lives if not self.log.is_remnant(life)]
         return [LifeHistory(**vars(life), published=published, component=component) for life in kept]
+
+    @cached_property
+    def parts(self) -> dict[str | None, list[LifeHistory]]:
+        """The lives of the machine, under None, and of each component. Only its own failure counts as one."""
+        parts: dict[str | None, list[LifeHistory]] = {name: self.lives_of(name) for name in self.components}
+        for life in (life for own in parts.values() for life in own):
+            if not any(each.kind == "failure" and each.component for each in life.events):
+                life.failure_cycle = None
+        return {None: self.lives, **parts}
+
+    def applied(self, life: LifeHistory) -> list[Entry]:
+        """The events that took effect in this life, each with its row in it.
+
+        A component's lives have numbers of their own, so an event is found by its reading.
+        """
+        entries, rows = self._applied
+        if not len(life.rows):
+            own = life.component, life.number
+            return [each for each in entries if (each.event.component, each.life) == own]
+        return [
+            entries[at]._replace(row=int((life.rows == rows[at]).argmax()))
+            for at in np.flatnonzero(np.isin(rows, life.rows)).tolist()
+        ]
+
+    @cached_property
+    def _applied(self) -> tuple[list[Entry], np.ndarray]:
+        entries = [each for each in self.entries if each.result == "applied"]
+        return entries, np.array([each.log_row for each in entries], int)
 
     @cached_property
     def entries(self) -> list[Entry]:
         """In the order in which they came."""
-        log, entries = self._log, []
+        log, entries = self.log, []
         places = dict(zip((each.serial for each in log.events), log.derivation.places, strict=True))
         kinds = {each.serial: each.event.kind for each in log.all_events}
         for each in log.all_events:
@@ -221,7 +227,7 @@ class History:
                 entry = Entry(event, each.received, result, life.number, placed.event.cycle, row)
                 if row is not None:
                     at = int(life.rows[row])
-                    entry = entry._replace(log_row=at, read_at=float(_times(log.keys[at])))
+                    entry = entry._replace(log_row=at, read_at=float(times_of(log.keys[at])))
                 entries.append(entry)
             else:
                 is_unused = place is not None or (event.kind == "undo" and not each.undoes)

@@ -129,23 +129,18 @@ class StreamReader:
     def length(self, name: str, stream: str) -> int:
         return sum(count for _, count in self._parts(name, stream))
 
-    def raw(self, name: str, stream: str, start: int = 0) -> bytes:
-        """The items in msgpack, end to end. Those from `start` on, if they are all of one size."""
-        parts = self._parts(name, stream)
-        stops = np.cumsum([count for _, count in parts])
-        needed = parts[stops.searchsorted(start, "right") :]
-        items, count = self._items(name, stream, needed), sum(count for _, count in needed)
-        return items[len(items) // count * (start + count - stops[-1]) :] if count else b""
+    def raw(self, name: str, stream: str) -> bytes:
+        """The items in msgpack, end to end."""
+        return self._items(name, stream, self._parts(name, stream))
 
     def read(self, name: str, stream: str, kind: type[T]) -> list[T]:
         parts = self._parts(name, stream)
         return _decode_items(self._items(name, stream, parts), sum(count for _, count in parts), kind)
 
     def pick(self, name: str, stream: str, kind: type[T], positions: np.ndarray) -> list[T]:
-        """The items at these positions, counted as in a list. Only the chunks that hold one are read."""
+        """The items at these positions. Only the chunks that hold one are read."""
         parts = self._parts(name, stream)
         stops = np.cumsum([count for _, count in parts])
-        positions = np.where(positions < 0, positions + stops[-1:].sum(), positions)
         order = np.argsort(positions)
         homes, firsts = np.unique(stops.searchsorted(positions[order], "right"), return_index=True)
         found: list[T] = []
@@ -154,6 +149,13 @@ class StreamReader:
             chosen = b"".join([items[at] for at in (own - stops[home]).tolist()])
             found += _decode_items(chosen, len(own), kind)
         return [found[at] for at in np.argsort(order).tolist()]
+
+    def read_from(self, name: str, stream: str, kind: type[T], start: int) -> Iterator[T]:
+        """From that position on, a chunk at a time."""
+        for part in self._parts(name, stream):
+            if start < part[1]:
+                yield from _decode_items(self._items(name, stream, [part]), part[1], kind)[max(start, 0) :]
+            start -= part[1]
 
     def read_back(self, name: str, stream: str, kind: type[T]) -> Iterator[T]:
         """Newest first, a chunk at a time."""

@@ -2,48 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-
-import numpy as np
 
 from ruld.alerts.scoring import ModelBounds
 from ruld.config import Settings
 from ruld.model.spec import ModelSpec
 from ruld.store.journal import JournalReader
-from ruld.store.story import Appended, Entry, LifeHistory
+from ruld.store.outline import LifeOutline as Life
+from ruld.store.outline import Outline
+from ruld.store.story import Entry as Logged
+from ruld.store.story import History, LifeHistory
 from ruld.views.source import EngineView
 
-Life = LifeHistory
-Logged = Entry
-
-
-@dataclass(frozen=True)
-class EngineLog:
-    engine: str
-    lives: Mapping[str | None, Sequence[Life]]  # oldest first, by component; the machine's are under None
-    events: Sequence[Logged]  # in the order in which they came
-    rows: int  # readings in its log
-    stored: int  # readings under its own id
-
-    def applied(self, life: Life) -> list[Logged]:
-        """The events that took effect in this life, each with its row in it.
-
-        A component's lives have numbers of their own, so an event is found by its reading.
-        """
-        events, rows = self._applied
-        if not life.count:
-            own = life.component, life.number
-            return [each for each in events if (each.event.component, each.life) == own]
-        return [
-            events[at]._replace(row=int((life.rows == rows[at]).argmax()))
-            for at in np.flatnonzero(np.isin(rows, life.rows)).tolist()
-        ]
-
-    @cached_property
-    def _applied(self) -> tuple[list[Logged], np.ndarray]:
-        events = [each for each in self.events if each.result == "applied"]
-        return events, np.array([each.log_row for each in events], int)
+__all__ = ["History", "Life", "LifeHistory", "Logged", "Outline", "Records", "stored_snapshots"]
 
 
 class Records:
@@ -64,24 +35,17 @@ class Records:
     def models(self) -> dict[str, ModelBounds]:
         return self._journal.models()
 
-    def log(self, engine: str) -> EngineLog | None:
+    def history(self, engine: str) -> History | None:
         record = self._journal.record(engine)
-        history = self._journal.story(engine) if record and record.listed else None
-        if history is None:
-            return None
-        lives = {part: history.lives_of(part) for part in (None, *history.components)}
-        for life in (life for part in history.components for life in lives[part]):
-            if not any(each.kind == "failure" and each.component for each in life.events):
-                life.failure_cycle = None  # the machine failed, but nobody said that this part did
-        return EngineLog(engine, lives, history.entries, history.rows, self._journal.length(engine, "keys"))
+        return self._journal.story(engine) if record and record.listed else None
 
     def version(self, engine: str) -> tuple[int, int] | None:
         """None while its estimates and alerts have yet to follow its log."""
         record = self._journal.record(engine)
         return record.version if record and not record.unsettled else None
 
-    def appended(self, log: EngineLog, component: str | None) -> Appended:
-        return Appended(self._journal, log.engine, component, log.stored, log.rows)
+    def caught_up(self, outline: Outline) -> Outline | None:
+        return outline.caught_up(self._journal)
 
 
 @dataclass(frozen=True)

@@ -33,14 +33,14 @@ class Overview:
         return None if view is None else assess(view, time.time())
 
     @contextmanager
-    def story(self, engine: str, part: str | None, life: int | None, whole: bool = True) -> Iterator[Story]:
-        """Unless it is wanted `whole`, it may have only an outline of the newest life. Raises NotFound."""
+    def story(self, engine: str, part: str | None, life: int | None) -> Iterator[Story]:
+        """Raises NotFound."""
         with Records(self._state_dir) as records:
-            log, review = self.track.read(records, engine, whole or life is not None) or (None, None)
-            if log is None or review is None:
+            outline, review = self.track.read(records, engine) or (None, None)
+            if outline is None or review is None:
                 alike = " or ".join(map(repr, get_close_matches(engine, records.engines())))
                 raise NotFound(f"There is no engine {engine!r}.{f' Did you mean {alike}?' if alike else ''}")
-            if part not in log.lives:
+            if part not in outline.parts:
                 raise NotFound(f"Engine {engine!r} has no component {part!r}.")
             machine = self.status(engine)
             parts = machine.components if machine else ()
@@ -52,7 +52,7 @@ class Overview:
             def score_of(life: int) -> LifeScore | None:
                 return score(ended[part, life], usual, models) if (part, life) in ended else None
 
-            story = Story(log, part, machine, score_of, self._source.specs.get(model), models.get(model))
+            story = Story(outline, part, machine, score_of, self._source.specs.get(model), models.get(model))
             if life is not None and story.life(life) is None:
                 raise NotFound(f"The journal has no life {life} of engine {engine!r}.")
             yield story

@@ -16,7 +16,7 @@ from ruld.domain.readings import NO_CYCLE
 from ruld.model.spec import ModelSpec
 from ruld.views import wording
 from ruld.views.documents import as_document, dated
-from ruld.views.journal import EngineLog, Life, Logged
+from ruld.views.journal import Life, Logged, Outline
 from ruld.views.reasons import finding
 from ruld.views.status import Priority, Status, seconds
 from ruld.views.track_record import LifeScore
@@ -55,7 +55,7 @@ class Entry(NamedTuple):
 class Story:
     """Of the whole machine, or of one component. The journal must stay open while it is used."""
 
-    log: EngineLog
+    outline: Outline
     part: str | None
     machine: Status | None  # None for an engine that is not in service
     scores: Callable[[int], LifeScore | None]  # by the life's number
@@ -78,26 +78,26 @@ class Story:
     @property
     def lives(self) -> Sequence[Life]:
         """A retired engine has no next life."""
-        lives = self.log.lives[self.part]
+        lives = self.outline.parts[self.part]
         return lives[:-1] if self.is_retired else lives
 
     @property
     def is_retired(self) -> bool:
-        lives = self.log.lives[None]
-        if len(lives) < 2 or len(lives[-1].cycles):
+        lives = self.outline.parts[None]
+        if len(lives) < 2 or lives[-1].count:
             return False
-        return any(each.event.kind == "retire" for each in self.log.applied(lives[-2]))
+        return any(each.event.kind == "retire" for each in lives[-2].applied)
 
     def life(self, number: int | None) -> Life | None:
         """By default the newest."""
         return next((life for life in reversed(self.lives) if number in (None, life.number)), None)
 
     def newest_with_readings(self) -> Life | None:
-        return next((life for life in reversed(self.lives) if len(life.cycles)), None)
+        return next((life for life in reversed(self.lives) if life.count), None)
 
     def summary(self, life: Life) -> LifeSummary:
-        first, last = life.counters[[0, -1]].tolist() if life.count else (None, None)
-        began, ended = map(dated, life.times[[0, -1]].tolist() if life.count else (None, None))
+        first, last = life.counters.values[[0, -1]].tolist() if life.count else (None, None)
+        began, ended = dated(life.began), dated(life.ended)
         about = life.number, life.origin, life.outcome, life.failure_cycle, life.count
         return LifeSummary(*about, first, last, began, ended, self.scores(life.number))
 
@@ -105,28 +105,28 @@ class Story:
         """The life has readings."""
         drivers = next((alert.sensors for _, alert in reversed(life.alerts) if alert.sensors), ())
         fresh_starts = {
-            each.event.sensor: min((each.row or 0) + (each.event.kind == "accept"), len(life.cycles) - 1)
-            for each in self.log.applied(life)
+            each.event.sensor: min((each.row or 0) + (each.event.kind == "accept"), life.count - 1)
+            for each in life.applied
             if each.event.kind in ("sensor_replaced", "accept")
         }
-        earlier = [each for each in self.lives if each.number < life.number and len(each.cycles)]
+        earlier = [each for each in self.lives if each.number < life.number and each.count]
         spec = None if self.machine and self.machine.priority == Priority.RECORDING else self.spec
         named = [driver.sensor for driver in drivers]
         return trends(life, earlier[-1] if earlier else None, rows, spec, fresh_starts, named)
 
     def events(self) -> list[Entry]:
         """Every event that bears on this part, whatever came of it, in the order in which they came."""
-        return [_of_event(each) for each in self.log.events if self._bears(each)]
+        return [_of_event(each) for each in self.outline.entries if self._bears(each)]
 
     def newest_entries(self, life: Life | None, most: int) -> list[Entry]:
         """Of the events, and of that life's alerts. Newest first."""
-        logged = sorted(filter(self._bears, self.log.events), key=_time_of)[-most:]
+        logged = sorted(filter(self._bears, self.outline.entries), key=_time_of)[-most:]
         entries = [*(alerts_of(life, most) if life else ()), *map(_of_event, logged)]
         return sorted(entries, key=lambda each: each.time or 0)[::-1][:most]
 
     def turns(self, life: Life) -> list[Entry]:
         """A life's alerts and applied events, oldest first."""
-        events = [_of_event(each) for each in self.log.applied(life) if self._bears(each)]
+        events = [_of_event(each) for each in life.applied if self._bears(each)]
         return sorted([*alerts_of(life), *events], key=lambda entry: entry.row or 0)
 
     def _bears(self, logged: Logged) -> bool:
@@ -134,11 +134,11 @@ class Story:
 
     def document(self, number: int | None = None) -> dict[str, Any]:
         life, status = self.life(number), self.status
-        rows = np.arange(life.count if life else 0)[-MOST_ESTIMATES:]
+        rows = np.arange(max(life.count - MOST_ESTIMATES, 0), life.count) if life else np.zeros(0, int)
         moved = self.trends(life, rows[-1:]).sensors if life and len(rows) else []
         alerts = {alert.id: alert for each in self.lives for _, alert in each.alerts}
         return {
-            "engine": self.log.engine,
+            "engine": self.outline.engine,
             "component": self.part,
             "now": status and as_document(status),
             "life": life and life.number,
@@ -154,8 +154,8 @@ class Story:
                 for each in moved
             ],
             "lives": [self.summary(each) for each in self.lives],
-            "events": [_event_document(each) for each in self.log.events if each.result == "applied"],
-            "log": [_event_document(each) for each in self.log.events],
+            "events": [_event_document(each) for each in self.outline.entries if each.result == "applied"],
+            "log": [_event_document(each) for each in self.outline.entries],
             "alerts": list(alerts.values()),
         }
 
@@ -169,15 +169,15 @@ def alerts_of(life: Life, most: int = MOST_ALERTS) -> list[Entry]:
         if alert.event is None and state != last:
             changes.append((max(row, 0), replace(alert, stale=state[2]), last[0] != alert.level))
             last = state  # type: ignore[assignment]
-    changes = changes[-most:] if len(life.cycles) else []
+    changes = changes[-most:] if life.count else []
     rows = np.array([row for row, _, _ in changes], int)
-    return [
-        _of_alert(row, alert, is_new_level, estimate, life)
-        for (row, alert, is_new_level), estimate in zip(changes, life.estimates_at(rows), strict=True)
-    ]
+    found = zip(changes, life.estimates_at(rows), life.times_at(rows).tolist(), strict=True)
+    return [_of_alert(*change, estimate, time, life) for change, estimate, time in found]
 
 
-def _of_alert(row: int, alert: Alert, is_new_level: bool, estimate: Estimate | None, life: Life) -> Entry:
+def _of_alert(
+    row: int, alert: Alert, is_new_level: bool, estimate: Estimate | None, time: float, life: Life
+) -> Entry:
     is_silence = alert.stale and not is_new_level
     unseen = "unknown" if alert.blind else "silent" if is_silence else ""
     kind = alert.level if is_new_level and alert.cause != "unproven" else unseen or alert.level
@@ -193,8 +193,8 @@ def _of_alert(row: int, alert: Alert, is_new_level: bool, estimate: Estimate | N
         facts.append("not heard for too long")
     if alert.failed_sensors:
         facts.append(f"failed sensors: {', '.join(alert.failed_sensors)}")
-    time = seconds(alert.time) if is_silence else float(life.times[row])
-    return Entry(row, kind, kind, int(life.counters[row]), time, "; ".join(facts))
+    when = seconds(alert.time) if is_silence else time
+    return Entry(row, kind, kind, int(life.counters.at(row)), when, "; ".join(facts))
 
 
 def _of_event(logged: Logged) -> Entry:
@@ -205,16 +205,14 @@ def _of_event(logged: Logged) -> Entry:
         event.kind.replace("_", " "),
         ", ".join(filter(None, about)).replace("_replaced", " replaced"),
     )
-    has_no_cycle = logged.cycle == NO_CYCLE or (logged.result == "waiting" and event.cycle == NO_CYCLE)
-    return Entry(
-        logged.row, kind, word, None if has_no_cycle else logged.cycle, _time_of(logged), text, logged
-    )
+    cycle = None if logged.cycle == NO_CYCLE else logged.cycle
+    return Entry(logged.row, kind, word, cycle, _time_of(logged), text, logged)
 
 
 def _time_of(logged: Logged) -> float:
     """An event that names a cycle is dated by that cycle's reading, however much later it was entered."""
-    is_by_cycle = logged.event.cycle != NO_CYCLE and logged.result == "applied"
-    return logged.event.time or (logged.read_at if is_by_cycle else None) or logged.received
+    event = logged.event
+    return event.time or (None if event.cycle == NO_CYCLE else logged.read_at) or logged.received
 
 
 def _event_document(logged: Logged) -> dict[str, Any]:

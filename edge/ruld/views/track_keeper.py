@@ -11,8 +11,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ruld.errors import UserError
-from ruld.views.journal import EngineLog, Records
-from ruld.views.outline import Outlines
+from ruld.views.journal import Outline, Records
+from ruld.views.outlines import Outlines
 from ruld.views.pacing import Paced, give_way
 from ruld.views.source import Snapshots
 from ruld.views.status import seconds
@@ -72,9 +72,8 @@ class TrackKeeper:
         if needs_the_fleet:
             self.catch_up()
 
-    def read(self, records: Records, engine: str, whole: bool) -> tuple[EngineLog, Review] | None:
-        """An engine's log or, if that is long and is not wanted `whole`, its outline."""
-        return self._outlines.read(records, engine, self._reviews.get(engine, (None, None))[1], whole)
+    def read(self, records: Records, engine: str) -> tuple[Outline, Review] | None:
+        return self._outlines.read(records, engine, self._reviews.get(engine, (None, None))[1])
 
     def usual_lives_with(self, engine: str, own: Review, models: Models) -> Mapping[str, float]:
         if all(each.gives_rul for each in models.values()):
@@ -136,9 +135,9 @@ class TrackKeeper:
             models = records.models()
             while changed:
                 name, version = changed.popitem()
-                reviews.pop(name, None)
+                _, before = reviews.pop(name, (None, None))
                 try:
-                    _, found = (version and self.read(records, name, whole=True)) or (None, None)
+                    found = self._outlines.review(records, name, before) if version else None
                 except UserError as error:  # one engine's damaged history must not cost the others' record
                     log.warning("the track record leaves out engine %s: %s", name, error)
                     found = None

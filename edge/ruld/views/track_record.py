@@ -20,7 +20,8 @@ from ruld.domain.estimates import Estimate
 from ruld.domain.levels import LEVELS, Level
 from ruld.domain.lives import Outcome
 from ruld.domain.readings import DAY, timestamp
-from ruld.views.journal import EngineLog, Life
+from ruld.views.journal import History
+from ruld.views.journal import LifeHistory as Life
 
 YEAR = 365.25 * DAY
 LONGEST_PAUSE = 31 * DAY  # of a longer one, or of a clock that leaps, only this much counts as watched
@@ -94,30 +95,30 @@ class Review(NamedTuple):
     until: float  # the time of its newest reading
 
 
-def levels_by_row(rows: int, alerts: Alerts) -> np.ndarray:
-    """The level that stood after each reading. The alert that reports an event is no warning of it."""
+def levels_at(rows: np.ndarray, alerts: Alerts) -> np.ndarray:
+    """The level that stood after each of these readings. An alert of an event is no warning of it."""
     changes = {max(row, 0): LEVELS.index(alert.level) for row, alert in alerts if alert.event is None}
     starts = sorted(changes)
-    return np.repeat(np.array([0, *map(changes.get, starts)], np.int8), np.diff([0, *starts, rows]))
+    return np.array([0, *map(changes.get, starts)], np.int8)[np.searchsorted(starts, rows, "right")]
 
 
-def review(log: EngineLog, models: Models, before: Review | None = None) -> Review:
+def review(history: History, models: Models, before: Review | None = None) -> Review:
     """A life that is as it was `before` is not read again."""
     known = before.lives if before else {}
     lives: dict[object, EndedLife] = {}
-    for part, life, own in _lives_to_score(log):
-        about = (log.engine, part, life.number, life.outcome, timestamp(life.times[-1]))
+    for part, life, own in _lives_to_score(history):
+        about = (history.engine, part, life.number, life.outcome, timestamp(life.times[-1]))
         key = (about, life.failure_cycle, len(life.cycles), len(own))
         length = int(life.failure_cycle or life.cycles[-1])
         lives[key] = known.get(key) or EndedLife(about, length, _watched(part, life, own, models))
     alerts = accepted = 0
-    for life, own in _own_alerts(log.lives[None]):
-        accepts = [each.row or 0 for each in log.applied(life) if each.event.kind == "accept"]
+    for life, own in _own_alerts(history.lives):
+        accepts = [each.row or 0 for each in history.applied(life) if each.event.kind == "accept"]
         for start, end in _episodes(own, len(life.cycles)):
             alerts += 1
             accepted += any(start <= row <= end for row in accepts)
-    until = max((float(life.times[-1]) for life in log.lives[None] if len(life.cycles)), default=0)
-    return Review(lives, alerts, accepted, sum(map(_seconds_watched, log.lives[None])), until)
+    until = max((float(life.times[-1]) for life in history.lives if len(life.cycles)), default=0)
+    return Review(lives, alerts, accepted, sum(map(_seconds_watched, history.lives)), until)
 
 
 def usual_lives(fleet: Iterable[Review]) -> dict[str, float]:
@@ -176,32 +177,32 @@ def score(life: EndedLife, usual: Mapping[str, float], models: Models) -> LifeSc
     return LifeScore(*life.about, result, level, needless, lead, watched.intervals, watched.held, least, most)
 
 
-def _lives_to_score(log: EngineLog) -> Iterator[tuple[str | None, Life, Alerts]]:
+def _lives_to_score(history: History) -> Iterator[tuple[str | None, Life, Alerts]]:
     """Where components have models, the machine answers only for failures that name none of them."""
-    waiting = (each for each in log.events if each.result == "waiting" and each.event.kind == "failure")
+    waiting = (each for each in history.entries if each.result == "waiting" and each.event.kind == "failure")
     dated_ahead = {each.event.component for each in waiting if (each.event.time or 0) > each.received}
-    modelled = {part for part, lives in log.lives.items() if part and any(life.alerts for life in lives)}
-    for part, lives in log.lives.items():
+    modelled = {part for part, lives in history.parts.items() if part and any(life.alerts for life in lives)}
+    for part, lives in history.parts.items():
         for life, own in _own_alerts(lives[:-1] if {None, part} & dated_ahead else lives):
             if life.outcome == "running" or not len(life.cycles):
                 continue
             if part and part not in modelled:
                 if life.outcome == "failed":
-                    yield part, *_as_the_machine_saw_it(life, log)
+                    yield part, *_as_the_machine_saw_it(life, history)
             elif part or not modelled:
                 yield part, life, own
             elif life.outcome == "failed":
                 repairs = (
-                    each for each in log.applied(life) if each.event.component and each.event.ends_life
+                    each for each in history.applied(life) if each.event.component and each.event.ends_life
                 )
                 since = max((each.row or 0 for each in repairs), default=-1)
                 standing = [(since, alert) for row, alert in own if row <= since][-1:]
                 yield part, life, [*standing, *(each for each in own if each[0] > since)]
 
 
-def _as_the_machine_saw_it(life: Life, log: EngineLog) -> tuple[Life, Alerts]:
+def _as_the_machine_saw_it(life: Life, history: History) -> tuple[Life, Alerts]:
     """A component with no model is covered by the machine's own alerts, and not by another component's."""
-    life = dataclasses.replace(life, published=log.lives[None][0].published)
+    life = dataclasses.replace(life, published=history.lives[0].published)
     return life, [(row, replace(each, level="ok") if each.component else each) for row, each in life.alerts]
 
 
@@ -229,7 +230,7 @@ def _left_standing(life: Life) -> Alerts:
 def _watched(part: str | None, life: Life, alerts: Alerts, models: Models) -> _Watched | None:
     """Only readings that a model answered count: not those that were imported, or merely recorded."""
     remaining = (life.cycles[-1] if life.failure_cycle is None else life.failure_cycle) - life.cycles
-    count, levels = int((remaining >= 0).sum()), levels_by_row(len(remaining), alerts)
+    count, levels = int((remaining >= 0).sum()), levels_at(np.arange(len(remaining)), alerts)
     sample = np.arange(0, count, step := -(-count // MOST_ESTIMATES) or 1)
     turns = np.array([0, count, *(row for row, _ in alerts)])
     asked = np.union1d(sample, np.append(turns, turns - 1).clip(0, count - 1)) if count else sample

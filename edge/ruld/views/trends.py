@@ -15,12 +15,12 @@ from ruld.domain.readings import ChannelMap
 from ruld.model.regimes import NO_REGIME, normalise
 from ruld.model.spec import ModelSpec
 from ruld.views.journal import Life
-from ruld.views.outline import RECENT_READINGS, evenly
+from ruld.views.outlines import evenly
 
 MOST_SENSORS = 6
 MOST_CHANNELS = 256  # looked at, where no model says which matter
 BAND = 2.0  # standard deviations, each way
-FIRST_READINGS = 30  # of a long life's outline, so a twentieth to a tenth of it
+FIRST_READINGS, RECENT_READINGS = 30, 10  # the first are spread over a twentieth to a tenth of a long life
 LARGEST = 1e30  # past it, a value is a logger's sign for none
 OWN_START, AFTER_REPLACEMENT, AFTER_ACCEPT = "at first", "when replaced", "when accepted"
 IN_TRAINING, LIFE_BEFORE = "in new engines", "a life ago"
@@ -56,7 +56,7 @@ class _Sensors:
     """Reads rows of a life as a matrix, adjusted to one operating condition if a model fits."""
 
     def __init__(self, life: Life, spec: ModelSpec | None) -> None:
-        readings = life.readings_at((places := evenly(life))[:: len(places) // 100 + 1])
+        readings = life.readings_at(evenly(0, life.count, 100))
         self.spec, self.regime = None, 0
         sent = dict.fromkeys(name for each in readings for name in each.names)
         self.names = self.channels = list(sent)[:MOST_CHANNELS]
@@ -74,11 +74,11 @@ class _Sensors:
 
     def band(self, life: Life, start: int) -> np.ndarray:
         """The middle and the half width of each sensor's band, over the readings from that row."""
-        first = self.at(life, _since(life, start)[:FIRST_READINGS])
+        first = self.at(life, evenly(start, life.count)[:FIRST_READINGS])
         return np.array([_band(column[~np.isnan(column)]) for column in first.T]).reshape(-1, 2).T
 
     def recent(self, life: Life, start: int = 0) -> np.ndarray:
-        last = self.at(life, _since(life, start)[-RECENT_READINGS:])
+        last = self.at(life, np.arange(max(life.count - RECENT_READINGS, start), life.count))
         known = (column[~np.isnan(column)] for column in last.T)
         return np.array([np.median(each) if len(each) else np.nan for each in known])
 
@@ -123,11 +123,6 @@ def trends(
     found.sort(key=lambda each: (each.distance <= 1, rank.get(each.sensor, len(rank)), -each.distance))
     several = sensors.spec is not None and len(sensors.spec.regimes.means) > 1
     return Trends(found[:MOST_SENSORS], sensors.regime if several else None)
-
-
-def _since(life: Life, start: int) -> np.ndarray:
-    places = evenly(life)
-    return places[places >= start]
 
 
 def _healthy_band(sensors: _Sensors, life: Life, earlier: Life | None) -> tuple[np.ndarray, str]:

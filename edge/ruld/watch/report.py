@@ -50,7 +50,7 @@ def show_engine(settings: Settings, engine: str, part: str | None, life: int | N
 def _engine_lines(story: Story) -> Iterator[str]:
     status = story.status
     if status is None:
-        yield f"engine {story.log.engine}: {'retired' if story.is_retired else 'not in service'}"
+        yield f"engine {story.outline.engine}: {'retired' if story.is_retired else 'not in service'}"
     else:
         yield plain_line(status, None)
         if (heard_at := status.view.heard_at) is not None:

@@ -11,10 +11,9 @@ from ruld.domain.estimates import Estimate
 from ruld.domain.levels import LEVELS
 from ruld.domain.readings import DAY, ChannelMap
 from ruld.views import wording
-from ruld.views.outline import MOST_POINTS
 from ruld.views.reasons import finding
 from ruld.views.story import Story
-from ruld.views.track_record import levels_by_row
+from ruld.views.track_record import levels_at
 from ruld.views.trends import Trend
 from ruld.web.plots import Axis, Plot, Tick
 from ruld.web.zoom import Zoom
@@ -46,10 +45,9 @@ class LifeCharts:
         self._story, self._zoom, self._life = story, zoom, zoom.life
         self._turns = [each for each in story.turns(zoom.life) if zoom.start <= (each.row or 0) < zoom.stop]
         # An alert's own reading is always drawn, however many others are left out.
-        self._rows = np.union1d(
-            zoom.rows(MOST_POINTS), np.array([each.row or 0 for each in self._turns], int)
-        )
-        self._cycles = zoom.life.cycles[self._rows].astype(float)
+        self._rows = np.union1d(zoom.rows(), np.array([each.row or 0 for each in self._turns], int))
+        self._cycles = zoom.life.cycles.at(self._rows).astype(float)
+        self._counters, self._times = zoom.life.counters.at(self._rows), zoom.life.times_at(self._rows)
         self._estimates = zoom.life.estimates_at(self._rows)
         failure = zoom.life.failure_cycle if zoom.reaches_the_end else None
         first, last = self._cycles[0], max(self._cycles[-1], failure or 0)
@@ -66,7 +64,7 @@ class LifeCharts:
             for each in trends.sensors
             if each.sensor not in named
         ]
-        is_thinned = len(self._rows) < len(self._zoom) + self._life.count - len(self._life.rows)
+        is_thinned = len(self._rows) < len(self._zoom)
         return Charts(remaining, anomaly, suspects, sensors, trends.regime, not is_only_watched, is_thinned)
 
     def _remaining(self) -> Plot | None:
@@ -119,7 +117,7 @@ class LifeCharts:
         return plot
 
     def _sensor(self, trend: Trend, rows: np.ndarray, with_band: bool) -> Plot:
-        values, cycles, band = trend.values, self._life.cycles[rows].astype(float), (trend.low, trend.high)
+        values, cycles, band = trend.values, self._life.cycles.at(rows).astype(float), (trend.low, trend.high)
         plot = self._plot(_around(values, np.array(band if with_band else trend.recent)), 5, 4, dated=False)
         if with_band:
             plot.band("healthy", np.array((self._x.start, self._x.end)), *(np.full(2, each) for each in band))
@@ -127,11 +125,11 @@ class LifeCharts:
         plot.line("estimate", cycles, _smoothed(values.clip(plot.y.end, plot.y.start)))
         for entry in self._turns:
             if entry.logged and entry.logged.event.sensor == trend.sensor:
-                plot.mark(self._life.cycles[entry.row or 0], entry.kind, entry.word)
+                plot.mark(self._life.cycles.at(entry.row or 0), entry.kind, entry.word)
         width = trend.high - trend.low
         texts = [
             f"Cycle {counter:,}: {wording.measured(value, width) if value == value else 'no value'}"
-            for counter, value in zip(self._life.counters[rows].tolist(), values.tolist(), strict=True)
+            for counter, value in zip(self._life.counters.at(rows).tolist(), values.tolist(), strict=True)
         ]
         plot.tell(cycles, values, texts)
         return plot
@@ -141,9 +139,9 @@ class LifeCharts:
         life, rows, cycles, estimates = self._life, self._rows, self._cycles, self._estimates
         plot = self._plot(y, 11, ticks, dated=True)
         plot.line("estimate", cycles, values)
-        readouts = map(_readout, life.counters[rows].tolist(), life.times[rows].tolist(), estimates)
+        readouts = map(_readout, self._counters.tolist(), self._times.tolist(), estimates)
         plot.tell(cycles, values, list(readouts))
-        levels = levels_by_row(len(life.cycles), life.alerts)[rows]
+        levels = levels_at(rows, life.alerts)
         for level in LEVELS[1:]:
             plot.shade(level, cycles, levels == LEVELS.index(level))
         is_unknown = [each is not None and each.health == "unknown" for each in estimates]
@@ -154,7 +152,7 @@ class LifeCharts:
                 plot.mark(cycle, "model", f"The model changed to {new}")
         for entry in self._turns:
             plot.mark(
-                life.cycles[entry.row or 0], entry.kind, ": ".join(filter(None, (entry.word, entry.text)))
+                life.cycles.at(entry.row or 0), entry.kind, ": ".join(filter(None, (entry.word, entry.text)))
             )
         return plot
 
@@ -168,12 +166,11 @@ class LifeCharts:
 
     def _labels(self, cycle: float) -> tuple[str, str]:
         """The counter as the engine sent it, and the date."""
-        life, zoom = self._life, self._zoom
-        row = min(int(np.searchsorted(life.cycles, int(cycle))), len(life.cycles) - 1)
-        counter = cycle + (life.counters[row] - life.cycles[row] if life.counters[row] >= 0 else 0)
-        days = (life.times[zoom.stop - 1] - life.times[zoom.start]) / DAY
+        at = min(int(self._cycles.searchsorted(int(cycle))), len(self._cycles) - 1)
+        counter = cycle + (self._counters[at] - self._cycles[at] if self._counters[at] >= 0 else 0)
+        days = (self._times[-1] - self._times[0]) / DAY
         form = "%b %Y" if days > 365 else "%-d %b" if days > 3 else "%H:%M"
-        return f"{counter:,.0f}", wording.date(life.times[row], form)
+        return f"{counter:,.0f}", wording.date(float(np.interp(cycle, self._cycles, self._times)), form)
 
     def _column(self, name: str) -> np.ndarray:
         figure = attrgetter(name)

@@ -4,6 +4,7 @@ import time
 from functools import partial
 from typing import Any
 
+import numpy as np
 from flask import Blueprint, current_app, g, render_template, request, session
 from msgspec.structs import replace
 
@@ -80,8 +81,7 @@ def engine_page(name: str, asked: Chapter, form: EntryForm | None = None, proble
         current_app.jinja_env.get_template(f"{template}.html")
     g.stopwatch = Stopwatch()
     path = root() + engine_path(name).partition("?")[0]
-    whole = asked.table or asked.start is not None or asked.end is not None
-    with sparing_memory(), daemon().overview.story(name, asked.component, asked.life, whole) as story:
+    with sparing_memory(), daemon().overview.story(name, asked.component, asked.life) as story:
         newest = story.newest_with_readings()
         life = story.life(asked.life) if asked.life else newest
         zoom = life and life.count and Zoom(life, asked.start, asked.end)
@@ -135,11 +135,11 @@ def render(page: str, **values: Any) -> str:
 def _choices(story: Story) -> dict[str, dict[str, str]]:
     """What the form offers for each of its fields, with the words for it."""
     newest, spec = story.newest_with_readings(), story.spec
-    sent = newest.readings_at(Zoom(newest).rows(1))[0].names if newest else ()
+    sent = newest.readings_at(np.array([newest.count - 1]))[0].names if newest else ()
     is_recording = story.machine is not None and story.machine.priority == Priority.RECORDING
     sensors = spec.sensors if spec and not is_recording else sent
     known = daemon().source.components(story.machine.view.kind if story.machine else None)
-    parts = {name: name for name in sorted(filter(None, {*story.log.lives, *known}))}
+    parts = {name: name for name in sorted(filter(None, {*story.outline.parts, *known}))}
     return {
         "event": KINDS,
         "component": parts and parts | {WHOLE_MACHINE: "The whole machine"},

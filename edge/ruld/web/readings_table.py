@@ -8,7 +8,7 @@ from ruld.domain.estimates import Estimate
 from ruld.domain.levels import LEVELS
 from ruld.domain.readings import ChannelMap
 from ruld.views.story import Story
-from ruld.views.track_record import levels_by_row
+from ruld.views.track_record import levels_at
 from ruld.web.zoom import Zoom
 
 ROWS = 100
@@ -38,9 +38,9 @@ def readings_table(story: Story, zoom: Zoom, offset: int) -> Table:
     values = ChannelMap([each.sensor for each in sensors]).matrix(life.readings_at(rows)).tolist()
     found = map(
         Row,
-        life.counters[rows].tolist(),
-        life.times[rows].tolist(),
-        [LEVELS[level] for level in levels_by_row(len(life.cycles), life.alerts)[rows]],
+        life.counters.at(rows).tolist(),
+        life.times_at(rows).tolist(),
+        [LEVELS[level] for level in levels_at(rows, life.alerts)],
         life.estimates_at(rows),
         [[f"{value:.6g}" if value == value else "" for value in row] for row in values],
     )

@@ -49,10 +49,11 @@ def life(alerts, failed=True, error=0, model="m", estimated=True, **said):
 
 
 def record_of(*lives):
-    logs = [
-        SimpleNamespace(engine="7", events=[], lives={None: [each]}, applied=lambda _: []) for each in lives
+    histories = [
+        SimpleNamespace(engine="7", entries=[], lives=[each], parts={None: [each]}, applied=lambda _: [])
+        for each in lives
     ]
-    return sum_up([review(log, MODELS) for log in logs], MODELS)
+    return sum_up([review(each, MODELS) for each in histories], MODELS)
 
 
 def score(*arguments, **options):
