@@ -48,8 +48,6 @@ def command(
                 click.echo(inspection.columns_table(request.account))
             raise
         found = doubts()
-    if not save:  # training has a use of its own for --trust, so a layout may carry it
-        _refuse_idle_trust(files, layout, [*map(inspection.long_form, kinds.values()), *found])
     described = {name: inspection.described(history) for name, history in kinds.items() if as_json}
     if as_json:
         whole = next(iter(described.values())) if len(kinds) == 1 else {"kinds": described}
@@ -62,25 +60,6 @@ def command(
         )
     if save:
         inspection.pinned(layout, request.account).save(save)
-
-
-def _refuse_idle_trust(files: tuple[Path, ...], layout: "Layout", report: list[str]) -> None:
-    """Many checks heed --trust, so its effect is found by reading again without it."""
-    from ruld.tables.inspection import long_form
-    from ruld.tables.kinds import read_kinds
-
-    for name in () if "trust" in layout.standing or any(map(Path.is_fifo, files)) else layout.trust:
-        without = replace(layout, trust=tuple(each for each in layout.trust if each != name))
-        with _doubts() as doubts:
-            try:
-                again = [long_form(kind.history()) for kind in read_kinds(list(files), without)]
-            except UserError:
-                continue
-        if [*again, *doubts()] == report:
-            raise UserError(
-                f"--trust has no effect, as {name!r} is read the same without it. "
-                "If training asked for it, add --save"
-            )
 
 
 def _refuse_to_overwrite(path: Path) -> None:

@@ -10,7 +10,7 @@ A file crosses the package once, in one direction:
 from ruld.tables.estimating import estimate_lives
 from ruld.tables.history import History, Life
 from ruld.tables.kinds import Kind, read_kinds
-from ruld.tables.labels.periods import read_moment, read_periods
+from ruld.tables.labels.entries import read_moment, read_periods
 from ruld.tables.layout import Layout
 from ruld.tables.reader import read_history
 

@@ -1,6 +1,6 @@
 """Reads one frame, which is one fleet: roles, cycles, channels, lives."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -15,70 +15,50 @@ from ruld.tables.labels.outcomes import Outcomes
 from ruld.tables.samples.assembling import assemble
 from ruld.tables.samples.counting import cycle_numbers, rule_for
 from ruld.tables.schema.column import Column
+from ruld.tables.schema.doubts import (
+    doubt_sentinels,
+    refuse_false_ids,
+    refuse_misnamed_nasas,
+    without_stray_times,
+)
 from ruld.tables.schema.frame import Frame
-from ruld.tables.schema.measurements import named_channels, without_false_samples
-from ruld.tables.schema.misplaced import refuse_false_keys
 from ruld.tables.schema.mixtures import refuse_mixtures
-from ruld.tables.schema.nasa import with_nasa_names
-from ruld.tables.schema.roles import A_LABEL, A_TIME, EVENT_DETAILS, LABELS, Role
-from ruld.tables.schema.sentinels import doubt_sentinels
-from ruld.tables.schema.strays import without_stray_times
-from ruld.tables.schema.uses import with_uses
+from ruld.tables.schema.roles import Role
+from ruld.tables.schema.uses import named_channels, with_uses, without_false_channels
 
-# Why a column of each role is no feature. One that is left out has its own reason.
-_REASONS = {
-    **dict.fromkeys((Role.TIME, Role.CLOCK), A_TIME),
-    **dict.fromkeys((*LABELS, Role.FLAG, Role.LIFE_NUMBER, Role.EVENT), A_LABEL),
-    **dict.fromkeys((Role.TEXT, Role.KIND, Role.ORIGIN, Role.TIME_SOURCE, *EVENT_DETAILS), "text"),
-}
-
-
-@dataclass(frozen=True)
-class Fleet:
-    """A frame of cycles, and all of its history but the lives."""
-
-    frame: Frame
-    rule: CycleRule | None  # that made the cycles
-    cycles: np.ndarray
-    channels: dict[str, Column | None]
-    history: History
-
-    def with_lives(self, lists: MaintenanceLists) -> tuple[History, Outcomes]:
-        frame, spec = self.frame, self.frame.request.spec
-        values, texts = np.full((len(self.cycles), len(self.channels)), np.nan), dict[float, str]()
-        columns = {at: column for at, column in enumerate(self.channels.values()) if column}
-        is_held = any(each.held is not None and each.held.any() for each in columns.values())
-        held = np.zeros(values.shape, bool) if is_held else None
-        for at, column in columns.items():
-            values[:, at] = column.numbers if column.role is Role.CHANNEL else _coded(column, texts)
-            if held is not None and column.held is not None:
-                held[:, at] = column.held
-        outcomes, sensors = Outcomes(frame), spec.sensors if spec else tuple(self.channels)
-        lives = LifeSplitter(frame, self.cycles, values, held, sensors, outcomes, lists, self.rule).split()
-        if outcomes.overruled:
-            frame.warn(f"the table says that {outcomes.overruled} lives did not fail, and that stands")
-        outcomes.doubt_last_words()
-        _hold(lives, [at for at, column in columns.items() if column.role is Role.ATTRIBUTE])
-        return replace(self.history, lives=lives, texts=texts), outcomes
+_NOT_IGNORED = (
+    Role.ENGINE,
+    Role.CYCLE,
+    Role.TAG,
+    Role.VALUE,
+    Role.QUALITY,
+    Role.LIMIT,
+    Role.CHANNEL,
+    Role.SPARE,
+)
 
 
-def read_fleet(frame: Frame) -> Fleet:
-    frame = with_uses(with_nasa_names(frame)).record()
-    if frame.counters is None or frame.request.rule or frame.is_long:  # else the rules of lives judge times
-        frame = without_stray_times(frame)
-    is_averaged = bool(frame.request.given_rule or frame.is_long) and not frame.is_export
+def read_fleet(frame: Frame, lists: MaintenanceLists) -> History:
+    frame, request = with_uses(frame).record(), frame.request
     if not frame.is_export:
-        refuse_mixtures(frame, is_averaged or (frame.counters is None and bool(frame.request.rule)))
-    rule, is_plain = rule_for(frame), True
-    if not frame.is_export:
-        doubt_sentinels(frame, is_averaged=rule is not None)
-    samples = frame = without_false_samples(frame).record() if rule else frame
+        if frame.counters is None or request.rule or frame.is_long:  # else the rules of lives judge times
+            frame = without_stray_times(frame)
+        refuse_mixtures(
+            frame, bool(request.given_rule or frame.is_long or (frame.counters is None and request.rule))
+        )
+        doubt_sentinels(frame, is_averaged=(rule := rule_for(frame)) is not None)
+    else:
+        rule = None
+    samples, is_plain = frame, True
     if rule:
-        frame, rule, is_plain = assemble(frame, rule)
+        frame, rule, is_plain = assemble(samples := without_false_channels(frame).record(), rule)
     is_event = event_rows(frame)
     cycles = cycle_numbers(frame, frame.has_values | ~is_event, is_made=rule is not None)
-    refuse_false_keys(frame, cycles)
-    frame, channels = named_channels(frame, cycles)
+    if not frame.is_export:
+        refuse_misnamed_nasas(samples)
+    if not (rule or frame.is_export):
+        refuse_false_ids(frame, cycles)
+    channels = named_channels(frame := without_false_channels(frame, cycles))
     if is_event.all() and not frame.has_values.any():
         if not frame.request.is_recording:
             raise frame.refusal("there are events and no readings")
@@ -86,21 +66,46 @@ def read_fleet(frame: Frame) -> Fleet:
         raise samples.refusal("there is no column of measurements", with_names=True)
     replace(frame, columns=tuple(each for each in frame.columns if not rule or each.why)).record()
     ignored = {
-        column.name or f"column {at + 1}": why
+        column.name or f"column {at + 1}": column.why if column.role is Role.UNUSED else column.role.value
         for each in (samples, frame)
         for at, column in enumerate(each.columns)
-        if (why := column.why if column.role is Role.UNUSED else _REASONS.get(column.role))
+        if column.role not in _NOT_IGNORED
     }
-    history = History(
+    texts = dict[float, str]()
+    return History(
         channels=tuple(channels),
-        lives=[],
+        lives=_lives(frame, cycles, channels, texts, lists, rule),
+        texts=texts,
         ignored={name: why for name, why in ignored.items() if name not in channels},
         engine_column=samples.name(Role.ENGINE),
         cycle_column=samples.name(Role.CYCLE) or (frame.layout.cycle_column if rule else None),
         attributes=tuple(name for name, each in channels.items() if each and each.role is not Role.CHANNEL),
         cycle_rule=None if is_plain else rule,
     )
-    return Fleet(frame, rule, cycles, channels, history)
+
+
+def _lives(
+    frame: Frame,
+    cycles: np.ndarray,
+    channels: dict[str, Column | None],
+    texts: dict[float, str],
+    lists: MaintenanceLists,
+    rule: CycleRule | None,
+) -> list[Life]:
+    values, spec = np.full((len(cycles), len(channels)), np.nan), frame.request.spec
+    columns = {at: column for at, column in enumerate(channels.values()) if column}
+    is_held = any(each.held is not None and each.held.any() for each in columns.values())
+    held = np.zeros(values.shape, bool) if is_held else None
+    for at, column in columns.items():
+        values[:, at] = column.numbers if column.role is Role.CHANNEL else _coded(column, texts)
+        if held is not None and column.held is not None:
+            held[:, at] = column.held
+    sensors = spec.sensors if spec else tuple(channels)
+    lives = LifeSplitter(frame, cycles, values, held, sensors, Outcomes(frame), lists, rule).split()
+    if frame.layout.all_failed and (count := sum(life.outcome != "failed" for life in lives)):
+        frame.warn(f"the table says that {count} lives did not fail, and that stands")
+    _hold(lives, [at for at, column in columns.items() if column.role is Role.ATTRIBUTE])
+    return lives
 
 
 def _coded(column: Column, texts: dict[float, str]) -> np.ndarray:

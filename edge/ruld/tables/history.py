@@ -1,5 +1,6 @@
 """What the reader returns."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +9,23 @@ import numpy as np
 from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.lives import Origin, Outcome
 from ruld.domain.readings import Event
-from ruld.tables.account import Account
+
+
+@dataclass
+class Account:
+    """What became of each column, row and option."""
+
+    files: list[str] = field(default_factory=list)
+    rows: int = 0  # in the files
+    columns: dict[str, tuple[str, str]] = field(default_factory=dict)  # each column's or tag's role, and why
+    left_out: Counter[str] = field(default_factory=Counter)  # rows, by the reason
+    lists: list[str] = field(default_factory=list)  # a sentence on how each was read
+    names: list[str] = field(default_factory=list)  # of all columns and tags, also before --rename
+    effective: set[str] = field(default_factory=set)  # the fields of the layout that found a use
+    keys: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # by field, over all files
+    zones: dict[str, str] = field(default_factory=dict)  # a file whose times are "offset", and one "local"
+    trusted: set[str] = field(default_factory=set)  # the names of --trust that a check has heeded
+    unread: set[str] = field(default_factory=set)  # the engines whose lives have not been made yet
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from ruld.domain.readings import timestamp
-from ruld.tables.account import Account
-from ruld.tables.history import History, Life
+from ruld.tables.history import Account, History, Life
 from ruld.tables.layout import Layout
 from ruld.tables.schema.roles import Role
 from ruld.tables.table import listed, quoted

@@ -16,7 +16,6 @@ from ruld.domain.cycle_rule import Condition
 from ruld.errors import UserError
 from ruld.model.catalog import DEFAULT, LACKING_SHARE, MOST_COMPONENTS, MOST_KINDS, kind_named_for
 from ruld.model.spec import ModelSpec
-from ruld.tables.fleet import read_fleet
 from ruld.tables.history import History
 from ruld.tables.labels.entries import ListEntry
 from ruld.tables.labels.events import components_named
@@ -59,7 +58,7 @@ class Kind:
 
     def without_components(self) -> "Kind":
         """With every entry of its lists ending the whole machine's life."""
-        return replace(self, _entries=[replace(each, component="") for each in self._entries])
+        return replace(self, _entries=[each._replace(component="") for each in self._entries])
 
     def without_tables(self) -> "Kind":
         """Frees their memory, once its history has been read."""
@@ -88,7 +87,7 @@ class Kind:
         frames = [
             replace(f, request=replace(request, layout=replace(f.layout, **changes))) for f in self._frames
         ]
-        return history_of([read_fleet(frame) for frame in frames], self._entries, request)
+        return history_of(frames, self._entries, request)
 
 
 def read_kinds(tables: object, layout: Layout, by_component: bool = False) -> list[Kind]:

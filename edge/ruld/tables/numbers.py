@@ -14,7 +14,8 @@ from ruld.parsing.missing import MISSING_WORDS
 from ruld.tables.table import option
 
 SAMPLE_CELLS = 1000
-BOUND = r"^\s*[<>≤≥]=?\s*([+-]?[.,]?\d[\d.,]*)"  # as a laboratory writes what it cannot measure
+_BOUND = r"^\s*[<>≤≥]=?\s*([+-]?[.,]?\d[\d.,]*)"  # as a laboratory writes what it cannot measure
+_AMOUNT = re.compile(rf"{_BOUND}|[-+]?\d+(?:[.,]\d+ ?| )[^\d.,:]{{1,6}}$")  # or a number with a unit
 
 _MINUS = "\N{MINUS SIGN}"
 _GAP = "[ '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}]"
@@ -32,6 +33,11 @@ _WRAPPED = r"^(?:'|=\"?)([^\"]*)\"?$"  # how spreadsheets force a cell to stay t
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.match(cell.strip().lstrip("'=").replace(_MINUS, "-")))
+
+
+def is_amount(cell: str) -> bool:
+    """Whether it is meant as a number, even if it cannot be read as one."""
+    return is_number(cell) or bool(_AMOUNT.match(cell))
 
 
 def is_missing(cell: str) -> bool:
@@ -107,7 +113,7 @@ def may_have_thousands_points(cells: pl.Series) -> bool:
 def why_unreadable(cell: str) -> str:
     if re.match(_AMBIGUOUS, cell.strip()):
         return "may have a decimal comma or a thousands comma: pass --decimal , or --decimal ."
-    if bound := re.match(BOUND, cell):
+    if bound := re.match(_BOUND, cell):
         return f"lies past what could be measured. Write the limit, {bound[1]}, in its place"
     if re.fullmatch(r"[+-]?\d[\d.,]* ?[^\d\s.,]+", cell.strip()):
         return "is not a number alone. Convert the column to one unit, and write no unit or mark in its cells"

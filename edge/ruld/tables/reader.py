@@ -1,35 +1,32 @@
 """Reads files into one history."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ruld.domain.lives import Outcome
+import numpy as np
+
+from ruld.domain.channels import fold
 from ruld.errors import UserError
 from ruld.model.spec import ModelSpec
-from ruld.tables.fleet import Fleet, read_fleet
+from ruld.tables.fleet import read_fleet
 from ruld.tables.formats import find_sources
-from ruld.tables.history import History
-from ruld.tables.labels.doubts import doubt_failures, is_label
+from ruld.tables.history import History, Life
+from ruld.tables.labels.doubts import doubt_failures, refuse_labels
 from ruld.tables.labels.entries import ListEntry
 from ruld.tables.labels.events import components_named
 from ruld.tables.labels.lists import MaintenanceLists, components_in, read_lists
-from ruld.tables.labels.outcome_words import advice
 from ruld.tables.layout import NONE, Layout, flag
-from ruld.tables.merging import merged, without
-from ruld.tables.numbers import is_missing
 from ruld.tables.request import Request
 from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.joining import joined_frames
 from ruld.tables.schema.opening import open_frame
-from ruld.tables.schema.roles import A_CLOCK, AN_INDEX, Role, called
-from ruld.tables.schema.times import ZONE_ADVICE, UnclearOrder
+from ruld.tables.schema.roles import A_CLOCK, AN_INDEX, called
+from ruld.tables.schema.times import ZONE_ADVICE
 from ruld.tables.table import listed, quoted
 
 log = logging.getLogger(__name__)
 
-MOST_OUTCOMES = 4  # distinct values in a column that may tell them
 # Why each of these options may have had no effect.
 _IDLE = {
     "good_quality": "no column is known to hold qualities. Name it with --quality-column",
@@ -39,9 +36,8 @@ _IDLE = {
     "sheet": "no table is a workbook",
     "decimal": "the numbers show that they have the other mark",
     "date_order": "no date could be read in two ways",
-    "encoding": "no file needs another encoding than UTF-8",
+    "encoding": "every file is UTF-8",
 }
-Doubts = dict[tuple[str, Outcome | None], set[str]]
 
 
 def read_history(
@@ -52,7 +48,7 @@ def read_history(
     With a spec, values are in the order of its inputs. Without, of every column of measurements.
     A doubtful label is an error with `labels` or with no spec, and else a warning.
     """
-    return read_requested(tables, Request.of(layout, spec, labels))
+    return _read(tables, Request.of(layout, spec, labels))
 
 
 def read_recording(tables: object, layout: Layout, spec: ModelSpec | None) -> History:
@@ -60,53 +56,38 @@ def read_recording(tables: object, layout: Layout, spec: ModelSpec | None) -> Hi
 
     Unlike a history's, a life here may have events and no readings.
     """
-    return read_requested(tables, Request.of(layout, spec, is_recording=True))
+    return _read(tables, Request.of(layout, spec, is_recording=True))
 
 
-def read_requested(tables: object, request: Request) -> History:
+def _read(tables: object, request: Request) -> History:
     frames = open_frames(tables, request)
-    entries = checked_lists(frames, request)
-    return history_of([read_fleet(frame) for frame in frames], entries, request)
+    return history_of(frames, checked_lists(frames, request), request)
 
 
 def open_frames(
     tables: object, request: Request, refusals: dict[str, UserError] | None = None
 ) -> list[Frame]:
     """With `refusals`, a file that cannot be read is entered there, unless no file can."""
-    remembered = request.spec.layout if request.spec else {}
-    naming: dict[str, object] = {
-        name: remembered[name] for name in ("file_per_engine", "file_pattern") if name in remembered
-    }
-    sources = find_sources(tables, request.layout.over(naming))
-    frames: dict[int, Frame] = {}
-    queue: list[tuple[int, tuple[str, ...]]] = [(at, ()) for at in range(len(sources))]
-    for at, header in queue:
-        # Files with one header are of one export, so one may show the order of day and month for all.
-        shown = request.account.date_orders[header]
-        layout = request.layout.over({"date_order": min(shown)}) if len(shown) == 1 else request.layout
+    frames = []
+    for source in find_sources(tables, request.remembering("file_per_engine", "file_pattern")):
         try:
-            waits = not header and len(sources) > 1
-            frames[at] = open_frame(sources[at], replace(request, layout=layout, awaits_order=waits))
-        except UnclearOrder as unclear:
-            queue.append((at, unclear.args[0]))
+            frames.append(open_frame(source, request))
         except UserError as refusal:
             if refusals is None:
                 raise
-            refusals[sources[at].name] = refusal
+            refusals[source.name] = refusal
     if refusals and not frames:
         raise next(iter(refusals.values()))
-    return joined_frames([frames[at] for at in sorted(frames)])
+    request.account.unread.update(engine for frame in frames for engine in frame.engines)
+    return joined_frames(frames)
 
 
 def checked_lists(frames: Sequence[Frame], request: Request, by_component: bool = False) -> list[ListEntry]:
     """Reads the lists. By then every file has been opened, so an option that found no use is refused."""
     layout, account = request.layout, request.account
-    entries = read_lists(
-        request, [*dict.fromkeys(e for frame in frames for e in frame.engines)], by_component
-    )
-    if layout.component and not (
-        layout.failures or called([*components_in(entries), *components_named(frames)], layout.component)
-    ):
+    entries = read_lists(request, [*dict.fromkeys(e for each in frames for e in each.engines)], by_component)
+    components = components_in(entries, components_named(frames))
+    if layout.component and not (layout.failures or called(components, layout.component)):
         raise UserError(f"no list or event names the component {quoted(layout.component)}")
     if len(account.zones) == 2:
         raise UserError(
@@ -131,45 +112,61 @@ def checked_lists(frames: Sequence[Frame], request: Request, by_component: bool 
     return entries
 
 
-def history_of(fleets: Sequence[Fleet], entries: Sequence[ListEntry], request: Request) -> History:
-    layout, lists = request.layout, MaintenanceLists(entries, request.layout.component, request.is_recording)
-    histories, outcomes = zip(*(fleet.with_lives(lists) for fleet in fleets), strict=True)
+def history_of(frames: Sequence[Frame], entries: Sequence[ListEntry], request: Request) -> History:
+    layout, account = request.layout, request.account
+    lists = MaintenanceLists(entries, layout.component, request.is_recording)
+    history = _merged([read_fleet(frame, lists) for frame in frames])
     lists.report()
-    history = replace(merged(list(histories)), layout=layout.remembered, account=request.account)
+    lives = [life for life in history.lives if len(life.cycles)]
     if not request.merges_components:  # two components may well fail within days
-        doubt_failures([life for life in history.lives if len(life.cycles)], layout)
-    if request.is_recording:
-        return history
-    history = replace(history, lives=[life for life in history.lives if len(life.cycles)])
-    doubts: Doubts = defaultdict(set)
-    for key, cells in (item for each in outcomes for item in each.doubts.items()):
-        doubts[key] |= cells
-    if request.spec is None:
-        is_told = layout.all_failed or layout.none_failed or any(each.are_stated for each in outcomes)
-        history = _without_false_channels(history, histories, layout, defaultdict(set) if is_told else doubts)
-    for (name, outcome), cells in doubts.items() if request.needs_labels else ():
-        values = sorted({"" if is_missing(cell) else cell for cell in cells})
-        if 1 < len(values) <= MOST_OUTCOMES and (outcome or request.spec is None):
-            raise UserError(
-                f"{history.lives[0].source}: {quoted(name)} is {' and '.join(map(quoted, values))} "
-                f"at the ends of lives, and may say which failed. {advice(name, values)}"
-                + (". Only --ignore goes with --all-failed" if layout.all_failed else "")
-            )
-    return history
+        doubt_failures(lives, layout)
+    if not (request.spec or request.is_recording):
+        refuse_labels(replace(history, lives=lives), request)
+    account.unread.difference_update(engine for frame in frames for engine in frame.engines)
+    account.trusted.update(request.spec.layout.get("trust", ()) if request.spec else ())  # as in training
+    idle = [name for name in layout.trust if name not in account.trusted]
+    if idle and not account.unread and "trust" not in layout.standing:  # every kind's checks have run
+        raise UserError(f"--trust has no effect, as no check doubts {listed(idle)}")
+    return replace(
+        history,
+        lives=history.lives if request.is_recording else lives,
+        layout=layout.remembered,
+        account=account,
+    )
 
 
-def _without_false_channels(
-    history: History, parts: Sequence[History], layout: Layout, doubts: Doubts
-) -> History:
-    """Those that only the whole fleet shows to be none. A label among them is added to the `doubts`."""
-    reasons = {
-        name: why for each in parts for name, why in each.ignored.items() if why in (AN_INDEX, A_CLOCK)
-    }
-    for at, name in enumerate(history.channels):
-        if not called([*layout.channels, *layout.trust], name) and is_label(history.lives, at):
-            reasons[name] = "a label, by its values"
-            for life in history.lives:
-                if life.outcome in (None, "failed") and (last := life.values[-1, at]) in (0, 1):
-                    doubts[name, life.outcome].add(f"{last:.0f}")
-    history.account.columns |= {name: (Role.UNUSED.value, why) for name, why in reasons.items()}
-    return without(history, {name: why for name, why in reasons.items() if name in history.channels})
+def _merged(fleets: list[History]) -> History:
+    """A channel that a fleet lacks is missing in its lives. One that is an index in any fleet is none."""
+    if len(fleets) == 1:
+        return fleets[0]
+    ignored = {name: why for each in fleets for name, why in each.ignored.items()}
+    spellings = {fold(name): name for each in reversed(fleets) for name in each.channels}
+    names = [
+        [n if spellings[fold(n)] in each.channels else spellings[fold(n)] for n in each.channels]
+        for each in fleets
+    ]
+    channels = tuple(
+        dict.fromkeys(n for own in names for n in own if ignored.get(n) not in (AN_INDEX, A_CLOCK))
+    )
+    lives = []
+    for fleet, own in zip(fleets, names, strict=True):
+        if fleet.lives and (absent := [n for n in channels if n not in own and n not in fleet.ignored]):
+            log.warning("%s lacks %s, which another file has", fleet.lives[0].source, listed(absent))
+        places = [own.index(name) if name in own else -1 for name in channels]
+        lives += [life if tuple(own) == channels else _with(life, places) for life in fleet.lives]
+    return replace(
+        fleets[0],
+        channels=channels,
+        lives=lives,
+        ignored={name: why for name, why in ignored.items() if name not in channels},
+        attributes=tuple(name for name in channels if any(name in each.attributes for each in fleets)),
+        texts={code: text for each in fleets for code, text in each.texts.items()},
+        cycle_rule=next((each.cycle_rule for each in fleets if each.cycle_rule), None),
+    )
+
+
+def _with(life: Life, columns: list[int]) -> Life:
+    """With those of its columns, where -1 is one that it lacks."""
+    has = np.array(columns) >= 0
+    held = None if life.held is None else life.held[:, columns] & has
+    return replace(life, values=np.where(has, life.values[:, columns], np.nan), held=held)

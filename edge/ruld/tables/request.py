@@ -1,18 +1,18 @@
 """What one call of the reader asks for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from ruld.domain.cycle_rule import Condition, CycleRule
 from ruld.model.spec import ModelSpec
-from ruld.tables.account import Account
+from ruld.tables.history import Account
 from ruld.tables.layout import EVERY_ROW, Layout
+from ruld.tables.schema.roles import called
 from ruld.wire.feed_settings import FeedSettings
 
 if TYPE_CHECKING:
     from ruld.config import Settings
-
-_OF_THE_PLANT = ("encoding", "timezone", "date_order", "renames")
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,6 @@ class Request:
     account: Account = field(default_factory=Account)
     merges_components: bool = False  # the end of any component's life ends the machine's
     daemon: "Settings | None" = None  # of `--feed-config`
-    awaits_order: bool = False  # a file that does not show its order of day and month waits for the others
 
     @classmethod
     def of(
@@ -51,15 +50,19 @@ class Request:
         if not (self.daemon and self.daemon.kinds):
             return self
         own = self.daemon.of_engine(engine, kind)
-        return replace(
-            self, feed=own.feed or FeedSettings(), feed_rule=own.cycles.rule if own.cycles else None
-        )
+        rule = own.cycles.rule if own.cycles else None
+        return replace(self, feed=own.feed or FeedSettings(), feed_rule=rule)
 
-    @property
-    def written_as(self) -> Layout:
-        """With what the bundle remembers of all the plant's files, whatever their columns."""
+    def remembering(self, *fields: str) -> Layout:
+        """With what the bundle remembers of these."""
         remembered = self.spec.layout if self.spec else {}
-        return self.layout.over({name: remembered[name] for name in _OF_THE_PLANT if name in remembered})
+        return self.layout.over({name: remembered[name] for name in fields if name in remembered})
+
+    def trusts(self, names: Sequence[str], at: int = 0) -> bool:
+        """Ask only once that name is in doubt, since this is what gives --trust an effect."""
+        trusted = [name for name in self.layout.trust if at in called(names, name)]
+        self.account.trusted.update(trusted)
+        return bool(trusted)
 
     @property
     def given_rule(self) -> CycleRule | None:

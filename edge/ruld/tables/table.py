@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from ruld.errors import UserError
+
 MOST_COLUMNS = 2000
 MOST_ROWS = 20_000_000
 
@@ -18,7 +20,12 @@ class Table:
     cells: list[pl.Series]  # text, unless the format has types
     rows: np.ndarray  # as an editor or a spreadsheet numbers them
     short_rows: dict[int, int] = field(default_factory=dict)  # how many cells each has
-    sheet: str = ""
+    sheet: str = ""  # its name, in a workbook
+
+
+def check_size(source: str, rows: int, columns: int) -> None:
+    if rows > MOST_ROWS or columns > MOST_COLUMNS:
+        raise UserError(f"{source} is past the limit of {MOST_COLUMNS:,} columns or {MOST_ROWS:,} rows")
 
 
 def quoted(text: object) -> str:

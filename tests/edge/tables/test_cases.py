@@ -60,9 +60,9 @@ class TestTheFiles:
     @pytest.mark.parametrize("name", ["status", "ausgefallen"])
     def test_a_flag_of_unknown_meaning_is_asked_about(self, name):
         table = pl.read_csv("event01_with_rul.csv").rename({"event": name})
-        with pytest.raises(UserError, match="may say which failed") as refusal:
+        with pytest.raises(UserError, match=r"says? which failed") as refusal:
             read(table)
-        as_failed, as_censored, ignored = (read(table, *options) for options in advised(refusal))
+        as_failed, as_censored, ignored = (read(table, *options) for options in advised(refusal)[:3])
         assert outcomes(as_failed) == SIXTEEN_OF_24
         assert outcomes(as_censored) == {"failed": 8, "running": 16}
         assert outcomes(ignored) == {"failed": 24}
@@ -75,12 +75,14 @@ class TestTheFiles:
         assert (outcomes(history), history.lives[0].failure_cycle) == (SIXTEEN_OF_24, 63)
         assert history.channels == ("vib", "temp")
 
-    @pytest.mark.parametrize("name", ["stage", "zustand"])
-    def test_a_stage_of_life_is_a_label(self, name):
-        table = pl.read_csv("life_stage_label.csv").rename({"stage": name})
-        assert read(table, "--all-failed").ignored[name].startswith("a label")
-        trusted = layout_of("--all-failed", trust=(name,))
-        assert read_history(table, trusted).channels == ("vib", "temp", name)
+    def test_a_stage_of_life_is_a_label(self):
+        assert read("life_stage_label.csv", "--all-failed").ignored["stage"] == "a label"
+        table = pl.read_csv("life_stage_label.csv")
+        assert read(table, "--all-failed", "--trust", "stage").channels == ("vib", "temp", "stage")
+        with pytest.raises(UserError, match="the stage of its life") as refusal:
+            read(table := table.rename({"stage": "zustand"}), "--all-failed")
+        ignored, trusted = (read(table, "--all-failed", *each).channels for each in advised(refusal)[2:])
+        assert (ignored, trusted) == (("vib", "temp"), ("vib", "temp", "zustand"))
 
     @pytest.mark.parametrize("name", ["restart_after_midlife_start", "restart_overlapping_cycles"])
     @pytest.mark.parametrize("order", ["time", "cycle", "sensor_4"])
@@ -141,11 +143,13 @@ class TestTheFiles:
     def test_settings_under_other_names(self):
         with pytest.raises(UserError, match="operating settings") as refusal:
             read("settings_p1_p3.csv")
-        settings, *renames = advised(refusal)
-        assert read_history("settings_p1_p3.csv", layout_of(settings=("p1", "p2", "p3"))).rows == 40
-        assert settings == ["--settings", "p1,p2,p3"]
+        *renames, trust = advised(refusal)
         assert read("settings_p1_p3.csv", *np.ravel(renames)).channels[:2] == ("setting_1", "setting_2")
-        assert run("predict", "settings_p1_p3.csv") == run("predict", "records.json")
+        assert read("settings_p1_p3.csv", *trust).channels[0] == "p1"
+        assert read_history("settings_p1_p3.csv", layout_of(settings=("p1", "p2", "p3"))).channels[0] == "p1"
+        with pytest.raises(UserError, match="--rename"):
+            run("predict", "settings_p1_p3.csv")
+        assert run("predict", "settings_p1_p3.csv", *np.ravel(renames)) == run("predict", "records.json")
 
     def test_utf_16_takes_the_option(self):
         with pytest.raises(UserError, match=r"--encoding.*utf-16"):

@@ -29,7 +29,6 @@ def table(**columns):
         "will_fail",
         "fault_type",
         "piecewiseRUL",
-        "y",
         "max_cycle",
         "Unnamed: 0",
         "id",
@@ -55,17 +54,23 @@ def test_columns_that_only_their_values_give_away(read):
     assert history.ignored == {"entry": "an index", "age": "an index", "site": "text", "spare": "empty"}
 
 
-def test_y_beside_x_is_an_axis(read):
-    assert read("unit,cycle,x,y\n1,1,0.5,0.6\n").channels == ("x", "y")
+def test_a_label_under_another_name_is_asked_about(read):
+    rows = [f"{end},{n},{n * 0.37 % 1},{end - n}\n" for end in (9, 14, 20) for n in range(1, end + 1)]
+    content = "engine,cycle,flow,y\n" + "".join(rows)
+    with pytest.raises(UserError, match="'y' gives away the label"):
+        read(content, all_failed=True)
+    assert read(content, all_failed=True, trust=("y",)).channels == ("flow", "y")
+    with pytest.raises(UserError, match="--trust has no effect, as no check doubts 'flow'"):
+        read(content, all_failed=True, trust=("y", "flow"))
 
 
 def test_keys_that_hold_something_else_are_refused(read):
     keys = [(engine, cycle) for engine, length in ((1, 30), (2, 40)) for cycle in range(1, length + 1)]
     swapped = "cycle,engine,flow\n" + "".join(f"{engine},{cycle},0.5\n" for engine, cycle in keys)
-    with pytest.raises(UserError, match="look swapped"):
+    with pytest.raises(UserError, match="not swapped"):
         read(swapped)
     assert len(read(swapped, engine_column="cycle", cycle_column="engine").lives) == 2
-    with pytest.raises(UserError, match="'id' numbers the rows"):
+    with pytest.raises(UserError, match="'id' counts up from row to row"):
         read("id,cycle,flow\n" + "".join(f"{row},{cycle},0.5\n" for row, (_, cycle) in enumerate(keys)))
 
 
@@ -122,16 +127,15 @@ def test_files_are_separate_fleets_with_their_columns_matched(tmp_path):
         read_history([one, one], Layout())
 
 
-@pytest.mark.parametrize("for_training", [False, True])
 class TestMisplacedColumns:
     @pytest.fixture
-    def read_as(self, tmp_path, bundle, for_training):
+    def read_as(self, tmp_path, bundle):
         def read_as(header, **layout):
             rows = life_rows(bundle.spec, 1, seed=1)
             path = write_csv(
                 tmp_path / "f.csv", [dict(zip(header, row.values(), strict=True)) for row in rows]
             )
-            return read_history([path], Layout(**layout), None if for_training else bundle.spec)
+            return read_history([path], Layout(**layout), bundle.spec)
 
         return read_as
 
@@ -142,7 +146,9 @@ class TestMisplacedColumns:
     def test_swapped_and_mended(self, read_as, bundle):
         swap = {"sensor_2": "sensor_9", "sensor_9": "sensor_2"}
         header = ["engine", "cycle", *(swap.get(name, name) for name in bundle.spec.channels)]
-        with pytest.raises(UserError, match=r"swapped.*'sensor_9' holds the values of 'sensor_2'"):
+        with pytest.raises(
+            UserError, match=r"'sensor_2', 'sensor_9' hold other sensors' values, as if swapped"
+        ):
             read_as(header)
         mended, right = (
             read_as(header, renames=tuple(swap.items())),

@@ -111,7 +111,6 @@ def test_each_series_is_a_channel_of_good_values(read, command, advice, levels):
         (f"{MONTHS} --every row --failures failures.csv", []),
         ("compact_date.csv --every row --failures failures.csv", []),
         (f"{DAILY} compact_failures.csv", []),
-        ("half_swapped.csv --every row --failures failures.csv", []),
         (f"{DAILY} two_dates.csv", [follow("--rename 'Failure date=datetime'")]),
         (f"{DAILY} remark_semicolon.csv", []),
         (f"{DAILY} hour_24_failures.csv", []),
@@ -149,6 +148,11 @@ def test_the_same_lives_as_the_control(read, command, advice):
 def test_cycles(read, command, cycles):
     (life,) = read(command).lives
     assert life.cycles.tolist() == list(cycles)
+
+
+def test_days_and_months_that_a_spreadsheet_swapped(read):
+    with pytest.raises(UserError, match="day and month change places"):
+        read("half_swapped.csv --every row --failures failures.csv")
 
 
 def test_a_time_for_each_tag(read):

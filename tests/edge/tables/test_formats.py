@@ -42,7 +42,6 @@ RESAVINGS = {
     "minus last": PLAIN.replace("-0.5", "0.5-"),
     "full width": PLAIN.replace("0.25", "\uff10\uff0e\uff12\uff15"),
     "all quoted": "\n".join(",".join(f'"{c}"' for c in line.split(",")) for line in PLAIN.split()),
-    "one cell a line": "\n".join(f'"{line}"' for line in PLAIN.split()),
     "titles": "sep=,\nFleet report,,,\nExported 2027\n\n" + PLAIN,
     "empty rows": PLAIN.replace("\n", "\n,,,\n\n"),
     "trailing separators": PLAIN.replace("\n", ",,\n"),
@@ -53,7 +52,6 @@ RESAVINGS = {
     "row order": "\n".join([HEADER, *reversed(BODY.split())]),
     "column order": "flow,cycle,heat,engine\n-0.5,1,1589.7,1\n0.25,2,1600,1\n0.125,1,1412.123,2\n",
     "pandas index": "\n".join(f"{n - 1 if n else ''},{line}" for n, line in enumerate(PLAIN.split())),
-    "r row names": "\n".join([HEADER, *(f'"{n + 1}",{line}' for n, line in enumerate(BODY.split()))]),
     "float ids": PLAIN.replace("\n1,", "\n1.0,").replace("\n2,1", "\n2.0,1.0"),
     "spellings": PLAIN.replace("engine,cycle", " Unit No. ,Time (in cycles)"),
     "notes": f'{HEADER},note\n1,1,-0.5,1589.7,"a,\n""b"""\n1,2,0.25,1600,5" pipe\n2,1,0.125,1412.123',
@@ -82,7 +80,7 @@ def test_resavings_read_alike(read, name):
     assert contents(history) == EXPECTED
 
 
-@pytest.mark.parametrize("name", [name for name in RESAVINGS if name != "one cell a line"])
+@pytest.mark.parametrize("name", RESAVINGS)
 def test_where_blocks_end_does_not_matter(read, name, monkeypatch):
     for size in range(70, 100, 12):
         monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", size)
@@ -106,7 +104,8 @@ def test_parquet(read):
 def test_workbook_with_a_title_and_other_sheets(read):
     rows = [["Fleet report"], [], HEADER.split(","), *pl.read_csv(PLAIN.encode()).rows()]
     assert contents(read(workbook(Empty=[], Notes=[["Made by", "QA"]], Data=rows))) == EXPECTED
-    assert contents(read(workbook(Pasted=[[line] for line in PLAIN.split()]))) == EXPECTED
+    with pytest.raises(UserError, match="each row in one cell"):
+        read(workbook(Pasted=[[line] for line in PLAIN.split()]))
     with pytest.raises(UserError, match=r"'A', 'B'.*--sheet"):
         read(workbook(A=rows, B=rows))
     assert contents(read(workbook(A=rows[:4], B=rows), sheet="B")) == EXPECTED
@@ -114,25 +113,32 @@ def test_workbook_with_a_title_and_other_sheets(read):
         read(workbook(A=[*rows, [2, 2, 1.0, "1O0"]]))
 
 
-@pytest.mark.parametrize(
-    ("header", "before", "after"),
-    [
-        ("", "", "  "),
-        ("FD001, as sent\n", "", ""),
-        (",".join(map(str, range(26))) + "\n", "", ""),
-        ("," + ",".join(map(str, range(28))) + "\n", "7,", ",,"),
-        (",".join(f"V{n}" for n in range(1, 29)) + "\n", "", ",NA,NA"),
-    ],
-)
-def test_nasas_columns_need_no_names(read, header, before, after):
-    values = np.random.default_rng(0).normal(1e5, 1, (3, 24)).round(2)
-    separator = "," if header else " "
-    lines = (
-        before + separator.join(map(str, [9, n + 1, *row])) + after for n, row in enumerate(values.tolist())
-    )
-    history = read(header + "\n".join(lines))
+NASAS = [
+    [9, n + 1, *row]
+    for n, row in enumerate(np.random.default_rng(0).normal(1e5, 1, (3, 24)).round(2).tolist())
+]
+
+
+@pytest.mark.parametrize(("title", "separator", "end"), [("", " ", "  \n"), ("FD001, as sent\n", ",", "\n")])
+def test_nasas_columns_need_no_names(read, title, separator, end):
+    history = read(title + "".join(separator.join(map(str, row)) + end for row in NASAS))
     assert history.channels == NASA_CHANNELS
-    assert contents(history) == [("9", [1, 2, 3], values.tolist())]
+    assert contents(history) == [("9", [1, 2, 3], [row[2:] for row in NASAS])]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([range(26), *NASAS], "no header row"),
+        ([[*row, 3 - row[1]] for row in NASAS], "no header row"),
+        ([[at, *row] for at, row in enumerate(NASAS)], "no header row"),
+        ([[f"V{n}" for n in range(1, 27)], *NASAS], "no engine column"),
+    ],
+    ids=["numbers for names", "a label after them", "an index before them", "R's names"],
+)
+def test_nothing_else_is_taken_for_nasas_columns(read, rows, message):
+    with pytest.raises(UserError, match=message):
+        read("\n".join(",".join(map(str, row)) for row in rows))
 
 
 def test_an_encoding_is_named_and_never_guessed(read):
@@ -163,6 +169,11 @@ def test_a_missing_value_is_not_zero(read, cell):
     [
         ("", "is empty"),
         (HEADER, "no rows"),
+        ("\n".join(f'"{line}"' for line in PLAIN.split()), "each row in one cell"),
+        (
+            "\n".join([HEADER, *(f'"{n + 1}",{line}' for n, line in enumerate(BODY.split()))]),
+            "Is a name missing",
+        ),
         (BODY, "row 1: no header"),
         ("Title\n\n" + PLAIN.replace("0.25", "O.25"), "row 5, column 'flow': 'O.25' is not a number"),
         (PLAIN.replace("0.25", "\x1b[2J"), r"'\\x1b\[2J' is not"),

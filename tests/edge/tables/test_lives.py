@@ -147,7 +147,8 @@ def test_an_overhaul_resets_a_counter_to_cycles_not_yet_seen(read):
         ({"censored": [1, 1, 1, 1, 0]}, {}, ("failed", 5)),
         ({"healthy": ["yes"] * 5}, {"outcome_column": "healthy"}, ("running", None)),
         ({"c": [0] * 5}, {"censored_column": "c"}, ("failed", 5)),
-        ({"status": ["OK"] * 4 + ["Broken"]}, {}, ("failed", 5)),
+        ({"status": ["OK"] * 4 + ["Broken"]}, {}, (None, None)),
+        ({"status": ["OK"] * 4 + ["Broken"]}, {"fails_at": "status == Broken"}, ("failed", 5)),
         ({"status": ["running"] * 5}, {"all_failed": True}, ("failed", 5)),
         ({"code": [2] * 5}, {"fails_at": "code == 2"}, ("failed", 5)),
         ({"mode": ["run", "run", "TRIP", "trip", "run"]}, {"fails_at": "mode == trip"}, ("failed", 3)),
@@ -227,9 +228,15 @@ def test_times(read, time):
 @pytest.mark.parametrize("time", ["01/02/2027", "06/03/26", "2027-02-30", "2027-01-05 25:00", "46392"])
 def test_a_time_without_one_meaning_is_not_guessed(read, time):
     content = table([1], time=[time])
-    assert read(content).lives[0].times is None
-    with pytest.raises(UserError, match="row 2, column 'time'"):
-        read(content, time_column="time")
+    for layout in ({}, {"time_column": "time"}):
+        with pytest.raises(UserError, match=r"row 2, column 'time'.*--ignore 'time'"):
+            read(content, **layout)
+    assert read(content, ignore=("time",)).lives[0].times is None
+
+
+def test_a_time_of_day_beside_a_counter_is_left_out(read, caplog):
+    assert read(table([1, 2], time=["09:30:00", "09:40:00"])).lives[0].times is None
+    assert "'time' holds no dates" in caplog.text
 
 
 @pytest.mark.parametrize(

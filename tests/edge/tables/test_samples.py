@@ -53,7 +53,7 @@ FORMS = {
     ),
     "long, with a cycle column": lambda table: as_long(table, ("engine", "time", "cycle")),
     "engines in the tags": lambda table: as_long(table).select(
-        "time", "value", tag=pl.format("plant/{}/{}.PV", "engine", "tag")
+        "time", "value", tag=pl.format("{}/{}", "engine", "tag")
     ),
 }
 
@@ -236,7 +236,9 @@ def test_samples_without_a_clock_count_equally(time, is_long):
 
 def test_times_that_lost_their_seconds_lose_no_samples():
     table = pump().drop("cycle").with_columns(pl.col("time") // (2 * HOUR) * 2 * HOUR)
-    assert flows(read(table, *RUNNING)) == [[1, 2, 3, 4]]
+    with pytest.raises(UserError, match="only rounded") as refusal:
+        read(table, *RUNNING)
+    assert flows(read(table, *RUNNING, *advised(refusal)[0])) == [[1, 2, 3, 4]]
 
 
 def test_rows_that_may_be_lives_or_samples_are_asked_about():
@@ -273,9 +275,38 @@ def test_a_spreadsheets_dates_are_not_taken_for_seconds():
 
 def test_a_name_beside_a_value_may_be_the_engines():
     table = pl.concat([pump(), pump(engine="B")]).select("engine", "cycle", name="engine", value="flow")
-    with pytest.raises(UserError, match="only one 'name'") as refusal:
-        read(table)
-    assert [read(table, *options).channels for options in advised(refusal)] == [("A", "B"), ("value",)]
+    assert read(table).channels == ("value",)
+
+
+@pytest.mark.parametrize(
+    ("path", "channels"), [("plant/{}/{}.PV", ("flow.PV", "rpm.PV")), ("a.b.{}.{}", ("flow", "rpm"))]
+)
+def test_the_engines_part_of_a_tags_path_is_asked_about(path, channels):
+    long = as_long(pl.concat([pump(), pump(engine="B")]).select("engine", "time", "flow", "rpm"))
+    long = long.select("time", "value", tag=pl.format(path, "engine", "tag"))
+    with pytest.raises(UserError, match="if 'A' is an engine") as refusal:
+        read(long, "--every", "4h")
+    history = read(long, "--every", "4h", *advised(refusal)[0])
+    assert ([*history.by_engine()], history.channels) == (["A", "B"], channels)
+
+
+@pytest.mark.parametrize("names", [("tag", "value"), ("channel", "value"), ("Stelle", "Messwert")])
+@pytest.mark.parametrize("tags", [(101, 102), (1.0, 2.0), ("1.1", "1.10"), ("07", "7")])
+def test_tags_that_are_numbers_are_channels_under_those_numbers(names, tags):
+    """A live feed gives them the same names."""
+    table = pl.concat(
+        pump().select("engine", "time", pl.lit(tag).alias(names[0]), pl.col(source).alias(names[1]))
+        for tag, source in zip(tags, ("flow", "rpm"), strict=True)
+    )
+    channels, options = tuple(str(tag).removesuffix(".0") for tag in tags), []
+    if names[0] != "tag":
+        with pytest.raises(UserError, match="--tag-column") as refusal:
+            read(table, "--every", "4h")
+        options = [["--tag-column", names[0]], ["--value-column", names[1]]]
+        assert "1.1" in tags or advised(refusal)[:2] == options
+    history = read(table, "--running", f"{channels[1]} > 500", *np.ravel(options))
+    assert history.channels == channels
+    assert history.lives[0].values.tolist() == [[cycle, 900] for cycle in (1, 2, 3, 4)]
 
 
 def test_a_meter_with_fractions():

@@ -84,6 +84,16 @@ def test_a_quality_for_each_sensor_is_named_one_by_one():
     assert levels(read(table, *options)) == pytest.approx({"heat": 60, "flow": 3}, rel=0.01)
 
 
+def test_qualities_that_stand_before_their_measurements():
+    grades = pl.when(SCAN.is_between(50, 60)).then(pl.lit("Bad")).otherwise(pl.lit("Good"))
+    table = machine(q1="Good", heat=60.0, q2="Good", flow=3.0)
+    table = table.with_columns(q2=grades, flow=pl.col("flow") * (grades == "Good"))
+    with pytest.raises(UserError, match="after its measurement"):
+        read(table, *DAILY, "--quality-column", "q1,q2")
+    history = read(table, *DAILY, "--rename", "q1=heat quality", "--rename", "q2=flow quality")
+    assert levels(history) == pytest.approx({"heat": 60, "flow": 3}, rel=0.01)
+
+
 def test_words_that_go_with_nothing_stop_nothing():
     crews, routes = pl.Series(["A", "B", "C"]).gather(np.arange(SCANS) // 8 % 3), (SCAN % 5).cast(str) + "x"
     assert read(machine(x=60.0).with_columns(crew=crews), *DAILY).channels == ("x",)
@@ -112,9 +122,9 @@ def test_one_stray_time_among_rows_in_order(days, caplog):
 
 def test_a_clock_that_was_reset_for_good():
     table = machine(x=60.0).with_columns(pl.col("time") - (SCAN > 150) * 9000 * DAY)
-    with pytest.raises(UserError, match=r"row 152.*clock was reset.*sort the file"):
+    with pytest.raises(UserError, match=r"row 152.*clock was reset") as raised:
         read(table, *DAILY)
-    assert read(table.sort("time"), *DAILY).rows > 8
+    assert read(table, *DAILY, *advised(raised)[0]).rows > 8
 
 
 def test_columns_whose_names_hold_their_engines():
@@ -159,7 +169,7 @@ def test_units_that_differ_between_engines_or_cells():
     other = machine(tag="p", value=400.0, yksikkö="kPa").with_columns(engine=pl.lit("P2"))
     table = pl.concat([machine(tag="p", value=4.0, yksikkö="bar"), other])
     assert read(table, *DAILY, *refusal(table, *DAILY)["--tag-column"]).channels == ("p_bar", "p_kPa")
-    with pytest.raises(UserError, match="'p' has values in the units 'bar', 'kPa'"):
+    with pytest.raises(UserError, match=r"column 'p': '4.* bar' is not a number alone"):
         read(table.select("time", "engine", x="value", p=pl.format("{} {}", "value", "yksikkö")), *DAILY)
 
 
@@ -199,7 +209,7 @@ def test_a_counter_under_an_unknown_name():
 
 def test_tags_that_look_alike():
     table = pl.concat([machine(tag="T-1", value=60.0), machine(tag="t1", value=3.0)])
-    with pytest.raises(UserError, match="differ only in case") as raised:
+    with pytest.raises(UserError, match="'T-1', 't1' would be one channel") as raised:
         read(table, *DAILY)
     assert [*levels(read(table, *DAILY, *advised(raised)[0])).values()] == pytest.approx([60, 3], rel=0.01)
 
@@ -223,7 +233,7 @@ def test_a_list_names_engines_by_two_columns_as_its_table_does(tmp_path):
 
 def test_a_pattern_may_not_merge_two_tags():
     table = pl.concat([machine(tag="K1.in.x", value=70.0), machine(1800, tag="K1.out.x", value=270.0)])
-    with pytest.raises(UserError, match=r"makes one channel, 'x', of 'K1\.in\.x', 'K1\.out\.x'"):
+    with pytest.raises(UserError, match=r"'K1\.in\.x', 'K1\.out\.x' would be one channel"):
         read(table.drop("engine"), *DAILY, "--tag-pattern", r"(?P<engine>\w+)\.\w+\.(?P<tag>.+)")
 
 
@@ -265,7 +275,7 @@ def test_days_and_months_that_changed_places():
 def test_an_offset_in_a_column_of_its_own(offset, hours):
     table = machine(x=60.0, versatz=offset).with_columns(pl.from_epoch("time"))
     assert read(table, "--every", "row").lives[0].times[0] == START - hours * HOUR
-    with pytest.raises(UserError, match=r"row \d+, column 'versatz': this is no offset"):
+    with pytest.raises(UserError, match=r"have an offset from UTC, and those in"):
         read(table.with_columns(versatz=pl.when(SCAN != 9).then("versatz")), *DAILY)
 
 
@@ -315,14 +325,12 @@ def dated(first, last, form):
 
 
 @pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y"])
-def test_one_file_shows_the_order_of_dates_for_its_export(form):
+def test_a_file_that_does_not_show_its_order_of_dates_is_asked_about(form):
     unclear, clear = dated("2026-03-01", "2026-03-08", form), dated("2026-02-01", "2026-02-28", form)
-    history = read([unclear, clear], *DAILY)
+    with pytest.raises(UserError, match="--date-order"):
+        read([unclear, clear], *DAILY)
+    history = read([unclear, clear], *DAILY, "--date-order", "dmy" if form[1] == "d" else "mdy")
     assert history.lives[0].cycles.tolist() == list(range(1, 37)) and history.account.rows == 36
-    contrary = dated("2026-01-01", "2026-01-31", "%m/%d/%Y" if form[1] == "d" else "%d/%m/%Y")
-    for others in ([clear.rename({"x": "w"})], [clear, contrary]):
-        with pytest.raises(UserError, match="--date-order"):
-            read([unclear, *others], *DAILY)
 
 
 def test_probes_that_are_read_in_turn_keep_the_last_day():

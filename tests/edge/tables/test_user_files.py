@@ -1,8 +1,10 @@
 """C-MAPSS as people really saved it, held against NASA's own files."""
 
 import numpy as np
+import polars as pl
 import pytest
 
+from ruld.domain.channels import NASA_SENSORS, NASA_SETTINGS
 from ruld.errors import UserError
 from ruld.tables import Layout, read_history
 from tests.support.tables import parse, run
@@ -56,6 +58,33 @@ def test_refused_with_the_cause(shared, name, message):
         run("predict", path)
     with pytest.raises(UserError, match=message):
         read_history([path], Layout())
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("name", ["train_FD001.txt", "train_FD004.txt"])
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ([f"Sensor{number}" for number in range(1, 25)], "shifted by 3"),
+        (["op0", "op1", "op2", *NASA_SENSORS], "shifted by 1"),
+        ([*NASA_SETTINGS, *(f"s{number}" for number in range(21))], "shifted by 1"),
+        (["a", "b", "c", *NASA_SENSORS], "operating settings"),
+    ],
+)
+def test_nasas_values_under_wrong_names_are_refused(cmapss, bundle, name, names, message, order):
+    rows = np.loadtxt(cmapss / name, max_rows=100)
+    table = pl.DataFrame(rows, ["engine", "cycle", *names])
+    for spec in (None, bundle.spec):
+        with pytest.raises(UserError, match=message):
+            read_history(table.select(table.columns[::order]), Layout(), spec)
+
+
+def test_nasas_values_under_unknown_names_fit_only_a_new_model(cmapss, bundle):
+    names = tuple(f"tag{number}" for number in range(24))
+    table = pl.DataFrame(np.loadtxt(cmapss / "train_FD001.txt", max_rows=100), ["engine", "cycle", *names])
+    assert read_history(table, Layout()).channels == names
+    with pytest.raises(UserError, match="none of the sensors"):
+        read_history(table, Layout(), bundle.spec)
 
 
 def test_absent_settings_are_flagged_and_named(shared, caplog):

@@ -1,4 +1,4 @@
-"""Chooses the columns to learn from, and refuses one that gives away the label."""
+"""Chooses the columns to learn from."""
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
@@ -11,15 +11,13 @@ from ruld.model.regimes import NO_REGIME
 from ruld.training.settings import TrainingSettings
 from ruld_trainer.data.labels import with_births
 from ruld_trainer.data.runs import Run, StackedRuns
-from ruld_trainer.normalisation.regimes import find_regimes, hidden_settings, variance_shares
+from ruld_trainer.normalisation.regimes import find_regimes, hidden_settings
 
 # The sensors of the published results. The other seven are constant in a regime, or take a few values.
 CMAPSS_SENSORS = {NASA_SENSORS[number - 1] for number in (2, 3, 4, 7, 8, 9, 11, 12, 13, 14, 15, 17, 20, 21)}
 MOST_CHANNELS = 256
 SPARSEST = 0.5  # of the rows; a reading needs half its sensors, so rarer ones would cost estimates
-NOISELESS = 0.9995  # of a column's variance
-COMPUTED = 0.99999  # likewise; the cleanest measurement follows its label less closely
-PROPORTIONAL = 0.995  # correlation
+COMPUTED = 0.99999  # correlation; the cleanest measurement follows the counter less closely
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,6 @@ def select(
     channels: tuple[str, ...], runs: list[Run], chosen: TrainingSettings, texts: Container[float] = ()
 ) -> ChosenColumns:
     runs, latest_join = with_births(runs)
-    trusted = {*map(ChannelIndex(channels).find, chosen.trust)}  # the reader has checked the names
     if chosen.settings is None:
         settings = [at for at, name in enumerate(channels) if canonical(name).startswith("setting_")]
         settings = [at for at in settings if at not in _positions(channels, chosen.sensors, "--sensors")]
@@ -56,15 +53,9 @@ def select(
 
     rows, attributes = StackedRuns.of(runs), []
     named = _positions(channels, chosen.attributes, "--attributes")
-    lengths = np.array([run.length for run in runs])[rows.run]
     for at, column in enumerate(rows.values.T):
         if at in why:
             continue
-        if at not in trusted and (leak := _leak(column, rows, lengths)):
-            raise UserError(
-                f"the column {channels[at]!r} gives away the label: it follows {leak}, which nobody knows of "
-                "an engine in service. Leave it out with --ignore, or if it is truly measured, pass --trust"
-            )
         if np.isnan(column).all() or (at not in named and np.isnan(column).mean() > SPARSEST):
             why[at] = "mostly missing"
         elif at in settings:
@@ -115,30 +106,6 @@ def _positions(channels: tuple[str, ...], names: tuple[str, ...], option: str) -
     return [at for name in dict.fromkeys(names) if (at := index.find(name)) is not None]
 
 
-def _leak(column: np.ndarray, rows: StackedRuns, lengths: np.ndarray) -> str | None:
-    known = rows.failed & ~np.isnan(column)
-    column, remaining, lengths = column[known], rows.remaining[known], lengths[known]
-    if len(column) < 2 or not np.ptp(column) or _correlation(column, rows.cycles[known]) > NOISELESS:
-        return None
-    # Wear can be nearly proportional to the cycles left. Only a countdown also ends at exactly one value.
-    ends = column[remaining == remaining.min()]
-    counts_down = len(ends) > 1 and not np.ptp(ends) and _correlation(column, remaining) > PROPORTIONAL
-    if counts_down or (2 * len(np.unique(remaining)) < len(column) and _share(remaining, column) > COMPUTED):
-        return "the cycles left"
-    if _correlation(column, remaining / lengths) ** 2 > NOISELESS and not np.ptp(ends) > 0.02 * np.std(
-        column
-    ):
-        return "the share of its life that is left"
-    varied = len(np.unique(column)) > 3
-    if (
-        varied
-        and _share(rows.run[known], column) > NOISELESS
-        and _correlation(column, lengths) > PROPORTIONAL
-    ):
-        return "the length of the life"
-    return None
-
-
 def _steps(column: np.ndarray, rows: StackedRuns) -> np.ndarray:
     """The change for each cycle, within lives."""
     known = ~np.isnan(column)
@@ -162,10 +129,6 @@ def _dead(column: np.ndarray, regimes: np.ndarray) -> bool:
     """One that seldom moves is kept: a count of debris or of bad sectors says much when it does."""
     known = ~np.isnan(column) & (regimes != NO_REGIME)
     return not any(np.ptp(column[known & (regimes == each)]) for each in np.unique(regimes[known]))
-
-
-def _share(groups: np.ndarray, column: np.ndarray) -> float:
-    return float(variance_shares(groups, column[:, None])[0])
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:

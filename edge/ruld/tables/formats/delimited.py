@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from typing import TextIO
 
@@ -18,7 +19,8 @@ from ruld.tables.table import MOST_COLUMNS
 HEAD_LINES = 200
 BLOCK_CHARACTERS = 8 << 20
 LONGEST_LINE = 1 << 20
-SEPARATORS = "\t;|,"  # the comma comes last because it may be a decimal mark
+SEPARATORS = "\t;|, "  # a comma may be a decimal mark, and a space may stand in any cell
+SNIFFED_PAIRS = 12
 
 Row = tuple[int, list[str]]  # its number, and its cells
 Block = list[Row] | tuple[int, pl.DataFrame]  # or the number of the first of many rows of one width
@@ -31,8 +33,8 @@ class OtherEncoding(UserError):
 def text_blocks(source: str, stream: TextIO) -> Iterator[Block]:
     """The first block is always a list of rows."""
     lines = iter(lambda: stream.readline(LONGEST_LINE), "")
-    text, first_row = "".join(islice(lines, HEAD_LINES)).removeprefix("\ufeff"), 1
-    separator = find_separator([line[:20_000] for line in text.split("\n") if line.strip()])
+    text, first_row = "".join(islice(lines, HEAD_LINES)).removeprefix("\ufeff").removeprefix("# "), 1
+    separator = _separator(text)
     while text:
         if separator == " ":
             text = _single_spaced(text)
@@ -46,20 +48,27 @@ def text_blocks(source: str, stream: TextIO) -> Iterator[Block]:
         text = stream.read(BLOCK_CHARACTERS) + next(lines, "")
 
 
-def find_separator(lines: list[str]) -> str:
-    """The one under which the csv module finds the most rows of one width. The space is a last resort."""
-
-    def agreeing(separator: str) -> int:
-        rows = (next(csv.reader([line.replace("\0", "")], delimiter=separator)) for line in lines)
-        return max(Counter(len(cells) for cells in rows if len(cells) > 1).values(), default=0)
-
-    best = max(SEPARATORS, key=agreeing)
-    words = " ".join(lines[len(lines) // 2 :][:3]).split()
-    with_commas = [word for word in words if "," in word]
-    has_decimal_commas = best == "," and len(words) > 3 and all(map(is_number, with_commas or [""]))
-    if has_decimal_commas or (4 * agreeing(best) < len(lines) and 2 * agreeing(best) < agreeing(" ")):
-        return " "
-    return best if agreeing(best) else " "
+def _separator(head: str) -> str:
+    """Pairs of lines vote, as titles and totals would leave the sniffer no separator that fits all."""
+    lines = [
+        line[:20_000].strip(" ")
+        for line in re.sub(r'(?<![^\t;|, \n])"(?:[^"]|"")*"', "x", head).split("\n")
+        if line.strip()
+    ]
+    # In a row of numbers with spaces between, commas are decimal marks.
+    lines = [
+        e if len(e.split(" ")) < 3 or not all(map(is_number, e.split())) else e.replace(",", ".")
+        for e in lines
+    ]
+    sniffer, votes = csv.Sniffer(), Counter[str]()
+    sniffer.preferred = [*SEPARATORS]
+    pairs = [lines[at : at + 2] for at in range(max(len(lines) - 1, 1))]
+    for pair in pairs[:: -(len(pairs) // SNIFFED_PAIRS + 1)]:
+        with suppress(csv.Error):
+            sample = re.sub(r"[^\t;|, \n]+", "x", "\n".join(pair))
+            votes[sniffer.sniff(sample, SEPARATORS).delimiter] += 1
+    votes[" "] //= 3  # words and dates have spaces too
+    return max(SEPARATORS, key=votes.__getitem__) if votes.total() else " "
 
 
 def _single_spaced(text: str) -> str:

@@ -7,7 +7,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import chain, islice
 from pathlib import Path
 
@@ -16,12 +16,11 @@ import numpy as np
 import polars as pl
 
 from ruld.errors import UserError
-from ruld.tables.formats.delimited import HEAD_LINES, Block, OtherEncoding, Row, text_blocks
-from ruld.tables.formats.header import KeyCounter, numbered_names
-from ruld.tables.formats.sheets import rows_of, table_from_sheet
+from ruld.tables.formats.delimited import Block, OtherEncoding, Row, text_blocks
+from ruld.tables.formats.sheets import KeyCounter, rows_of, table_from_sheet
 from ruld.tables.formats.sources import TableSource
 from ruld.tables.layout import Layout
-from ruld.tables.table import MOST_COLUMNS, MOST_ROWS, Table, listed, quoted
+from ruld.tables.table import Table, check_size, listed, quoted
 
 LARGEST_WORKBOOK = 2 << 30  # bytes, unpacked; a full sheet of 26 columns takes half of this
 
@@ -31,19 +30,22 @@ Sheets = dict[str, Iterator[Block]]  # a text file is one sheet with no name
 
 
 def open_table(source: TableSource, layout: Layout, count_keys: KeyCounter) -> Table:
-    if isinstance(source.content, pl.DataFrame):
-        return _from_frame(source.name, source.content)
-    with _opened(source.content, layout) as content:
-        if isinstance(content, pl.DataFrame):
-            return _from_frame(source.name, content)
-        return _best_table(source.name, content, count_keys)
+    given = source.content
+    with nullcontext(given) if isinstance(given, pl.DataFrame) else _opened(given, layout) as content:
+        if not isinstance(content, pl.DataFrame):
+            return _best_table(source.name, content, count_keys)
+    if not content.width:
+        raise UserError(f"{source.name} is empty")
+    check_size(source.name, *content.shape)
+    return Table(source.name, tuple(content.columns), [*map(_plain, content)], np.arange(1, len(content) + 1))
 
 
 def read_cells(path: Path, layout: Layout, most_rows: int) -> list[Row]:
     """The numbers and cells of the first rows that are not empty, with no search for a header."""
     with _opened(path, layout) as content:
         if isinstance(content, pl.DataFrame):
-            return list(enumerate([content.columns, *_first_rows(content, most_rows)]))[:most_rows]
+            rows = ([*map(_cell_text, row)] for row in content.head(most_rows - 1).iter_rows())
+            return list(enumerate([content.columns, *rows]))
         sheets = (islice(chain.from_iterable(map(rows_of, each)), most_rows) for each in content.values())
         return next(filter(None, map(list, sheets)), [])
 
@@ -97,7 +99,7 @@ def _json(source: str, data: bytes) -> pl.DataFrame:
     except (ValueError, RecursionError) as error:
         raise UserError(f"{source} is not JSON with a record for each row: {quoted(error)}") from None
     names = list(dict.fromkeys(chain.from_iterable(records)))
-    _check_size(source, len(records), len(names))
+    check_size(source, len(records), len(names))
     if len(records) == 1 and any(isinstance(cell, dict | list) for cell in records[0].values()):
         raise UserError(f'{source} has no record for each row: save it so (in pandas, orient="records")')
     cells = {name: [_cell_text(record.get(name)) for record in records] for name in names}
@@ -107,15 +109,10 @@ def _json(source: str, data: bytes) -> pl.DataFrame:
 def _parquet(source: str, data: bytes) -> pl.DataFrame:
     try:
         rows = pl.scan_parquet(data).select(pl.len()).collect().item()
-        _check_size(source, rows, len(pl.read_parquet_schema(data)))
+        check_size(source, rows, len(pl.read_parquet_schema(data)))
         return pl.read_parquet(data).rechunk()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise UserError(f"{source} is a damaged Parquet file: {quoted(error)}") from None
-
-
-def _check_size(source: str, rows: int, columns: int) -> None:
-    if rows > MOST_ROWS or columns > MOST_COLUMNS:
-        raise UserError(f"{source} is past the limit of {MOST_ROWS:,} rows or {MOST_COLUMNS:,} columns")
 
 
 def _workbook(source: str, data: bytes, sheet: str | None) -> Sheets:
@@ -156,18 +153,6 @@ def _best_table(source: str, sheets: Sheets, count_keys: KeyCounter) -> Table:
         names = listed([table.sheet for table in best])
         raise UserError(f"{source} has tables on the sheets {names}: choose one with --sheet")
     return best[0]
-
-
-def _from_frame(source: str, frame: pl.DataFrame) -> Table:
-    if not frame.width:
-        raise UserError(f"{source} is empty")
-    _check_size(source, *frame.shape)
-    names = numbered_names(frame.columns, _first_rows(frame, HEAD_LINES)) or tuple(frame.columns)
-    return Table(source, names, [_plain(column) for column in frame], np.arange(1, len(frame) + 1))
-
-
-def _first_rows(frame: pl.DataFrame, most: int) -> list[list[str]]:
-    return [list(map(_cell_text, row)) for row in frame.head(most).iter_rows()]
 
 
 def _plain(column: pl.Series) -> pl.Series:

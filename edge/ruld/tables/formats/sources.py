@@ -32,9 +32,8 @@ def find_sources(given: Any, layout: Layout) -> list[TableSource]:
     sources = []
     for number, each in enumerate(several, 1):
         if not isinstance(each, str | os.PathLike):
-            sources.append(
-                TableSource(f"table {number}" if len(several) > 1 else "the table", _as_polars(each))
-            )
+            name = f"table {number}" if len(several) > 1 else "the table"
+            sources.append(TableSource(name, _as_polars(each)))
         elif Path(each).is_dir():
             sources += _in_folder(Path(each), layout)
         else:
@@ -47,9 +46,8 @@ def find_sources(given: Any, layout: Layout) -> list[TableSource]:
     if not layout.file_per_engine:
         return sources
     paths = [Path(each.name).absolute() for each in sources]
-    ids = (
-        _ids(paths) if layout.file_pattern in (None, NONE) else [_matched_id(path, layout) for path in paths]
-    )
+    pattern = layout.file_pattern or NONE
+    ids = _ids(paths) if pattern == NONE else [_matched_id(path, pattern) for path in paths]
     return [TableSource(each.name, each.content, engine) for each, engine in zip(sources, ids, strict=True)]
 
 
@@ -80,14 +78,14 @@ def _stem(path: Path) -> str:
     return found[1] if (found := _TABLE.fullmatch(path.name)) else path.stem
 
 
-def _matched_id(path: Path, layout: Layout) -> str:
+def _matched_id(path: Path, pattern: str) -> str:
     """In the file's name, or else after its folder's."""
     for name in (_stem(path), f"{path.parent.name}/{_stem(path)}"):
-        if (found := re.search(layout.file_pattern or "", name)) and found["engine"]:
+        if (found := re.search(pattern, name)) and found["engine"]:
             return found["engine"]
-    if "file_pattern" in layout.standing:
-        return _stem(path)
-    raise UserError(f"--file-pattern finds no engine in the name of {path}")
+    raise UserError(
+        f"--file-pattern finds no engine in the name of {path}. If that is the id, pass --file-pattern {NONE}"
+    )
 
 
 def _ids(paths: list[Path]) -> list[str]:

@@ -6,46 +6,85 @@ from collections.abc import Sequence
 import numpy as np
 
 from ruld.errors import UserError
-from ruld.tables.history import Life
+from ruld.tables.history import History, Life
 from ruld.tables.layout import Layout
-from ruld.tables.table import listed, option
+from ruld.tables.request import Request
+from ruld.tables.schema.column import is_switch
+from ruld.tables.table import listed, option, quoted
 
 log = logging.getLogger(__name__)
 
 MOST_LEVELS = 10
-FEWEST_LIVES = 4
-AGREEING_SHARE = 0.9  # of the lives
-TOLERANCE = 1  # cycles, for rounding
+FEWEST_LIVES, PROBED_LIVES = 4, 500
+NOISELESS = 0.9995  # of a column's variance
+COMPUTED = 0.99999  # likewise; the cleanest measurement follows its label less closely
+PROPORTIONAL = 0.995  # correlation
 SHORT_SHARE = 0.15  # of a long life
 
 
-def is_label(lives: Sequence[Life], channel: int) -> bool:
-    """Whether it only steps one way, first at a fixed share of the life or a fixed count from its end.
-
-    A `phase` of 0, 1 and 2 for each third of a life does so.
-    """
-    levels: set[float] = set()
-    steps = []
-    lives = [life for life in lives if life.outcome == "failed"] or lives
-    for life in lives:
-        values = life.values[:, channel]
-        known = ~np.isnan(values)
-        moves = np.diff(values[known])
-        levels.update(np.unique(values[known]).tolist())
-        if len(levels) > MOST_LEVELS or ((moves > 0).any() and (moves < 0).any()):
-            return False
-        if moves.any():
-            steps.append(
-                (life.cycles[known][np.argmax(moves != 0) + 1], life.failure_cycle or life.cycles[-1])
+def refuse_labels(history: History, request: Request) -> None:
+    """A model would learn its answer from such a column, whatever its name."""
+    failing = [life for life in history.lives if life.failure_cycle is not None][:PROBED_LIVES]
+    unstated = [life for life in history.lives if life.outcome is None][:PROBED_LIVES]
+    for at, name in enumerate(history.channels):
+        leak = _leak(failing, at) or _stage(failing or unstated, at)
+        if leak and not request.trusts(history.channels, at):
+            flags = (option(flag, name) for flag in ("--outcome-column", "--censored-column"))
+            raise UserError(
+                f"{history.lives[0].source}: {quoted(name)} gives away the label: it follows {leak}, which "
+                f"nobody knows of an engine in service. If it says which failed, pass {next(flags)} where 1 "
+                f"means that one did, or else {next(flags)}. Pass {option('--ignore', name)} for any other "
+                f"label, and {option('--trust', name)} if it is truly measured"
             )
+
+
+def _leak(lives: Sequence[Life], channel: int) -> str | None:
+    """What the channel was computed from, in lives whose failures are known."""
+    parts = [
+        np.broadcast_arrays(life.values[:, channel], life.cycles, life.failure_cycle or 0, life.cycles[0], at)
+        for at, life in enumerate(lives)
+    ]
+    rows = np.hstack([np.zeros((5, 0)), *parts])
+    column, cycles, end, start, life = rows[:, ~np.isnan(rows[0]) & (rows[1] <= rows[2])]
+    left, length = end - cycles, end - start + 1
+    if len(column) < 2 or not np.ptp(column) or _correlation(column, cycles) > NOISELESS:
+        return None
+    # Wear can be nearly proportional to the cycles left. Only a countdown also ends at exactly one value.
+    ends = column[left == left.min()]
+    counts_down = len(ends) > 1 and not np.ptp(ends) and _correlation(column, left) > PROPORTIONAL
+    if counts_down or (2 * len(np.unique(left)) < len(column) and _explained(column, left) > COMPUTED):
+        return "the cycles left"
+    if _correlation(column, left / length) ** 2 > NOISELESS and np.ptp(ends) <= 0.02 * np.std(column):
+        return "the share of its life that is left"
+    is_fixed = _correlation(column, length) > PROPORTIONAL and _explained(column, life) > NOISELESS
+    return "the length of the life" if is_fixed and len(np.unique(column)) > 3 else None
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    return abs(float(np.corrcoef(first, second)[0, 1])) if np.ptp(first) and np.ptp(second) else 0.0
+
+
+def _explained(column: np.ndarray, groups: np.ndarray) -> float:
+    """The share of its variance that lies between the groups."""
+    group = np.unique(groups, return_inverse=True)[1]
+    return float((np.bincount(group, column) / np.bincount(group))[group].var() / column.var())
+
+
+def _stage(lives: Sequence[Life], channel: int) -> str | None:
+    """As a `phase` of 0, 1 and 2 does, it steps one way, first at a fixed share or count from the end."""
+    steps = []
+    for life in lives:
+        known = ~np.isnan(life.values[:, channel])
+        moves, end = np.diff(life.values[known, channel]), life.failure_cycle or life.cycles[-1]
+        if np.count_nonzero(moves) >= MOST_LEVELS or ((moves > 0).any() and (moves < 0).any()):
+            return None
+        steps += [(cycle, end) for cycle in life.cycles[known][1:][moves != 0][:1]]
     if len(steps) < max(FEWEST_LIVES, len(lives) / 2):
-        return False
-    first, end = np.array(steps, float).T
-    expected = (end - np.median(end - first), end * np.median(first / end.clip(1)))
-    follows_age = np.ptp(first) <= 4 * TOLERANCE
-    return not follows_age and any(
-        (np.abs(first - each) <= TOLERANCE).mean() >= AGREEING_SHARE for each in expected
-    )
+        return None
+    first, ends = np.array(steps, float).T
+    expected = (ends - np.median(ends - first), ends * np.median(first / ends.clip(1)))
+    agrees = any((np.abs(first - each) <= 1).mean() >= 0.9 for each in expected)
+    return "the stage of its life" if agrees and np.ptp(first) > 4 else None  # else it follows the age
 
 
 def doubt_failures(lives: Sequence[Life], layout: Layout) -> None:
@@ -53,7 +92,7 @@ def doubt_failures(lives: Sequence[Life], layout: Layout) -> None:
     ages = np.array([(life.failure_cycle or 0) - life.cycles[0] + 1 for life in failed])
     limit = layout.failure_condition
     is_long = np.array([len(life.cycles) > 3 for life in failed], bool)
-    if limit and limit.operator not in (None, "==", "!=") and 2 * (is_long & (ages == 1)).sum() > len(lives):
+    if limit and not is_switch(limit) and 2 * (is_long & (ages == 1)).sum() > len(lives):
         raise UserError(
             f"{lives[0].source}: {option('--fails-at', layout.fails_at or '')} holds from the first cycle of "
             f"{(ages == 1).sum()} of the {len(lives)} lives. A limit is held against every sample. "

@@ -49,8 +49,7 @@ class MaintenanceLists:
         for entry in entries:
             if not (component and entry.component) or fold(entry.component) == fold(component):
                 self.entries[entry.engine].append(entry)
-        self._outside: set[ListEntry] = set()
-        self._used: set[ListEntry] = set()
+        self._is_used: dict[tuple[str, int], bool] = defaultdict(bool)  # by any fleet
 
     def events(
         self, engine: str, counters: np.ndarray, times: np.ndarray, rule: CycleRule | None, end: float
@@ -65,32 +64,32 @@ class MaintenanceLists:
             part = (entry.component or None) if self._keeps_components else None
             if len(times) and not np.isnan(entry.time):
                 slack = max(usual, LATE_SHARE * (times[-1] - times[0]) * (entry.time <= end))
-                if not times[0] - DAY * entry.is_date <= entry.time <= times[-1] + slack:
-                    self._outside.add(entry)
-                    continue
-                event = Event(entry.kind, time=float(entry.time), is_date=entry.is_date, component=part)
-                events.append((event, count))
+                is_near = times[0] - DAY * entry.is_date <= entry.time <= times[-1] + slack
+                event, after = (
+                    Event(entry.kind, time=entry.time, is_date=entry.is_date, component=part),
+                    count,
+                )
             elif not np.isnan(entry.cycle):
                 cycle = int(cycle_of(np.array(entry.cycle), rule, entry.source))
-                if count and cycle > FAR_RATIO * (counters.max() + FAR_RATIO):
-                    self._outside.add(entry)
-                    continue
-                after = _take_nearest(unexplained[entry.kind], cycle) or count
-                events.append((Event(entry.kind, cycle, component=part), after))
+                is_near = not count or cycle <= FAR_RATIO * (counters.max() + FAR_RATIO)
+                event, after = (
+                    Event(entry.kind, cycle, component=part),
+                    _take_nearest(unexplained[entry.kind], cycle) or count,
+                )
             else:
                 raise UserError(
                     f"{entry.source} gives times, but the readings of {quoted(entry.engine)} have none. "
                     "Name their column with --time-column, or give the list a cycle column"
                 )
-            self._used.add(entry)
+            events += [(event, after)] if is_near else []
+            if entry.kind == "failure":
+                self._is_used[entry.source, entry.row] |= bool(is_near)
         return events
 
     def report(self) -> None:
-        if outside := [each for each in self._outside - self._used if each.kind == "failure"]:
-            log.warning(
-                "%s: failures from before or long after an engine's readings are left out: row %s",
-                *(outside[0].source, listed(sorted(each.row for each in outside))),
-            )
+        if outside := sorted(key for key, is_used in self._is_used.items() if not is_used):
+            problem = "failures from before or long after an engine's readings are left out"
+            log.warning("%s: %s: row %s", outside[0][0], problem, listed([row for _, row in outside]))
 
 
 def _take_nearest(tops: dict[int, int], cycle: int) -> int | None:

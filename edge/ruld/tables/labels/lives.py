@@ -81,6 +81,7 @@ class LifeSplitter:
             own = [self._life(engine, each, each is found[-1]) for each in found]
             lives += [life for life in own if len(life.cycles) or life.events or life.component_events]
         self._report()
+        self.outcomes.doubt_last_rows()
         return lives
 
     def _life(self, engine: str, life: DerivedLife, is_last: bool) -> Life:

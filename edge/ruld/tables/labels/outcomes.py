@@ -1,8 +1,7 @@
 """How each life ended, as far as the file says. Nothing is guessed."""
 
+import logging
 import re
-from collections import defaultdict
-from collections.abc import Callable
 from pathlib import PurePath
 
 import numpy as np
@@ -10,204 +9,192 @@ import numpy as np
 from ruld.domain.cycle_rule import Condition
 from ruld.domain.lives import Outcome
 from ruld.domain.readings import EventKind
-from ruld.errors import UserError
-from ruld.tables.labels.outcome_words import BLANK, FAILED, PREVENTIVE, RETIRED, RUNNING, find_outcome_column
-from ruld.tables.schema.column import is_switch
+from ruld.parsing.missing import MISSING_WORDS
+from ruld.tables.schema.column import Column, is_switch
 from ruld.tables.schema.frame import Frame
-from ruld.tables.schema.roles import FIELDS, Role
-from ruld.tables.table import option, quoted
+from ruld.tables.schema.roles import FIELDS, LABELS, ONE_IS_CENSORED, ONE_IS_FAILED, Role, is_usual
+from ruld.tables.table import listed, option, quoted
+
+log = logging.getLogger(__name__)
 
 Verdict = tuple[Outcome | None, int | None]  # and the failure cycle
-Reader = Callable[[np.ndarray, np.ndarray], Verdict]  # from a life's rows and cycles
 
 FEW_ROWS = 3  # a longer life whose RUL is 0 throughout has no label
-_NASA_TRAINING = re.compile(r"train_FD00[1-4]", re.IGNORECASE)
+BLANK, RUNNING, UNEXPLAINED, PREVENTIVE, RETIRED, FAILED, UNREADABLE = range(7)
+_WORDS = {
+    **dict.fromkeys(MISSING_WORDS, BLANK),
+    **dict.fromkeys(("running", "censored", "suspended", "ok"), RUNNING),
+    **dict.fromkeys(("preventive", "overhaul"), PREVENTIVE),
+    "unknown": UNEXPLAINED,
+    "retire": RETIRED,
+    "retired": RETIRED,
+    "failed": FAILED,
+    "failure": FAILED,
+}
 # A life that ended for no known reason lasted at least so long, which is all that `preventive` claims.
 _OUTCOMES: tuple[Outcome | None, ...] = (None, "running", "preventive", "preventive", "preventive", "failed")
 _ENDINGS: dict[int, EventKind] = {PREVENTIVE: "overhaul", RETIRED: "retire", FAILED: "failure"}
+
+
+def is_inverse(column: Column) -> bool:
+    """Whether a 1 in it means that the engine did not fail."""
+    return column.role is Role.CENSORED or is_usual(
+        column.name, (ONE_IS_CENSORED, "(?:is)?(?:running|ok|healthy)")
+    )
+
+
+def codes_of(column: Column, has_flags: bool = True) -> np.ndarray:
+    one, zero = (RUNNING, FAILED) if is_inverse(column) else (FAILED, RUNNING)
+    flags = dict.fromkeys(("1", "true", "yes", "y"), one) | dict.fromkeys(("0", "false", "no", "n"), zero)
+    meanings, (words, codes) = _WORDS | flags if has_flags else _WORDS, column.coded
+    plain = (re.sub("[.,]0+$", "", word.strip().lower()) for word in words)
+    return np.array([meanings.get(word, UNREADABLE) for word in plain], np.int8)[codes]
 
 
 class Outcomes:
     """Strongest first: `fails_at`, events, an outcome column, RUL or life length, options, the name."""
 
     def __init__(self, frame: Frame) -> None:
-        """Where labels are not needed, a column that nobody named and that makes no sense is passed over."""
         self._frame, self._layout = frame, (layout := frame.layout)
-        is_nasas = _NASA_TRAINING.fullmatch(PurePath(frame.source).name.partition(".")[0])
+        is_nasas = re.fullmatch(r"(?i)train_FD00[1-4]", PurePath(frame.source).name.partition(".")[0])
         self._all_failed = layout.all_failed or bool(is_nasas and not layout.none_failed)
-        is_told, is_named = (
-            layout.fails_at or layout.failures,
-            layout.outcome_column or layout.censored_column,
-        )
-        self._readers: dict[Role, Reader] = {}
-        self._words = None
-        if failure := layout.failure_condition:
-            self._hits, self._is_label = _hits(frame, failure), is_switch(failure)
-            self._readers[Role.LIMIT] = self._from_condition
-        try:
-            self._words = find_outcome_column(frame) if is_named or not is_told else None
-        except UserError as fault:
-            self._pass_over(fault, bool(is_named))
+        self._hits = _hits(frame, failure) if (failure := layout.failure_condition) else None
+        named = frame.having(*(role for role in LABELS if getattr(layout, FIELDS[role])))
+        labels = [] if layout.fails_at or layout.failures else frame.having(*LABELS)
+        counts = [each for each in named or labels if each.role in (Role.RUL, Role.LIFE_LENGTH)]
+        words = [each for each in named + labels if each.role in (Role.OUTCOME, Role.CENSORED)]
+        self._named, self._count = named, next(iter(counts), None)
+        self._is_certain = bool(words)  # so it may end a life in mid-table
+        self._words = next(iter(words or ([] if layout.fails_at or layout.failures else _flags(frame))), None)
+        self._codes = np.zeros(len(frame.rows), np.int8)
         if self._words:
-            self._readers[Role.OUTCOME] = self._from_words
-        counts: dict[Role, Reader] = {Role.RUL: self._from_rul, Role.LIFE_LENGTH: self._from_length}
-        named = [role for role in counts if getattr(layout, FIELDS[role])]
-        usable = named or ([] if is_told or is_named else list(counts))
-        self._readers |= {role: counts[role] for role in usable if frame.having(role)}
-        self._counts = {each.role: each.parsed.fill_null(np.inf).to_numpy() for each in frame.having(*counts)}
-        self._has_rul = Role.RUL in self._counts and not np.isnan(self._counts[Role.RUL]).all()
-        self.overruled, self.are_stated = 0, bool(layout.failures)
-        # The last cells of each unused column that may tell outcomes, in lives where nothing states one.
-        self.doubts: dict[tuple[str, Outcome | None], set[str]] = defaultdict(set)
-        self._ends: list[int] = []  # the last rows of those lives
+            self._codes = codes_of(self._words, self._words in named or not words)
+            for at in np.flatnonzero(self._codes == UNREADABLE)[:1].tolist():
+                problem = f"{quoted(self._words.text[at])} is not failed, preventive or running"
+                self._doubt(at, self._words, f"{problem}. {_advice(self._words)}")
+        self._ends: list[int] = []  # the last rows of the lives whose outcomes nothing states
 
     def of(self, at: np.ndarray, cycles: np.ndarray, by_events: Verdict | None, is_open: bool) -> Verdict:
         """For the life with these rows."""
-        layout, said = self._layout, {Role.EVENT: by_events} if by_events else {}
-        for role, reader in list(self._readers.items()):
-            try:
-                said[role] = reader(at, cycles)
-            except UserError as fault:
-                self._pass_over(fault, role in FIELDS and bool(getattr(layout, FIELDS[role])))
-                del self._readers[role]
-        outcome, failure = self._weigh(said)
+        layout, (outcome, failure) = self._layout, by_events or (None, None)
+        if (
+            self._hits is not None and (hits := self._hits[at] == 1).any()
+        ):  # though it ran on until an overhaul
+            is_label = hits.all() and (limit := layout.failure_condition) and is_switch(limit)
+            return "failed", int(cycles[-1] if is_label else cycles[hits.argmax()])
+        outcome = stated = outcome or ("running" if self._hits is not None else self._from_words(at))
+        counted, end = self._from_count(at, cycles, self._count) if self._count else (None, None)
+        # A flag may mark the last cycles before a failure that is not in the table.
+        if not outcome or (end is not None and outcome == "failed" and not (by_events or self._is_certain)):
+            outcome = counted
+        # A count down to the end of the record, in a life that did not fail, is no count down to a failure.
+        failure = end if failure is None and (outcome == "failed" or counted != "failed") else failure
         if layout.failures or layout.none_failed:
             outcome = outcome or ("running" if is_open else "preventive")
-        elif self._all_failed:
-            self.overruled += outcome not in (None, "failed")
-            outcome = outcome or "failed"
-        is_stated = any(said.get(role, (None,))[0] for role in (Role.EVENT, Role.LIMIT, Role.OUTCOME))
-        self.are_stated |= is_stated
-        if outcome in (None, "failed") and not (is_stated or layout.all_failed):
-            for column in self._frame.having(Role.FLAG, Role.EVENT):
-                self.doubts[column.name, outcome].add(column.text[int(at[-1])])
-        if outcome in (None, "failed") and not is_stated:
+        outcome = outcome or ("failed" if self._all_failed else None)
+        if outcome in (None, "failed") and not (stated or self._words):
             self._ends.append(int(at[-1]))
         return outcome, int(cycles[-1]) if outcome == "failed" and failure is None else failure
 
-    def doubt_last_words(self) -> None:
-        """A column of words that is empty but for the lives' last rows may tell outcomes, under any name."""
-        for column in (
-            self._frame.having(Role.TEXT, Role.FLAG)
-            if 0 < 2 * len(self._ends) < len(self._frame.rows)
-            else ()
-        ):
-            last = column.text.gather(self._ends)
-            if 2 * (filled := (last != "").sum()) >= len(last) and filled == (column.text != "").sum():
-                self.doubts[column.name, "failed" if self._all_failed else None] |= set(last)
-
     def endings(self, at: np.ndarray) -> list[tuple[int, EventKind]]:
         """The events that an outcome column stands for, each with its place among a life's rows."""
-        if not (self._words and self._words.is_certain and Role.OUTCOME in self._readers):
-            return []
-        codes = self._codes(at)
+        codes = self._codes_in(at) * self._is_certain
         if not codes[1:].any():  # said once, on the first row, of the whole life
             codes = codes[::-1]
         places = np.flatnonzero((codes != np.append(codes[1:], BLANK)) & (codes >= PREVENTIVE))
         return [(place, _ENDINGS[codes[place]]) for place in places.tolist()]
 
-    def _weigh(self, said: dict[Role, Verdict]) -> Verdict:
-        if said.get(Role.LIMIT, (None,))[0] == "failed":  # though it ran on until an overhaul
-            return said[Role.LIMIT]
-        outcome = next((outcome for outcome, _ in said.values() if outcome), None)
-        # A count down to the end of the record, in a life that did not fail, is no count down to a failure.
-        known = [each for each in said.values() if each[1] is not None and outcome in ("failed", each[0])]
-        known = known or [each for each in said.values() if each[1] is not None and each[0] != "failed"]
-        if outcome == "failed" and known and self._words and not self._words.is_certain:
-            return known[0]  # a flag may mark the last cycles before a failure that is not in the table
-        return outcome, known[0][1] if known else None
-
-    def _pass_over(self, fault: UserError, is_named: bool) -> None:
-        if self._frame.request.needs_labels or is_named:
-            raise fault
-        self._frame.pass_over(fault)
-
-    def _codes(self, at: np.ndarray) -> np.ndarray:
-        assert self._words
-        codes = self._words.codes[at]
-        # `censored` may be 0 on every row but the last of a life that has not failed.
-        if self._words.is_inverse and len(at) and codes[-1] == RUNNING and RUNNING not in codes[:-1]:
-            return np.full(len(at), RUNNING)
-        return codes
-
-    def _from_condition(self, at: np.ndarray, cycles: np.ndarray) -> Verdict:
-        hits = self._hits[at] == 1
-        if not hits.any():
-            return "running", None
-        of_the_whole_life = self._is_label and hits.all()
-        return "failed", int(cycles[-1] if of_the_whole_life else cycles[hits.argmax()])
-
-    def _from_words(self, at: np.ndarray, cycles: np.ndarray) -> Verdict:
-        """The word may be on every row of a life, or on its last alone."""
-        assert self._words
-        codes, column = self._codes(at), self._words.column
-        worst, said, ends = codes.max(), np.flatnonzero(codes), codes[codes > RUNNING]
-        if len(ends) and (ends.min() != worst or (codes[np.argmax(codes > RUNNING) :] == RUNNING).any()):
-            problem = "this life's earlier rows give another outcome"
-            if not self._words.is_certain:
-                problem += (
-                    f". If a new life follows each failure, pass {option('--outcome-column', column.name)}"
-                )
-                problem += f". If not, pass {option('--ignore', column.name)}"
-            raise self._frame.fault(at[said[-1]], column, problem)
-        return _OUTCOMES[worst], None
-
-    def _from_rul(self, at: np.ndarray, cycles: np.ndarray) -> Verdict:
-        at, cycles, rul = self._given(Role.RUL, at, cycles)
-        if not len(at):
-            return "running" if self._has_rul or self._frame.is_one_engine else None, None
-        if not np.ptp(rul) and (rul[0] < 0 or (not rul[0] and len(rul) > FEW_ROWS)):  # stands for "not known"
-            return "running", None
-        rate = self._rate(at, cycles, rul)
-        if rul[-1] <= 0:
-            first = int(np.argmax(rul <= 0))
-            return "failed", round(cycles[first] + rul[first] / rate)
-        capped = len(rul) > 1 and rul[-1] == rul.max()
-        return ("running", None) if capped else _failing_at(cycles[-1] + rul[-1] / rate, cycles[-1])
-
-    def _rate(self, at: np.ndarray, cycles: np.ndarray, rul: np.ndarray) -> float:
-        """By how much the RUL falls in a cycle: it may be in seconds, or a share of the life."""
-        # Labels are often capped above and stop at 0. In between, each must point at the same cycle.
-        falling = np.flatnonzero((rul < rul.max()) & (rul != 0))
-        if len(falling) < 2:
-            return 1
-        falls = -np.diff(rul[falling]) / np.diff(cycles[falling])
-        rate = float(np.median(falls))
-        ends = cycles[falling] + rul[falling] / (rate if rate > 0 else 1)
-        wrong = np.abs(ends - ends[0]) > (0.5 if rate == 1 else 1)
-        # In time, it falls unevenly. Where it comes down to 0, that still marks the failure.
-        steps = -np.diff(rul)
-        runs_out = rul[-1] <= 0 <= steps.min() and steps[np.argmax(rul <= 0) - 1] <= 2 * np.sort(steps)[-2]
-        if rate <= 0 or (wrong.any() and not runs_out):
-            raise self._no_label(
-                at[falling[wrong.argmax()]], Role.RUL, "RUL must fall steadily within a life"
-            )
-        return rate
-
-    def _from_length(self, at: np.ndarray, cycles: np.ndarray) -> Verdict:
-        given, _, lengths = self._given(Role.LIFE_LENGTH, at, cycles)
-        if not len(given) or lengths.max() <= 0:
-            return "running", None
-        if (other := lengths != lengths[0]).any():
-            raise self._no_label(
-                given[other.argmax()], Role.LIFE_LENGTH, "a life has one length, not several"
-            )
-        return _failing_at(lengths[0], cycles[-1])
-
-    def _given(
-        self, role: Role, at: np.ndarray, cycles: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        numbers = self._counts[role][at]
-        if (unreadable := np.abs(numbers) > 1e15).any():
-            raise self._no_label(at[unreadable.argmax()], role, "not a number of cycles")
-        given = ~np.isnan(numbers)
-        return at[given], cycles[given], numbers[given]
-
-    def _no_label(self, at: int, role: Role, problem: str) -> UserError:
-        column = self._frame.having(role)[0]
-        return self._frame.fault(
-            at, column, f"{problem}. If this is no label, pass {option('--ignore', column.name)}"
+    def _doubt(self, at: int, column: Column, problem: str) -> Verdict:
+        """Where labels are not needed, a column that nobody named and that makes no sense is passed over."""
+        fault = self._frame.fault(
+            at, column, f"{problem}. If it is no label, pass {option('--ignore', column.name)}"
         )
+        if self._frame.request.needs_labels or column in self._named:
+            raise fault
+        log.warning("%s. The column is not used", fault)
+        self._codes *= column is not self._words
+        self._count = None if column is self._count else self._count
+        return None, None
+
+    def doubt_last_rows(self) -> None:
+        """Lives must not end differently in a column with a label's name, or that is empty until then."""
+        frame, ends = self._frame, self._ends
+        for column in frame.having(Role.FLAG, Role.TEXT) if frame.request.needs_labels and ends else ():
+            last, filled = column.text.gather(ends), (column.text != "").sum()
+            by_name = column.role is Role.FLAG and not self._layout.all_failed
+            by_shape = filled == (last != "").sum() and len(ends) <= 2 * filled < len(frame.rows)
+            if (column.is_text or column.is_code) and last.n_unique() > 1 and (by_name or by_shape):
+                doubt = f"lives end with {listed(sorted(set(last)))}, which may say which failed"
+                self._doubt(ends[-1], column, f"{doubt}. {_advice(column)}")
+
+    def _codes_in(self, at: np.ndarray) -> np.ndarray:
+        """`censored` may be 0 on every row but the last of a life that has not failed."""
+        codes = self._codes[at]
+        is_last_alone = len(at) and codes[-1] == RUNNING and RUNNING not in codes[:-1]
+        return (
+            np.full(len(at), RUNNING) if is_last_alone and self._words and is_inverse(self._words) else codes
+        )
+
+    def _from_words(self, at: np.ndarray) -> Outcome | None:
+        """The word may be on every row of a life, or on its last alone."""
+        codes = self._codes_in(at)
+        since = codes[np.argmax(codes > RUNNING) :]
+        if self._words and len(np.unique(since[since > BLANK])) > 1:
+            advice = (
+                f"If a new life follows each failure, pass {option('--outcome-column', self._words.name)}"
+            )
+            return self._doubt(
+                at[-1], self._words, f"this life's earlier rows give another outcome. {advice}"
+            )[0]
+        return _OUTCOMES[codes.max()]
+
+    def _from_count(self, at: np.ndarray, cycles: np.ndarray, column: Column) -> Verdict:
+        """Each row of a RUL or a life length must point at the same cycle."""
+        last, counts = int(cycles[-1]), column.numbers[at]
+        if (unread := np.isin(at, column.words["at"]) | (np.abs(counts) > 1e15)).any():
+            return self._doubt(at[unread.argmax()], column, "not a number of cycles")
+        at, cycles, counts = (each[~np.isnan(counts)] for each in (at, cycles, counts))
+        is_rul = column.role is Role.RUL
+        if not len(at) and is_rul and not self._frame.is_one_engine and not len(column.sample):
+            return None, None
+        if not len(at) or (counts.max() <= 0 and (not is_rul or counts.min() < 0 or len(at) > FEW_ROWS)):
+            return "running", None  # which blanks, 0 or -1 stand for
+        if not is_rul:
+            is_one = counts.min() == counts.max()
+            return (
+                _failing_at(counts[0], last)
+                if is_one
+                else self._doubt(at[np.argmax(counts != counts[0])], column, "a life has one length")
+            )
+        # A RUL is often capped above, and stops at 0. It may be in hours, or a share of the life.
+        falling = np.flatnonzero((counts < counts.max()) & (np.cumsum(counts <= 0) <= 1))
+        rate = np.median(-np.diff(counts[falling]) / np.diff(cycles[falling])) if len(falling) > 1 else 1
+        if (rises := np.diff(counts) > 0).any() or rate <= 0:
+            return self._doubt(at[rises.argmax() + 1], column, "a RUL falls steadily within a life")
+        if not len(falling):
+            return (
+                ("running", None) if len(at) > 1 and counts[0] else _failing_at(cycles[0] + counts[0], last)
+            )
+        return _failing_at(cycles[falling[-1]] + counts[falling[-1]] / rate, last)
+
+
+def _flags(frame: Frame) -> list[Column]:
+    """Those whose names say what 1 means. `failure` comes last, as it is often "fails within 30 cycles"."""
+    found = [
+        each
+        for each in frame.having(Role.EVENT, Role.FLAG)
+        if is_inverse(each) or is_usual(each.name, [ONE_IS_FAILED])
+        if codes_of(each).max() != UNREADABLE
+        and (each.role is Role.FLAG or codes_of(each, False).max() == UNREADABLE)
+    ]
+    return sorted(found, key=lambda each: (not is_inverse(each), each.role is Role.FLAG))
+
+
+def _advice(column: Column) -> str:
+    if codes_of(column).max() == UNREADABLE:
+        return f"Pass {option('--fails-at', f'{column.name} == VALUE')} with the value that means failed"
+    failed, censored = option("--outcome-column", column.name), option("--censored-column", column.name)
+    return f"Pass {failed} if 1 means failed, and {censored} if it does not"
 
 
 def _hits(frame: Frame, failure: Condition) -> np.ndarray:
@@ -217,9 +204,7 @@ def _hits(frame: Frame, failure: Condition) -> np.ndarray:
     hits = columns[0].numbers if columns[0].role is Role.LIMIT else columns[0].meets(failure)
     if np.isnan(hits).all():
         word = option("--fails-at", f"{failure.tag} == FAILED")
-        raise frame.fault(
-            0, columns[0], f"--fails-at finds no number here. Compare it with a word, like {word}"
-        )
+        raise frame.fault(0, columns[0], f"--fails-at finds no number here. Compare a word, like {word}")
     return hits
 
 

@@ -80,18 +80,11 @@ def _cycles(
     samples = Samples(frame.engine[at], clock[at], tag, np.concatenate([each.values for each in tags]))
     cycles = assembler.whole(samples.take(samples.time != NO_TIME) if (clock == NO_TIME).any() else samples)
     if not len(cycles.time):
-        is_bare = request.running is not None and not isinstance(request.running.operand, str)
-        states = [
-            each for each in frame.called(request.running and request.running.tag) if each.is_text and is_bare
-        ]
-        hint = [
-            f'. For a state in words ({listed(s.coded[0])}), pass --running "TAG == WORD"' for s in states
-        ]
-        raise frame.refusal(f"there is no finished cycle, where a cycle is {rule}{''.join(hint)}")
+        states = [listed(each.coded[0]) for each in frame.controls if each.is_text]
+        hint = f'. For a state in words ({states[0]}), pass --running "TAG == WORD"' if states else ""
+        raise frame.refusal(f"there is no finished cycle, where a cycle is {rule}{hint}")
     if len(idle := np.setdiff1d(np.arange(len(frame.engines)), cycles.engine)):
-        frame.warn(
-            f"engines with no finished cycle are left out: {listed([frame.engines[at] for at in idle])}"
-        )
+        frame.warn(f"engines with no finished cycle are left out: {listed([frame.engines[n] for n in idle])}")
     ends = np.full(len(frame.engines), NO_TIME)
     ends[cycles.engine] = cycles.time  # each engine's last stands
     if late := np.unique(frame.rows[clock > ends[frame.engine]]).size:
@@ -102,7 +95,7 @@ def _cycles(
 def _samples_of(column: Column, frame: Frame) -> _Tag:
     """In a wide table an empty cell is no sample. `Bad` or `NaN` is a sample with no value."""
     running = frame.request.running
-    by_word = running is not None and isinstance(running.operand, str) and column in frame.called(running.tag)
+    by_word = running is not None and isinstance(running.operand, str) and column in frame.controls
     values = column.values(keep_words=by_word)
     if column.rows is not None or not np.isnan(values).any():
         return _Tag(column.name, column.places, values)

@@ -11,7 +11,7 @@ from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.keys import NO_TIMES
 from ruld.tables.schema.roles import Role
 from ruld.tables.schema.times import ZONE_ADVICE
-from ruld.tables.table import quoted
+from ruld.tables.table import option, quoted
 
 NO_TIME = -1
 HOUR = 3600
@@ -45,13 +45,14 @@ def sample_clock(frame: Frame, counters: np.ndarray | None, rule: CycleRule) -> 
         return clock, frame.times is not None
     if counters is not None and rule.follows_counter and not needs_seconds:
         return _by_counter(frame, counters, clock), False
-    series = _series(frame)
-    order = np.lexsort((clock, series))
+    if not frame.trusts(time := frame.having(Role.TIME)[0]):
+        raise frame.refusal(
+            "many samples have another's engine and time, with other values. If they are of several machines "
+            "or sensors, name the column that says which in --engine-column or --tag-column. If the times "
+            f"are only rounded, pass {option('--trust', time.name)} to spread the samples evenly"
+        )
+    order = np.lexsort((clock, series := _series(frame)))
     starts = changes(series[order]) | changes(clock[order])
-    _refuse_interleaved(frame, order, starts)
-    frame.warn(
-        "many samples share a time, as where a spreadsheet dropped the seconds. They are spread evenly"
-    )
     later = (_shares(starts) * (usual_step(frame) or 1) * MICROSECONDS).astype(np.int64)
     clock[order] += later * (clock[order] != NO_TIME)
     return clock, frame.times is not None
@@ -78,37 +79,12 @@ def _starts_anew(frame: Frame, elapsed: np.ndarray) -> bool:
 
 def _tied_share(frame: Frame, clock: np.ndarray) -> float:
     """Of some of the first engine's samples: how many have another's time, and other values."""
-    probed = np.zeros(min(len(clock), 20 * PROBED_ROWS), bool)
-    probed[np.flatnonzero(frame.engine[: len(probed)] == frame.engine[0])[:PROBED_ROWS]] = True
-    probed &= clock[: len(probed)] != NO_TIME
-    tied = total = 0
+    rows = np.flatnonzero(frame.engine[: 20 * PROBED_ROWS] == frame.engine[0])[:PROBED_ROWS]
+    rows, tied, total = rows[clock[rows] != NO_TIME], 0, 0
     for column in frame.having(Role.CHANNEL, Role.CYCLE):
-        at = (
-            np.arange(len(probed))
-            if column.rows is None
-            else column.rows[: np.searchsorted(column.rows, len(probed))]
-        )
-        own = np.flatnonzero(probed[at] & ~np.isnan(column.numbers[: len(at)]))
-        samples = pl.DataFrame({"time": clock[at[own]], "value": column.numbers[own]}).unique()
+        samples = pl.DataFrame({"time": clock[rows], "value": column.numbers_in(rows)}).drop_nans().unique()
         tied, total = tied + len(samples) - samples["time"].n_unique(), total + len(samples)
     return tied / max(total, 1)
-
-
-def _refuse_interleaved(frame: Frame, order: np.ndarray, starts: np.ndarray) -> None:
-    """Samples of one minute lie close to their neighbours. Those of two machines lie close to every other."""
-    size = round(len(starts) / starts.sum())
-    for column in frame.having(Role.CHANNEL) if size > 1 else ():
-        values = np.full(len(order), np.nan)
-        values[column.places] = column.numbers
-        values = values[order][~np.isnan(values[order])][:PROBED_ROWS]
-        if len(values) > 6 * size:
-            near, far = (np.median(np.abs(values[lag:] - values[:-lag])) for lag in (1, size))
-            if near > 5 * far > 0:
-                raise frame.refusal(
-                    f"each time has {size} rows with unlike values of {quoted(column.name)}, and no column "
-                    "tells them apart. If they are of several machines or sensors, add a column that "
-                    "says which"
-                )
 
 
 def _refuse_repeated_hour(frame: Frame, times: np.ndarray) -> None:
@@ -116,23 +92,16 @@ def _refuse_repeated_hour(frame: Frame, times: np.ndarray) -> None:
     sundays = np.flatnonzero((times - 3 * DAY) % (7 * DAY) < 4 * HOUR)
     month = (times[sundays] // DAY).astype("datetime64[D]").astype("datetime64[M]").astype(int) % 12 + 1
     at = sundays[np.isin(month, (3, 4, 9, 10, 11))]
+    time, step = pl.col("time"), pl.col("time").diff()
+    twice = time.filter(time.is_duplicated())
+    steps_back = ((step < 0).sum() == 1) & (step.min() >= -HOUR) & ((step > 0).sum() > 3)
+    repeats = (twice.max() - twice.min()).is_between(0, HOUR - 1) & (2 * twice.len() < 1.5 * pl.len())
     for column in frame.having(Role.CHANNEL) if len(at) else ():
-        own = at if column.rows is None else np.flatnonzero(np.isin(column.rows, at, kind="table"))
-        rows = column.places[own]
-        night = pl.DataFrame(
-            {"engine": frame.engine[rows], "time": times[rows], "value": column.numbers[own]}
-        )
-        night = night.drop_nans().unique(maintain_order=True).with_columns(day=pl.col("time") // DAY)
-        time, step = pl.col("time"), pl.col("time").diff()
-        twice = time.filter(time.is_duplicated())
-        steps_back = ((step < 0).sum() == 1) & (step.min() >= -HOUR) & ((step > 0).sum() > 3)
-        repeats = (twice.max() - twice.min()).is_between(0, HOUR - 1) & (2 * twice.len() < 1.5 * pl.len())
-        found = night.group_by("engine", "day").agg(odd=steps_back | repeats).filter("odd")
-        if len(found):
-            raise frame.refusal(
-                f"an hour of {timestamp(found['day'].min() * DAY)[:10]} comes twice, as where the clocks go "  # type: ignore[operator, arg-type]
-                f"back. {ZONE_ADVICE}, or UTC if the clocks never change"
-            )
+        night = pl.DataFrame({"engine": frame.engine[at], "time": times[at], "value": column.numbers_in(at)})
+        nights = night.drop_nans().unique(maintain_order=True).group_by("engine", day=time // DAY)
+        for day in nights.agg(odd=steps_back | repeats).filter("odd")["day"].sort()[:1]:
+            problem = f"an hour of {timestamp(day * DAY)[:10]} comes twice, as where the clocks go back"
+            raise frame.refusal(f"{problem}. {ZONE_ADVICE}, or UTC if the clocks never change")
 
 
 def _by_counter(frame: Frame, counters: np.ndarray, clock: np.ndarray | None) -> np.ndarray:

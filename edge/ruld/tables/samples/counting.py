@@ -8,7 +8,7 @@ from ruld.domain.cycle_rule import CycleRule, duration
 from ruld.domain.readings import DAY, NO_CYCLE
 from ruld.tables.layout import EVERY_ROW
 from ruld.tables.schema.frame import Frame
-from ruld.tables.schema.roles import Role
+from ruld.tables.schema.roles import NUMBERS, Role
 from ruld.tables.table import option, quoted
 
 ORDERED_SHARE = 0.75  # of the steps from row to row; in shuffled rows, half ascend
@@ -22,8 +22,8 @@ HOW_TO_COUNT = (
 def rule_for(frame: Frame) -> CycleRule | None:
     """The rule that makes cycles of these rows, or None if each is one already."""
     request, trained = frame.request, frame.request.trained_rule
-    if frame.is_export or request.given_rule:
-        return None if frame.is_export else request.given_rule
+    if request.given_rule:
+        return request.given_rule
     if frame.is_long or frame.layout.feed_config:
         return trained or CycleRule()
     if frame.layout.every == EVERY_ROW:
@@ -123,29 +123,21 @@ def _refuse_long_steps(frame: Frame, counters: np.ndarray, is_made: bool) -> Non
 def _refuse_unnamed_counter(frame: Frame, order: np.ndarray) -> None:
     """A column that counts 1, 2, 3 over runs of rows of like length makes those rows samples."""
     order = order[frame.engine[order] == frame.engine[0]]
-    for column in frame.having(Role.CHANNEL) if not frame.request.spec or frame.request.is_recording else ():
+    for column in frame.having(Role.CHANNEL):
         values = column.numbers[order]
         starts = np.flatnonzero(changes(values))
-        if (
-            4 < len(starts) <= len(values) / 3
-            and values[0] in (0, 1)
-            and (np.diff(values[starts]) == 1).all()
-        ):
-            lengths = np.diff(starts)
-            if column.why != "asked for" and np.std(lengths) < np.mean(lengths) / 3:
-                raise frame.refusal(
-                    f"{quoted(column.name)} counts up once in about {np.mean(lengths):.0f} rows. "
-                    f"If it counts the cycles, pass {option('--cycle-column', column.name)}. "
-                    f"If each row is a cycle, pass {option('--every', EVERY_ROW)}"
-                )
+        counts_up = values[0] in (0, 1) and (np.diff(values[starts]) == 1).all() and column.why == NUMBERS
+        if counts_up and 4 < len(starts) <= len(values) / 3 and np.std(n := np.diff(starts)) < np.mean(n) / 3:
+            raise frame.refusal(
+                f"{quoted(column.name)} counts up once in about {np.mean(n):.0f} rows. If it counts the "
+                f"cycles, pass {option('--cycle-column', column.name)}. If each row is a cycle, --every row"
+            )
 
 
 def _are_finer(frame: Frame, rule: CycleRule) -> bool:
     """Whether rows that each have a number of their own are still parts of the rule's cycles."""
     running = frame.request.running
-    if rule.every_count or (
-        running and any((c.meets(running) == 0).any() for c in frame.called(running.tag))
-    ):
+    if rule.every_count or (running and any((each.meets(running) == 0).any() for each in frame.controls)):
         return True
     return bool(rule.every_seconds and (usual_step(frame) or np.inf) < 0.75 * rule.every_seconds)
 

@@ -12,7 +12,7 @@ from ruld.domain.cycle_rule import Condition, CycleRule
 from ruld.errors import UserError
 from ruld.parsing.missing import MISSING_WORDS
 from ruld.tables.labels.events import names_event
-from ruld.tables.labels.outcome_words import RUNNING, UNREADABLE, codes_of, is_inverse
+from ruld.tables.labels.outcomes import RUNNING, UNREADABLE, codes_of, is_inverse
 from ruld.tables.samples.clocks import NO_TIME
 from ruld.tables.schema.column import Column, is_switch
 from ruld.tables.schema.frame import Frame
@@ -81,7 +81,7 @@ class CyclePlaces:
         holds, running = column.meets(failure), self._frame.request.running
         at = column.places[holds == 1]
         at = at[self._clock[at] != NO_TIME]
-        for tag in self._frame.called(running.tag)[:1] if running and not is_switch(failure) else ():
+        for tag in self._frame.controls[:1] if running and not is_switch(failure) else ():
             at = at[self._have_settled(at, tag, running)]  # type: ignore[arg-type]
         cycles = self._ended_by(at) if is_switch(failure) else self._find(at, before=False)
         held = np.isin(np.arange(len(self._ends)), cycles) * (np.nan if np.isnan(holds).all() else 1.0)
@@ -102,7 +102,7 @@ class CyclePlaces:
         said &= ~names_event(column) if column.role is Role.EVENT else True
         at, cells = column.places[said], column.cells.filter(said)
         if column.role in (Role.OUTCOME, Role.FLAG, Role.EVENT) and not is_inverse(column) and len(at):
-            found = self._outcomes(at, codes_of(column.text.filter(said), flags=True))
+            found = self._outcomes(at, codes_of(column)[said])
         else:
             found = self._last(at)
         found[found >= 0] = np.searchsorted(at, found[found >= 0])

@@ -13,8 +13,8 @@ from ruld.cycles.samples import LARGEST_VALUE
 from ruld.domain.cycle_rule import Condition
 from ruld.parsing.conditions import compare
 from ruld.parsing.missing import MISSING_WORDS, is_status
-from ruld.tables.numbers import is_number, thinned, to_numbers
-from ruld.tables.schema.roles import Role
+from ruld.tables.numbers import is_amount, thinned, to_numbers
+from ruld.tables.schema.roles import Role, is_usual
 
 MOST_CODES = 8  # distinct whole numbers in a column that holds codes, and no amounts
 _WITH_UNIT = r"^\s*([-+]?\d[\d.,]*(?:[eE][-+]?\d+)?)\s*([°\p{L}][°\p{L}/·²³]*|[a-z]+\d/[a-z]+|[a-z]+/s\d)\s*$"
@@ -70,6 +70,22 @@ class Column:
         return np.where(np.isinf(numbers), np.nan, numbers) if np.isinf(numbers).any() else numbers
 
     @cached_property
+    def some_numbers(self) -> np.ndarray:
+        numbers = to_numbers(self.sample, self.mark).to_numpy()
+        return numbers[np.isfinite(numbers)]
+
+    def numbers_in(self, rows: np.ndarray) -> np.ndarray:
+        """NaN in those of the frame's rows that are another tag's."""
+        if self.rows is None:
+            return self.numbers[rows]
+        cells = np.searchsorted(self.rows, rows).clip(max=len(self.rows) - 1)
+        return (
+            np.where(self.rows[cells] == rows, self.numbers[cells], np.nan)
+            if len(self.rows)
+            else rows * np.nan
+        )
+
+    @cached_property
     def words(self) -> pl.DataFrame:
         """The place (`at`) and `text` of each cell that is neither a number nor missing."""
         at = self.parsed.is_null().arg_true()
@@ -79,17 +95,20 @@ class Column:
     def is_text(self) -> bool:
         """Whether it has more words than numbers. A historian's status, such as `Bad`, is neither."""
         numbers = _parsed(self.sample, self.mark)
-        words = self.sample.filter(numbers.is_null()).value_counts(name="#").iter_rows()
-        count = sum(n for word, n in words if not (is_number(word) or is_status(word)))
-        return count > numbers.count() or (
-            not numbers.count() and not any(map(is_number, self.sample[:1])) and len(numbers) > 0
-        )
+        counts = self.sample.filter(numbers.is_null()).value_counts(name="#").rows()
+        amounts = numbers.count() + sum(count for word, count in counts if is_amount(word))
+        statuses = sum(count for word, count in counts if is_status(word))
+        return len(numbers) - statuses > 2 * amounts or (len(numbers) > 0 and not amounts)
 
     @cached_property
     def is_code(self) -> bool:
         """Whether it holds a few whole numbers."""
-        numbers = to_numbers(self.sample, self.mark)
-        return 0 < numbers.n_unique() <= MOST_CODES and bool((numbers % 1 == 0).fill_null(False).all())
+        codes = np.unique(self.some_numbers)
+        return (
+            0 < len(codes) <= MOST_CODES
+            and len(self.some_numbers) == len(self.sample)
+            and not (codes % 1).any()
+        )
 
     @cached_property
     def coded(self) -> tuple[list[str], np.ndarray]:
@@ -124,6 +143,13 @@ class Column:
         values = self.values(isinstance(operand, str))
         holds = compare(condition, values, text_value(operand) if isinstance(operand, str) else operand)
         return np.where(np.isnan(values), np.nan, holds)
+
+
+def by_names(patterns: Sequence[str], columns: Sequence[Column]) -> list[Column]:
+    """Those with such names, the best first."""
+    return [
+        *dict.fromkeys(each for pattern in patterns for each in columns if is_usual(each.name, [pattern]))
+    ]
 
 
 def is_switch(condition: Condition) -> bool:

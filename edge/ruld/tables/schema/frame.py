@@ -10,8 +10,8 @@ import numpy as np
 from ruld.errors import UserError
 from ruld.tables.layout import Layout, flag
 from ruld.tables.request import Request
-from ruld.tables.schema.column import Column
-from ruld.tables.schema.roles import FIELDS, Role, called, usual, why_no_feature
+from ruld.tables.schema.column import Column, by_names
+from ruld.tables.schema.roles import FIELDS, Role, called, why_no_feature
 from ruld.tables.table import listed, quoted
 
 log = logging.getLogger(__name__)
@@ -61,19 +61,22 @@ class Frame:
         return found
 
     @property
-    def trusted(self) -> list[Column]:
-        """The columns that are measurements whatever their names say. Beside an `x`, `y` is an axis."""
-        names = (*self.layout.trust, *(["y"] if self.called("x") else []))
-        return [column for name in names for column in self.called(name)]
+    def controls(self) -> list[Column]:
+        """The one that says when the engine runs, if there is one."""
+        return self.called(self.request.running.tag) if self.request.running else []
 
     @property
     def numeric(self) -> list[Column]:
         """The undecided columns that may be measurements."""
-        trusted, asked = self.trusted, self.request.channels
         numbers = [each for each in self.having(Role.OPEN) if not each.is_text]
         return [
-            each for each in numbers if each in trusted or each.name in asked or not why_no_feature(each.name)
+            c
+            for c in numbers
+            if c.name in self.request.channels or not why_no_feature(c.name) or self.trusts(c)
         ]
+
+    def trusts(self, column: Column) -> bool:
+        return bool(self.layout.trust) and self.request.trusts([column.name, *self.names])
 
     def having(self, *roles: Role) -> list[Column]:
         return [column for column in self.columns if column.role in roles]
@@ -81,17 +84,20 @@ class Frame:
     def column(self, role: Role) -> Column | None:
         return next(iter(self.having(role)), None)
 
+    def names_of(self, role: Role) -> list[str]:
+        return [column.name for column in self.having(role)]
+
     def name(self, role: Role) -> str | None:
-        return ",".join(column.name for column in self.having(role)) or None
+        return ",".join(self.names_of(role)) or None
 
     def called(self, name: str | None, *roles: Role) -> list[Column]:
         among = self.having(*roles) if roles else self.columns
         return [among[at] for at in called([column.name for column in among], name)]
 
     def usual(self, patterns: Sequence[str], among: Sequence[Column] | None = None) -> list[Column]:
-        """The undecided columns with the best of these names."""
-        among = self.having(Role.OPEN) if among is None else among
-        return [among[at] for at in usual([column.name for column in among], patterns)]
+        """The undecided columns with such names, the best first."""
+        found = by_names(patterns, self.having(Role.OPEN) if among is None else among)
+        return [each for each in found if not self.trusts(each)]
 
     def named(self, field: str) -> list[Column]:
         """The columns that an option names: one, or several with commas between."""
@@ -160,9 +166,6 @@ class Frame:
             log.warning("%s: %s: row %s", self.files[file], doubt, listed(rows[files == file].tolist()))
         if not len(rows):
             log.warning("%s: %s", self.source, doubt)
-
-    def pass_over(self, fault: UserError) -> None:
-        log.warning("%s. The column is not used", fault)
 
     def leave_out(self, places: np.ndarray | Sequence[int], which: str) -> None:
         """Reports rows that end up in no life."""

@@ -12,9 +12,9 @@ from ruld.domain.ids import natural_order
 from ruld.tables.layout import ENGINE_THEN_YEAR, EVERY_ROW, NONE
 from ruld.tables.samples.counting import usual_step
 from ruld.tables.schema.column import Column
+from ruld.tables.schema.doubts import STRAY_SHARE
 from ruld.tables.schema.frame import ROWS_OF_A_FILE, Frame
-from ruld.tables.schema.roles import Role, called
-from ruld.tables.schema.strays import STRAY_SHARE
+from ruld.tables.schema.roles import Role
 from ruld.tables.table import listed, option, quoted
 
 OVERLAP_SHARE = 0.5  # of the shorter record; exports may overlap a little, and two fleets do so wholly
@@ -72,14 +72,12 @@ def _joined_where_continued(frames: list[Frame]) -> list[Frame]:
     return [_joined([frames[at] for at in each]) for each in ordered]
 
 
-def _place(frame: Frame) -> np.ndarray | None:
-    return frame.counters if frame.times is None else frame.times
+def _place(frame: Frame) -> np.ndarray:
+    return next(each for each in (frame.times, frame.counters, frame.rows * np.nan) if each is not None)
 
 
 def _spans(frame: Frame) -> Spans:
-    if (place := _place(frame)) is None:
-        return {}
-    rows = pl.DataFrame({"engine": frame.engine, "place": place}).drop_nans()
+    rows = pl.DataFrame({"engine": frame.engine, "place": _place(frame)}).drop_nans()
     first, last = (pl.col("place").quantile(share) for share in (STRAY_SHARE, 1 - STRAY_SHARE))
     ends = rows.group_by("engine").agg(first=first, last=last)
     return {frame.engines[engine]: (first, last) for engine, first, last in ends.iter_rows()}
@@ -96,29 +94,23 @@ def _continues(one: Frame, other: Frame, ours: Spans, theirs: Spans) -> bool | N
     overlap, shorter = np.minimum(a[1], b[1]) - np.maximum(a[0], b[0]), np.minimum(a[1] - a[0], b[1] - b[0])
     if not (clashes := overlap >= OVERLAP_SHARE * shorter).any():
         return True
-    if one.times is None and 2 * clashes.sum() > len(clashes):
-        return False
     return _agree(one, other, shared[int(clashes.argmax())])
 
 
 def _agree(one: Frame, other: Frame, engine: str) -> bool:
     """Whether the files have other channels of the engine, or the same values at the same times."""
-    theirs = {fold(each.name): each for each in other.having(Role.OPEN)}
-    alike = []
-    for column in one.having(Role.OPEN):
-        if (namesake := theirs.get(fold(column.name))) and not column.is_text:
-            ours, others = _samples(one, column, engine), _samples(other, namesake, engine)
-            both = ours.join(others, on="place")
-            if len(ours) and len(others):
-                alike.append(len(both) > 0 and (both["value"] == both["value_right"]).sum() > len(both) / 2)
-    return all(alike) and (bool(alike) or one.times is not None)
+    ours, theirs = (
+        {fold(c.name): own for c in f.numeric if (own := _samples(f, c, engine))} for f in (one, other)
+    )
+    shared = [(ours[name], theirs[name]) for name in ours.keys() & theirs.keys()]
+    return all(3 * len(a & b) > min(len(a), len(b)) for a, b in shared) and (
+        bool(shared) or one.times is not None
+    )
 
 
-def _samples(frame: Frame, column: Column, engine: str) -> pl.DataFrame:
-    place, own = _place(frame), frame.engine[column.places] == frame.engines.index(engine)
-    assert place is not None
-    samples = pl.DataFrame({"place": place[column.places[own]], "value": column.numbers[own]})
-    return samples.drop_nans().unique("place", keep="first")
+def _samples(frame: Frame, column: Column, engine: str) -> set[complex]:
+    own = (frame.engine[column.places] == frame.engines.index(engine)) & ~np.isnan(column.numbers)
+    return set((_place(frame)[column.places[own]] + 1j * column.numbers[own]).tolist())
 
 
 def _joined(frames: list[Frame]) -> Frame:
@@ -162,7 +154,7 @@ def _refuse_restarts(frames: list[Frame]) -> None:
             firsts[frame.engines[engine]].append(first)
     restarts = [first <= min(own[0], 1) for own in firsts.values() for first in own[1:]]
     name = frames[0].name(Role.CYCLE) or ""
-    if restarts and all(restarts) and not called(frames[0].layout.trust, name):
+    if restarts and all(restarts) and not frames[0].trusts(frames[0].having(Role.CYCLE)[0]):
         raise frames[1].refusal(
             f"{quoted(name)} starts anew in each file for every engine. If the lives go on, pass "
             f"{option('--ignore', name)} {option('--every', EVERY_ROW)}. If each file begins new lives, pass "

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from itertools import pairwise
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -10,36 +10,39 @@ import polars as pl
 from ruld.domain.ids import from_spreadsheet
 from ruld.parsing.time_columns import looks_like_clocks, looks_like_dates, looks_like_times
 from ruld.tables.layout import ENGINE_THEN_TAG, flag
-from ruld.tables.schema.column import Column, joint_codes
+from ruld.tables.schema.column import Column, by_names, joint_codes
 from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.ids import clean_ids, number_engines
-from ruld.tables.schema.roles import FIELDS, FLEET, TIME_AS_COUNTER, USUAL_NAMES, Role, plain_name
-from ruld.tables.table import listed, option, quoted
+from ruld.tables.schema.roles import (
+    BY_NAME,
+    BY_VALUES,
+    COUNTERS,
+    FIELDS,
+    FLEET,
+    TIME_AS_COUNTER,
+    USUAL_NAMES,
+    Role,
+    is_usual,
+    plain_name,
+)
+from ruld.tables.table import listed, option
 
-BY_NAME, BY_VALUES = "by its name", "by its values"
 NO_TIMES = "the samples have no times: name their column with --time-column"
-FEWEST_SHARED = 3  # cycles; fewer are an overlap between two exports of one engine
-_TIME_WORD = re.compile("time|date|stamp|epoch|^ts?$")
 
 
 def with_keys(frame: Frame) -> Frame:
-    frame = _with_half_days(frame)
+    layout, spec = frame.layout, frame.request.spec
     for role in (Role.TAG, Role.VALUE, Role.ENGINE, Role.TIME, Role.QUALITY):
         frame = frame.with_named(role)
+    if frame.called(layout.cycle_column) or not (layout.tag_column or layout.feed_config or _values(frame)):
+        frame = frame.with_named(Role.CYCLE)  # else it may be a tag
     frame = frame if frame.is_export else _with_tag_and_value(frame)
-    if not (frame.having(Role.ENGINE) or frame.layout.file_per_engine):
-        spec = frame.request.spec
-        free = [each for each in _free(frame) if not _holds_units(each, frame)]
-        known = [each for each in frame.called(spec.engine_column if spec else None) if each in free]
-        frame = _with_one(frame, Role.ENGINE, known or frame.usual(USUAL_NAMES[Role.ENGINE], free))
-    may_be_a_tag = bool(frame.having(Role.TAG) or frame.layout.feed_config)
-    if frame.called(frame.layout.cycle_column) or not may_be_a_tag:
-        frame = frame.with_named(Role.CYCLE)
-    if not frame.layout.cycle_column:
-        clocks = [each for pattern in TIME_AS_COUNTER for each in frame.usual([pattern])]
-        found = frame.called(frame.request.counter, Role.OPEN) or frame.usual(USUAL_NAMES[Role.CYCLE])
-        found = [each for each in found or clocks if each not in clocks or _may_count(each, frame)]
-        frame = _with_one(frame, Role.CYCLE, found[:1] if set(found) <= set(clocks) else found)
+    if not (frame.having(Role.ENGINE) or layout.file_per_engine):
+        known = frame.called(spec.engine_column if spec else None, Role.OPEN)
+        frame = _with_best(frame, Role.ENGINE, known or _ids(frame, USUAL_NAMES[Role.ENGINE]))
+    if not layout.cycle_column:
+        found = frame.called(frame.request.counter, Role.OPEN) or by_names(COUNTERS, frame.having(Role.OPEN))
+        frame = _with_best(frame, Role.CYCLE, [each for each in found if _may_count(each, frame)])
     frame, rule = _with_time(frame), frame.request.given_rule
     if rule and (rule.every_seconds or rule.settle_seconds) and not frame.having(Role.TIME):
         raise frame.refusal(NO_TIMES, with_names=True)
@@ -48,59 +51,43 @@ def with_keys(frame: Frame) -> Frame:
 
 def with_engines(frame: Frame, of_file: str | None) -> Frame:
     """A long table with no engine column gets its engines from its tags, later."""
-    columns = frame.named("engine_column") or frame.having(Role.ENGINE)
     if of_file and frame.layout.file_per_engine:
-        _refuse_several_engines(frame)
+        for each in _ids(frame, USUAL_NAMES[Role.ENGINE][:-1]):
+            if (each.is_text or each.is_code) and len(ids := [*filter(None, each.coded[0])]) > 1:
+                raise frame.refusal(
+                    f"--file-per-engine would make one engine of {listed(ids, 4)}. If those are engines, "
+                    f"pass {option('--engine-column', each.name)} in its place. "
+                    f"If not, pass {option('--ignore', each.name)}"
+                )
         return replace(frame, engines=[of_file], is_one_engine=True)
-    if not columns and frame.having(Role.TAG):
+    if columns := frame.named("engine_column") or frame.having(Role.ENGINE):
+        fleets = _fleets(frame, columns)
+        return _numbered(frame.settled(fleets, Role.UNUSED, "the first part of each id"), [*fleets, *columns])
+    if frame.having(Role.TAG):
         return frame
-    if not columns:
-        texts = [
-            each for each in frame.having(Role.OPEN) if each.is_text and not looks_like_dates(each.sample)
-        ]
-        shown = [f"; {quoted(each.name)} holds {listed(each.coded[0], 3)}" for each in texts[:3]]
-        tags = "pass --tag-column and --value-column"
-        if 2 * sum(bool(re.fullmatch(ENGINE_THEN_TAG, name)) for name in frame.names) > len(frame.names):
-            tags = f"pass {option('--tag-pattern', ENGINE_THEN_TAG)}"
-        raise frame.refusal(
-            "there is no engine column: name it with --engine-column, or pass --file-per-engine if the "
-            f"file is of one engine. If tags like P17.flow name the engines, {tags}{''.join(shown)}",
-            with_names=True,
-        )
-    frame = _numbered(frame, columns)
-    fleet = next((each for each in frame.having(Role.OPEN) if FLEET.fullmatch(plain_name(each.name))), None)
-    if fleet and not frame.is_export and _tells_apart(fleet, frame):
-        frame = _numbered(frame, [fleet, *columns]).settled([fleet], Role.UNUSED, "a name of the fleet")
-        frame.warn(
-            f"the fleets in {quoted(fleet.name)} have ids in common, so engines are named like "
-            f"{quoted(frame.engines[0])}. If one id is one engine, pass --ignore {quoted(fleet.name)}"
-        )
-    folded = [engine.casefold() for engine in frame.engines]
-    if len(set(folded)) < len(folded) and not frame.is_export:
-        alike = pl.Series(frame.engines).filter(pl.Series(folded).is_duplicated()).to_list()
-        frame.warn(f"{listed(alike)} differ only in case, and count as different engines")
-    return frame
+    raise frame.refusal(
+        "there is no engine column: name it with --engine-column, or pass --file-per-engine if the file is "
+        "of one engine. If tags like P17.flow name the engines, pass --tag-column and --value-column; if "
+        f"the columns' names do, pass {option('--tag-pattern', ENGINE_THEN_TAG)}",
+        with_names=True,
+    )
 
 
-def _with_half_days(frame: Frame) -> Frame:
-    """AM and PM may stand in a column of their own, after the time."""
-    for time, half in pairwise(frame.columns):
-        is_half = half.role is Role.OPEN and len(half.sample) and half.sample.str.contains("^[AP]M$").all()
-        if is_half and time.sample.str.contains(r"(?:^|\s)(?:0?[1-9]|1[0-2])(?::\d\d){1,2}$").all():
-            whole = replace(time, cells=time.text + " " + half.text)
-            return frame.swapped({time: whole, half: half.settled(Role.UNUSED, "part of the time")})
-    return frame
+def holds_times(column: Column) -> bool:
+    """Large numbers may as well be measurements, so Unix time needs a name that speaks of time."""
+    if re.search("time|date|stamp|epoch|^ts?$", plain_name(column.name)):
+        return looks_like_times(column.sample)
+    if column.sample.str.contains(r"^(?:19|20)\d{6}(?:\d{4}|\d{6})?$").all():
+        return looks_like_times(column.sample) and column.sample.n_unique() > 1
+    return column.is_text and looks_like_dates(column.sample)
 
 
-def _refuse_several_engines(frame: Frame) -> None:
-    free = [each for each in _free(frame) if not _holds_units(each, frame)]
-    for column in frame.usual(USUAL_NAMES[Role.ENGINE][:-1], free):
-        if (column.is_text or column.is_code) and len(ids := [*filter(None, column.coded[0])]) > 1:
-            raise frame.refusal(
-                f"--file-per-engine would make one engine of {listed(ids, 4)}, which {quoted(column.name)} "
-                f"holds. If those are engines, pass {option('--engine-column', column.name)} in its place. "
-                f"If not, pass {option('--ignore', column.name)}"
-            )
+def _fleets(frame: Frame, ids: list[Column]) -> list[Column]:
+    """A column of fleets, if they have ids and cycles in common. An engine may also just change its fleet."""
+    if frame.layout.engine_column or not (fleets := frame.usual([FLEET])) or frame.counters is None:
+        return []
+    keys = pl.DataFrame({"id": ids[0].cells, "cycle": frame.counters, "fleet": fleets[0].cells})
+    return fleets[:1] if keys.n_unique() - keys.n_unique(["id", "cycle"]) > 2 else []
 
 
 def _numbered(frame: Frame, columns: list[Column]) -> Frame:
@@ -115,111 +102,89 @@ def _numbered(frame: Frame, columns: list[Column]) -> Frame:
         for each in zip(*combinations, strict=True)
     ]
     engines, engine = number_engines(["-".join(each) for each in zip(*parts, strict=True)], codes)
+    if (alike := pl.Series(engines).str.to_lowercase().is_duplicated()).any():
+        frame.warn(
+            f"{listed([*compress(engines, alike)])} differ only in case, and count as different engines"
+        )
     return replace(frame, engines=engines, engine=engine)
-
-
-def _tells_apart(fleet: Column, frame: Frame) -> bool:
-    """An engine that only moves from `train` to `test` stays one engine."""
-    if frame.counters is None:
-        return False
-    keys = pl.DataFrame({"engine": frame.engine, "cycle": frame.counters, "fleet": fleet.coded[1]})
-    return keys.n_unique() - keys.drop("fleet").n_unique() >= FEWEST_SHARED
 
 
 def _free(frame: Frame) -> list[Column]:
     """What the user or the bundle calls a measurement is no key, whatever its name."""
-    names = (*frame.request.channels, *frame.layout.trust)
-    return [each for each in frame.having(Role.OPEN) if each.name not in names]
+    return [each for each in frame.having(Role.OPEN) if each.name not in frame.request.channels]
 
 
-def _with_one(frame: Frame, role: Role, found: list[Column]) -> Frame:
-    if len(found) > 1:
-        names = listed([each.name for each in found])
+def _ids(frame: Frame, patterns: tuple[str, ...]) -> list[Column]:
+    """Beside a tag, `unit` is what the value is measured in, unless its cells are numbered."""
+    found = frame.usual(patterns, _free(frame))
+    units = [each for each in found if plain_name(each.name) == "unit" and frame.having(Role.TAG)]
+    return [each for each in found if each not in units or each.sample.str.contains(r"\d$").all()]
+
+
+def _values(frame: Frame) -> list[Column]:
+    return frame.having(Role.VALUE) or frame.usual(USUAL_NAMES[Role.VALUE], _free(frame))[:1]
+
+
+def _with_best(frame: Frame, role: Role, found: list[Column]) -> Frame:
+    """Refuses to choose between names that are equally good."""
+    pattern = next((each for each in USUAL_NAMES[role] if found and is_usual(found[0].name, [each])), "")
+    if len(rivals := [each.name for each in found if pattern and is_usual(each.name, [pattern])]) > 1:
         raise frame.refusal(
-            f"{names} could each be the {role.value} column. Choose with {flag(FIELDS[role])}"
+            f"{listed(rivals)} could each be the {role.value} column. Choose with {flag(FIELDS[role])}"
         )
-    return frame.settled(found, role, BY_NAME)
+    return frame.settled(found[:1], role, BY_NAME)
 
 
 def _with_tag_and_value(frame: Frame) -> Frame:
     """A table is long if it has both. With a tag alone, each measurement is told apart by the tag."""
-    free = [each for each in _free(frame) if each not in frame.called(frame.layout.cycle_column)]
-    values = frame.having(Role.VALUE) or frame.usual(USUAL_NAMES[Role.VALUE], free)
-    named = [each for pattern in USUAL_NAMES[Role.TAG] for each in frame.usual([pattern], free)]
-    # A `channel` or a `name` of numbers may as well be a measurement.
-    named = [each for each in named if each.is_text or re.match("tag|sensor|signal", plain_name(each.name))]
-    tags = [each for each in named if each.sample.n_unique() > 1] or named
-    if not frame.having(Role.TAG):
-        if frame.having(Role.VALUE) and not tags:
-            raise frame.refusal("--value-column is for a long table, which needs --tag-column too", True)
-        frame = frame.settled(tags[:1] if values else [], Role.TAG, BY_NAME)
-    if frame.having(Role.TAG) and not frame.having(Role.VALUE):
-        frame = frame.settled(values[:1], Role.VALUE, BY_NAME)
-    return frame
-
-
-def _holds_units(column: Column, frame: Frame) -> bool:
-    """Beside a value, `unit` is what the value is measured in, unless the units share their tags."""
-    tag = frame.column(Role.TAG)
-    if tag is None or plain_name(column.name) != "unit" or column.sample.str.contains(r"\d$").all():
-        return False
-    units, tags = len(column.coded[0]), len(tag.coded[0])
-    is_only_id = len([each for each in frame.columns if frame.usual(USUAL_NAMES[Role.ENGINE], [each])]) == 1
-    return not (
-        is_only_id and min(units, tags) > 1 and len(joint_codes([column, tag])[0]) > 0.75 * units * tags
-    )
+    if not frame.having(Role.TAG) and _values(frame):
+        # A `channel` or a `point` of numbers may as well be a measurement.
+        named = frame.usual(USUAL_NAMES[Role.TAG], _free(frame))
+        named = [
+            each for each in named if each.is_text or re.match("tag|sensor|signal", plain_name(each.name))
+        ]
+        frame = frame.settled(([c for c in named if c.sample.n_unique() > 1] or named)[:1], Role.TAG, BY_NAME)
+    if frame.having(Role.VALUE) and not frame.having(Role.TAG):
+        raise frame.refusal("--value-column is for a long table, which needs --tag-column too", True)
+    is_found = frame.having(Role.TAG) and not frame.having(Role.VALUE)
+    return frame.settled(_values(frame), Role.VALUE, BY_NAME) if is_found else frame
 
 
 def _may_count(column: Column, frame: Frame) -> bool:
-    """Whether a column called `time` may be the counter."""
+    """A column called `time` may be the counter."""
     rule, cells = frame.request.rule, column.sample
+    if not is_usual(column.name, TIME_AS_COUNTER):
+        return True
     if looks_like_times(cells) or looks_like_clocks(cells) or (rule and not rule.follows_counter):
         return False
-    return bool(rule and rule.every_count) or not cells.str.contains(r"^\d*[.,]\d*[1-9]\d*$").any()
+    return bool(rule and rule.every_count) or not (column.some_numbers % 1).any()
 
 
 def _with_time(frame: Frame) -> Frame:
     """By name where that holds times, and else the column that does."""
     clocks = [each for each in frame.having(Role.TIME) if looks_like_clocks(each.sample)]
-    frame = frame.settled(clocks[:1], Role.CLOCK, "named by --time-column")
-    free = _free(frame)
-    named = [each for pattern in USUAL_NAMES[Role.TIME] for each in frame.usual([pattern], free)]
+    frame, free = frame.settled(clocks[:1], Role.CLOCK, "named by --time-column"), _free(frame)
+    named = by_names(USUAL_NAMES[Role.TIME], free)
     if not frame.having(Role.TIME):
-        found = [each for each in named if looks_like_times(each.sample)]
-        why = BY_NAME if found else BY_VALUES
-        found = found or [each for each in free if holds_times(each) and _is_of_readings(each, frame)]
-        best = found[:1] if why == BY_NAME else sorted(found, key=lambda each: -each.sample.n_unique())[:1]
-        frame = frame.settled(best, Role.TIME, why)
-    if not frame.having(Role.TIME):
-        return frame.settled(frame.having(Role.CLOCK) or named[:1], Role.TIME, BY_NAME)
-    if (
-        not frame.having(Role.CLOCK)
-        and not frame.having(Role.TIME)[0].sample.str.contains(":[1-9]|[1-9]:").any()
-    ):
-        others = [each for each in (*named, *free) if each in frame.columns and each.is_text]
-        frame = frame.settled(
-            [each for each in others if looks_like_clocks(each.sample)][:1], Role.CLOCK, BY_VALUES
+        by_name = [each for each in named if looks_like_times(each.sample)]
+        found = by_name or sorted(
+            (c for c in free if holds_times(c) and _is_of_readings(c, frame)),
+            key=lambda each: -each.sample.n_unique(),
         )
-    return frame
-
-
-def holds_times(column: Column) -> bool:
-    """Large numbers may as well be measurements, so Unix time needs a name that speaks of time."""
-    if _TIME_WORD.search(plain_name(column.name)):
-        return looks_like_times(column.sample)
-    if column.sample.str.contains(r"^(?:19|20)\d{6}(?:\d{4}|\d{6})?$").all():
-        return looks_like_times(column.sample) and column.sample.n_unique() > 1
-    return column.is_text and looks_like_dates(column.sample)
+        frame = frame.settled(found[:1], Role.TIME, BY_NAME if by_name else BY_VALUES)
+    if not (time := frame.column(Role.TIME)):
+        named = [each for each in named[:1] if not frame.trusts(each)]
+        return frame.settled(frame.having(Role.CLOCK) or named, Role.TIME, BY_NAME)
+    if frame.having(Role.CLOCK) or time.sample.str.contains(":[1-9]|[1-9]:").any():
+        return frame
+    clocks = [c for c in (*named, *free) if c in frame.columns and c.is_text and looks_like_clocks(c.sample)]
+    return frame.settled(clocks[:1], Role.CLOCK, BY_VALUES)
 
 
 def _is_of_readings(dates: Column, frame: Frame) -> bool:
     """A date of installation or of the last service stays the same over many cycles."""
-    keys = pl.DataFrame(
-        {str(at): each.cells for at, each in enumerate(frame.having(Role.ENGINE, Role.CYCLE))}
-    )
-    if not frame.having(Role.CYCLE):
+    if not (cycle := frame.column(Role.CYCLE)):
         return dates.sample.n_unique() > 1 or len(frame.rows) == 1
-    dated = keys.with_columns(date=dates.cells)
-    cycle = str(frame.having(Role.ENGINE, Role.CYCLE).index(frame.having(Role.CYCLE)[0]))
-    changing = dated.drop(cycle).n_unique() > (keys.drop(cycle).n_unique() if keys.width > 1 else 1)
-    return changing and 20 * dated.drop(cycle).n_unique() > keys.n_unique()
+    ids = (frame.column(Role.ENGINE) or dates.take(np.zeros(len(frame.rows), int))).cells
+    rows = pl.DataFrame({"id": ids, "cycle": cycle.cells, "date": dates.cells})
+    return rows.n_unique(["id", "date"]) > max(ids.n_unique(), rows.n_unique(["id", "cycle"]) / 20)

@@ -1,20 +1,15 @@
 """Takes out the values that a quality column calls bad, and those that the user says mean nothing."""
 
-import re
-
 import numpy as np
 
-from ruld.domain.channels import fold
 from ruld.parsing.missing import Missing
 from ruld.parsing.quality import Quality, is_quality_word
 from ruld.tables.schema.column import Column
 from ruld.tables.schema.frame import Frame
-from ruld.tables.schema.keys import BY_NAME, BY_VALUES
-from ruld.tables.schema.roles import USUAL_NAMES, Role, plain_name
+from ruld.tables.schema.roles import BY_NAME, BY_VALUES, USUAL_NAMES, Role, is_named_after, is_usual
 from ruld.tables.table import listed, option, quoted
 
 MOST_GRADES = 64
-_VALIDITY = re.compile("(?:is)?(?:good|valid|validity)")
 
 
 def with_quality(frame: Frame) -> Frame:
@@ -22,10 +17,11 @@ def with_quality(frame: Frame) -> Frame:
         frame = _with_found(frame)
     for grades in frame.having(Role.QUALITY):
         frame.request.account.effective.add("good_quality")
+        measured = _graded_by(frame, grades)
         if (bad := _bad_rows(frame, grades)).any():
             frame.warn(f"by {quoted(grades.name)}, {bad.sum():,} rows are not good, and count as missing")
             # An empty cell of a wide table is no sample, whatever the quality.
-            graded = {each: bad & each.cells.is_not_null().to_numpy() for each in _graded_by(frame, grades)}
+            graded = {each: bad & each.cells.is_not_null().to_numpy() for each in measured}
             frame = frame.swapped({each: each.blanked(rows) for each, rows in graded.items()})
     return frame
 
@@ -45,25 +41,24 @@ def without_declared(frame: Frame) -> Frame:
 
 def _with_found(frame: Frame) -> Frame:
     """In a wide table, `Good` and `Bad` may as well be the machine's health, so there the name must agree."""
-    layout, is_long = frame.layout, bool(frame.having(Role.VALUE))
-    spoken_for = (*frame.request.channels, *layout.trust, layout.outcome_column)
-    free = [each for each in frame.having(Role.OPEN) if each.name not in spoken_for]
-    free = [each for each in free if (each.is_text or each.is_code) and each.sample.n_unique() <= MOST_GRADES]
-    named = frame.usual(USUAL_NAMES[Role.QUALITY], free)
-    standard, found = Quality(), {}
-    for each in free:
-        words = each.sample.unique().to_list()
-        has_192 = 2 * (each.sample == "192").sum() > len(each.sample) and set(words) <= set(
-            map(str, range(220))
+    layout, is_long, is_good = frame.layout, bool(frame.having(Role.VALUE)), Quality().is_good
+    for each in frame.having(Role.OPEN):
+        if not (each.is_text or each.is_code) or each.name in (
+            *frame.request.channels,
+            layout.outcome_column,
+        ):
+            continue
+        words = each.sample.unique().to_list()[:MOST_GRADES]
+        has_192 = 2 * (each.sample == "192").sum() > len(each.sample)
+        are_grades = has_192 or (any(map(is_good, words)) and all(map(is_quality_word, words)))
+        by_name = is_usual(each.name, USUAL_NAMES[Role.QUALITY]) and (
+            is_long or layout.good_quality or any(map(is_good, words))
         )
-        has_words = any(map(standard.is_good, words)) and all(map(is_quality_word, words))
-        is_called_so = each in named or _VALIDITY.fullmatch(plain_name(each.name))
-        is_beside = _measurement_in(each.name, frame) is not None
-        if is_called_so and (is_long or layout.good_quality or any(map(standard.is_good, words))):
-            found[each] = BY_NAME
-        elif (has_192 and (is_long or is_beside or "0" in words)) or (has_words and (is_long or is_beside)):
-            found[each] = BY_VALUES
-    return frame.swapped({each: each.settled(Role.QUALITY, why) for each, why in found.items()})
+        if (by_name or (are_grades and (is_long or _measurement_in(each.name, frame)))) and not frame.trusts(
+            each
+        ):
+            frame = frame.settled([each], Role.QUALITY, BY_NAME if by_name else BY_VALUES)
+    return frame
 
 
 def _bad_rows(frame: Frame, grades: Column) -> np.ndarray:
@@ -76,9 +71,9 @@ def _bad_rows(frame: Frame, grades: Column) -> np.ndarray:
             return np.array([*map(bool, words)])[codes]
         if len(said) == 1 and not quality.is_known(commonest):
             return np.zeros(len(codes), bool)
+        example = option("--good-quality", commonest)
         raise frame.refusal(
-            f"{quoted(grades.name)} holds {listed(said)}. Say which mean good, like "
-            f"{option('--good-quality', commonest)}"
+            f"{quoted(grades.name)} holds {listed(said)}. Say which mean good, like {example}"
         )
     return np.array([not quality.is_good(word) for word in words])[codes]
 
@@ -92,15 +87,12 @@ def _graded_by(frame: Frame, grades: Column) -> list[Column]:
         return [namesake]
     if len(frame.having(Role.QUALITY)) == 1:
         return measured
-    return [each for each in frame.columns[: frame.columns.index(grades)] if each in measured][-1:]
+    if not (left := [each for each in frame.columns[: frame.columns.index(grades)] if each in measured]):
+        named = option("--rename", f"{grades.name}=NAME quality")
+        raise frame.refusal(f"name each quality column after its measurement, like {named}")
+    return left[-1:]
 
 
 def _measurement_in(name: str, frame: Frame) -> Column | None:
-    """`temperature` for `temperature quality`."""
-    found = [
-        each
-        for each in frame.having(Role.OPEN)
-        if len(own := plain_name(each.name)) > 1 and each.name != name and not each.is_text
-        if fold(name).startswith(own) or fold(name).endswith(own)
-    ]
+    found = [each for each in frame.having(Role.OPEN) if is_named_after(name, each.name) and not each.is_text]
     return max(found, key=lambda each: len(each.name), default=None)

@@ -58,6 +58,7 @@ LABELS = (Role.OUTCOME, Role.CENSORED, Role.RUL, Role.LIFE_LENGTH)
 EVENT_DETAILS = (Role.EVENT_SENSOR, Role.EVENT_COMPONENT, Role.EVENT_BY, Role.EVENT_NOTE)
 RECORDS = (Role.LIFE_NUMBER, Role.ORIGIN, Role.TIME_SOURCE, Role.EVENT, *EVENT_DETAILS)
 A_LABEL, AN_INDEX, A_CLOCK, A_TIME = "a label", "an index", "a clock", "a time"
+BY_NAME, BY_VALUES, NUMBERS = "by its name", "by its values", "numbers"
 
 _ID = "(?:id|no|nr|num|number|name|serial|sn)?"
 # Patterns over folded names. A role takes the first that matches, so the best come first.
@@ -80,10 +81,10 @@ USUAL_NAMES: dict[Role, tuple[str, ...]] = {
     Role.TAG: (
         f"tag(?:path)?{_ID}",
         f"(?:sensor|signal|variable|parameter|metric|channel|point|item|field){_ID}",
-        "measurement|name|key",
+        "measurement",
     ),
     Role.VALUE: ("value", "(?:tag|sensor|float|numeric)value|val|reading|wert"),
-    Role.QUALITY: ("(?:data|opc)?quality(?:code)?|statuscode",),
+    Role.QUALITY: ("(?:data|opc)?quality(?:code)?|statuscode|(?:is)?(?:good|valid|validity)",),
     Role.OUTCOME: ("outcome",),
     Role.RUL: (
         "(?:true|actual)?rul(?:true|actual|cycles)?|remaining(?:useful)?life|remainingcycles",
@@ -100,34 +101,35 @@ USUAL_NAMES: dict[Role, tuple[str, ...]] = {
     Role.EVENT_NOTE: ("eventnote",),
 }
 TIME_AS_COUNTER = ("cycles?(?:in)?time|timesteps?", "time")  # as copies of NASA's files call it
-FLEET = re.compile("(?:dataset|subset|fleet)(?:id)?")
+COUNTERS = (*USUAL_NAMES[Role.CYCLE], *TIME_AS_COUNTER)
+FLEET = "(?:dataset|subset|fleet)(?:id)?|split|fold"
 
 # Columns that may say which lives failed: where 1 means that it did, that it did not, or either.
-ONE_IS_FAILED = re.compile(
+ONE_IS_FAILED = (
     r"(?:is|has|machine)?(?:fail(?:ed|ure)?|broken|dead|died|event)(?:flag|observed|occurred|indicator)?"
     r"|uncensored|notcensored"
 )
-ONE_IS_CENSORED = re.compile(
+ONE_IS_CENSORED = (
     r"(?:is|right|still)?(?:cens(?:or|ored|oring)?|suspended|survived|alive)(?:flag|indicator)?"
     r"|notfailed|nofailure"
 )
-_MAY_TELL_OUTCOME = re.compile(
-    r"outcome|(?:machine|life|end|final)?(?:status|state)|result|label|target|class|y"
-    f"|{ONE_IS_FAILED.pattern}|{ONE_IS_CENSORED.pattern}"
+MAY_TELL_OUTCOME = (
+    ONE_IS_FAILED,
+    ONE_IS_CENSORED,
+    "(?:machine|life|end|final)?(?:status|state)|result|label|target|class",
 )
 _NO_FEATURES = {
     AN_INDEX: r"#|index|idx|unnamed[\d_]*|level\d|indexlevel\d|row(?:id|no|nr|num|number)?|no|nr",
     A_LABEL: (
-        r"labels?.*|.*label\d*|target(?:\d*|class|value|var|variable)|class|y|status|fault(?:type|class|mode)?"
+        r"labels?.*|.*label\d*|target(?:\d*|class|value|var|variable)|class|status|fault(?:type|class|mode)?"
         r"|(?:is)?(?:anomaly|anomalous|changepoint|outlier)(?:flag|score)?"
         r"|(?:is|has|will|near|early|machine)?fail(?:s|soon|(?:ed|ure|ing|in|within)\w*)?"
         r"|health(?:state|status|class|stage)?|(?:life|degradation|wear)?stage|lifephase"
         r"|(?:max|last|final|total)(?:cycles?|time|life)|(?:cycles?|time)max"
-        r"|(?:life|cycle)(?:ratio|frac|fraction|pct|percent|percentage)"
-        f"|{ONE_IS_FAILED.pattern}|{ONE_IS_CENSORED.pattern}"
+        r"|(?:life|cycles?)(?:ratio|frac|fraction|pct|percent|percentage|norm.*)|norm.*cycles?"
+        f"|{ONE_IS_FAILED}|{ONE_IS_CENSORED}"
     ),
-    "derived from the cycle": "cycles?norm(?:ali[sz]ed)?|norm(?:ali[sz]ed)?cycles?",
-    "a name of the fleet": f"{FLEET.pattern}|split|fold",
+    "an id": FLEET,
 }
 _NAMESAKES = {Role.ENGINE: "an id", Role.CYCLE: "a counter", Role.TIME: A_TIME}
 _NAMESAKES |= dict.fromkeys((Role.OUTCOME, Role.RUL, Role.LIFE_LENGTH, Role.LIFE_NUMBER), A_LABEL)
@@ -148,15 +150,19 @@ def called(names: Sequence[str], name: str | None) -> list[int]:
     return []
 
 
-def usual(names: Sequence[str], patterns: Sequence[str]) -> list[int]:
-    for pattern in patterns:
-        if found := [at for at, name in enumerate(names) if re.fullmatch(pattern, plain_name(name))]:
-            return found
-    return []
+def is_named_after(name: str, other: str) -> bool:
+    """As `temperature quality` is after `temperature`. `sensor 20` is not after `sensor 2`."""
+    own = re.escape(plain_name(other))
+    return len(own) > 1 and name != other and bool(re.search(rf"^{own}(?!\d)|{own}$", fold(name)))
 
 
-def may_tell_outcome(name: str) -> bool:
-    return bool(_MAY_TELL_OUTCOME.fullmatch(plain_name(name)))
+def renamed(names: Sequence[str], renames: Sequence[tuple[str, str]]) -> list[str]:
+    new_names = {at: new for old, new in renames for at in called(names, old)}
+    return [new_names.get(at, name) for at, name in enumerate(names)]
+
+
+def is_usual(name: str, patterns: Sequence[str]) -> bool:
+    return any(re.fullmatch(pattern, plain_name(name)) for pattern in patterns)
 
 
 @lru_cache(maxsize=4096)
@@ -166,7 +172,7 @@ def why_no_feature(name: str) -> str | None:
     if _RUL_WORD.search(name):
         return A_LABEL
     reasons = [why for why, pattern in _NO_FEATURES.items() if re.fullmatch(pattern, fold(name))]
-    reasons += [why for role, why in _NAMESAKES.items() if usual([name], USUAL_NAMES[role])]
+    reasons += [why for role, why in _NAMESAKES.items() if is_usual(name, USUAL_NAMES[role])]
     return reasons[0] if reasons else None
 
 

@@ -1,22 +1,67 @@
 """Gives each tag of a long table a column of its own."""
 
 import re
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from ruld.domain.channels import fold
-from ruld.tables.layout import ENGINE_THEN_TAG
+from ruld.parsing.time_columns import looks_like_times
 from ruld.tables.schema.column import Column, joint_codes
 from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.ids import clean_ids, number_engines
-from ruld.tables.schema.roles import Role, called
-from ruld.tables.table import MOST_COLUMNS, listed, option, quoted
+from ruld.tables.schema.roles import Role, called, renamed
+from ruld.tables.table import MOST_COLUMNS, MOST_ROWS, listed, option, quoted
 
 UNLIKE_RATIO = 10  # between the levels of one tag on two engines
+_BREAK = r"[./\\:]"
+_TWO_PARTS = r"(?P<engine>[^./\\:]+)[./\\:](?P<tag>[^./\\:]+)"
+
+
+def unpivoted(frame: Frame) -> Frame:
+    """A long table for a wide one whose columns are of several engines, or have times of their own."""
+    times = frame.having(Role.TIME)
+    if len(times) > 1 and (
+        frame.having(Role.TAG) or not any(looks_like_times(each.sample) for each in times)
+    ):
+        raise frame.refusal(
+            "--time-column names a date and its clock, or a whole time for each column of values"
+        )
+    has_engines = frame.having(Role.ENGINE, Role.TAG) or frame.layout.file_per_engine
+    pattern = None if has_engines else frame.layout.tag_pattern
+    if not (pattern or len(times) > 1):
+        return frame
+    series, time = {}, times[:1]  # each column of samples, with the time on its left
+    for column in frame.columns:
+        time = [column] if column.role is Role.TIME else time
+        if column.role is Role.OPEN and (
+            re.fullmatch(pattern, column.name) if pattern else not column.is_text
+        ):
+            series[column] = time
+    names = [column.name for column in series]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise frame.refusal(f"there are several columns {quoted(twice)}. Give each its tag's name")
+    rows = [np.flatnonzero(column.cells.is_not_null().to_numpy()) for column in series]
+    if not 0 < sum(map(len, rows)) <= MOST_ROWS:
+        raise frame.refusal(f"the columns of tags must hold from 1 to {MOST_ROWS:,} values", with_names=True)
+
+    def stacked(columns: list[Column]) -> pl.Series:
+        return pl.concat(each.text.gather(at) for each, at in zip(columns, rows, strict=True))
+
+    every, tags = (
+        np.concatenate(rows),
+        pl.Series(names).gather(np.repeat(range(len(rows)), [*map(len, rows)])),
+    )
+    columns = (
+        *(each.take(every) for each in frame.record().columns if each not in series and each not in times),
+        *(replace(first, cells=stacked([own[0] for own in series.values()])) for first in times[:1]),
+        Column("(names)", tags, role=Role.TAG, why="from the header"),
+        Column(
+            "(cells)", stacked([*series]), next(iter(series)).mark, role=Role.VALUE, why="under those names"
+        ),
+    )
+    return replace(frame, rows=frame.rows[every], engine=frame.engine[every], columns=columns)
 
 
 def with_tags_apart(frame: Frame) -> Frame:
@@ -28,11 +73,9 @@ def with_tags_apart(frame: Frame) -> Frame:
     if "" in written:
         raise frame.fault(int(np.argmax(codes == written.index(""))), keys[0], "the tag is missing")
     frame, names = _with_engines_of_tags(frame, written, codes)
-    renames = {at: new for old, new in frame.layout.renames for at in called(names, old)}
-    frame.request.account.names += [*written, *names, *renames.values()]
-    names = [renames.get(at, name) for at, name in enumerate(names)]
+    frame.request.account.names += [*written, *names, *(names := renamed(names, frame.layout.renames))]
     spellings = {fold(name): name for name in reversed(names)}
-    _refuse_lookalikes(frame, names, codes)
+    _refuse_merged(frame, written, names, codes)
     tags = list(dict.fromkeys(spellings[fold(name)] for name in names))
     values = _coalesced(frame.having(Role.VALUE))
     if len(tags) * len(values) > MOST_COLUMNS:
@@ -66,21 +109,17 @@ def _with_values(frame: Frame) -> Frame:
         if not numeric:
             raise frame.refusal("a long table needs both --tag-column and --value-column", with_names=True)
         # A code may be a quality, so it stays a column that the checks can see.
-        named = (*frame.layout.trust, *frame.request.channels)
-        amounts = [each for each in numeric if not each.is_code or any(each.name in name for name in named)]
+        named = " ".join(frame.request.channels)
+        amounts = [each for each in numeric if not each.is_code or each.name in named or frame.trusts(each)]
         return frame.settled(amounts or numeric, Role.VALUE, "beside --tag-column")
     if not values[0].cells.has_nulls():
         return frame
-    others = [each for each in numeric if not (_has_number(each) & _has_number(values[0])).any()]
+    others = [each for each in numeric if not (~np.isnan(each.numbers + values[0].numbers)).any()]
     return frame.settled(others, Role.VALUE, "fills the value's gaps")
 
 
-def _has_number(column: Column) -> np.ndarray:
-    return ~np.isnan(column.numbers)
-
-
 def _coalesced(values: list[Column]) -> list[Column]:
-    if len(values) == 1 or np.sum([_has_number(each) for each in values], axis=0).max() > 1:
+    if len(values) == 1 or np.sum([~np.isnan(each.numbers) for each in values], axis=0).max() > 1:
         return values
     return [Column(values[0].name, pl.Series(np.fmax.reduce([each.values() for each in values])))]
 
@@ -92,92 +131,66 @@ def _series(name: str, value: Column, rows: np.ndarray) -> Column:
     return Column(name, pl.Series(value.numbers[rows]), value.mark, rows)
 
 
-def _refuse_lookalikes(frame: Frame, names: list[str], codes: np.ndarray) -> None:
-    """`Temp` on one engine is `temp` on another. On one engine, they are two tags."""
-    spellings = defaultdict(list)
-    for at, name in enumerate(names):
-        spellings[fold(name)].append(at)
-    for places in spellings.values():
-        if len({names[at] for at in places}) > 1:
-            owners: dict[int, str] = {}
-            for at in places:
-                for engine in np.unique(frame.engine[codes == at]).tolist():
-                    if (other := owners.setdefault(engine, names[at])) != names[at]:
-                        raise frame.refusal(
-                            f"the tags {listed([other, names[at]])} differ only in case or punctuation. "
-                            f"If they are two, pass {option('--rename', f'{names[at]}={names[at]} b')}; "
-                            f"if they are one, {option('--rename', f'{names[at]}={other}')}"
-                        )
-
-
 def _with_engines_of_tags(frame: Frame, tags: list[str], codes: np.ndarray) -> tuple[Frame, list[str]]:
     """Also gives each tag's own name, without its engine's."""
     pattern, has_engines = frame.layout.tag_pattern, frame.is_one_engine or bool(frame.having(Role.ENGINE))
     if has_engines and not pattern:
-        may_be_ids = len(tags) == len(frame.engines) > 1 and not frame.layout.tag_column
-        if may_be_ids and len(joint_codes(frame.having(Role.ENGINE, Role.TAG))[0]) == len(tags):
-            name = frame.name(Role.TAG) or ""
-            raise frame.refusal(
-                f"each engine has only one {quoted(name)}. If that names a tag, pass "
-                f"{option('--tag-column', name)}; if it names the engine, {option('--ignore', name)}"
-            )
         return frame, tags
     frame.request.account.effective.add("tag_pattern")
-    ids, names = zip(
-        *(_matched(frame, tags, pattern) if pattern else _parts(frame, tags, codes)), strict=True
-    )
-    if not has_engines:
-        if not all(ids):
-            raise frame.refusal("there is no engine column, so --tag-pattern needs a group (?P<engine>...)")
-        engines, engine = number_engines(clean_ids(ids), codes)
-        frame = replace(frame, engines=engines, engine=engine)
-    if pattern and len(set(names)) < len(names):
-        _refuse_merged(frame, tags, names, codes)
-    return frame, list(names)
-
-
-def _refuse_merged(frame: Frame, tags: list[str], names: Sequence[str], codes: np.ndarray) -> None:
-    owners: dict[tuple[int, str], str] = {}
-    for engine, at in pl.DataFrame({"engine": frame.engine, "tag": codes}).unique().sort("tag").iter_rows():
-        if (other := owners.setdefault((engine, names[at]), tags[at])) != tags[at]:
-            raise frame.refusal(
-                f"--tag-pattern makes one channel, {quoted(names[at])}, of {listed([other, tags[at]])}. "
-                "Widen its tag or engine group to the part that tells them apart"
-            )
-
-
-def _matched(frame: Frame, tags: list[str], pattern: str) -> list[tuple[str, str]]:
-    found = [re.fullmatch(pattern, tag) for tag in tags]
-    if None in found:
+    found = [re.fullmatch(pattern or _TWO_PARTS, tag) for tag in tags]
+    if pattern and None in found:
         raise frame.refusal(f"the tag {quoted(tags[found.index(None)])} does not fit the tag pattern")
-    return [(match.groupdict().get("engine") or "", match["tag"] or match[0]) for match in found if match]
-
-
-def _parts(frame: Frame, tags: list[str], codes: np.ndarray) -> list[tuple[str, str]]:
-    """The engine and the tag in `plant/P17/flow.PV`, less what all the names share."""
-    levels = [re.split(r"[./\\:]+", tag.strip("./\\:")) for tag in tags]
-    for end in (-1, 0):
-        while min(map(len, levels)) > 2 and len({each[end] for each in levels}) == 1:
-            levels = [each[1:] if end == 0 else each[:-1] for each in levels]
-    parts = [(each[0], each[-1]) for each in levels]
-    if any(len(each) != 2 for each in levels) or _are_instruments(parts, frame.having(Role.VALUE)[0], codes):
+    ids = [(match and match.groupdict().get("engine")) or "" for match in found]
+    names = [match["tag"] or match[0] for match in found if match]
+    if has_engines:
+        return frame, names
+    if not all(ids) or (not pattern and _are_instruments(frame, ids, names, codes)):
         raise frame.refusal(
             f"there is no engine column, and the tags ({listed(tags, 3)}) do not show whose they are. Pass "
-            "--file-per-engine if all are of one engine. Otherwise name the --engine-column, or say which "
-            f"part of a tag is the engine, like {option('--tag-pattern', ENGINE_THEN_TAG)}",
+            "--file-per-engine if all are of one engine. Otherwise name the --engine-column"
+            + _pattern_advice(tags),
             with_names=True,
         )
-    frame.warn(f"there is no engine column, so {quoted(tags[0])} is read as engine {quoted(parts[0][0])}")
-    return parts
+    if not pattern:
+        frame.warn(f"there is no engine column, so {quoted(tags[0])} is read as engine {quoted(ids[0])}")
+    engines, engine = number_engines(clean_ids(ids), codes)
+    return replace(frame, engines=engines, engine=engine), names
 
 
-def _are_instruments(parts: list[tuple[str, str]], value: Column, codes: np.ndarray) -> bool:
+def _pattern_advice(tags: list[str]) -> str:
+    """The first part in which the tags differ may be the engine."""
+    parts = [re.split(f"({_BREAK})", tag) for tag in tags]
+    shared = next((at for at, part in enumerate(zip(*parts, strict=False)) if len(set(part)) > 1), 0)
+    pattern = re.escape("".join(parts[0][:shared])) + f"(?P<engine>.+?){_BREAK}(?P<tag>.+)"
+    found = [re.fullmatch(pattern, tag) for tag in tags]
+    if not (found[0] and all(found) and len({match["tag"] for match in found if match}) > 1):
+        return ", or mark the engine's part of a tag in --tag-pattern, as (?P<engine>.+) before (?P<tag>.+)"
+    return f", or if {quoted(found[0]['engine'])} is an engine, pass {option('--tag-pattern', pattern)}"
+
+
+def _are_instruments(frame: Frame, ids: list[str], names: list[str], codes: np.ndarray) -> bool:
     """`FIC101.PV` and `TI102.PV` are no two engines: all have one tag, or its values are nothing alike."""
-    if len({engine for engine, _ in parts}) == 1:
-        return False
-    sizes = np.bincount(codes, np.nan_to_num(np.abs(value.numbers))) / np.bincount(codes)
-    levels: dict[str, list[float]] = defaultdict(list)
-    for (_, tag), size in zip(parts, sizes, strict=True):
-        levels[tag] += [size] if size else []
-    ratios = [max(each) / min(each) for each in levels.values() if len(each) > 1]
-    return len(levels) == 1 or bool(ratios and np.median(ratios) > UNLIKE_RATIO)
+    sizes = np.bincount(codes, np.nan_to_num(np.abs(frame.having(Role.VALUE)[0].numbers))) / np.bincount(
+        codes
+    )
+    levels = pl.DataFrame({"name": names, "size": sizes}).filter(sizes > 0).group_by("name")
+    ratios = levels.agg(pl.max("size") / pl.min("size"))["size"].to_numpy()
+    return len(set(ids)) > 1 and (
+        len(set(names)) == 1 or 2 * (ratios > UNLIKE_RATIO).sum() > (ratios > 1).sum()
+    )
+
+
+def _refuse_merged(frame: Frame, tags: list[str], names: list[str], codes: np.ndarray) -> None:
+    """`Temp` on one engine is `temp` on another. On one engine they are two, unless --rename joins them."""
+    if len(set(map(fold, names))) == len(set(tags)):
+        return
+    owners: dict[tuple[int, str], int] = {}
+    joined = [new for _, new in frame.layout.renames]
+    for engine, at in pl.DataFrame({"engine": frame.engine, "tag": codes}).unique().sort("tag").iter_rows():
+        other = owners.setdefault((engine, fold(names[at])), at)
+        if tags[other] != tags[at] and not (names[other] == names[at] in joined):
+            apart, alike = (option("--rename", f"{names[at]}={n}") for n in (f"{names[at]} b", names[other]))
+            advice = f"If they are two, pass {apart}; if they are one, {alike}"
+            if names[other] == names[at]:
+                advice = "Widen a group of --tag-pattern to the part that tells them apart"
+            raise frame.refusal(f"the tags {listed([tags[other], tags[at]])} would be one channel. {advice}")
