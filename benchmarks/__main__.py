@@ -21,6 +21,7 @@ from benchmarks import (
     latency,
     long_tables,
     old_plant,
+    own_models,
     page,
     release,
     throughput,
@@ -38,6 +39,8 @@ def training(bench: Bench) -> Iterator[Measurement]:
 
 PARTS: dict[str, Callable[[Bench], Iterator[Measurement]]] = {
     "throughput": throughput.measure,
+    "models": own_models.serving,
+    "year": own_models.year,
     "latency": latency.measure,
     "samples": feeds.by_tag,
     "feeds": feeds.formats,

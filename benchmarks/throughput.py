@@ -79,16 +79,29 @@ def cpu_rows(unit: str, ours: Cost, other: str, theirs: Cost) -> Iterator[Measur
     )
 
 
+def beside_the_echo(what: str, bench: Bench, load: Load) -> Measurement:
+    ours, echo = _with_the_echo(bench, load)
+    return with_cpu(against(what, ours.rate, "the echo", echo.rate), ours)
+
+
+def _with_the_echo(bench: Bench, load: Load) -> list[Cost]:
+    return in_turns(lambda: of_daemon(bench, load), lambda: of_yardstick(bench, load, "echo"))
+
+
 def measure(bench: Bench) -> Iterator[Measurement]:
     engines = bench.size(1000, least=4)
-    load = readings(bench, engines, CYCLES)
-    ours, echo = in_turns(lambda: of_daemon(bench, load), lambda: of_yardstick(bench, load, "echo"))
+    ours, echo = _with_the_echo(bench, readings(bench, engines, CYCLES))
     yield against("Reading in, estimate out", ours.rate, "the echo", echo.rate)
     yield from cpu_rows("reading", ours, "the echo", echo)
+    yield Measurement(
+        "The echo's CPU for each reading, over ours", f"{echo.microseconds / ours.microseconds:.2f}"
+    )
     yield Measurement("Written for each reading, catching up", f"{ours.bytes_written:,.0f} bytes")
+    for count, cycles in ((10 * engines, 10), (engines, 25)):
+        what = f"{count:,} new engines of {cycles} readings each"
+        yield beside_the_echo(what, bench, readings(bench, count, cycles))
     backlog = min(bench.size(50_000), 100_000)
     for what, shape in (
-        (f"The same with {10 * engines:,} engines", (10 * engines, 10)),
         (f"Arrays of {ARRAY_SIZE} readings", (engines, CYCLES, ARRAY_SIZE)),
         (f"One engine's backlog of {backlog:,}", (1, backlog)),
     ):
