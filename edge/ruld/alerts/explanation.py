@@ -5,7 +5,6 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from ruld.domain.channels import label
 from ruld.domain.estimates import Estimate
 from ruld.model.anomaly import unusualness
 from ruld.model.spec import ModelSpec
@@ -17,7 +16,7 @@ SMALLEST_DRIFT = 0.5  # deviations; about twice the noise in a recent level
 UNUSUAL = 3  # times the drift of a healthy engine
 
 
-class Driver(Struct, frozen=True):
+class Driver(Struct, frozen=True, gc=False):
     sensor: str
     label: str
     direction: Literal["up", "down"]
@@ -42,20 +41,18 @@ def drivers(spec: ModelSpec, drift: np.ndarray, regime: int) -> tuple[Driver, ..
         sizes, smallest = sizes * spec.regimes.deviations[0] / bounds, INVOLVED
     elif spec.anomaly and not spec.gives_rul:
         sizes, smallest = unusualness(spec.anomaly, drift), UNUSUAL
-    smallest = min(smallest, sizes.max())
-    largest = np.argsort(-sizes, kind="stable")[:MOST_DRIVERS]
-    largest = largest[(sizes[largest] >= smallest) & (smallest > 0)]
-    changes = drift * spec.regimes.deviations[regime]
-    channels = spec.channels
+    # Plain lists from here on: numpy is slow on so few numbers, and a new fleet's alerts all come at once.
+    size, moved, deviations = sizes.tolist(), drift.tolist(), spec.regimes.deviations[regime].tolist()
+    largest = sorted(range(len(size)), key=size.__getitem__, reverse=True)[:MOST_DRIVERS]
+    smallest = min(smallest, size[largest[0]])
     return tuple(
         Driver(
-            sensor=spec.sensors[sensor],
-            label=label(spec.sensors[sensor], among=channels),
-            direction="up" if size > 0 else "down",
-            change=float(f"{change:.3g}"),
-            deviations=round(abs(size), 1),
+            sensor=spec.sensors[at],
+            label=spec.labels[at],
+            direction="up" if moved[at] > 0 else "down",
+            change=float(f"{moved[at] * deviations[at]:.3g}"),
+            deviations=round(abs(moved[at]), 1),
         )
-        for sensor, size, change in zip(
-            largest.tolist(), drift[largest].tolist(), changes[largest].tolist(), strict=True
-        )
+        for at in largest
+        if size[at] >= smallest > 0
     )

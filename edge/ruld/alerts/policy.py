@@ -165,13 +165,13 @@ def levels_along(
 
 def figure_of(policy: AlertPolicy, estimate: Estimate) -> tuple[AlertPolicy, float | None]:
     """The first policy whose figure the estimate has, and that figure."""
-    on = policy.on
+    on, unit = policy.on, policy.unit
     value: float | None
-    if estimate.health == "critical" and on != "anomaly" and _in_new_condition(estimate):
+    if estimate.health == "critical" and on != "anomaly" and _in_new_condition(estimate.flags):
         value = None  # the condition may hide some of the wear, so there may be far less left
-    elif on.startswith("risk"):
+    elif unit == "risk":
         value = estimate.risk.get(on[len("risk_") :]) if estimate.risk else None
-    elif estimate.capped and on.startswith("days"):
+    elif unit == "days" and estimate.capped:
         value = None  # "at least 5 days" is no cause for an alert at 14
     else:
         value = getattr(estimate, on)
@@ -180,8 +180,9 @@ def figure_of(policy: AlertPolicy, estimate: Estimate) -> tuple[AlertPolicy, flo
     return policy, value
 
 
-def _in_new_condition(estimate: Estimate) -> bool:
-    return any(flag.startswith("changed:") for flag in estimate.flags)
+@lru_cache(maxsize=1024)
+def _in_new_condition(flags: tuple[str, ...]) -> bool:
+    return any(flag.startswith("changed:") for flag in flags)
 
 
 def _by_health(level: Level, health: str, may_fall: bool) -> Level:

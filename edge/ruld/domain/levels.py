@@ -1,5 +1,6 @@
 """When an alert rises and when it may fall."""
 
+from functools import cached_property
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -10,7 +11,7 @@ LEVELS: tuple[Level, ...] = ("ok", "warning", "critical")
 FIGURES = r"^((rul|days_left)(_low|_high)?|risk_[1-9][0-9]{0,8}|anomaly)$"
 
 
-class AlertPolicy(Struct, frozen=True):
+class AlertPolicy(Struct, frozen=True, dict=True):
     """Bounds on one figure of the estimate, which is named as in the output of `predict`."""
 
     on: Annotated[str, Meta(pattern=FIGURES)]
@@ -20,15 +21,15 @@ class AlertPolicy(Struct, frozen=True):
     anomaly_warning: float = 1.0  # raises a warning whatever `on` says; 0 for never
     otherwise: "AlertPolicy | None" = None  # judges an estimate that lacks the figure
 
-    @property
+    @cached_property
     def unit(self) -> str:
         """`rul`, `days`, `risk` or `anomaly`."""
         return self.on.partition("_")[0]
 
-    @property
+    @cached_property
     def rising(self) -> bool:
         """Whether more of the figure is worse."""
-        return self.on.startswith(("risk", "anomaly"))
+        return self.unit in ("risk", "anomaly")
 
     @property
     def horizon(self) -> int | None:

@@ -4,12 +4,14 @@ Shapes use R for regimes, K for settings and S for sensors. A "deviation" is one
 deviation of a sensor within its regime: the unit of every normalised value.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
+from ruld.domain.channels import label
 from ruld.domain.cycle_rule import CycleRule
 from ruld.domain.levels import AlertPolicy
 from ruld.model.anomaly import AnomalyTables
@@ -79,7 +81,7 @@ class IntervalTable(Struct, frozen=True, eq=False):
     above: np.ndarray  # (len(Evidence), N)
 
 
-class ModelSpec(Struct, frozen=True, eq=False):
+class ModelSpec(Struct, frozen=True, eq=False, dict=True):
     settings: tuple[str, ...]
     sensors: tuple[str, ...]
     rul_cap: float
@@ -114,11 +116,16 @@ class ModelSpec(Struct, frozen=True, eq=False):
         """One that only watches, or extrapolates to a limit, has a graph that nothing asks."""
         return self.gives_rul and not (self.limit and self.limit.alone)
 
-    @property
+    @cached_property
     def channels(self) -> tuple[str, ...]:
         return self.settings + self.sensors + self.attributes
 
-    @property
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """The field's words for each sensor."""
+        return tuple(label(sensor, among=self.channels) for sensor in self.sensors)
+
+    @cached_property
     def inputs(self) -> tuple[str, ...]:
         """The channels, then the constant ones. Those are checked if they are given, and never missed."""
         return self.channels + (self.constants.names if self.constants else ())

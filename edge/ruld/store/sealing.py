@@ -7,6 +7,7 @@ import zstandard
 from ruld.domain.readings import Damaged
 
 SMALLEST_COMPRESSED = 256
+SMALLEST_CODED = 4096  # on fewer bytes, zstd's entropy coding triples the time and saves nothing
 
 
 def sealed(data: bytes, name: str = "", stream: str = "", count: int = 0) -> bytes:
@@ -28,11 +29,12 @@ class Compressor:
     """For one thread at a time."""
 
     def __init__(self) -> None:
-        self._compress = zstandard.ZstdCompressor(level=1).compress
+        self._quick, self._tight = (zstandard.ZstdCompressor(level=level).compress for level in (-1, 1))
         self._decompress = zstandard.ZstdDecompressor().decompress
 
     def pack(self, data: bytes | bytearray, name: str = "", stream: str = "", count: int = 0) -> bytes:
-        packed = self._compress(data) if len(data) >= SMALLEST_COMPRESSED else b"\0" + data
+        compress = self._quick if len(data) < SMALLEST_CODED else self._tight
+        packed = compress(data) if len(data) >= SMALLEST_COMPRESSED else b"\0" + data
         return sealed(packed, name, stream, count)
 
     def unpack(self, stored: bytes, name: str = "", stream: str = "", count: int = 0) -> bytes:
