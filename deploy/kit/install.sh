@@ -143,7 +143,8 @@ prove_release() {
     if grep -Eq "^[[:space:]]*model[[:space:]]*=[[:space:]]*.$prefix/current/bundle" "$config"; then
         model=(--model "$release/bundle")
     fi
-    "$release/ruld" doctor --skip broker --skip metrics "${model[@]}" >"$release/doctor.log" || {
+    # Damage to part of the journal is no reason to stay on the old release. The last check reports it.
+    "$release/ruld" doctor --skip broker --skip metrics --skip damage "${model[@]}" >"$release/doctor.log" || {
         cat "$release/doctor.log" >&2
         die "the new release failed its checks"
     }

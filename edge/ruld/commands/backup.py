@@ -16,7 +16,7 @@ from ruld.commands.daemon_options import config_option, state_dir_option
 def command(target: Path, even_if_damaged: bool, **options: Any) -> None:
     """Copy the journal to FILE, and check all of the copy. The daemon may be running.
 
-    If any of it is damaged, the command fails and FILE stays as it was.
+    If it has damage that FILE does not have, the command fails and FILE stays as it was.
 
     To restore it, stop the daemon, move the journal.sqlite3* files out of the state folder, and put FILE
     there as journal.sqlite3.

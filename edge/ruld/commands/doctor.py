@@ -19,7 +19,7 @@ COLOURS = {"ok": "green", "warn": "yellow", "fail": "red", "skip": None}
 @click.option(
     "--skip",
     multiple=True,
-    type=click.Choice(["broker", "metrics", "model", "disk", "gpu"]),
+    type=click.Choice(["broker", "metrics", "model", "disk", "damage", "gpu"]),
     help="Leave a check out. May be repeated.",
 )
 def command(as_json: bool, skip: tuple[str, ...], **options: Any) -> None:

@@ -16,7 +16,7 @@ MB = 2**20
 LEAST_FREE_MB = 32  # twice the journal's write-ahead log
 
 
-def check_disk(settings: Settings) -> Iterator[Finding]:
+def check_disk(settings: Settings, minds_damage: bool = True) -> Iterator[Finding]:
     folder, journal = settings.state_dir, settings.state_dir / FILE_NAME
     try:
         free_mb = _probe(folder) / MB
@@ -24,9 +24,9 @@ def check_disk(settings: Settings) -> Iterator[Finding]:
         if journal.exists():
             journal.open("r+b").close()
             used_mb = journal.stat().st_size / MB
-            contents = f"a sound journal of {used_mb:,.1f} MB"
             version, damage = examine(folder)
-            if damage:
+            contents = f"a {'partly damaged' if damage else 'sound'} journal of {used_mb:,.1f} MB"
+            if damage and minds_damage:
                 mend = (
                     "the rest is still served. To get it back, stop the daemon and restore your last backup"
                 )

@@ -1,7 +1,8 @@
 """Runs each check in turn, so that one fault hides no other."""
 
 import stat
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from ruld.config import Settings, load_settings
@@ -13,7 +14,7 @@ from ruld.doctor.metrics import check_metrics
 from ruld.errors import UserError
 from ruld.mqtt.client import tls_context
 
-CHECKS = {
+CHECKS: dict[str, Callable[[Settings], Iterator[Finding]]] = {
     "broker": check_broker,
     "metrics": check_metrics,
     "model": check_model,
@@ -31,7 +32,8 @@ def examine(options: Mapping[str, Any], skip: Collection[str]) -> Iterator[Findi
         yield from (Finding(name, "skip", "needs a sound config") for name in CHECKS)
         return
     yield _check_config(settings, options.get("config_path") or "no config file")
-    for name, check in CHECKS.items():
+    checks = CHECKS | {"disk": partial(check_disk, minds_damage="damage" not in skip)}
+    for name, check in checks.items():
         if name in skip:
             yield Finding(name, "skip", "as asked")
         else:

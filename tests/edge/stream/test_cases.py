@@ -339,6 +339,9 @@ def test_damage_to_one_engine_is_found_and_costs_no_other(stream, tmp_path):
     skips = [f"--skip={check}" for check in ("broker", "metrics", "model", "gpu")]
     doctor = CliRunner().invoke(ruld, ["doctor", "--state-dir", str(stream.folder), *skips])
     assert (doctor.exit_code, "damaged" in doctor.stdout) == (1, True)
+    doctor = CliRunner().invoke(ruld, ["doctor", "--state-dir", str(stream.folder), *skips, "--skip=damage"])
+    assert (doctor.exit_code, "partly damaged" in doctor.stdout) == (0, True)
+    run("backup", rest := tmp_path / "rest", "--state-dir", stream.folder, "--even-if-damaged")
     export = CliRunner().invoke(ruld, ["export", "--state-dir", str(stream.folder)])
     assert [line[:2] for line in export.stdout.splitlines()[1:]] == ["8,"] * 60
     assert export.exit_code and "engine '7'" in str(export.exception)
@@ -346,6 +349,11 @@ def test_damage_to_one_engine_is_found_and_costs_no_other(stream, tmp_path):
     stream.connect()
     sent = stream.process([stream.message(reading(61), engine) for engine in "78"])
     assert sent.retained("rul", "8")["cycle"] == 61
+    before = rest.read_bytes()
+    run("backup", rest, "--state-dir", stream.folder)
+    assert rest.read_bytes() != before
+    with pytest.raises(UserError, match="damaged"):
+        run("backup", copy, "--state-dir", stream.folder)
 
 
 def test_an_overhaul_costs_no_more_than_in_proportion_to_the_lives(open_stream):

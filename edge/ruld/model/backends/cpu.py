@@ -8,7 +8,7 @@ import onnxruntime
 from ruld.errors import BackendError
 from ruld.model.bundle import ONNX, Bundle
 
-BATCH = 256  # larger batches leave the cache and gain nothing
+BATCH = 512  # trees gain up to here, and larger batches leave the cache
 
 
 class CpuBackend:
