@@ -86,8 +86,8 @@ def back_up(state_dir: Path, target: Path, even_if_damaged: bool = False) -> Non
                 # An earlier copy that lacks the same parts holds nothing that this one would lose.
                 if damaged and not even_if_damaged and not damaged <= _damaged_in_copy(target):
                     raise UserError(
-                        f"{_in_words(damaged, path)}. {target} has been left as it is. Restore your last copy, "
-                        "or keep that one and save what is left under another name with --even-if-damaged"
+                        f"{_in_words(damaged, path)}. {target} has been left as it is. Restore your last "
+                        "copy, or keep it and save what is left under another name with --even-if-damaged"
                     )
         except (sqlite3.OperationalError, OSError) as error:
             raise UserError(f"cannot write {target}: {error}") from error
