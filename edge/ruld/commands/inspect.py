@@ -59,7 +59,7 @@ def command(
             "\nDoubts:" + "".join(f"\n- {doubt}" for doubt in found) if found else "\nNothing is in doubt."
         )
     if save:
-        inspection.pinned(layout, request.account).save(save)
+        layout.save(save)
 
 
 def _refuse_to_overwrite(path: Path) -> None:

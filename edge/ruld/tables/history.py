@@ -1,6 +1,6 @@
 """What the reader returns."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,10 +22,9 @@ class Account:
     lists: list[str] = field(default_factory=list)  # a sentence on how each was read
     names: list[str] = field(default_factory=list)  # of all columns and tags, also before --rename
     effective: set[str] = field(default_factory=set)  # the fields of the layout that found a use
-    keys: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # by field, over all files
     zones: dict[str, str] = field(default_factory=dict)  # a file whose times are "offset", and one "local"
-    trusted: set[str] = field(default_factory=set)  # the names of --trust that a check has heeded
-    unread: set[str] = field(default_factory=set)  # the engines whose lives have not been made yet
+    heeded: set[tuple[str, object]] = field(default_factory=set)  # fields and values that lives had a use for
+    unread: set[tuple[str, str | None]] = field(default_factory=set)  # engines and components still to come
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,14 +1,12 @@
 """Tells a user how their tables were read."""
 
 from collections import Counter, defaultdict
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ruld.domain.readings import timestamp
 from ruld.tables.history import Account, History, Life
-from ruld.tables.layout import Layout
 from ruld.tables.schema.roles import Role
 from ruld.tables.table import listed, quoted
 
@@ -72,14 +70,6 @@ def long_form(history: History) -> str:
 def columns_table(account: Account) -> str:
     return _aligned(
         [("Column", "Role", "Why"), *((quoted(name), *use) for name, use in account.columns.items())]
-    )
-
-
-def pinned(layout: Layout, account: Account) -> Layout:
-    """With the key columns that were found, wherever all the files agree on them."""
-    found: dict[str, Any] = {field: min(names) for field, names in account.keys.items() if len(names) == 1}
-    return replace(
-        layout, **{field: name for field, name in found.items() if name and not getattr(layout, field)}
     )
 
 

@@ -7,7 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, product
 
 import numpy as np
 
@@ -108,6 +108,8 @@ def kinds_requested(tables: object, request: Request, by_component: bool = False
     kinds = [kind_of(name, members, frames, entries, request) for name, members in groups.items()]
     if any(len(kind.components) > MOST_COMPONENTS for kind in kinds):
         raise UserError(f"the lists name more than the limit of {MOST_COMPONENTS} components of one kind")
+    for kind in kinds if by_component else ():
+        request.account.unread.update(product(kind.engines, kind.components))
     for field in ("running", "fails_at"):
         if (given := getattr(request.layout, field)) and not any(
             getattr(kind.layout, field) for kind in kinds

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -37,6 +38,12 @@ _IDLE = {
     "decimal": "the numbers show that they have the other mark",
     "date_order": "no date could be read in two ways",
     "encoding": "every file is UTF-8",
+}
+_UNHEEDED = {
+    "trust": "no check doubts {}",
+    "attributes": "the model does not read {}",
+    "all_failed": "the table says that no life failed",
+    "none_failed": "the table says that every life failed",
 }
 
 
@@ -78,7 +85,7 @@ def open_frames(
             refusals[source.name] = refusal
     if refusals and not frames:
         raise next(iter(refusals.values()))
-    request.account.unread.update(engine for frame in frames for engine in frame.engines)
+    request.account.unread.update((engine, None) for frame in frames for engine in frame.engines)
     return joined_frames(frames)
 
 
@@ -122,17 +129,27 @@ def history_of(frames: Sequence[Frame], entries: Sequence[ListEntry], request: R
         doubt_failures(lives, layout)
     if not (request.spec or request.is_recording):
         refuse_labels(replace(history, lives=lives), request)
-    account.unread.difference_update(engine for frame in frames for engine in frame.engines)
-    account.trusted.update(request.spec.layout.get("trust", ()) if request.spec else ())  # as in training
-    idle = [name for name in layout.trust if name not in account.trusted]
-    if idle and not account.unread and "trust" not in layout.standing:  # every kind's checks have run
-        raise UserError(f"--trust has no effect, as no check doubts {listed(idle)}")
+    read = {engine for frame in frames for engine in frame.engines}
+    account.unread.difference_update(product(read, (None, layout.component)))
+    _refuse_unheeded(lives, request)
     return replace(
         history,
         lives=history.lives if request.is_recording else lives,
         layout=layout.remembered,
         account=account,
     )
+
+
+def _refuse_unheeded(lives: Sequence[Life], request: Request) -> None:
+    """Any kind or component may have a use for these options, so they are judged after the last."""
+    layout, spec, heeded = request.layout, request.spec, request.account.heeded
+    heeded.update(product(["trust"], spec.layout.get("trust", ()) if spec else ()))  # as in training
+    heeded.update(("attributes", name) for name in layout.attributes if called(request.channels, name))
+    heeded.update(("all_failed" if life.outcome == "failed" else "none_failed", True) for life in lives)
+    for field, why in () if request.account.unread else _UNHEEDED.items():
+        given = () if field in layout.standing else layout.given.get(field, ())
+        if idle := [each for each in ([True] if given is True else given) if (field, each) not in heeded]:
+            raise UserError(f"{flag(field)} has no effect, as {why.format(listed(idle))}")
 
 
 def _merged(fleets: list[History]) -> History:

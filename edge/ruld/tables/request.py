@@ -61,7 +61,7 @@ class Request:
     def trusts(self, names: Sequence[str], at: int = 0) -> bool:
         """Ask only once that name is in doubt, since this is what gives --trust an effect."""
         trusted = [name for name in self.layout.trust if at in called(names, name)]
-        self.account.trusted.update(trusted)
+        self.account.heeded.update(("trust", name) for name in trusted)
         return bool(trusted)
 
     @property

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import msgspec
@@ -12,7 +12,7 @@ from ruld.errors import UserError
 from ruld.model.bundle import Bundle
 from ruld.model.catalog import Catalog, Choice
 from ruld.model.spec import ModelSpec
-from ruld.tables.history import History
+from ruld.tables.history import Account, History
 from ruld.tables.kinds import Kind, Member, by_channels, channels_by_engine, kind_of
 from ruld.tables.labels.entries import ListEntry
 from ruld.tables.layout import Layout
@@ -91,10 +91,12 @@ def read_served(tables: object, layout: Layout, catalog: Catalog, is_recording: 
     """A bundle remembers how its tables were written, so each engine is read as its own bundle would."""
     specs = {_form(bundle.spec): bundle.spec for bundle in reversed(catalog.bundles)}
     by_component = any(kind.components for kind in catalog.kinds.values())
-    readings, problems = {}, []
+    readings, problems, shared = {}, [], Account()
     for form, spec in specs.items():
+        account = Account(heeded=shared.heeded, unread=shared.unread)
+        request = replace(Request.of(layout, spec, is_recording=is_recording), account=account)
         try:
-            readings[form] = _read(tables, Request.of(layout, spec, is_recording=is_recording), by_component)
+            readings[form] = _read(tables, request, by_component)
         except UserError as error:
             problems.append(error)
     if not readings:
@@ -115,6 +117,9 @@ def read_served(tables: object, layout: Layout, catalog: Catalog, is_recording: 
         if members := [member for member in members if engines[member] not in taken]:
             served.append(Served(choice, kind_of(choice.name or "", members, frames, entries, request)))
         taken.update(engines.values())
+    shared.unread &= {
+        (e, None) for each in served if each.choice.kind or is_recording for e in each.rows.engines
+    }
     order = [*catalog.kinds.values(), None]
     return sorted(served, key=lambda each: order.index(each.choice.kind))
 

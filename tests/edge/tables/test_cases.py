@@ -99,7 +99,12 @@ class TestTheFiles:
         assert [life.outcome for life in read("restart_train.csv").lives] == ["failed", "running"] * 10
 
     def test_merged_fleets(self):
-        assert [life.engine for life in read("merged_fleets.csv").lives] == ["FD001-1", "FD003-1"]
+        table = pl.read_csv("merged_fleets.csv")
+        for given, ids in ((table, "FD00"), (table.with_columns(pl.col("dataset").str.tail(1)), "")):
+            with pytest.raises(UserError, match="'dataset' tells apart") as refusal:
+                read(given)
+            (advice,) = (each for each in advised(refusal) if each[0] == "--engine-column")
+            assert [life.engine for life in read(given, *advice).lives] == [f"1-{ids}1", f"1-{ids}3"]
         assert [life.engine for life in read("merged_fleets.csv", "--ignore", "dataset").lives] == ["1", "1"]
 
     def test_ids_that_look_alike(self):

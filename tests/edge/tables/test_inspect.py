@@ -13,7 +13,7 @@ from ruld.cli import ruld
 from ruld.errors import UserError
 from ruld.model.bundle import load_bundle
 from ruld.tables import Layout, read_history
-from tests.support.tables import layout_of, parse, run
+from tests.support.tables import layout_of, life_rows, parse, run, write_csv
 
 HOURS = 24 * 40 + 3
 TAGS = ("--tag-column", "Stelle", "--value-column", "Messwert", "--quality-column", "Güte")
@@ -102,6 +102,17 @@ def test_a_bundle_remembers_its_layout_for_tables_and_their_lists():
 def test_an_option_with_no_effect_is_an_error(option):
     with pytest.raises(UserError, match=option[0]):
         run("inspect", "plant.csv", *OPTIONS, *option)
+
+
+@pytest.mark.parametrize("command", ["inspect", "train", "predict", "evaluate", "import", "replay"])
+@pytest.mark.parametrize(
+    "idle", [("--trust", "sensor_2"), ("--sheet", "A"), ("--attributes", "size"), ("--none-failed",)]
+)
+def test_every_command_refuses_an_idle_option(bundle, command, idle):
+    write_csv(Path("a.csv"), life_rows(bundle.spec, 1, seed=1, outcome="failed"))
+    more = {"train": ["--out", "model"], "import": ["--state-dir", "state"]}.get(command, [])
+    result = CliRunner().invoke(ruld, [command, "a.csv", *more, *idle])
+    assert result.exit_code and idle[0] in f"{result.output}{result.exception}"
 
 
 @pytest.mark.parametrize("idle", [("--date-order", "dmy"), ("--encoding", "cp1252"), ("--trust", "flow")])

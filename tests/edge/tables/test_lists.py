@@ -57,7 +57,13 @@ def test_a_failure_splits_its_engines_rows(lives, content):
 
 @pytest.mark.parametrize(
     ("name", "failed", "other"),
-    [("failed", "1", "0"), ("type", "Breakdown", "Inspection"), ("種別", "故障", "点検"), ("x", "X", "")],
+    [
+        ("mode", "CM", "PM"),
+        ("failed", "1", "0"),
+        ("type", "Breakdown", "Inspection"),
+        ("種別", "故障", "点検"),
+        ("x", "X", ""),
+    ],
 )
 def test_a_column_of_kinds_is_asked_about(lives, name, failed, other):
     content = f"engine,date,{name}\n017,2027-01-05 08:00,{failed}\nB,2027-01-07 18:00,{other}\n"
@@ -67,6 +73,12 @@ def test_a_column_of_kinds_is_asked_about(lives, name, failed, other):
     assert [outcome for *_, outcome in lives(content, "--failures-where", "all")].count("failed") == 2
     with pytest.raises(UserError, match="no row meets"):
         lives(content, "--failures-where", f"{name} == typo")
+
+
+def test_remarks_that_repeat_are_kinds(lives):
+    rows = (f"B,2027-01-0{day},{word}\n" for day, word in enumerate(["Broke down", "Planned"] * 2, 2))
+    with pytest.raises(UserError, match="some rows may be no failures"):
+        lives("engine,date,remark\n" + "".join(rows))
 
 
 def test_an_overhaul_for_a_failure_is_one_ending(lives):

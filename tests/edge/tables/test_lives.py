@@ -137,7 +137,6 @@ def test_an_overhaul_resets_a_counter_to_cycles_not_yet_seen(read):
         ({"outcome": {0: "failed"}}, {}, ("failed", 5)),
         ({"outcome": {4: "preventive"}}, {}, ("preventive", None)),
         ({"outcome": ["unknown"] * 5}, {}, ("preventive", None)),
-        ({"outcome": ["running"] * 5}, {"all_failed": True}, ("running", None)),
         ({"event": [0, 0, 0, 0, 1]}, {}, ("failed", 5)),
         ({"event": [0] * 5, "RUL": [4, 3, 2, 1, 0]}, {"rul_column": "RUL"}, ("running", None)),
         ({"event": [0] * 5, "lifetime": [5] * 5}, {}, ("running", None)),
@@ -179,6 +178,14 @@ def test_outcomes(read, columns, layout, verdict):
     history = read(table(range(1, 6), **columns), **layout)
     assert verdicts(history) == [verdict]
     assert history.channels == ("flow",)
+
+
+def test_a_stated_outcome_overrules_all_failed(read):
+    content = table(range(1, 6), outcome=["running"] * 5)
+    with pytest.raises(UserError, match="--all-failed has no effect"):
+        read(content, all_failed=True)
+    both = "engine,cycle,flow,outcome\nA,1,0.5,running\nB,1,0.6,\n"
+    assert verdicts(read(both, all_failed=True)) == [("running", None), ("failed", 1)]
 
 
 @pytest.mark.parametrize("cycles", [TWO_LIVES, range(1, 31)])

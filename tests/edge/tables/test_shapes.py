@@ -271,12 +271,14 @@ def test_days_and_months_that_changed_places():
         read(machine(x=60.0).head(90).with_columns(time=pl.Series(written)), "--every", "row")
 
 
-@pytest.mark.parametrize(("offset", "hours"), [("+01:00", 1), ("-03:30", -3.5)])
-def test_an_offset_in_a_column_of_its_own(offset, hours):
+@pytest.mark.parametrize(
+    ("offset", "zone", "hours"), [("+01:00", None, 1), ("-03:30", "America/St_Johns", -3.5)]
+)
+def test_an_offset_in_a_column_of_its_own(offset, zone, hours):
     table = machine(x=60.0, versatz=offset).with_columns(pl.from_epoch("time"))
-    assert read(table, "--every", "row").lives[0].times[0] == START - hours * HOUR
-    with pytest.raises(UserError, match=r"have an offset from UTC, and those in"):
-        read(table.with_columns(versatz=pl.when(SCAN != 9).then("versatz")), *DAILY)
+    for given in (table, table.with_columns(versatz=pl.when(SCAN != 9).then("versatz"))):
+        advice = refusal(given, "--every", "row").get("--timezone", ("--timezone", zone))
+        assert read(given, "--every", "row", *advice).lives[0].times[0] == START - hours * HOUR
 
 
 def test_an_offset_in_the_header():

@@ -33,10 +33,7 @@ MOST_ENTRIES = 1_000_000
 MOST_KINDS = 12  # in a short list; a long one may have as many as a third of its rows, up to five times this
 _CYCLES = (*COUNTERS, *USUAL_NAMES[Role.LIFE_LENGTH], ".*cycles?(?:no|nr|number)?")
 _COMPONENT = (r"(?:failed)?(?:comp|component|part)(?:id|name)?", "failure")
-# These say more about an ending, and never that it was none.
-_DETAILS = (
-    "(?:remark|comment|note|description)s?|(?:failure|root)?(?:cause|mode)|cost|downtime|duration|hours",
-)
+_REMARKS = ("(?:remark|comment|note|description|cause)s?",)
 
 
 class ListEntry(NamedTuple):
@@ -248,7 +245,8 @@ def _holds_kinds(column: Column) -> bool:
     is_prose = words.str.contains(r"(?:\S+\s+){3}\S").any()
     is_numbered = len(words) == count and words.str.contains(r"\d{3}").all()  # as orders are
     are_kinds = repeats or not (is_prose or is_numbered) if column.is_text else repeats and column.is_code
-    return bool(are_kinds) and not is_usual(column.name, _DETAILS)
+    are_remarks = is_usual(column.name, _REMARKS) and (column.text.unique_counts() > 1).sum() < 2
+    return bool(are_kinds) and not are_remarks
 
 
 def _shown(columns: Sequence[Column]) -> str:

@@ -18,7 +18,6 @@ from ruld.tables.schema.roles import (
     BY_VALUES,
     COUNTERS,
     FIELDS,
-    FLEET,
     TIME_AS_COUNTER,
     USUAL_NAMES,
     Role,
@@ -61,8 +60,7 @@ def with_engines(frame: Frame, of_file: str | None) -> Frame:
                 )
         return replace(frame, engines=[of_file], is_one_engine=True)
     if columns := frame.named("engine_column") or frame.having(Role.ENGINE):
-        fleets = _fleets(frame, columns)
-        return _numbered(frame.settled(fleets, Role.UNUSED, "the first part of each id"), [*fleets, *columns])
+        return _numbered(frame, columns)
     if frame.having(Role.TAG):
         return frame
     raise frame.refusal(
@@ -80,14 +78,6 @@ def holds_times(column: Column) -> bool:
     if column.sample.str.contains(r"^(?:19|20)\d{6}(?:\d{4}|\d{6})?$").all():
         return looks_like_times(column.sample) and column.sample.n_unique() > 1
     return column.is_text and looks_like_dates(column.sample)
-
-
-def _fleets(frame: Frame, ids: list[Column]) -> list[Column]:
-    """A column of fleets, if they have ids and cycles in common. An engine may also just change its fleet."""
-    if frame.layout.engine_column or not (fleets := frame.usual([FLEET])) or frame.counters is None:
-        return []
-    keys = pl.DataFrame({"id": ids[0].cells, "cycle": frame.counters, "fleet": fleets[0].cells})
-    return fleets[:1] if keys.n_unique() - keys.n_unique(["id", "cycle"]) > 2 else []
 
 
 def _numbered(frame: Frame, columns: list[Column]) -> Frame:

@@ -113,7 +113,7 @@ def _unexplained(frame: Frame) -> list[Column]:
         for each in frame.having(Role.CHANNEL, Role.SPARE)
         if each.role is Role.SPARE or each.why == NUMBERS
     ]
-    found = [each for each in texts if each.is_text] + [
+    found = [each for each in texts if each.is_text or each.why == "an id"] + [
         c for c in codes if c.sample.str.contains(r"^-?\d{1,9}$").all()
     ]
     few = [each for each in found if each.is_code or 2 * each.sample.n_unique() <= max(len(each.sample), 4)]

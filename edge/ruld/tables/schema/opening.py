@@ -45,8 +45,6 @@ def open_frame(source: TableSource, request: Request) -> Frame:
     frame = with_times(with_engines(frame, source.engine))
     request.account.files.append(source.name)
     request.account.rows += count
-    for field, role in zip(KEY_COLUMNS, (Role.ENGINE, Role.CYCLE, Role.TIME), strict=False):
-        request.account.keys[field] |= set() if frame.is_export else {frame.name(role) or ""}
     return with_tags_apart(frame)
 
 

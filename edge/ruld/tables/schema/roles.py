@@ -102,7 +102,6 @@ USUAL_NAMES: dict[Role, tuple[str, ...]] = {
 }
 TIME_AS_COUNTER = ("cycles?(?:in)?time|timesteps?", "time")  # as copies of NASA's files call it
 COUNTERS = (*USUAL_NAMES[Role.CYCLE], *TIME_AS_COUNTER)
-FLEET = "(?:dataset|subset|fleet)(?:id)?|split|fold"
 
 # Columns that may say which lives failed: where 1 means that it did, that it did not, or either.
 ONE_IS_FAILED = (
@@ -129,7 +128,7 @@ _NO_FEATURES = {
         r"|(?:life|cycles?)(?:ratio|frac|fraction|pct|percent|percentage|norm.*)|norm.*cycles?"
         f"|{ONE_IS_FAILED}|{ONE_IS_CENSORED}"
     ),
-    "an id": FLEET,
+    "an id": "(?:dataset|subset|fleet)(?:id)?|split|fold",
 }
 _NAMESAKES = {Role.ENGINE: "an id", Role.CYCLE: "a counter", Role.TIME: A_TIME}
 _NAMESAKES |= dict.fromkeys((Role.OUTCOME, Role.RUL, Role.LIFE_LENGTH, Role.LIFE_NUMBER), A_LABEL)

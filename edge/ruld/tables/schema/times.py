@@ -28,11 +28,9 @@ YEAR = 365 * DAY
 SERIAL_DATES = (36_526, 54_789)  # the years 2000 to 2049, as a spreadsheet counts days
 PROBED_ROWS = 20_000
 ZONE_ADVICE = "Name the zone with --timezone, like Europe/Berlin"
-# What may stand in a column of its own, and the times that need no such ending.
-_ENDINGS = {
-    "^[AP]M$": r"(?:^|[\sT])(?:1[3-9]|2\d|00):|M$|^[^:]*$",
-    r"^[+-](?:0\d|1[0-4]):(?:00|30|45)$": r"Z$|:.*[+-]\d|^\d{10}",
-}
+_OFFSET_IN_NAME = r"(?:GMT|UTC) ?([+-]\d\d?):?(\d\d)?"
+_OFFSET_ALONE = r"^([+-](?:0\d|1[0-4])):(00|30|45)$"
+_HAS_HALF = r"(?:^|[\sT])(?:1[3-9]|2\d|00):|M$|^[^:]*$"  # a time that takes no AM or PM from another column
 
 
 def with_times(frame: Frame) -> Frame:
@@ -64,14 +62,9 @@ def with_times(frame: Frame) -> Frame:
 def times_of(frame: Frame, column: Column, clock: Column | None = None) -> Times:
     layout, account, name = frame.layout, frame.request.account, column.name
     cells = with_clock(column.cells, clock.cells) if clock else column.cells
-    for ending, is_whole in _ENDINGS.items():
-        parts = [
-            each
-            for each in frame.having(Role.OPEN)
-            if each.is_text and each.sample.str.contains(ending).all()
-        ]
-        if parts and not (clock or column).sample.str.contains(is_whole).any():
-            cells = cells.cast(pl.String) + " " + parts[0].text
+    for half in _holding(frame, "^[AP]M$")[:1]:
+        if not (clock or column).sample.str.contains(_HAS_HALF).any():
+            cells = cells.cast(pl.String) + " " + half.text
     is_called_date = bool(re.search("date|stamp", name, re.IGNORECASE))
     if are_serial_dates(column) and not is_called_date:  # or hours run
         advice = (
@@ -121,14 +114,8 @@ def _doubt(frame: Frame, column: Column, times: Times) -> None:
         frame.warn(
             f"{name} mixes two forms of date, such as {forms}. Check that day and month are not swapped"
         )
-    offset = re.search(r"(?:GMT|UTC) ?([+-]\d+)(?::?00)?(?![\d:])|(?:GMT|UTC) ?[+-]\d", column.name)
-    if offset and int(offset[1] or 1) and times.lacks_zone and not frame.layout.timezone:
-        fixed = (
-            f", or if it holds all year, {option('--timezone', f'Etc/GMT{-int(offset[1]):+}')}"
-            if offset[1]
-            else ""
-        )
-        raise frame.refusal(f"{name} states an offset from UTC. {ZONE_ADVICE}{fixed}")
+    if times.lacks_zone and not frame.layout.timezone:
+        _refuse_stated_offset(frame, column)
     # Digits that are some other count, or a date in another form, are read as a time far from today.
     first, last = np.fmin.reduce(seconds, initial=np.nan), np.fmax.reduce(seconds, initial=np.nan)
     if first > time.time() + YEAR or last < 15 * YEAR:
@@ -138,6 +125,22 @@ def _doubt(frame: Frame, column: Column, times: Times) -> None:
         frame.warn(f"{doubt}, and check their clock")
     if len(times.doubtful_rows):
         frame.warn("these times fall where the clocks change, and may be an hour out", times.doubtful_rows)
+
+
+def _holding(frame: Frame, pattern: str) -> list[Column]:
+    texts = [each for each in frame.having(Role.OPEN) if each.is_text]
+    return [each for each in texts if each.sample.str.contains(pattern).all()]
+
+
+def _refuse_stated_offset(frame: Frame, column: Column) -> None:
+    """One in the header may hold only in winter, and one in a column may stand beside times in UTC."""
+    cells = [(each, cell) for each in _holding(frame, _OFFSET_ALONE) for cell in each.sample.unique().sort()]
+    stated = [(each, re.match(_OFFSET_ALONE, cell)) for each, cell in cells]
+    for each, found in [(column, re.search(_OFFSET_IN_NAME, column.name)), *stated]:
+        if found and (int(found[1]) or int(found[2] or 0)):
+            fixed = option("--timezone", f"Etc/GMT{-int(found[1]):+}")
+            advice = ZONE_ADVICE + f", or if it holds all year, {fixed}" * (not int(found[2] or 0))
+            raise frame.refusal(f"{quoted(each.name)} states an offset from UTC. {advice}")
 
 
 def _are_half_swapped(seconds: np.ndarray) -> bool:
