@@ -71,7 +71,7 @@ def _fill(bench: Bench, state_dir: Path, cycles: int, lives: int) -> None:
         ):
             while batch := list(islice(stream, BETWEEN_FOLDS)):
                 processor.process([Incoming(*each, now) for each in batch])
-                journal.delivered(each.id for each in journal.parcels())
+                journal.delivered(each.id for each in journal.undelivered())
                 while processor.pending:
                     processor.maintain(now)
                 with journal.transaction():

@@ -31,7 +31,7 @@ except BackendError as error:
     report["refusal"] = str(error)
 held = ctypes.c_int.in_dll(ctypes.CDLL("libcuda.so.1"), "held")
 report["held_open"] = held.value
-gpu.settle()
+gpu.drain()
 gpu.close()
 print(json.dumps({**report, "held_closed": held.value}))
 """

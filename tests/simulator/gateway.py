@@ -55,7 +55,7 @@ class Gateway:
         last = {each.cycle.engine: each for each in committed if each.cycle}
         self.interrupted |= {id(each.cycle) for each in last.values() if each.due == each.cycle.moment}
         self.stream.restart()
-        self.stream.deliver(self.stream.journal.parcels())
+        self.stream.deliver(self.stream.journal.undelivered())
         self.stream.connect()
 
     def _incoming(self, message, number):

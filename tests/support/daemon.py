@@ -117,11 +117,11 @@ def undisturbed(bundle, state_dir, messages):
     with Journal(state_dir) as journal:
         processor = Processor(journal, Serving.of_bundle(bundle, CpuBackend(bundle).infer))
         while batch := [Incoming(topic, body, time.time()) for topic, body in islice(messages, 1000)]:
-            parcels = processor.process(batch)
+            outgoing = processor.process(batch)
             while processor.pending:
-                parcels += processor.maintain(time.time())
-            for parcel in parcels:
-                journal.delivered([parcel.id])
+                outgoing += processor.maintain(time.time())
+            for posted in outgoing:
+                journal.delivered([posted.id])
                 yield from (
-                    (message.topic, json.loads(message.payload or "null")) for message in parcel.messages
+                    (message.topic, json.loads(message.payload or "null")) for message in posted.messages
                 )

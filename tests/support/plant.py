@@ -127,7 +127,7 @@ class Plant:
         for topic, payload in messages:
             payload = payload if isinstance(payload, bytes) else payload.encode()
             self._keep(self._take(Incoming(topic, payload, self.now, **marks)))
-        self._keep(self.intake.settle(self.now))
+        self._keep(self.intake.cut_due(self.now))
         self.streams.write_tail()
         return self
 

@@ -91,8 +91,8 @@ def full_disk(room=1):
 class Sent:
     """Published messages, by kind."""
 
-    def __init__(self, parcels=()):
-        self.messages = [message for parcel in parcels for message in parcel.messages]
+    def __init__(self, outgoing=()):
+        self.messages = [message for posted in outgoing for message in posted.messages]
 
     def _of(self, suffix):
         return [json.loads(m.payload) for m in self.messages if m.topic.endswith(suffix) and m.payload]
@@ -130,8 +130,8 @@ class Stream:
         self.processor = Processor(self.journal, self.serving)
 
     def submit(self, engine, event):
-        receipt, parcels = self.processor.submit(engine, event, self.now)
-        self.deliver(parcels)
+        receipt, outgoing = self.processor.submit(engine, event, self.now)
+        self.deliver(outgoing)
         return receipt
 
     def restart(self):
@@ -148,25 +148,25 @@ class Stream:
         return self.process([self.message(document, **how) for document in documents])
 
     def process(self, batch):
-        parcels = self.processor.process(batch)
+        outgoing = self.processor.process(batch)
         while self.processor.pending:
-            parcels += self.processor.maintain(self.now)
-        return self.deliver(parcels)
+            outgoing += self.processor.maintain(self.now)
+        return self.deliver(outgoing)
 
     def maintain(self, wait=0):
         self.now += wait
-        parcels = self.processor.maintain(self.now)
+        outgoing = self.processor.maintain(self.now)
         while self.processor.pending:
-            parcels += self.processor.maintain(self.now)
-        return self.deliver(parcels)
+            outgoing += self.processor.maintain(self.now)
+        return self.deliver(outgoing)
 
     def connect(self):
         self.processor.republish()
         return self.maintain()
 
-    def deliver(self, parcels):
-        self.journal.delivered(parcel.id for parcel in parcels)
-        sent = Sent(parcels)
+    def deliver(self, outgoing):
+        self.journal.delivered(posted.id for posted in outgoing)
+        sent = Sent(outgoing)
         self.all.messages += sent.messages
         return sent
 

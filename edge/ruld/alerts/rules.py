@@ -43,30 +43,32 @@ class AlertRules:
     kind: str | None = None
     component: str | None = None
 
-    def weigh(self, tally: AlertEvidence, estimate: Estimate) -> AlertEvidence:
-        """The tally after the next estimate: the very same object, if nothing has changed."""
-        level = level_after(self.policy, tally.wear or "ok", estimate)
-        if level and level != tally.wear:
-            tally = replace(tally, wear=level)
-        faulty = _faulty(estimate.flags, estimate.health) if estimate.flags or tally.suspects else ()
-        return self._count_faults(tally, faulty) if faulty or tally.suspects else tally
+    def weigh(self, evidence: AlertEvidence, estimate: Estimate) -> AlertEvidence:
+        """The evidence after the next estimate: the very same object, if nothing has changed."""
+        level = level_after(self.policy, evidence.wear or "ok", estimate)
+        if level and level != evidence.wear:
+            evidence = replace(evidence, wear=level)
+        faulty = _faulty(estimate.flags, estimate.health) if estimate.flags or evidence.suspects else ()
+        return self._count_faults(evidence, faulty) if faulty or evidence.suspects else evidence
 
-    def reweigh(self, tally: AlertEvidence, estimate: Estimate) -> AlertEvidence:
+    def reweigh(self, evidence: AlertEvidence, estimate: Estimate) -> AlertEvidence:
         """The newest reading again, under what may be another model. That can only raise the level."""
-        level = worst(tally.wear, level_after(self.policy, tally.wear or "ok", estimate))
-        return tally if level == tally.wear else replace(tally, wear=level)
+        level = worst(evidence.wear, level_after(self.policy, evidence.wear or "ok", estimate))
+        return evidence if level == evidence.wear else replace(evidence, wear=level)
 
-    def _count_faults(self, tally: AlertEvidence, faulty: tuple[str, ...]) -> AlertEvidence:
+    def _count_faults(self, evidence: AlertEvidence, faulty: tuple[str, ...]) -> AlertEvidence:
         """A sensor fails when its count reaches the limit, and recovers at zero: a spike does neither."""
-        counts = dict(tally.suspects)
+        counts = dict(evidence.suspects)
         for name in faulty:
             counts[name] = min(counts.get(name, 0) + 1, self.failed_after)
         if BLIND not in faulty:  # an unusable reading clears no sensor
             counts = {name: n - (name not in faulty) for name, n in counts.items() if n > 1 or name in faulty}
-        if counts == tally.suspects:
-            return tally
-        failed = sorted(n for n, count in counts.items() if count == self.failed_after or n in tally.failed)
-        return AlertEvidence(tally.wear, counts, tuple(failed))
+        if counts == evidence.suspects:
+            return evidence
+        failed = sorted(
+            n for n, count in counts.items() if count == self.failed_after or n in evidence.failed
+        )
+        return AlertEvidence(evidence.wear, counts, tuple(failed))
 
     def is_unwatched(self, state: AlertState, estimate: Estimate | None) -> bool:
         """An engine with no model and no limits has no alert. Clear any that it had."""
@@ -79,7 +81,7 @@ class AlertRules:
         if self.is_unwatched(state, estimate):
             return None
         alert, sent = self._outline(engine, state, estimate), state.sent
-        has_news = state.tally.wear or state.limits or alert.event or alert.stale or alert.blind
+        has_news = state.evidence.wear or state.limits or alert.event or alert.stale or alert.blind
         if not (has_news or alert.failed_sensors or _must_follow(sent, state.standing)):
             return None
         if sent and _says_the_same(sent, alert):
@@ -101,7 +103,7 @@ class AlertRules:
         """The alert without its words, times and ids."""
         event, limits = state.standing.event, state.limits
         kind = event.kind if event else None
-        failed = {*state.tally.failed, *(limits.failed if limits else ())} - {BLIND}
+        failed = {*state.evidence.failed, *(limits.failed if limits else ())} - {BLIND}
         blind_reason = None if kind == "retire" else self._blind_reason(state, estimate)
         level, cause = self._level(state, estimate, blind_reason is not None)
         return Alert(
@@ -133,7 +135,7 @@ class AlertRules:
             return None
         if limits and self._has_no_model(estimate):
             return NO_CHANNELS if limits.failed == limits.channels else None
-        return NO_ESTIMATE if BLIND in state.tally.failed else None
+        return NO_ESTIMATE if BLIND in state.evidence.failed else None
 
     def _level(self, state: AlertState, estimate: Estimate | None, blind: bool) -> tuple[Level, Cause | None]:
         standing = state.standing
@@ -143,7 +145,7 @@ class AlertRules:
             return ("warning", "unproven") if blind else ("ok", None)
         found: list[tuple[Level, Cause | None]] = [("ok", None)]  # of equals, the first is the cause
         found += [(breach.level, "limit") for breach in (state.limits.breaches if state.limits else ())]
-        if wear := worst(state.tally.wear, standing.rival):
+        if wear := worst(state.evidence.wear, standing.rival):
             found.append((wear, self._cause_of(wear, state.sent, estimate)))
         elif not self._has_no_model(estimate):
             found.append(("critical" if standing.after_failure else "warning", "unproven"))
@@ -171,7 +173,7 @@ class AlertRules:
         return before.sensors if before and before.life == alert.life else ()
 
     def _reasons(self, alert: Alert, state: AlertState, estimate: Estimate | None) -> list[str]:
-        event, wear = state.standing.event, state.tally.wear
+        event, wear = state.standing.event, state.evidence.wear
         reasons = [str(breach) for breach in alert.limits[:MOST_NAMED]]
         if event:
             reasons.append(f"{PAST_TENSE[event.kind]} at cycle {event.cycle}")

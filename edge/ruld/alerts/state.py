@@ -76,8 +76,8 @@ class Standing(Struct, frozen=True):
     rival: Level | None = None  # the level that may not fall, while the newest readings may be a backlog
 
 
-class AlertState(Struct, omit_defaults=True):
-    tally: AlertEvidence = AlertEvidence()
+class AlertState(Struct, omit_defaults=True, rename={"evidence": "tally"}):  # its name in journals
+    evidence: AlertEvidence = AlertEvidence()
     standing: Standing = Standing(1)
     stale: bool = False
     serial: int = 0

@@ -51,7 +51,7 @@ def command(seconds: float | None, count: int | None, rebirth: bool, **options: 
             for topic, payload, received in ours.take():
                 if inspector.messages != count:
                     _show(inspector.describe(Incoming(topic, payload, received)))
-            _show(inspector.settle(time.time()))
+            _show(inspector.cut_due(time.time()))
             while inspector.requests:
                 request = inspector.requests.pop()
                 client.publish(request.topic, request.payload)

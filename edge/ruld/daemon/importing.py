@@ -34,7 +34,7 @@ def import_history(
     with ExitStack() as resources:
         journal = _open_unless_in_use(settings, resources)
         processor = None
-        for engines in (batch for each in histories for batch in _consignments(each, time.time())):
+        for engines in (batch for each in histories for batch in _import_batches(each, time.time())):
             if journal is None:
                 path, deadline = inbox.put(engines), time.monotonic() + PATIENCE_SECONDS
                 resources.callback(path.unlink, missing_ok=True)
@@ -66,18 +66,18 @@ def _open_unless_in_use(settings: Settings, resources: ExitStack) -> Journal | N
 def _add_unsent(journal: Journal, processor: Processor, engines: ImportBatch) -> Added:
     """The daemon publishes each engine's state when it connects, so nothing need wait in the outbox."""
 
-    def discard(parcels: list[OutboxBatch]) -> None:
-        journal.delivered(parcel.id for parcel in parcels)
+    def discard(outgoing: list[OutboxBatch]) -> None:
+        journal.delivered(posted.id for posted in outgoing)
 
-    added, parcels = processor.add_lives(engines, time.time())
-    discard(parcels)
+    added, outgoing = processor.add_lives(engines, time.time())
+    discard(outgoing)
     while processor.pending:
         discard(processor.maintain(time.time()))
     journal.flush()
     return added
 
 
-def _consignments(history: History, now: float) -> Iterator[ImportBatch]:
+def _import_batches(history: History, now: float) -> Iterator[ImportBatch]:
     engines, rows = [], 0
     for engine, lives in history.by_engine().items():
         engines.append((engine, [_recorded(life, history, now) for life in lives]))

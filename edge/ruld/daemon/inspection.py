@@ -109,9 +109,9 @@ class Inspector:
             self._topics_shown.add(message.topic)
         return [message.topic, *lines]
 
-    def settle(self, now: float) -> list[str]:
+    def cut_due(self, now: float) -> list[str]:
         """The tags that are new, and the cycles that have ended."""
-        parts, lines = self._intake.settle(now), []
+        parts, lines = self._intake.cut_due(now), []
         self._journal.write_tail()
         for track in self._intake.sampler.tracks if self._intake.takes_samples else ():
             if len(track.tags) > len(known := self._tags.get(track.engine, ())):
@@ -124,7 +124,7 @@ class Inspector:
     def finish(self, now: float) -> list[str]:
         """The cycles that the last samples end, and a summary."""
         self._asks_rebirth = False
-        lines = [*self.settle(now + 1), *self.settle(now + 2), *self._summary()]
+        lines = [*self.cut_due(now + 1), *self.cut_due(now + 2), *self._summary()]
         if any(self._rule(engine) == CycleRule() and self._assembler(engine).lacks for engine in self._tags):
             lines += suggest_cycles()
         unfit = {
@@ -156,7 +156,7 @@ class Inspector:
         return self._model(kind) if kind else None
 
     def _rule(self, engine: str) -> CycleRule:
-        return self._intake.cutter_of(engine, self._tags[engine]).recipe.rule
+        return self._intake.cutter_of(engine, self._tags[engine]).config.rule
 
     def _assembler(self, engine: str, *tags: str) -> Assembler:
         own = self._tags[engine]

@@ -80,7 +80,7 @@ class Intake:
         self._feeds: dict[_Input, SampleFeed] = {}
         self._sparkplugs: list[SparkplugFeed] = []
         self._sent_as: dict[str, str] = {}
-        self._recipe: int | None = None
+        self._checksum: int | None = None
         self.switch(catalog)
 
     def switch(self, catalog: Catalog) -> None:
@@ -91,8 +91,8 @@ class Intake:
             each: Decoder(specs, most_bytes, Feed(each.feed) if each.feed else None, self._has_readings)
             for each in set(self._inputs.values())
         }
-        if (recipe := self._all_recipes()) != self._recipe:
-            self._recipe, self._sampler, self._cutter = recipe, None, cache(self._make_cutter)
+        if (checksum := self._cutting_checksum()) != self._checksum:
+            self._checksum, self._sampler, self._cutter = checksum, None, cache(self._make_cutter)
             for name, kind in catalog.kinds.items():  # so that a rule unlike a model's is warned of at once
                 table = name if name in self._tables else DEFAULT
                 if self._inputs[table].takes_samples and not kind.is_learnt:
@@ -117,11 +117,11 @@ class Intake:
                 self.sampler.count_unread(engine := engine or why.engine)
             return [about(engine, why.reason, str(why))]
 
-    def settle(self, now: float) -> list[Part]:
+    def cut_due(self, now: float) -> list[Part]:
         """Call it at the end of each batch, and about once a second when there is none."""
         if not self.takes_samples:
             return []
-        parts: list[Part] = [*self.sampler.settle(now)]
+        parts: list[Part] = [*self.sampler.cut_due(now)]
         for source in self._decoders:
             if source.takes_samples and source not in self._feeds:
                 self._open_feed(source)
@@ -219,7 +219,7 @@ class Intake:
             log.warning("[cycles] makes a cycle %s, but the model was trained on %s", rule, trained)
         return Cutter(rule, _feed(table).measures, _feed(table).keep_samples)
 
-    def _all_recipes(self) -> int:
+    def _cutting_checksum(self) -> int:
         """Changes with anything that `cutter_of` depends on, but for an engine's own tags."""
         tables = [
             (name, each.cycles and each.cycles.model_dump(), _feed(each).measures)

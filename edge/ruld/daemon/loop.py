@@ -131,8 +131,8 @@ class Loop:
             self._inbox_checked = time.monotonic()
 
     def _enter(self, engine: str, event: Event) -> Receipt:
-        receipt, parcels = self._processor.submit(engine, event, time.time())
-        self._offer(parcels)
+        receipt, outgoing = self._processor.submit(engine, event, time.time())
+        self._offer(outgoing)
         return receipt
 
     def _seconds_to_batch(self) -> float:
@@ -143,8 +143,8 @@ class Loop:
         try:
             if path := self._inbox.next():
                 try:
-                    added, parcels = self._processor.add_lives(self._inbox.read(path), time.time())
-                    self._offer(parcels)
+                    added, outgoing = self._processor.add_lives(self._inbox.read(path), time.time())
+                    self._offer(outgoing)
                 except NOT_THE_MESSAGES_FAULT:
                     raise
                 except Exception as error:
@@ -158,16 +158,16 @@ class Loop:
         if not batch.messages:
             return
         started, left = time.thread_time(), batch.connection.backlog
-        parcels = self._processor.process(batch.messages, time.time())
+        outgoing = self._processor.process(batch.messages, time.time())
         self._batching.committed(len(batch.messages), time.thread_time() - started, left, time.monotonic())
         batch.connection.acknowledge(batch)
-        self._offer(parcels)
+        self._offer(outgoing)
         self._send()
         self._metrics.observe_batch(len(batch.messages), max(0.0, time.time() - batch.messages[0].received))
 
-    def _offer(self, parcels: list[OutboxBatch]) -> None:
+    def _offer(self, outgoing: list[OutboxBatch]) -> None:
         if self._publisher:
-            self._publisher.offer(parcels)
+            self._publisher.offer(outgoing)
 
     def _send(self) -> None:
         if self._publisher:

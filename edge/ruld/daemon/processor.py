@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 MOST_REJECTIONS_SENT = 20  # for one message; the rest are only counted
 MOST_UNUSABLE = 5000  # parts of one message, after which the rest of it is not read
-PARCEL_MESSAGES = 1024
+OUTBOX_BATCH_MESSAGES = 1024
 LARGE_BATCH = 256  # messages; so many at once are part of a backlog
 FAULT_PAUSE_SECONDS = 1.0  # before upkeep that met a fault is tried again
 NOT_THE_MESSAGES_FAULT = (JournalError, BackendError, MemoryError)
@@ -69,7 +69,7 @@ class Processor:
         self._dispatch = Dispatch(self._topics)
         self._is_recorded = False
         self._paused_at: float | None = None
-        self._parcels: list[OutboxBatch] = []
+        self._outgoing: list[OutboxBatch] = []
         self._counts: Counter[str] = Counter()
         self.totals = Totals()
 
@@ -102,7 +102,7 @@ class Processor:
         return found.components if found else ()
 
     def process(self, batch: Sequence[Incoming], now: float | None = None) -> list[OutboxBatch]:
-        """The parcels are in the journal's outbox too, until it is told that they were delivered.
+        """What it returns is in the journal's outbox too, until it is told that it was delivered.
 
         Give `now` if the batch may have waited, or its age would pass for the clock going back.
         """
@@ -202,16 +202,16 @@ class Processor:
 
     def _maintain(self, now: float) -> None:
         if self._upkeep.is_due(now):
-            self._settle_intake(now)
+            self._cut_due(now)
         for name in self._upkeep.step(now):
             self._intake.forget(name)
 
-    def _settle_intake(self, now: float) -> None:
-        self._place(self._intake.settle(now), Incoming("", b"", now))
+    def _cut_due(self, now: float) -> None:
+        self._place(self._intake.cut_due(now), Incoming("", b"", now))
 
     def _hand_over(self) -> list[OutboxBatch]:
-        parcels, self._parcels = self._parcels, []
-        return parcels
+        outgoing, self._outgoing = self._outgoing, []
+        return outgoing
 
     def _round(self, work: Callable[[], object], now: float, is_hurried: bool = False) -> None:
         journal, fleet, dispatch = self._journal, self._fleet, self._dispatch
@@ -223,13 +223,13 @@ class Processor:
                 self._record_settings()
                 work()
                 messages = dispatch.messages(fleet.finish_round())
-                starts = range(0, len(messages), PARCEL_MESSAGES)
-                parcels = [journal.post(messages[start : start + PARCEL_MESSAGES]) for start in starts]
+                starts = range(0, len(messages), OUTBOX_BATCH_MESSAGES)
+                outgoing = [journal.post(messages[start : start + OUTBOX_BATCH_MESSAGES]) for start in starts]
         except BaseException:
             fleet.end_round(committed=False)
             self._intake.abandon()
             raise
-        self._parcels += parcels
+        self._outgoing += outgoing
         self._is_recorded = True
         self._counts.update(fleet.reporter.counts)
         self.totals = Totals(**self._counts, rejections=dispatch.committed())
@@ -253,7 +253,7 @@ class Processor:
                     self._place(parts, message)
             except Unusable as why:
                 self._dispatch.reject(why, message)
-        self._settle_intake(batch[-1].received)
+        self._cut_due(batch[-1].received)
 
     def _take_alone(self, message: Incoming, now: float) -> None:
         try:
@@ -281,7 +281,7 @@ class Processor:
 
     def _apply(self, name: str, event: Event, message: Incoming) -> Receipt:
         self._intake.hurry(name)
-        self._settle_intake(message.received)
+        self._cut_due(message.received)
         if event.sensor:
             event = replace(event, sensor=self._sensor_named(name, event.sensor))
         again = message.retained or message.redelivered

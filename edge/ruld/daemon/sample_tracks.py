@@ -43,7 +43,7 @@ class Cutter:
 
     def __init__(self, rule: CycleRule, measures: tuple[Measure, ...], keep_seconds: float) -> None:
         self.measures, self.keep_seconds, self.carrier = measures, keep_seconds, Carrier(rule, measures)
-        self.recipe = CycleConfig(rule, zlib.crc32(msgspec.msgpack.encode(measures)))
+        self.config = CycleConfig(rule, zlib.crc32(msgspec.msgpack.encode(measures)))
         self.assembler = self.carrier.assembler
         self.is_control = lru_cache(4096)(lambda tag: self.assembler((tag,)).has_controls)
 
@@ -106,7 +106,7 @@ class Tracks:
         track.count, track.checkpointed = len(stored.rows), (0, 0.0)
         if last:
             track.is_outdated, track.checkpointed = (
-                last.recipe != track.cutter.recipe,
+                last.config != track.cutter.config,
                 (last.count, last.written),
             )
             track.count, track.era, track.checkpoint_until = (
@@ -121,7 +121,7 @@ class Tracks:
             self._choose_cutter(track)
             number = self._log.last_cycle(track.engine, int(rows["time"].min()))
             # With no such number, it would look like a new life.
-            track.carried = Carried().restarted(track.cutter.recipe.rule, number) if number else Carried()
+            track.carried = Carried().restarted(track.cutter.config.rule, number) if number else Carried()
             self._checkpoint(track, track.carried, NO_ROWS, now)
         names = () if track.is_stored else (tuple(track.tags), track.texts)
         self._log.append(track.engine, SampleBlock(pack(rows), *names))
@@ -130,13 +130,13 @@ class Tracks:
     def rows_before(self, track: Track, count: int, time: int) -> np.ndarray:
         """Of its first `count` samples, those from this time on, and perhaps some earlier ones."""
         try:
-            return self._log.rewind(track.engine, time, track.cutter.recipe, track.count - count).rows
+            return self._log.rewind(track.engine, time, track.cutter.config, track.count - count).rows
         except Damaged:  # the late samples will meet it too, when they are cut
             return NO_ROWS
 
     def begin_era(self, track: Track, time: int, now: float) -> list[tuple[int, int, float]]:
         """Samples by one clock cannot be cut with those by another. Returns the values that hold."""
-        carried, rule = track.carried or Carried(), track.cutter.recipe.rule
+        carried, rule = track.carried or Carried(), track.cutter.config.rule
         number = carried.last_number(rule)
         if not track.taken_back[0]:  # else its estimate counts cycles that have just been taken back
             number = max(number, self._log.last_cycle(track.engine, math.inf))
@@ -196,7 +196,7 @@ class Tracks:
         """A new tag may show the engine to be of another kind, whose cycles are made in another way."""
         before, track.cutter = track.cutter, self._cutter_of(track.engine, tuple(track.tags))
         track.tags_judged = len(track.tags)
-        if track.count and track.cutter.recipe != before.recipe:
+        if track.count and track.cutter.config != before.config:
             track.carried, track.is_outdated = None, True
 
     def _plan(self, ripe: Ripe, parts: list[Cut]) -> _Work:
@@ -206,11 +206,11 @@ class Tracks:
         if track.carried and earliest >= track.carried.until:
             _follow_clock(track, new, NO_ROWS)
             return _Work(ripe, Job(track.carried, tags, NO_ROWS), new)
-        recipe, (taken_back, since) = None if track.is_outdated else track.cutter.recipe, track.taken_back
-        base, stored = self._log.rewind(track.engine, min(earliest, since), recipe, taken_back)
+        config, (taken_back, since) = None if track.is_outdated else track.cutter.config, track.taken_back
+        base, stored = self._log.rewind(track.engine, min(earliest, since), config, taken_back)
         carried = base.carried
-        if base.recipe.rule != track.cutter.recipe.rule:
-            carried = carried.restarted(track.cutter.recipe.rule, carried.last_number(base.recipe.rule))
+        if base.config.rule != track.cutter.config.rule:
+            carried = carried.restarted(track.cutter.config.rule, carried.last_number(base.config.rule))
         if too_old := int((new["time"] < carried.until).sum()):
             detail = f"{too_old} samples of engine {track.engine} are older than any that is kept"
             parts.append(about(track.engine, "bad_time", f"{detail} (see feed.keep_samples)"))
@@ -225,7 +225,7 @@ class Tracks:
         parts: list[Cut] = [(track.engine, reading) for reading in readings]
         if track.is_outdated and track.cutter.assembler(after.tags).lacks:
             # A mistyped tag must not wipe out the old cycles.
-            after = after.restarted(track.cutter.recipe.rule, self._log.last_cycle(track.engine, math.inf))
+            after = after.restarted(track.cutter.config.rule, self._log.last_cycle(track.engine, math.inf))
         elif work.is_again and len(work.rows):
             since = (
                 start.began if start.began != NEVER else work.rows["time"].min(initial=track.taken_back[1])
@@ -247,7 +247,7 @@ class Tracks:
             parts.append(SignOfLife(track.engine, watched / MICROSECONDS, now))
         if is_news:
             track.watch.count_unknown(after, work.ripe.rows)
-        reason = track.watch.why_stalled(after, track.cutter.recipe.rule, len(work.ripe.waiting) > 0)
+        reason = track.watch.why_stalled(after, track.cutter.config.rule, len(work.ripe.waiting) > 0)
         if reason or track.is_stalled:
             parts.append(Stall(track.engine, reason))
         track.is_stalled = reason is not None
@@ -255,7 +255,7 @@ class Tracks:
 
     def _checkpoint(self, track: Track, carried: Carried, ahead: np.ndarray, now: float) -> None:
         names = tuple(track.tags), track.texts
-        item = Checkpoint(track.cutter.recipe, carried, pack(ahead), *names, track.count, now, track.era)
+        item = Checkpoint(track.cutter.config, carried, pack(ahead), *names, track.count, now, track.era)
         self._log.append(track.engine, item)
         share = min(MOST_KEPT, int(self._keep_bytes / BYTES_A_SAMPLE / len(self.engines)))
         count, when = track.pruned

@@ -195,7 +195,7 @@ class Sampler:
         for each_time, tag, value in samples:
             self._enqueue(queue, tag, each_time, value)
 
-    def settle(self, now: float) -> list[Cut]:
+    def cut_due(self, now: float) -> list[Cut]:
         """Call it before each commit."""
         self._store(now)
         if self._to_note:

@@ -52,7 +52,7 @@ class Upkeep:
         while self._to_give_up:
             if engine := unsettled.get(self._to_give_up.pop()):
                 fleet.give_up(engine)
-        fleet.settle(list(islice(unsettled.values(), self._slice)))
+        fleet.catch_up(list(islice(unsettled.values(), self._slice)))
         self._slice, self._was_settling = min(2 * self._slice, SLICE_ENGINES), False
         if self.is_due(now):
             self._mark_silence(now)

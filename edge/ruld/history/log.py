@@ -17,7 +17,7 @@ from ruld.history.lives.arrivals import exact_repeats, fingerprints
 from ruld.history.records import SERIAL_STRIDE, LoggedEvent, LogSource
 
 HIDING = ("forget", "rename")
-NEVER = 2**63 - 1
+LARGEST_SERIAL = 2**63 - 1
 
 
 def not_undone(events: list[LoggedEvent]) -> list[LoggedEvent]:
@@ -44,7 +44,7 @@ class EngineLog:
     def __init__(self, source: LogSource, name: str, max_gap: int) -> None:
         self.name, self._source, self._max_gap = name, source, max_gap
         self.own_events = source.events(name)
-        shown = list(self._shown(name, self.own_events, NEVER))
+        shown = list(self._shown(name, self.own_events, LARGEST_SERIAL))
         self.names = [part for part, *_ in shown]
         keys, positions = [], []
         for part, since, until, _ in shown:
@@ -72,7 +72,7 @@ class EngineLog:
         self, name: str, events: list[LoggedEvent], until: int
     ) -> Iterator[tuple[str, int, int, list[LoggedEvent]]]:
         """Each id that adds to this engine, between which serials, and with which events."""
-        since = max((each.serial for each in hidings(events) if each.serial < until), default=-NEVER)
+        since = max((each.serial for each in hidings(events) if each.serial < until), default=-LARGEST_SERIAL)
         yield name, since, until, [each for each in events if since < each.serial < until]
         for each in not_undone(events):
             if each.source is not None and each.event.kind == "rename" and since < each.serial < until:

@@ -1,7 +1,7 @@
 """The journal's outbox, as the publisher uses it.
 
-- A parcel leaves the outbox once each of its messages is settled: taken by the broker, or posted again in a
-  later parcel. Parcels leave in order, so after a restart the last message for a topic is still its newest.
+- A batch leaves the outbox once each of its messages is done: taken by the broker, or posted again in a
+  later batch. Batches leave in order, so after a restart the last message for a topic is still its newest.
 - Two kinds of message are posted again, so that they hold up nothing and use no memory: a backlog that must
   wait its turn, and what the broker will not take. Neither is retained any more.
 """
@@ -19,8 +19,8 @@ log = logging.getLogger(__name__)
 
 
 class Delivery(Struct, gc=False):
-    parcel_id: int
-    unsettled: int
+    batch_id: int
+    outstanding: int
 
 
 class Pending(Struct, eq=False, gc=False):
@@ -37,10 +37,10 @@ class Pending(Struct, eq=False, gc=False):
         return self
 
 
-def settle(finished: list[Pending]) -> None:
+def mark_done(finished: list[Pending]) -> None:
     for pending in finished:
         if pending.delivery is not None:
-            pending.delivery.unsettled -= 1
+            pending.delivery.outstanding -= 1
 
 
 class Outbox:
@@ -52,7 +52,7 @@ class Outbox:
         self._behind = True
         self._open: deque[Delivery] = deque()
         self._open_backlog: deque[Delivery] = deque()
-        # Ids of the parcels that were posted again.
+        # Ids of the batches that were posted again.
         self._beyond_cursor: deque[int] = deque()
         self._backlog: deque[int] = deque()
         self._aside: dict[int, int] = {}  # with the size of each
@@ -68,20 +68,20 @@ class Outbox:
         return bool(self._backlog)
 
     def fall_behind(self) -> None:
-        """There may be parcels that were never offered."""
+        """There may be batches that were never offered."""
         self._behind = True
 
-    def offer(self, parcel: OutboxBatch) -> list[Pending]:
+    def offer(self, batch: OutboxBatch) -> list[Pending]:
         """Saves reading back what was just written."""
-        return [] if self._behind or parcel.id <= self._cursor else self._advance_to(parcel)
+        return [] if self._behind or batch.id <= self._cursor else self._advance_to(batch)
 
     def read(self) -> list[Pending]:
-        """The messages of the next parcel."""
+        """The messages of the next batch."""
         if self._released:
             return self._reopen(self._released, self._open)
-        parcels = self._journal.parcels(after=self._cursor, limit=1)
-        self._behind = bool(parcels)
-        return self._advance_to(parcels[0]) if parcels else []
+        batches = self._journal.undelivered(after=self._cursor, limit=1)
+        self._behind = bool(batches)
+        return self._advance_to(batches[0]) if batches else []
 
     def read_backlog(self) -> list[Pending]:
         return self._reopen(self._backlog, self._open_backlog)
@@ -106,28 +106,28 @@ class Outbox:
 
     def sweep(self) -> None:
         for deliveries in (self._open, self._open_backlog):
-            while deliveries and not deliveries[0].unsettled:
-                self._journal.delivered([deliveries.popleft().parcel_id])
+            while deliveries and not deliveries[0].outstanding:
+                self._journal.delivered([deliveries.popleft().batch_id])
 
-    def _advance_to(self, parcel: OutboxBatch) -> list[Pending]:
-        self._cursor, is_ours = parcel.id, False
-        while self._beyond_cursor and self._beyond_cursor[0] <= parcel.id:
-            is_ours = self._beyond_cursor.popleft() == parcel.id
-        return [] if is_ours else _unpack(parcel, self._open)
+    def _advance_to(self, batch: OutboxBatch) -> list[Pending]:
+        self._cursor, is_ours = batch.id, False
+        while self._beyond_cursor and self._beyond_cursor[0] <= batch.id:
+            is_ours = self._beyond_cursor.popleft() == batch.id
+        return [] if is_ours else _unpack(batch, self._open)
 
     def _reopen(self, ids: deque[int], deliveries: deque[Delivery]) -> list[Pending]:
-        (parcel,) = self._journal.parcels(after=ids[0] - 1, limit=1)
+        (batch,) = self._journal.undelivered(after=ids[0] - 1, limit=1)
         ids.popleft()
-        return _unpack(parcel, deliveries)
+        return _unpack(batch, deliveries)
 
     def _post_again(self, waiting: list[Pending]) -> int:
         with self._journal.transaction():
-            parcel = self._journal.post([pending.overtaken().message for pending in waiting])
-        settle(waiting)
-        self._beyond_cursor.append(parcel.id)
-        return parcel.id
+            batch = self._journal.post([pending.overtaken().message for pending in waiting])
+        mark_done(waiting)
+        self._beyond_cursor.append(batch.id)
+        return batch.id
 
 
-def _unpack(parcel: OutboxBatch, deliveries: deque[Delivery]) -> list[Pending]:
-    deliveries.append(delivery := Delivery(parcel.id, len(parcel.messages)))
-    return [Pending(message, delivery) for message in parcel.messages]
+def _unpack(batch: OutboxBatch, deliveries: deque[Delivery]) -> list[Pending]:
+    deliveries.append(delivery := Delivery(batch.id, len(batch.messages)))
+    return [Pending(message, delivery) for message in batch.messages]

@@ -14,7 +14,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from ruld.config import Settings
 from ruld.mqtt.connection import Connection
-from ruld.mqtt.outbox import Outbox, Pending, settle
+from ruld.mqtt.outbox import Outbox, Pending, mark_done
 from ruld.mqtt.publishing.in_flight import TOO_FAST, InFlight
 from ruld.mqtt.publishing.priorities import KindOf, Priorities
 from ruld.mqtt.publishing.rate_limiter import RateLimiter
@@ -189,7 +189,7 @@ class Publisher:
             for command in [each for each in waiting if self._kind_of(each.message.topic) == "to_sparkplug"]:
                 self.connection.publish_at_most_once(command.message)
                 self._rate_limiter.spend(1)
-                settle([command])
+                mark_done([command])
                 waiting.remove(command)
         return waiting
 
@@ -202,7 +202,7 @@ class Publisher:
             self._refuse(pending, code)
         if taken or refused:
             self._answered_at = time.monotonic()
-            self._settle(taken)
+            self._note_taken(taken)
             self._to_send_alone = max(0, self._to_send_alone - len(taken) - len(refused))
         if self._in_flight.is_throttled and self._in_flight.is_all_answered:
             self._after_throttling()
@@ -217,8 +217,8 @@ class Publisher:
                 again.append(pending)
         self._put_back(again, too_fast=bool(again))
 
-    def _settle(self, taken: list[Pending]) -> None:
-        settle(taken)
+    def _note_taken(self, taken: list[Pending]) -> None:
+        mark_done(taken)
         if taken:
             self.refusals.note_size_taken(len(taken[-1].message.payload))
         if self._to_send_alone or self.refusals.problem:
@@ -234,7 +234,7 @@ class Publisher:
 
     def _recall(self) -> list[Pending]:
         taken, again = self._in_flight.recall()
-        settle(taken)
+        mark_done(taken)
         return again
 
     def _put_back(self, again: list[Pending], too_fast: bool) -> None:

@@ -69,7 +69,7 @@ class Announcer:
         unproven = self._why_unproven(engine)
         for part, (scorer, state) in enumerate(zip(kind.scorers, engine.states, strict=True)):
             if evidence and standings:
-                state.tally, state.standing = evidence[part], standings[part]
+                state.evidence, state.standing = evidence[part], standings[part]
             state.stale, estimate = record.alert.stale, estimates[part]
             state.unproven = kind.unusable.get(scorer.rules.component, unproven)
             drift = drifts[part] if drifts else None

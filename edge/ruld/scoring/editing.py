@@ -28,7 +28,7 @@ def apply_event(
     roster, reporter = fleet.roster, fleet.reporter
     if name not in roster.engines and len(roster.engines) >= IDS_AN_ENGINE * fleet.limits.max_engines:
         raise Unusable("unknown_engine", f"there is no engine {name}")
-    fleet.settle([roster.engines[name]] if name in roster.engines else [])
+    fleet.catch_up([roster.engines[name]] if name in roster.engines else [])
     engine = roster.listed(name)
     known = fleet.wake(engine).named if engine else ()
     if part := event.component:
@@ -45,7 +45,7 @@ def apply_event(
     logs = {each: fleet.log(each) for each in entries.changed}
     for each in logs.values():
         _follow(fleet, each, is_hidden=event.kind in ("forget", "rename") and each.name == name)
-    fleet.settle([roster.edit(each) for each in logs], logs)
+    fleet.catch_up([roster.edit(each) for each in logs], logs)
     entry = entries.added[0][1]
     receipt, reason = corrections.receipt_for(entry, len(log), logs.get(name, log), engine is not None)
     if engine and not reason and event.component and event.component not in known and event.kind != "undo":

@@ -67,7 +67,7 @@ class Engine:
         cursor = Cursor(kind, saved.fed, saved.digest, saved.since, slots, saved.evidence)
         self.saved = saved.fed, saved.edits
         if (saved.fed, saved.digest, saved.edits) == (latest.fed, latest.digest, record.edits):
-            cursor.evidence = [state.tally for state in self.states]
+            cursor.evidence = [state.evidence for state in self.states]
             self.head, self.pauses, self.tail = cursor, saved.pauses, None if record.unsettled else saved.tail
         else:
             self.checkpoints.append(cursor)

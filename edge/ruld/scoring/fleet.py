@@ -79,7 +79,9 @@ class Fleet:
     def finish_round(self) -> list[Output]:
         """Work out its estimates and alerts, as far as its budget goes, and save what changed."""
         self._take_arrived()
-        self.settle([each for each in self.roster.touched.values() if each.waiting or each.record.unsettled])
+        self.catch_up(
+            [each for each in self.roster.touched.values() if each.waiting or each.record.unsettled]
+        )
         self.roster.save()
         return self.reporter.outputs
 
@@ -189,7 +191,7 @@ class Fleet:
         if engine is None and stall.reason and not self.roster.is_full:
             engine = self.roster.admit(stall.engine)
         if engine:
-            self.settle([engine])  # first, since a reading that is still queued would end the stall
+            self.catch_up([engine])  # first, since a reading that is still queued would end the stall
         if engine and engine.record.stall != stall.reason:
             engine.record.stall = stall.reason
             self.announce(engine.id)
@@ -206,7 +208,7 @@ class Fleet:
             ):
                 return
             engine, count = self.roster.admit(name), self._unheard.pop(name)
-        self.settle([engine])
+        self.catch_up([engine])
         if engine.record.refused < self.wake(engine).alerts.sensor_failed_after:
             engine.record.refused += count
             self.announce(name)
@@ -226,7 +228,7 @@ class Fleet:
         self._run_queue()
         self._log_waiting(engine)
 
-    def settle(self, engines: Sequence[Engine], logs: Mapping[str, EngineLog] | None = None) -> None:
+    def catch_up(self, engines: Sequence[Engine], logs: Mapping[str, EngineLog] | None = None) -> None:
         """Have them catch up, as far as the round's budget goes. `logs` spares reading those again."""
         self._take_arrived()
         self._run_queue()
@@ -285,8 +287,8 @@ class Fleet:
     def _clear_other_parts(self, engine: Engine, kind: Kind) -> None:
         own = [each or MACHINE for each in kind.components] if kind.has_parts else []
         if engine.record.parts and not own:  # their level stands, as it does under any change of model
-            wear = worst(*(state.tally.wear for state in engine.record.parts.values()))
-            engine.record.alert.tally, engine.latest.digest = AlertEvidence(wear), None
+            wear = worst(*(state.evidence.wear for state in engine.record.parts.values()))
+            engine.record.alert.evidence, engine.latest.digest = AlertEvidence(wear), None
         for name in [name for name in engine.record.parts if name not in own]:
             del engine.record.parts[name]
             if name != MACHINE:

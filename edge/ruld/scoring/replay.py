@@ -50,7 +50,7 @@ class Replay:
         # While the newest readings may be a backlog, the level that stood may not fall.
         in_doubt = log.derivation.in_doubt or guard.ends_in_a_burst(log)
         self._floors = [
-            worst("ok", state.standing.rival, state.tally.wear) if in_doubt else None
+            worst("ok", state.standing.rival, state.evidence.wear) if in_doubt else None
             for state in engine.states
         ]
         self.cursor: Cursor | None = None
@@ -64,7 +64,9 @@ class Replay:
         """How many readings the stored alerts stand for. A restart or another model then lowers no level."""
         latest, tape = self.engine.latest, self.tape
         unanswered = _first(self._is_owed & ~self._is_late)
-        if not self.engine.record.estimated or all(state.tally.wear is None for state in self.engine.states):
+        if not self.engine.record.estimated or all(
+            state.evidence.wear is None for state in self.engine.states
+        ):
             return 0
         if latest.digest is None:
             return unanswered

@@ -100,7 +100,7 @@ class Reporter(Announcer):
                 for part, weigh in weighs:
                     if (estimate := estimates[part]) and estimate.flags is not RECORDING:
                         evidence[part] = weigh(evidence[part], estimate)
-                    if evidence[part] is not engine.states[part].tally:
+                    if evidence[part] is not engine.states[part].evidence:
                         is_news = True
             if not engine.record.estimated and any(each and each.health != "unknown" for each in estimates):
                 engine.record.estimated = engine.is_edited = True
@@ -219,6 +219,6 @@ def _score(kind: Kind, part: int, queue: list[Step], steps: list[Step]) -> Score
 
 def _recalled(kind: Kind, engine: Engine, estimates: Sequence[Estimate]) -> list[AlertEvidence]:
     return [
-        scorer.rules.reweigh(state.tally, estimate)
+        scorer.rules.reweigh(state.evidence, estimate)
         for scorer, state, estimate in zip(kind.scorers, engine.states, estimates, strict=True)
     ]

@@ -79,8 +79,8 @@ def convert(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
             _merge(writer, name, heir)
     writer.write_tail()
     pack = Compressor().pack
-    parcels = old.execute("SELECT id, messages FROM outbox ORDER BY id")
-    new.executemany("INSERT INTO outbox VALUES (?, ?)", ((key, pack(messages)) for key, messages in parcels))
+    batches = old.execute("SELECT id, messages FROM outbox ORDER BY id")
+    new.executemany("INSERT INTO outbox VALUES (?, ?)", ((key, pack(messages)) for key, messages in batches))
 
 
 def _convert_engine(writer: LogWriter, name: str, engine: _Engine1, lives: list[RecordedLife]) -> None:

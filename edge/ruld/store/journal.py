@@ -84,7 +84,7 @@ class Journal(LogWriter):
             super().__init__(database.open_for_writing(self.path))
             undo.callback(self._db.close)
             self.load()
-            self._last_parcel: int = self._scalar("SELECT coalesce(max(id), 0) FROM outbox")
+            self._last_batch: int = self._scalar("SELECT coalesce(max(id), 0) FROM outbox")
             self._resources = undo.pop_all()
         self._delivered: set[int] = set()
         self._is_loaded = True
@@ -96,7 +96,7 @@ class Journal(LogWriter):
         self.close()
 
     def close(self) -> None:
-        """Parcels that were delivered since the last commit or `flush` will be sent again."""
+        """Batches that were delivered since the last commit or `flush` will be sent again."""
         self._resources.close()
 
     def _scalar(self, query: str) -> Any:
@@ -133,23 +133,23 @@ class Journal(LogWriter):
 
     def post(self, messages: list[Outgoing]) -> OutboxBatch:
         """For use inside a transaction. Ids only grow while the journal is open."""
-        self._last_parcel += 1
+        self._last_batch += 1
         stored = self._compressor.pack(encode(messages))
-        self._db.execute("INSERT INTO outbox VALUES (?, ?)", (self._last_parcel, stored))
-        return OutboxBatch(self._last_parcel, messages)
+        self._db.execute("INSERT INTO outbox VALUES (?, ?)", (self._last_batch, stored))
+        return OutboxBatch(self._last_batch, messages)
 
-    def parcels(self, after: int = 0, limit: int = -1) -> list[OutboxBatch]:
+    def undelivered(self, after: int = 0, limit: int = -1) -> list[OutboxBatch]:
         """Those not yet delivered, oldest first."""
-        parcels: list[OutboxBatch] = []
+        batches: list[OutboxBatch] = []
         with database.explained(self.path):
             rows = self._db.execute("SELECT id, messages FROM outbox WHERE id > ? ORDER BY id", (after,))
-            for parcel_id, stored in rows:
-                if len(parcels) == limit:
+            for batch_id, stored in rows:
+                if len(batches) == limit:
                     break
-                if parcel_id not in self._delivered:
-                    parcels.append(OutboxBatch(parcel_id, self._messages(stored)))
+                if batch_id not in self._delivered:
+                    batches.append(OutboxBatch(batch_id, self._messages(stored)))
             rows.close()
-        return parcels
+        return batches
 
     def _messages(self, stored: bytes) -> list[Outgoing]:
         try:
@@ -158,12 +158,12 @@ class Journal(LogWriter):
             log.error("a batch of unsent messages is damaged, and is lost")
             return []
 
-    def delivered(self, parcel_ids: Iterable[int]) -> None:
+    def delivered(self, batch_ids: Iterable[int]) -> None:
         """Touches no disk: they are deleted with the next commit."""
-        self._delivered.update(parcel_ids)
+        self._delivered.update(batch_ids)
 
     def flush(self) -> None:
-        """Commit the deletion of delivered parcels now, as before a clean stop."""
+        """Commit the deletion of delivered batches now, as before a clean stop."""
         if self._delivered:
             with self.transaction():
                 pass

@@ -34,7 +34,7 @@ class SampleBlock(Struct, array_like=True, tag=0, gc=False, omit_defaults=True):
 
 
 class Checkpoint(Struct, array_like=True, tag=1):
-    recipe: CycleConfig
+    config: CycleConfig
     carried: Carried
     ahead: bytes  # the earlier samples that `carried` has not reached
     tags: tuple[str, ...]
@@ -123,15 +123,15 @@ class SampleLog:
             "time"
         ]
 
-    def rewind(self, engine: str, time: float, recipe: CycleConfig | None, without: int = 0) -> Rewound:
-        """From the last sound checkpoint of this recipe up to `time`, or else from the oldest.
+    def rewind(self, engine: str, time: float, config: CycleConfig | None, without: int = 0) -> Rewound:
+        """From the last sound checkpoint of this config up to `time`, or else from the oldest.
 
         It leaves out the last `without` samples to arrive.
         """
         blocks: list[np.ndarray] = []
         earliest, seen, base, reach = 2**62, 0, None, 0
         blank = CycleConfig(CycleRule(), 0)  # for a stream that an upgrade began
-        oldest = Checkpoint(recipe or blank, Carried(), pack(joined([])), (), {}, 0, 0), sys.maxsize
+        oldest = Checkpoint(config or blank, Carried(), pack(joined([])), (), {}, 0, 0), sys.maxsize
         for item in self._journal.read_back(engine, SAMPLES, _ITEM):
             if isinstance(item, SampleBlock):
                 blocks.append(unpack(item.rows))
@@ -140,7 +140,7 @@ class SampleLog:
             oldest = item, len(blocks)
             if item.carried.until <= earliest:
                 base, reach = oldest
-                if item.recipe == recipe and item.carried.until <= time:
+                if item.config == config and item.carried.until <= time:
                     break
         base, reach = (base, reach) if base else oldest
         rows = joined([unpack(base.ahead), *blocks[:reach][::-1]])[: -without or None]

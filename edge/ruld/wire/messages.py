@@ -25,7 +25,7 @@ class Outgoing(Struct, frozen=True, array_like=True, gc=False):
 
 
 class OutboxBatch(Struct, frozen=True):
-    """One row of the outbox. Publish parcels in order of id, or an old estimate ends up retained."""
+    """One row of the outbox. Publish batches in order of id, or an old estimate ends up retained."""
 
     id: int
     messages: list[Outgoing]

@@ -55,7 +55,7 @@ class Engine:
         about = False, "normal", 0, (), "m", timestamp(START + self.cycle)
         self.estimate = replace(Estimate("7", 1, self.cycle, *figures, *about), **more)
         if self.estimate.flags != RECORDING:
-            self.state.tally = self.rules.weigh(self.state.tally, self.estimate)
+            self.state.evidence = self.rules.weigh(self.state.evidence, self.estimate)
         if values:
             readings = readings_from_rows(np.ones(1, int), tuple(values), np.array([[*values.values()]]), 0)
             self.state.limits = self.limits.weigh(self.state.limits, *self.limits.measure(readings))
@@ -296,7 +296,7 @@ def test_the_state_that_version_0_2_stored_goes_on_in_the_same_episode(engine):
     sent |= {"reason": "", "sensors": [], "failed_sensors": [], "blind": False, "event": None, "time": "then"}
     ending = ["overhaul", 3, None, None, None, None, None, False]
     stored = {
-        "tally": {"wear": "critical"},
+        "evidence": {"wear": "critical"},
         "standing": {"life": 1, "event": ending},
         "serial": 3,
         "sent": sent,

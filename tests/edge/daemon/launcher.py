@@ -109,7 +109,7 @@ FAULTS = {
     "gpu": stand_in_gpu,
     # These two take a guard away.
     "acknowledge_first": lambda: wrap(Connection, "receive", after=acknowledge_at_once),
-    "no_outbox": lambda: wrap(Journal, "post", after=lambda journal, parcel: journal.delivered([parcel.id])),
+    "no_outbox": lambda: wrap(Journal, "post", after=lambda journal, batch: journal.delivered([batch.id])),
 }
 
 if __name__ == "__main__":

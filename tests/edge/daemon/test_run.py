@@ -26,7 +26,7 @@ def test_it_estimates_stops_cleanly_and_resumes_with_what_was_sent_meanwhile(rig
     assert daemon.stop() == 0
     client.wait_for(daemon.status_topic, state="stopped")
     with Journal(daemon.state_dir) as journal:
-        assert journal.parcels() == []
+        assert journal.undelivered() == []
     rig.send(client, "017", *range(36, 41))
     daemon.start()
     assert rig.expect(client, "017", 40)[0]["rul"] == pytest.approx(unbroken[-1]["rul"], abs=0.11)

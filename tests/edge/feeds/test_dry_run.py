@@ -130,7 +130,7 @@ def summary(messages, **config):
     inspector = Inspector(settings := Settings(**config), settings.catalog())
     for topic, payload in messages:
         inspector.describe(Incoming(topic, json.dumps(payload).encode(), DAWN))
-    inspector.settle(DAWN)
+    inspector.cut_due(DAWN)
     return "\n".join(inspector.finish(DAWN))
 
 

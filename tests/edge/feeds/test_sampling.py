@@ -183,7 +183,7 @@ def test_the_bundles_rule_is_the_default_and_another_is_warned_of(bundle, caplog
     with caplog.at_level(logging.WARNING):
         assert Plant(spec, **TAGS).send(*as_tags(ROWS)).wait().cycles() == WANTED
         given, left_out = Plant(spec, **TAGS, cycles=RULE), Plant(spec, cycles={})
-        assert given.intake.cutter_of("7").recipe == left_out.intake.cutter_of("7").recipe
+        assert given.intake.cutter_of("7").config == left_out.intake.cutter_of("7").config
         assert not caplog.text
         Plant(spec, **TAGS, cycles={"every": "1h"})
     assert "every 1h, but the model was trained on each run while running, less its first 10s" in caplog.text

@@ -57,7 +57,7 @@ def test_state_follows_the_daemon_and_a_command_goes_at_qos_0(protocol, tmp_path
         with journal.transaction():
             batch = journal.post([Outgoing(COMMAND, b"rebirth", False)])
         link.publisher.offer([batch])
-        run_until(lambda: levels == [0] and not journal.parcels())
+        run_until(lambda: levels == [0] and not journal.undelivered())
         assert link.problem is None
         link.say_if_listening(False)
         link.attempt.close()

@@ -115,7 +115,7 @@ class World:
         assert self.missing() == []
         assert self.retained(self.taken) == self.retained(self.made)
         assert (self.publisher.idle, self.publisher.refusals.problem) == (True, None)
-        assert self.journal.parcels() == []
+        assert self.journal.undelivered() == []
 
     def assert_nothing_overtaken_was_retained(self):
         newest = {}
@@ -210,7 +210,7 @@ def test_a_topic_that_is_refused_in_any_way_holds_up_no_other_and_goes_once_allo
     assert {message.topic for message in world.missing()} == {"bad/alert"}
     assert "bad/alert" in world.publisher.refusals.problem
     assert world.publisher.queue.set_aside == 3
-    assert sum(len(batch.messages) for batch in world.journal.parcels()) == 3
+    assert sum(len(batch.messages) for batch in world.journal.undelivered()) == 3
     assert b"truncated" not in b"".join(message.payload for message in world.taken)
 
     world.verdict = lambda message: 0

@@ -14,8 +14,8 @@ def timed(cycles):
 
 def turn(stream, documents):
     """As the daemon's loop does while more is waiting."""
-    parcels = stream.processor.process([stream.message(each) for each in documents])
-    return stream.deliver(parcels + stream.processor.maintain(stream.now))
+    outgoing = stream.processor.process([stream.message(each) for each in documents])
+    return stream.deliver(outgoing + stream.processor.maintain(stream.now))
 
 
 def test_a_backlog_newest_first_is_read_again_once(stream):

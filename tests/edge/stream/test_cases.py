@@ -314,7 +314,7 @@ def test_undelivered_messages_push_no_history_out(stream):
         stream.processor.process([stream.message(each, "9") for each in rubbish])
         stream.now += 2 * MINUTE
         stream.processor.maintain(stream.now)
-    assert sum(len(batch.messages) for batch in stream.journal.parcels()) * 300 > used / 2
+    assert sum(len(batch.messages) for batch in stream.journal.undelivered()) * 300 > used / 2
     assert outcomes(stream) == before
 
 

@@ -17,8 +17,8 @@ def recorded(number, documents, *events, origin=Origin.FIRST_SEEN):
 
 
 def fill(stream, *lives, engine="7"):
-    report, parcels = stream.processor.add_lives([(engine, lives)], START)
-    stream.deliver(parcels)
+    report, outgoing = stream.processor.add_lives([(engine, lives)], START)
+    stream.deliver(outgoing)
     stream.restart()
     return report
 

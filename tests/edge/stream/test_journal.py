@@ -35,15 +35,15 @@ from tests.support.stream import (
 
 def test_what_was_not_delivered_is_still_there_after_a_crash(stream, open_stream):
     stream.send(reading(1))
-    parcels = stream.processor.process(
+    outgoing = stream.processor.process(
         [stream.message(each) for each in (reading(2), b"{", event("failure", 2))]
     )
     survivor = open_stream()
     survivor.journal.close()
     shutil.copytree(stream.folder, survivor.folder, dirs_exist_ok=True)  # the files as a crash leaves them
     survivor.start()
-    assert survivor.journal.parcels() == parcels
-    assert (len(Sent(parcels).estimates), len(Sent(parcels).alerts), len(Sent(parcels).rejections)) == (
+    assert survivor.journal.undelivered() == outgoing
+    assert (len(Sent(outgoing).estimates), len(Sent(outgoing).alerts), len(Sent(outgoing).rejections)) == (
         1,
         1,
         1,
@@ -52,12 +52,12 @@ def test_what_was_not_delivered_is_still_there_after_a_crash(stream, open_stream
 
 def test_the_outbox_is_read_in_order_and_emptied_in_any(stream):
     first, second, third = (stream.processor.process([stream.message(each)])[0] for each in readings(1, 3))
-    assert stream.journal.parcels(after=first.id, limit=1) == [second]
+    assert stream.journal.undelivered(after=first.id, limit=1) == [second]
     stream.journal.delivered([second.id])
-    assert stream.journal.parcels() == [first, third]
+    assert stream.journal.undelivered() == [first, third]
     stream.journal.flush()
     stream.restart()
-    assert stream.journal.parcels() == [first, third]
+    assert stream.journal.undelivered() == [first, third]
 
 
 def test_a_batch_that_fails_changes_nothing_and_can_be_tried_again(open_stream):

@@ -31,11 +31,11 @@ from ruld.wire.messages import Incoming
 
 bundle, journal, sent = load_bundle(None), Journal(Path(sys.argv[1])), []
 processor = Processor(journal, bundle, CpuBackend(bundle).infer, limits=Limits(max_lives=4))
-parcels = []
+outgoing = []
 for batch in json.load(sys.stdin):
-    journal.delivered(parcel.id for parcel in parcels)
-    parcels = processor.process([Incoming(t, json.dumps(d).encode(), float(sys.argv[2])) for t, d in batch])
-    sent.append([(m.topic, m.payload.decode()) for parcel in parcels for m in parcel.messages])
+    journal.delivered(posted.id for posted in outgoing)
+    outgoing = processor.process([Incoming(t, json.dumps(d).encode(), float(sys.argv[2])) for t, d in batch])
+    sent.append([(m.topic, m.payload.decode()) for posted in outgoing for m in posted.messages])
 print(json.dumps(sent), flush=True)
 os._exit(0)
 """
@@ -111,7 +111,7 @@ def assert_whole(old, state):
 def test_it_opens_whole_with_its_episodes_and_unsent_messages(old, state):
     stream = Stream(state, infer=shipped()[1])
     with stream.journal:
-        unsent = Sent(stream.journal.parcels()).messages
+        unsent = Sent(stream.journal.undelivered()).messages
         assert [[each.topic, each.payload.decode()] for each in unsent] == old["sent"][-1]
         before = {topic: json.loads(payload) for batch in old["sent"] for topic, payload in batch}
         sent = stream.connect()

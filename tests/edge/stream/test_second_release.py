@@ -25,15 +25,15 @@ from ruld.wire.messages import Incoming
 
 bundle, journal, sent, now = load_bundle(None), Journal(Path(sys.argv[1])), [], float(sys.argv[2])
 cycles = CycleSettings(running="running") if sys.argv[3] == "samples" else None
-processor, parcels = Processor(journal, Serving(bundle, CpuBackend(bundle).infer), cycles=cycles), []
+processor, outgoing = Processor(journal, Serving(bundle, CpuBackend(bundle).infer), cycles=cycles), []
 for batch in json.load(sys.stdin):
-    journal.delivered(parcel.id for parcel in parcels)
+    journal.delivered(posted.id for posted in outgoing)
     now += 1
-    parcels = processor.process([Incoming(t, json.dumps(d).encode(), now) for t, d in batch], now)
-    parcels += [] if batch else processor.maintain(now)
+    outgoing = processor.process([Incoming(t, json.dumps(d).encode(), now) for t, d in batch], now)
+    outgoing += [] if batch else processor.maintain(now)
     while processor.pending:
-        parcels += processor.maintain(now)
-    sent.append([(m.topic, m.payload.decode()) for parcel in parcels for m in parcel.messages])
+        outgoing += processor.maintain(now)
+    sent.append([(m.topic, m.payload.decode()) for posted in outgoing for m in posted.messages])
 print(json.dumps(sent), flush=True)
 os._exit(0)
 """
@@ -70,7 +70,7 @@ def test_readings_and_corrections(source, tmp_path):
     stream = Stream(state, infer=shipped()[1])
     with stream.journal:
         assert [
-            [each.topic, each.payload.decode()] for each in Sent(stream.journal.parcels()).messages
+            [each.topic, each.payload.decode()] for each in Sent(stream.journal.undelivered()).messages
         ] == old["sent"][-1]
         before = {topic: payload and json.loads(payload) for batch in old["sent"] for topic, payload in batch}
         sent = stream.connect()

@@ -247,19 +247,19 @@ def test_no_round_puts_more_than_its_share_through_the_model(open_stream, fleet,
 
     def cost(*documents):
         rows.clear()
-        parcels = stream.processor.process([stream.message(each) for each in documents])
-        return sum(rows), parcels
+        outgoing = stream.processor.process([stream.message(each) for each in documents])
+        return sum(rows), outgoing
 
     stream.send(long_life[:10], long_life[2010:4000], long_life[4000:6000], long_life[6000:8000])
     stream.send(long_life[8000:8990], long_life[8991:])
-    spent, parcels = cost(long_life[8990])
+    spent, outgoing = cost(long_life[8990])
     assert 0 < spent < 300
-    stream.deliver(parcels)
-    spent, parcels = cost(long_life[2009:9:-1])
+    stream.deliver(outgoing)
+    spent, outgoing = cost(long_life[2009:9:-1])
     assert spent < 5000
     assert not stream.all.rejections
     stream.restart()  # with estimates still owed
-    stream.deliver(parcels)
+    stream.deliver(outgoing)
     stream.maintain()
     assert {each["cycle"] for each in stream.all.estimates} == set(range(1, 9001))
     assert stream.all.retained("rul")["cycle"] == 9000

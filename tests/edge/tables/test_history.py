@@ -35,7 +35,7 @@ def retained(bundle, state_dir):
         processor.republish()
         while processor.pending:
             processor.maintain(time.time())
-        return [(m.topic, json.loads(m.payload or "null")) for p in journal.parcels() for m in p.messages]
+        return [(m.topic, json.loads(m.payload or "null")) for p in journal.undelivered() for m in p.messages]
 
 
 def export(state_dir, path, *options):

@@ -109,7 +109,7 @@ class Gpu:
     def synchronise(self) -> None:
         self._call("cuStreamSynchronize", self._stream)
 
-    def settle(self) -> None:
+    def drain(self) -> None:
         """Wait for queued work before freeing what it uses. Never raises."""
         _tolerate(self.activate)
         _tolerate(self.synchronise)

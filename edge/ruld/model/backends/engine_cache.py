@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ruld.model.backends.cuda import GpuModel
-from ruld.model.backends.trt_build import RECIPE
+from ruld.model.backends.trt_build import BUILD_OPTIONS
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ FAILED = ".failed"
 
 def engine_path(cache_dir: Path, onnx_sha256: str, gpu: GpuModel, tensorrt_version: str) -> Path:
     hardware = f"{gpu.name}-sm{gpu.compute_capability}x{gpu.multiprocessors}-{platform.machine()}"
-    key = f"{onnx_sha256[:16]}-{hardware}-trt{tensorrt_version}-{RECIPE}"
+    key = f"{onnx_sha256[:16]}-{hardware}-trt{tensorrt_version}-{BUILD_OPTIONS}"
     return cache_dir / f"{re.sub(r'[^A-Za-z0-9_.]+', '-', key)}.engine"
 
 

@@ -8,7 +8,7 @@ TUNED_BATCH = 64
 MAX_BATCH = 256  # larger batches run in pieces, which bounds the memory that a Jetson shares with its CPU
 WORKSPACE_BYTES = 1 << 30
 # Part of the cache key: change it with anything below that changes the engine.
-RECIPE = f"fp32-b{TUNED_BATCH}-{MAX_BATCH}"
+BUILD_OPTIONS = f"fp32-b{TUNED_BATCH}-{MAX_BATCH}"
 
 
 def build_plan(tensorrt: TensorRT, onnx: bytes) -> bytes:

@@ -60,7 +60,7 @@ class TensorRTBackend:
         if self._closed:
             return
         self._closed = True
-        self._gpu.settle()
+        self._gpu.drain()
         # TensorRT frees an object when its last reference goes, and each must go before its maker.
         self._context = None
         self._engine = None
