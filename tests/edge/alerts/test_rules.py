@@ -259,7 +259,7 @@ def test_only_the_standing_acknowledgement_can_be_undone(engine):
 def test_an_ending_that_is_undone_leaves_the_alert_as_it_was(engine, ending):
     engine.read(10)
     before = engine.acknowledge()
-    assert engine.announce(standing=ending).since == timestamp(START + 1 + LATER)
+    assert engine.announce(standing=ending).since == timestamp(START + 1)  # that of the cycle it names
     after = engine.announce(standing=Standing(1))
     assert before.sensors and replace(after, id=before.id, time=before.time) == before
 
@@ -296,7 +296,7 @@ def test_the_state_that_version_0_2_stored_goes_on_in_the_same_episode(engine):
     sent |= {"reason": "", "sensors": [], "failed_sensors": [], "blind": False, "event": None, "time": "then"}
     ending = ["overhaul", 3, None, None, None, None, None, False]
     stored = {
-        "evidence": {"wear": "critical"},
+        "tally": {"wear": "critical"},
         "standing": {"life": 1, "event": ending},
         "serial": 3,
         "sent": sent,
