@@ -19,17 +19,18 @@ from msgspec import Raw
 from benchmarks.bench import Bench, Running, cpu_seconds, wait_until_idle
 from benchmarks.page import get
 from benchmarks.report import Measurement, duration
-from benchmarks.sender import encode, flood
+from benchmarks.sender import Sender, encode, flood
 from benchmarks.simulation import YOUNG_CYCLES, Message, message
+from ruld.config import Settings
 from ruld.daemon.processor import Processor
 from ruld.daemon.serving import Serving
 from ruld.history.limits import Limits
 from ruld.model.backends.cpu import CpuBackend
-from ruld.model.bundle import load_bundle
 from ruld.store.journal import Journal
 from ruld.wire.messages import Incoming
 
 MINUTE, A_DAY, SHORT_LIFE, ROUNDS, NOISE = 60, 1440, 200, 7, 1e-6
+NOTE = "Seen on the round"
 BETWEEN_FOLDS = 400  # about what each of 20 machines adds to the journal's tail
 STEADY, FAILING = ([f"{kind}-{number}" for number in range(10)] for kind in ("steady", "failing"))
 PAGES = {
@@ -61,10 +62,17 @@ def _failing(bench: Bench, engine: str, lives: int, now: float) -> Iterator[Mess
             yield message(engine, {"event": "failure", "time": began + MINUTE * SHORT_LIFE}, "event")
 
 
+def _serving(bench: Bench) -> Serving:
+    """Just as the daemon will, or its start would be one with a new model."""
+    settings = Settings(model=bench.model)
+    catalog = settings.catalog()
+    return Serving(settings, catalog, {each.onnx_sha256: CpuBackend(each).infer for each in catalog.bundles})
+
+
 def _fill(bench: Bench, state_dir: Path, cycles: int, lives: int) -> None:
-    bundle, now = load_bundle(bench.model), time.time()
+    now = time.time()
     with Journal(state_dir) as journal:
-        processor = Processor(journal, Serving.of_bundle(bundle, CpuBackend(bundle).infer))
+        processor = Processor(journal, _serving(bench))
         for stream in (
             _steady(bench, STEADY[0], range(1, cycles), now),
             _failing(bench, FAILING[0], lives, now),
@@ -126,10 +134,22 @@ def _costs(bench: Bench, cycles: int, lives: int) -> dict[str, list[float]]:
                 step("A reading from each of ten machines", partial(flood, broker.port, sent, len(sent)))
                 for what, path in PAGES.items():
                     step(what, partial(get, gateway, path.format(start=max(cycles - 1000, 0))))
-            sent = encode([message(STEADY[0], {"event": "note", "note": "Seen", "id": "1"}, "event")])
-            step("An entry", partial(flood, broker.port, sent, 0))
-            step("The machine's page after that entry", partial(get, gateway, f"/engines/{STEADY[0]}"))
+            for engine, what in ((STEADY[0], "one life"), (FAILING[0], "many lives")):
+                step(f"An entry for a machine with {what}", partial(_enter_a_note, gateway, engine))
+                step(
+                    f"The page of a machine with {what}, after that", partial(_read_the_note, gateway, engine)
+                )
     return costs
+
+
+def _enter_a_note(gateway: Running, engine: str) -> None:
+    with Sender(gateway.port) as sender:
+        sender.deliver(encode([message(engine, {"event": "note", "note": NOTE, "id": engine}, "event")]))
+
+
+def _read_the_note(gateway: Running, engine: str) -> None:
+    if NOTE not in get(gateway, f"/engines/{engine}"):
+        raise RuntimeError(f"the page of {engine} does not show its entry")
 
 
 def _scrape_until_scored(gateway: Running) -> None:

@@ -9,6 +9,7 @@ from ruld.views.track_record import Review, review
 
 LONG_LOG = 2000  # readings
 MOST_BYTES = 128 * 2**20
+UNASKED_BYTES = 96 * 2**20  # past it, an outline is made only for a visit
 REMEMBERED_BYTES = 2**21  # what an outline holds of the readings and estimates that were last drawn
 MOST_POINTS = 600
 
@@ -55,7 +56,7 @@ class Outlines:
         if (history := records.history(engine)) is None:
             return None
         found = review(history, records.models(), before)
-        has_room = sum(each.size for each in self._kept.copy().values()) < MOST_BYTES / 2
+        has_room = sum(each.size for each in self._kept.copy().values()) < UNASKED_BYTES
         if len(history.log) > LONG_LOG and (kept or has_room):
             life = self._outline(history, version, found).parts[None][-1]
             for read in (life.times_at, life.readings_at, life.estimates_at):
