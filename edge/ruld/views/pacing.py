@@ -45,12 +45,16 @@ class Paced(Generic[Value]):
             self._expires = -math.inf
 
 
-def give_way(cost: float) -> None:
-    """Rest after background work: as long again on an idle daemon, and far longer on a busy one."""
+def give_way(cost: float) -> bool:
+    """Rest after background work: as long again on an idle daemon, and far longer on a busy one.
+
+    Says whether the daemon had time to spare.
+    """
     before = time.process_time()
     time.sleep(cost)
     busy = min(time.process_time() - before, cost)
     time.sleep(busy / SHARE)
+    return busy < cost / 2
 
 
 _large_work = threading.Lock()

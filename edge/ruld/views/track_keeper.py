@@ -28,8 +28,8 @@ from ruld.views.track_record import (
 
 log = logging.getLogger(__name__)
 
-SLICE_SECONDS = 0.25  # of CPU time: long beside the cost of opening the journal
-CHEAP_SECONDS = 0.02  # needs no rest after it
+SLICE_SECONDS = 1.0  # of CPU time: long beside the cost of reading all of the journal's tail
+CHEAP_SECONDS = 0.02  # needs no rest after it, and is the slice until the daemon is seen to have time
 
 
 class _Survey(NamedTuple):
@@ -52,9 +52,9 @@ class TrackKeeper:
     def latest(self, patience: float) -> tuple[TrackRecord, list[LifeScore]]:
         """The totals, and each life's score, newest first. What takes longer to score counts as pending."""
         if (changed := self._changed()) and self._working.acquire(blocking=False):
-            progressed = threading.Event()
-            threading.Thread(target=self._work, args=(progressed,), name="track record", daemon=True).start()
-            if progressed.wait(patience):
+            done = threading.Event()
+            threading.Thread(target=self._work, args=(done,), name="track record", daemon=True).start()
+            if done.wait(patience):
                 changed = self._changed()
         self.whole = self.whole or not changed
         record, scores = self._latest
@@ -112,21 +112,22 @@ class TrackKeeper:
         }
         return changed | dict.fromkeys(known.keys() - versions.keys())
 
-    def _work(self, progressed: threading.Event) -> None:
+    def _work(self, done: threading.Event) -> None:
         try:
-            changed = self._changed()
+            changed, has_time = self._changed(), False
             while changed and not self._closed:
                 started = time.thread_time()
-                self._review_some(changed, started + SLICE_SECONDS)
-                self.whole = self.whole or not changed
+                self._review_some(changed, started + (SLICE_SECONDS if has_time else CHEAP_SECONDS))
+                if not changed:
+                    self.whole = True
+                    done.set()
                 if (cost := time.thread_time() - started) > CHEAP_SECONDS or changed:
-                    progressed.set()
-                    give_way(cost)
+                    has_time = give_way(cost)
         except (UserError, OSError) as error:
             log.warning("the track record cannot read the journal, and stays as it was: %s", error)
         finally:
             self._working.release()
-            progressed.set()
+            done.set()
 
     def _review_some(self, changed: dict[str, Hashable], deadline: float) -> None:
         """Takes from `changed`, one engine at least. Readers see the old scores or the new."""

@@ -26,6 +26,7 @@ FEW_ROWS, PAGE_ROWS, MOST_ROWS = 40, 50, 1000
 # Of a core, for each open page, which is told to wait accordingly. Less while messages are waiting.
 PAGE_SHARE, SHARE_WHILE_BEHIND = 0.004, 0.0005
 LONGEST_WAIT = 120  # seconds
+SHORT_WAIT = 0.03  # for a small fleet's track record. A large one's comes with the page's next update.
 
 routes = Blueprint("pages", __name__)
 
@@ -40,7 +41,8 @@ def _compile_templates(state: Any) -> None:
 @routes.get("/")
 def fleet() -> str:
     selection, overview, settings = chosen(Selection), daemon().overview, daemon().settings
-    worklist, (record, _) = overview.worklist.get(), overview.track.latest(patience=0.03)
+    worklist = overview.worklist.get()
+    record, _ = overview.track.latest(patience=SHORT_WAIT if len(worklist.engines) <= MOST_ROWS else 0)
     g.stopwatch = Stopwatch()  # those two are paced already
     rows, paging = _paged(worklist.select(selection), selection)
     estimates = [each.estimate for each in rows if each.estimate]

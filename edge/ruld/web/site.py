@@ -37,7 +37,12 @@ def create_site(settings: Settings, source: Source, views: overview.Overview, ac
         WTF_CSRF_TIME_LIMIT=None,  # a page may stay open for as long as its session lasts
     )
     site.session_interface = _Cookie()
-    site.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
+    site.jinja_options = {
+        "undefined": StrictUndefined,
+        "trim_blocks": True,
+        "lstrip_blocks": True,
+        "optimized": False,  # folding constants slows the first visit, and gains the others nothing
+    }
     site.jinja_env.filters |= {
         name: each for name, each in vars(wording).items() if getmodule(each) is wording
     }

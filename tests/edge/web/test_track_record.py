@@ -11,6 +11,7 @@ from ruld.alerts.scoring import ModelBounds, score_alerts
 from ruld.domain.levels import ON_ANOMALY, AlertPolicy
 from ruld.views import pacing, track_keeper
 from ruld.views.track_record import review, sum_up
+from ruld.web import context
 from tests.edge.planner.conftest import make_alert, make_estimate
 from tests.edge.web.plant import DAY, serving
 from tests.edge.web.visitor import words
@@ -253,12 +254,26 @@ def test_a_long_history_is_scored_in_the_background_and_no_part_of_it_is_scraped
     for seed in range(4):
         plant.end(f"e{seed}", seed, "overhaul", left=len(life_of(seed)) - 20, ago=DAY)
     gate = threading.Event()
-    monkeypatch.setattr(track_keeper, "SLICE_SECONDS", 0)
+    monkeypatch.setattr(track_keeper, "CHEAP_SECONDS", 0)
+    monkeypatch.setattr(context, "SCORING_PATIENCE", 0)
     monkeypatch.setattr(track_keeper, "give_way", lambda _: gate.wait())
-    assert plant.json("/api/track-record")["pending"] == 3
+    wait_until(lambda: plant.json("/api/track-record")["pending"] == 3)
     assert b"ruld_track" not in plant.get("/metrics").body
     gate.set()
     wait_until(lambda: b"\nruld_track_lives 4\n" in plant.get("/metrics").body)
+
+
+@pytest.mark.parametrize(("has_time", "slices"), [(True, 2), (False, 4)])
+def test_scoring_takes_long_slices_only_from_a_daemon_with_time_to_spare(
+    plant, monkeypatch, has_time, slices
+):
+    for seed in range(4):
+        plant.end(f"e{seed}", seed, "overhaul", left=len(life_of(seed)) - 20, ago=DAY)
+    rests = []
+    monkeypatch.setattr(track_keeper, "CHEAP_SECONDS", 0)
+    monkeypatch.setattr(track_keeper, "give_way", lambda cost: rests.append(cost) or has_time)
+    assert plant.json("/api/track-record")["lives"] == 4
+    wait_until(lambda: len(rests) == slices)
 
 
 def test_a_value_is_reused_in_proportion_to_its_cost(monkeypatch):
