@@ -42,17 +42,13 @@ class Overview:
                 raise NotFound(f"There is no engine {engine!r}.{f' Did you mean {alike}?' if alike else ''}")
             if part not in outline.parts:
                 raise NotFound(f"Engine {engine!r} has no component {part!r}.")
-            machine = self.status(engine)
-            parts = machine.components if machine else ()
-            status = next((each for each in parts if each.part == part), machine)
-            model = status.estimate.model if status and status.estimate else ""
             models, ended = records.models(), {each.about[1:3]: each for each in review.lives.values()}
             usual = self.track.usual_lives_with(engine, review, models)
 
             def score_of(life: int) -> LifeScore | None:
                 return score(ended[part, life], usual, models) if (part, life) in ended else None
 
-            story = Story(outline, part, machine, score_of, self._source.specs.get(model), models.get(model))
+            story = Story(outline, part, self.status(engine), score_of, self._source.specs, models)
             if life is not None and story.life(life) is None:
                 raise NotFound(f"The journal has no life {life} of engine {engine!r}.")
             yield story

@@ -1,14 +1,14 @@
 """One engine's past: its lives, what happened in each, and how they were scored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ruld.alerts.scoring import ModelBounds
 from ruld.alerts.state import Alert
 from ruld.domain.estimates import Estimate
 from ruld.domain.lives import Origin, Outcome
@@ -19,7 +19,7 @@ from ruld.views.documents import as_document, dated
 from ruld.views.journal import Life, Logged, Outline
 from ruld.views.reasons import finding
 from ruld.views.status import Priority, Status, seconds
-from ruld.views.track_record import LifeScore
+from ruld.views.track_record import LifeScore, Models
 from ruld.views.trends import Trends, trends
 
 MOST_ALERTS = 200  # of a life, in its charts
@@ -59,13 +59,28 @@ class Story:
     part: str | None
     machine: Status | None  # None for an engine that is not in service
     scores: Callable[[int], LifeScore | None]  # by the life's number
-    spec: ModelSpec | None
-    bounds: ModelBounds | None
+    specs: Mapping[str, ModelSpec]
+    models: Models
+
+    @cached_property
+    def _model(self) -> str:
+        """That of its last estimate. A retired engine has no status, so the journal is asked."""
+        status = self.status or self.machine
+        estimate = status.estimate if status else None
+        if estimate is None and (life := self.newest_with_readings()):
+            [estimate] = life.estimates_at(np.array([life.count - 1]))
+        return estimate.model if estimate else ""
+
+    @property
+    def spec(self) -> ModelSpec | None:
+        """None if no model fits its readings."""
+        is_recording = self.machine is not None and self.machine.priority == Priority.RECORDING
+        return None if is_recording else self.specs.get(self._model)
 
     @property
     def anomaly_bound(self) -> float | None:
         """The anomaly at which a warning begins, if any does."""
-        policy = self.bounds.policy if self.bounds else None
+        policy = self.models[self._model].policy if self._model in self.models else None
         if policy is None:
             return None
         return policy.warning if policy.unit == "anomaly" else policy.anomaly_warning or None
@@ -110,9 +125,8 @@ class Story:
             if each.event.kind in ("sensor_replaced", "accept")
         }
         earlier = [each for each in self.lives if each.number < life.number and each.count]
-        spec = None if self.machine and self.machine.priority == Priority.RECORDING else self.spec
         named = [driver.sensor for driver in drivers]
-        return trends(life, earlier[-1] if earlier else None, rows, spec, fresh_starts, named)
+        return trends(life, earlier[-1] if earlier else None, rows, self.spec, fresh_starts, named)
 
     def events(self) -> list[Entry]:
         """Every event that bears on this part, whatever came of it, in the order in which they came."""

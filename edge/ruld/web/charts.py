@@ -21,6 +21,7 @@ from ruld.web.zoom import Zoom
 SENSOR_POINTS = 300
 MOST_SUSPECTS = 4
 HEADROOM = 1.06
+WIDE_COUNTER = 10_000  # from here, a phone has room for fewer labels
 SMOOTHING = 30  # the bold line of a sensor is a mean over this part of the chart
 
 
@@ -137,7 +138,7 @@ class LifeCharts:
     def _published(self, values: np.ndarray, y: Axis, ticks: int = 7) -> Plot:
         """A figure as it was published, with the alerts, events and changes of model."""
         life, rows, cycles, estimates = self._life, self._rows, self._cycles, self._estimates
-        plot = self._plot(y, 11, ticks, dated=True)
+        plot = self._plot(y, 7 if self._counters[-1] >= WIDE_COUNTER else 11, ticks, dated=True)
         plot.line("estimate", cycles, values)
         readouts = map(_readout, self._counters.tolist(), self._times.tolist(), estimates)
         plot.tell(cycles, values, list(readouts))

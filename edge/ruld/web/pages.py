@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from ruld.domain.channels import label
 from ruld.errors import UserError
 from ruld.views.pacing import Stopwatch, sparing_memory
-from ruld.views.status import Priority
 from ruld.views.story import Story
 from ruld.views.worklist import Selection, horizons_of
 from ruld.web import context
@@ -138,8 +137,7 @@ def _choices(story: Story) -> dict[str, dict[str, str]]:
     """What the form offers for each of its fields, with the words for it."""
     newest, spec = story.newest_with_readings(), story.spec
     sent = newest.readings_at(np.array([newest.count - 1]))[0].names if newest else ()
-    is_recording = story.machine is not None and story.machine.priority == Priority.RECORDING
-    sensors = spec.sensors if spec and not is_recording else sent
+    sensors = spec.sensors if spec else sent
     known = daemon().source.components(story.machine.view.kind if story.machine else None)
     parts = {name: name for name in sorted(filter(None, {*story.outline.parts, *known}))}
     return {

@@ -13,6 +13,7 @@ from werkzeug.exceptions import HTTPException, NotFound, ServiceUnavailable
 
 from ruld.config import Settings
 from ruld.errors import UserError
+from ruld.model.catalog import DEFAULT
 from ruld.views import overview, reasons, wording
 from ruld.views.source import Source
 from ruld.web import api, entries, pages, signing_in
@@ -51,7 +52,7 @@ def create_site(settings: Settings, source: Source, views: overview.Overview, ac
         "reason": reasons.reason,
         "finding": reasons.finding,
     }
-    site.jinja_env.globals |= {"OUTCOMES": wording.OUTCOMES}
+    site.jinja_env.globals |= {"OUTCOMES": wording.OUTCOMES, "DEFAULT_KIND": DEFAULT}
     CSRFProtect(site)
     for routes in (api, pages, signing_in, entries):
         site.register_blueprint(routes.routes)

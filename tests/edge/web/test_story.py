@@ -121,6 +121,14 @@ def test_a_retired_engine_has_no_next_life(plant):
     assert "7 Retired" in read(plant) and "running" not in read(plant)
 
 
+def test_a_retired_engines_sensors_are_still_adjusted_by_its_model(plant):
+    plant.run("7", 0, left=100)
+    in_service = plant.engine("7")["sensors"]
+    plant.stream.send(event("retire"))
+    assert plant.engine("7")["sensors"] == in_service
+    assert "A warning begins" in read(plant)
+
+
 def test_a_bad_address_is_explained_in_plain_words(fleet):
     assert "life must be a whole number." in read(fleet, "/engines/worn?life=abc")
     assert "has no component 'fan'" in read(fleet, "/engines/worn?component=fan")
