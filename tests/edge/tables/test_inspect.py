@@ -122,3 +122,13 @@ def test_a_clean_file_has_no_use_for(tmp_path, idle):
     assert CliRunner().invoke(ruld, ["inspect", "a.csv", "--trust", "label"]).exit_code == 0
     result = CliRunner().invoke(ruld, ["inspect", "a.csv", *idle])
     assert f"{idle[0]} has no effect" in f"{result.output}{result.exception}"
+
+
+def test_an_option_may_serve_only_the_last_kind(tmp_path):
+    pumps = (f"P1,{n},{n % 3}.5,{n % 2}.5,,\n" for n in range(1, 9))
+    fans = (f"V1,{n},,,{n % 4}.5,{n % 5}.5\n" for n in range(1, 9))
+    (tmp_path / "a.csv").write_text("engine,cycle,flow,heat,noise,label\n" + "".join([*pumps, *fans]))
+    kinds = json.loads(run("inspect", "a.csv", "--trust", "label", "--json"))["kinds"]
+    assert [kind["channels"] for kind in kinds.values()] == [["flow", "heat"], ["noise", "label"]]
+    with pytest.raises(UserError, match="no check doubts 'flow'"):
+        run("inspect", "a.csv", "--trust", "label,flow")
