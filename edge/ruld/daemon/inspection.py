@@ -88,7 +88,7 @@ class Inspector:
         return self.messages > 0 and not self._rejected and not self._unknown and bool(is_complete)
 
     def describe(self, message: Incoming) -> list[str]:
-        """Nothing for the daemon's own output, which a wide filter brings too. Samples show in `settle`."""
+        """Nothing for the daemon's own output, which a wide filter brings too. Samples show in `cut_due`."""
         try:
             if (route := self.topics.route(message.topic)) is None:
                 return []

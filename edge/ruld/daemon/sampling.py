@@ -228,7 +228,7 @@ class Sampler:
         return parts
 
     def hurry(self, engine: str) -> None:
-        """Have the next `settle` cut all of its samples, so that an event finds their cycles."""
+        """Have the next `cut_due` cut all of its samples, so that an event finds their cycles."""
         if queue := self._waiting.get(engine):
             queue.ripe, self._hurried = queue.newest, queue
 
