@@ -130,6 +130,19 @@ def counter_is_absent(chance, engine, stretch):
         cycle.counter = None
 
 
+@fault("source", "counter")
+def power_is_cut(chance, engine, stretch):
+    """A dead battery loses the clock and the counter together, and does so at each cut."""
+    how, back = chance.choice(("restarts", "is 0", "is kept")), chance.choice((None, None, 30 * DAY))
+    starts = sorted({0, *(chance.randrange(len(stretch)) for _ in range(chance.choice((0, 1, 2))))})
+    for start in starts:
+        after, first = stretch[start:], stretch[start].counter or 0
+        _shift(after, -back if back else YEAR_2000 - (after[0].time or 0))
+        if how != "is kept":
+            _renumber(_one_life(after), lambda counter: (counter - first + 1) * (how == "restarts"))  # noqa: B023
+    return f"{len(starts)} times; the counter {how}, and the clock goes {'back' if back else 'to 2000'}"
+
+
 @fault("source", may_last=False)
 def strays(chance, engine, stretch):
     """Readings of a sound engine, under this one's id."""

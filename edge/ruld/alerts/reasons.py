@@ -5,12 +5,13 @@ import math
 from ruld.alerts.policy import figure_of, is_unusual
 from ruld.domain.estimates import Estimate
 from ruld.domain.levels import AlertPolicy, Level, level_at
+from ruld.model.estimates import NAMED_FROM
 
 
 def why(policy: AlertPolicy, level: Level, estimate: Estimate) -> str:
     if estimate.health == "unknown":
         return f"no estimate ({', '.join(estimate.flags)})"
-    if level != "ok" and is_for_anomaly(policy, level, estimate):
+    if level != "ok" and is_for_anomaly(policy, level, estimate) and not is_only_held(estimate):
         return finding(estimate)
     judge, value = figure_of(policy, estimate)
     outlook = _outlook(judge, value, estimate)
@@ -23,6 +24,11 @@ def why(policy: AlertPolicy, level: Level, estimate: Estimate) -> str:
     if level_at(judge, "ok", value, may_fall=True) == level:
         return f"{outlook}, at or {'over' if judge.rising else 'under'} {named}"
     return f"{outlook}, and no sound estimate has yet been well clear of {named}"
+
+
+def is_only_held(estimate: Estimate) -> bool:
+    """Whether it shows nothing wrong, so that any level is held from earlier estimates."""
+    return estimate.health == "normal" and (estimate.anomaly or 0) < NAMED_FROM
 
 
 def is_for_anomaly(policy: AlertPolicy, level: Level, estimate: Estimate) -> bool:

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from ruld.alerts.acknowledging import carried_over
 from ruld.alerts.explanation import Driver, drivers, with_suspect
 from ruld.alerts.policy import level_after
-from ruld.alerts.reasons import is_for_anomaly, why
+from ruld.alerts.reasons import is_for_anomaly, is_only_held, why
 from ruld.alerts.state import Alert, AlertEvidence, AlertState, Cause, Standing, identified
 from ruld.domain.estimates import RECORDING, Estimate
 from ruld.domain.levels import LEVELS, AlertPolicy, Level
@@ -92,7 +92,7 @@ class AlertRules:
         before = interrupted if interrupted and interrupted.life == alert.life and not alert.event else sent
         alert = _dated(replace(alert, time=timestamp(now)), before, state, estimate)
         alert = replace(alert, sensors=self._drivers(alert, before, estimate, drift))
-        reason = "; ".join(self._reasons(alert, state, estimate))
+        reason = "; ".join(self._reasons(alert, state, estimate, has_just_come=drift is not None))
         acknowledged = carried_over(before, alert) if before else None
         return identified(replace(alert, reason=reason, acknowledged=acknowledged), state.serial)
 
@@ -165,6 +165,8 @@ class AlertRules:
     ) -> tuple[Driver, ...]:
         if alert.level == "ok" or (alert.cause == "limit" and estimate and estimate.health == "normal"):
             return ()
+        if before and before.life < alert.life and estimate and is_only_held(estimate) and not alert.event:
+            return before.sensors if before.level == alert.level else ()
         if self.spec and estimate and estimate.health != "unknown" and drift is not None:
             suspect = estimate.suspect if alert.cause == "anomaly" else None
             drift = with_suspect(self.spec, drift, estimate) if suspect else drift
@@ -172,7 +174,9 @@ class AlertRules:
             return tuple(sorted(found, key=lambda each: each.sensor != suspect))
         return before.sensors if before and before.life == alert.life else ()
 
-    def _reasons(self, alert: Alert, state: AlertState, estimate: Estimate | None) -> list[str]:
+    def _reasons(
+        self, alert: Alert, state: AlertState, estimate: Estimate | None, has_just_come: bool
+    ) -> list[str]:
         event, wear = state.standing.event, state.evidence.wear
         reasons = [str(breach) for breach in alert.limits[:MOST_NAMED]]
         if event:
@@ -189,7 +193,10 @@ class AlertRules:
         if state.standing.rival and alert.level != "ok":
             reasons.append(IN_DOUBT)
         if alert.stale:
-            reasons.append(f"no reading since {estimate.time}" if estimate else "no reading")
+            # One that is old as it comes may be the first of a backlog, so its time would soon mislead.
+            reasons.append(
+                f"no reading since {estimate.time}" if estimate and not has_just_come else "no recent reading"
+            )
         if alert.blind_reason:
             reasons.append(alert.blind_reason)
         if alert.failed_sensors:

@@ -23,7 +23,7 @@ def check_disk(settings: Settings, minds_damage: bool = True) -> Iterator[Findin
         used_mb, contents, is_old = 0.0, "no journal yet", False
         if journal.exists():
             journal.open("r+b").close()
-            used_mb = journal.stat().st_size / MB
+            used_mb = sum(each.stat().st_size for each in folder.glob(f"{FILE_NAME}*")) / MB
             version, damage = examine(folder)
             contents = f"a {'partly damaged' if damage else 'sound'} journal of {used_mb:,.1f} MB"
             if damage and minds_damage:

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from ruld.alerts.components import worst_alert, worst_estimate
 from ruld.alerts.state import Alert, AlertEvidence, Standing
 from ruld.domain.estimates import Estimate, Recorded
+from ruld.domain.readings import CLOCK_RESET, timestamp
 from ruld.scoring import guard
 from ruld.scoring.clock import EARLIEST_CREDIBLE, SteadyClock
 from ruld.scoring.engine import Engine
@@ -70,7 +72,7 @@ class Announcer:
         for part, (scorer, state) in enumerate(zip(kind.scorers, engine.states, strict=True)):
             if evidence and standings:
                 state.evidence, state.standing = evidence[part], standings[part]
-            state.stale, estimate = record.alert.stale, estimates[part]
+            state.stale, estimate = record.alert.stale, _redated(estimates[part], engine.latest.seen)
             state.unproven = kind.unusable.get(scorer.rules.component, unproven)
             drift = drifts[part] if drifts else None
             if scorer.rules.is_unwatched(state, estimate):
@@ -157,3 +159,10 @@ class Announcer:
         for component, estimate in self.estimates_of(engine):
             self.outputs.append(OfComponent(estimate) if component else estimate)
             engine.estimate_is_out = True
+
+
+def _redated(estimate: Estimate | None, seen: float | None) -> Estimate | None:
+    """An estimate keeps the time that its reading stated, but no alert is dated by a clock that was reset."""
+    if estimate and seen and estimate.time < timestamp(max(seen - CLOCK_RESET, 0)):
+        return replace(estimate, time=timestamp(seen))
+    return estimate

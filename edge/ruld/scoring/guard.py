@@ -6,7 +6,7 @@ the life rules made of that input, so a mistake in those rules cannot hide a fai
 
 import numpy as np
 
-from ruld.domain.readings import JITTER_SECONDS, Source
+from ruld.domain.readings import CLOCK_SKEW, JITTER_SECONDS, Source
 from ruld.history.lives.arrivals import ADJACENT, PERSISTENT
 from ruld.history.log import EngineLog
 from ruld.scoring.records import Record
@@ -59,8 +59,10 @@ def ends_in_a_burst(log: EngineLog) -> bool:
     if not len(falls) or max(endings, default=0) >= falls[-1]:
         return False
     is_untimed = np.isnan(log.keys["time"][rows])
-    steps = np.diff(np.where(is_untimed, log.keys["received"][rows], derivation.moments[rows]))
-    pauses, since = steps[steps >= JITTER_SECONDS], falls[-1]
+    received, moments, since = log.keys["received"][rows], derivation.moments[rows], falls[-1]
+    is_ahead = moments > received + CLOCK_SKEW  # a replay may be, but then it was before the fall too
+    steps = np.diff(np.where(is_untimed | (is_ahead & ~is_ahead[since - 1]), received, moments))
+    pauses = steps[steps >= JITTER_SECONDS]
     is_paced = np.ones(len(steps), bool)
     if len(pauses) >= PERSISTENT:
         is_paced = steps >= np.median(pauses) / PERSISTENT
@@ -78,12 +80,17 @@ def _is_backlog(log: EngineLog, scored: np.ndarray, places: np.ndarray) -> bool:
     recent = places[np.argsort(scored[places])][-PERSISTENT:]
     if (np.diff(recent) < 0).mean() > 1 / ADJACENT:  # an engine that is running sends them in order
         return True
-    last = recent.max()
-    recent = recent[recent > last - 2 * PERSISTENT]
-    first, newest, following = log.keys[scored[[recent.min(), last, last + 1]]]
+    # They must lead up to a reading that came before them. To lead up to one another shows nothing.
+    chain = np.cumsum(np.diff(places, prepend=-1) > 1)
+    last = places[chain == chain[places.searchsorted(recent.max())]][-1]
+    recent = places[(places > last - 2 * PERSISTENT) & (places <= last)]
+    first, newest, following = log.keys[scored[[recent[0], last, last + 1]]]
     cycles, hole = newest["counter"] - first["counter"], following["counter"] - newest["counter"]
     took, wait = newest["time"] - first["time"], following["time"] - newest["time"]
-    if 0 < hole <= ADJACENT or wait * max(len(recent) - 1, 1) <= PERSISTENT * took or np.isnan(wait):
+    is_counting = newest["counter"] >= 0 and (cycles > 0 or len(recent) == 1)
+    if (is_counting and 0 < hole <= ADJACENT) or np.isnan(wait):
+        return True
+    if wait * max(len(recent) - 1, 1) <= PERSISTENT * took:
         return True
     if hole > 0 < cycles and took * hole / PACE_MARGIN <= wait * cycles <= took * hole * PACE_MARGIN:
         return True

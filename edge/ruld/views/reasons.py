@@ -1,6 +1,8 @@
 """Why an engine has its priority: one plain sentence about the engine as it is now, and since when."""
 
 from ruld.alerts import reasons
+from ruld.alerts.rules import IN_DOUBT
+from ruld.alerts.state import Alert
 from ruld.domain.estimates import Estimate, Recorded
 from ruld.views import wording
 from ruld.views.status import Priority, Status
@@ -65,12 +67,22 @@ def _facts(status: Status, subject: str) -> str:
     if estimate is None:
         if not facts and cause == "unproven":
             facts.append("no reading has yet shown that it is sound")
+    elif alert and cause in ("wear", "anomaly") and _is_held_over_a_restart(alert, estimate):
+        facts.append(
+            "its counter went back, so this level stands until an overhaul or more readings clear it"
+        )
     elif estimate.rul is None or cause == "anomaly":
         if cause != "limit":
             facts.append(finding(estimate) or "its sensors have left their healthy state")
     elif cause != "limit" or estimate.health != "normal":
         facts.append(_life_left(status, estimate, subject))
     return ", and ".join(facts)
+
+
+def _is_held_over_a_restart(alert: Alert, estimate: Estimate) -> bool:
+    return reasons.is_only_held(estimate) and (
+        "counter_restart" in estimate.flags or IN_DOUBT in alert.reason
+    )
 
 
 def _life_left(status: Status, estimate: Estimate, subject: str) -> str:

@@ -15,6 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ruld.alerts.scoring import ModelBounds, Spread, interval_held, score_alerts
+from ruld.alerts.silence import LONG_WEEKEND
 from ruld.alerts.state import Alert
 from ruld.domain.estimates import Estimate
 from ruld.domain.levels import LEVELS, Level
@@ -24,7 +25,6 @@ from ruld.views.journal import History
 from ruld.views.journal import LifeHistory as Life
 
 YEAR = 365.25 * DAY
-LONGEST_PAUSE = 31 * DAY  # of a longer one, or of a clock that leaps, only this much counts as watched
 SHORTEST_FOR_A_RATE = 7 * DAY
 MOST_ESTIMATES = 5000  # that are read of one life. Of a longer one's, so many stand for the rest.
 CRITICAL = LEVELS.index("critical")
@@ -283,4 +283,6 @@ def _episodes(alerts: Alerts, rows: int) -> list[tuple[int, int]]:
 def _seconds_watched(life: Life) -> float:
     """From its first alert, which a model's first estimate brings."""
     first = next((row for row, alert in life.alerts if alert.event is None), None)
-    return 0 if first is None else float(np.diff(life.times[max(first, 0) :]).clip(0, LONGEST_PAUSE).sum())
+    steps = np.diff(life.times[max(first, 0) :]) if first is not None else np.zeros(0)
+    # An outage, or a clock that leaps, counts for no more than a usual stop.
+    return float(steps.clip(0, max(LONG_WEEKEND, 2 * np.median(steps))).sum()) if len(steps) else 0

@@ -46,13 +46,13 @@ def test_pruned_lives_that_are_sent_again(gateway, every, batch, ending, with_ev
 
 
 @pytest.mark.parametrize("first", [1, 120])
-@pytest.mark.parametrize("is_stamped", [False, True], ids=["untimed", "timed as it is sent"])
-def test_a_life_from_before_the_first_that_was_seen(gateway, first, is_stamped):
+@pytest.mark.parametrize("step", [None, 0.01, HOUR], ids=["untimed", "timed as it is sent", "timed ahead"])
+def test_a_life_from_before_the_first_that_was_seen(gateway, first, step):
     stream = gateway()
     send(stream, WORN, HOUR)
     count, stream.now = len(stream.all.alerts), stream.now + HOUR
     old = [
-        each | {"cycle": first + at} | ({"time": stream.now + at / 100} if is_stamped else {})
+        each | {"cycle": first + at} | ({"time": stream.now + at * step} if step else {})
         for at, each in enumerate(readings(1, 80, seed=1))
     ]
     send(stream, old, 0.01)

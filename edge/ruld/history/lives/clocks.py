@@ -6,12 +6,13 @@ than from where its time would put it. A reading from a clock that has slipped c
 """
 
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 
 import numpy as np
 
 from ruld.domain.readings import CLOCK_RESET, CLOCK_SKEW, DAY
-from ruld.history.lives.arrivals import ADJACENT, BREAK, CONFIRMING, GAP, PERSISTENT, Arrivals
+from ruld.history.lives.arrivals import ADJACENT, BREAK, CONFIRMING, GAP, PERSISTENT, Arrivals, run_lengths
 
 SLIP = 1.2  # the cost of doubting a clock: dearer than lost readings, cheaper than a break in the counter
 FROM_ANOTHER_AGE = 3.0  # of believing times that lie years before the next
@@ -50,24 +51,49 @@ def put_in_order(arrivals: Arrivals, rows: np.ndarray, renews: np.ndarray, max_g
 def _wrong_clocks(
     arrivals: Arrivals, rows: np.ndarray, renews: np.ndarray, max_gap: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Which of `rows` are from a clock that had leapt ahead, and which from one that has slipped back.
-
-    Overtaken rows are judged in blocks, each of which lies between two rows that came in their turn.
-    """
-    times, received, count = arrivals.times[rows], arrivals.received[rows], len(rows)
-    leapt, slipped = np.zeros((2, count), bool)
+    """Which of `rows` are from a clock that had leapt ahead, and which from one that has slipped back."""
+    times = arrivals.times[rows]
     overtaken = times < np.maximum.accumulate(times)
     if not overtaken.any():
-        return leapt, slipped
-    by_time, in_turn = np.argsort(times, kind="stable"), np.flatnonzero(~overtaken)
-    edges = np.diff(overtaken[by_time].astype(int), prepend=0, append=0)
-    starts, stops = np.flatnonzero(edges > 0), np.flatnonzero(edges < 0)
+        return overtaken, overtaken
+    judge = partial(
+        _judge_blocks, arrivals, rows, overtaken, renews, _Links(arrivals.counters[rows], max_gap)
+    )
+    leapt, slipped = judge(np.zeros(overtaken.sum(), int))
+    if (passes := _passes(times[overtaken])).any():
+        slipped |= judge(passes)[1]
+    return leapt, slipped
+
+
+def _passes(times: np.ndarray) -> np.ndarray:
+    """Numbers the stretches between falls of the time, as at each power cut of a clock with no battery."""
+    steps = np.diff(times)
+    has_run = np.append(False, run_lengths(steps >= 0)[:-1] >= PERSISTENT)[: len(steps)]
+    return np.append(0, np.cumsum(has_run & (steps < -CLOCK_SKEW)))
+
+
+def _judge_blocks(
+    arrivals: Arrivals,
+    rows: np.ndarray,
+    overtaken: np.ndarray,
+    renews: np.ndarray,
+    link: "_Links",
+    passes: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A block is the overtaken rows of one pass that are dated between two rows that came in their turn."""
+    times, received = arrivals.times[rows], arrivals.received[rows]
+    leapt, slipped = np.zeros((2, len(rows)), bool)
+    late, in_turn = np.flatnonzero(overtaken), np.flatnonzero(~overtaken)
+    order = np.lexsort((times[late], passes))
+    by_time = late[order]
+    holes = times[in_turn].searchsorted(times[by_time], "right")
+    starts = np.flatnonzero(np.diff(holes, prepend=-1) | np.diff(passes[order], prepend=-1))
+    stops = np.append(starts[1:], len(by_time))
     first, last = by_time[starts], by_time[stops - 1]
-    earlier, later = np.append(by_time, -1)[starts - 1], by_time[stops]
-    opener = np.minimum.reduceat(np.where(overtaken[by_time], by_time, count), starts)
+    earlier, later = np.append(in_turn, -1)[holes[starts] - 1], in_turn[holes[starts]]
+    opener = np.minimum.reduceat(by_time, starts)
     head, next_head = np.append(in_turn, -1)[in_turn.searchsorted(opener) + np.array([[-1], [0]])]
 
-    link = _Links(arrivals.counters[rows], max_gap)
     as_dated = np.minimum(link(earlier, first) + link(last, later) - link(earlier, later), BREAK + GAP)
     as_dated += FROM_ANOTHER_AGE * (times[later] - times[last] > CLOCK_RESET)
     as_dated += KEEPS_PACE * ((stops - starts >= CONFIRMING) & _keep_pace(times, received, first, last))
@@ -87,7 +113,7 @@ def _wrong_clocks(
     has_leapt = is_wrong & (returns | (was_ahead & (earlier < 0))) & (np.abs(lag[head]) > CLOCK_SKEW)
     for start, stop in zip(later[has_leapt].tolist(), (head[has_leapt] + 1).tolist(), strict=True):
         leapt[start:stop] = ~overtaken[start:stop]
-    slipped[by_time[overtaken[by_time]]] = np.repeat(is_wrong & ~has_leapt, stops - starts)
+    slipped[by_time] = np.repeat(is_wrong & ~has_leapt, stops - starts)
     slipped[1:] |= slipped[:-1] & (np.diff(np.maximum.accumulate(times)) == 0) & ~overtaken[1:]  # a tie
     return leapt, slipped
 
@@ -99,11 +125,15 @@ class _Links:
         self.counters, self.max_gap = np.append(counters, -1), max_gap
         steps = np.diff(np.unique(counters))
         self.usual = np.median(steps) if len(steps) else 1
+        repeats = run_lengths((np.diff(counters) == 0) & (counters[1:] >= 0)) >= CONFIRMING
+        self.stuck = np.append(np.append(repeats, False) | np.append(False, repeats), False)
 
     def __call__(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         one, other = self.counters[before], self.counters[after]
         step = other - one
-        cases = (one < 0) | (other < 0), step <= 0, step <= ADJACENT * self.usual, step <= self.max_gap
+        # A counter can stick at any number, but one that stuck at 0 does not lead on to a first cycle.
+        is_free, is_break = (one < 0) | (other < 0) | self.stuck[after], (step <= 0) | self.stuck[before]
+        cases = is_free, is_break, step <= ADJACENT * self.usual, step <= self.max_gap
         return np.select(cases, (0, BREAK, 0, GAP), BREAK)
 
 

@@ -185,7 +185,7 @@ def derive_lives(
         np.flatnonzero(unplaced),
         held,
         in_doubt,
-        counted.plain,
+        counted.plain and sent is arrivals.counters,
         max_gap,
         first or {},
     )
