@@ -42,7 +42,7 @@ class Engine:
     replay: "Replay | None" = None
     behind_since: float | None = None
     put_off: int = 0  # rounds in a row, for a backlog that is still arriving
-    waiting: list[Reading] = field(default_factory=list)  # for the life rules, at the end of the round
+    waiting: dict[int, Reading] = field(default_factory=dict)  # by serial, for the life rules
 
     def become(self, kind: Kind) -> None:
         """A part that the kind lacks keeps its state until the caller has cleared its topics."""

@@ -12,6 +12,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import compress
 
+import numpy as np
+
 from ruld.alerts.rules import worst
 from ruld.alerts.silence import Pauses
 from ruld.alerts.state import AlertEvidence
@@ -127,7 +129,7 @@ class Fleet:
             tail, head, latest = engine.tail, engine.head, engine.latest
             is_usual = not engine.waiting and (engine.record.estimated or reading.names == engine.names)
             if not (is_usual and tail and head and self._budget > 0 and tail.advance(reading, fingerprint)):
-                engine.waiting.append(reading)
+                engine.waiting[serial] = reading
                 usual.append(False)
                 continue
             usual.append(True)
@@ -322,14 +324,14 @@ class Fleet:
 
     def _log_waiting(self, engine: Engine) -> bool:
         """Log the readings that are not repeats. True if there were any."""
-        if not (waiting := engine.waiting):
+        if not engine.waiting:
             return False
+        serials, waiting = np.array(list(engine.waiting)), list(engine.waiting.values())
         repeats = self.log(engine.id).repeats_among(waiting)
-        fresh, engine.waiting = [each for each, again in zip(waiting, repeats, strict=True) if not again], []
+        serials, fresh, engine.waiting = serials[~repeats], list(compress(waiting, ~repeats)), {}
         self.reporter.counts["repeats"] += len(waiting) - len(fresh)
         if not fresh:
             return False
-        serials = self.store.next_serials(len(fresh))
         self.store.append_readings([engine.id] * len(fresh), serials, fresh, reading_fingerprints(fresh))
         engine.record.owed += serials.tolist()
         engine.behind_since = engine.behind_since or self.reporter.clock.now

@@ -43,6 +43,7 @@ class Replay:
         self.tape = tape = Tape(log, kind)
         self._is_owed = np.isin(tape.serials, engine.record.owed)
         overtaken = np.minimum.accumulate(tape.rows[::-1])[::-1] < tape.rows
+        overtaken |= np.logical_or.accumulate(~self._is_owed[::-1])[::-1]  # a stray that is believed at last
         self._is_late = self._is_owed & (overtaken | np.isin(tape.serials, engine.record.revising))
         self._is_late[-1:] = False
         self._weighed = self._already_weighed()

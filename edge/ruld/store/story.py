@@ -12,6 +12,7 @@ from ruld.alerts.state import Alert
 from ruld.domain.estimates import Estimate
 from ruld.domain.readings import NO_CYCLE, Event, Reading
 from ruld.history.lives import DerivedLife
+from ruld.history.lives.arrivals import from_here_on
 from ruld.history.log import EngineLog
 from ruld.store.log import LogReader
 
@@ -81,7 +82,9 @@ class _Published:
         """
         log, found = self.log, []
         source, names, component = self.streams
-        takeovers = np.flatnonzero(np.diff(log.parts)) + 1  # the rows from which another id has the readings
+        rows = log.derivation.rows
+        newest = rows[rows == from_here_on(rows)]  # a late reading has no alert of its own
+        takeovers = newest[1:][np.diff(log.parts[newest]) != 0]  # from each, another id has the readings
         for name in dict.fromkeys(names):
             own = [each for each in source.alerts(name, component) if log.serials[0] <= each[0]]
             rows = log.serials.searchsorted([serial for serial, _ in own], "right") - 1
@@ -89,7 +92,7 @@ class _Published:
                 standing = [alert for at, (_, alert) in zip(rows, own, strict=True) if at < row][-1:]
                 found += [(row, alert) for alert in standing if alert.event is None]
             found += zip(rows.tolist(), (alert for _, alert in own), strict=True)
-        found.sort(key=lambda each: each[0])
+        found.sort(key=lambda each: (each[0], each[1].time))
         return np.array([row for row, _ in found], int), [alert for _, alert in found]
 
 
