@@ -98,8 +98,8 @@ _READING: dict[str, dict[str, Any]] = {
     },
     "date_order": {
         "flag": "--date-order",
-        "type": click.Choice(["dmy", "mdy"]),
-        "help": "How to read 01/02/2027, where the file does not show it.",
+        "type": click.Choice(["dmy", "mdy", "ymd"]),
+        "help": "How to read 01/02/2027 or 27/02/01, where the file does not show it.",
     },
     "sheet": {"flag": "--sheet", "metavar": "NAME", "help": "The sheet to read, in a workbook with several."},
     "max_gap": {

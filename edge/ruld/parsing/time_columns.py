@@ -28,7 +28,11 @@ from ruld.parsing.zones import offsets, steady_offset
 
 SPREADSHEET_1970 = 25_569  # spreadsheets count days from 1900
 SURELY_UNIX = (9e8, 4e9)  # 1998 to 2096; other large numbers are likelier to be measurements
-SAMPLE_CELLS = 64
+SAMPLE_CELLS, PROBED_CELLS = 64, 20_000
+HALF_SWAPPED = (
+    "the dates follow the order of the rows only if day and month change places on days 1 to 12, as after "
+    "a spreadsheet has read them. To change them back, say how they were first written"
+)
 
 _DIGIT_DATE = r"^(?:19|20)[0-9]{6}$"
 _NEVER_SET = r"^0000-00-00"
@@ -69,6 +73,8 @@ class Times:
     forms: tuple[str, ...]  # a cell for each way in which the dates are written
     doubtful_rows: np.ndarray  # in an hour that the clocks skip, or repeat with nothing to tell which pass
     date_order: DateOrder | None  # where some date depends on it
+    fits_zone: bool  # the given zone says how to read some cell, or is one that the cells state
+    was_swapped: bool  # day and month have been changed back on days 1 to 12
 
 
 class _Written(NamedTuple):
@@ -102,6 +108,10 @@ def read_times(
         wall = np.where((wall >= EARLIEST_TIME) & (wall < LATEST_TIME), wall, np.nan)
         if np.isnan(wall).all() and (unset := ~np.isnan(written.wall)).any():
             raise _no_time(cells, int(unset.argmax()))
+    if was_swapped := _are_half_swapped(wall):
+        if not date_order:
+            raise TimeError(0, HALF_SWAPPED, "date_order")
+        wall = _turned(wall)
     stated = offset[~np.isnan(wall)] if offset.ndim else offset
     lacks_zone, has_offset = bool(np.isnan(stated).any()), bool((np.abs(stated) > 0).any())
     seconds, doubtful = wall - np.nan_to_num(offset) if has_offset else wall, np.zeros(0, int)
@@ -110,9 +120,9 @@ def read_times(
         seconds = np.where(np.isnan(offset), local, seconds)
     date_only = np.broadcast_to(written.date_only, wall.shape)
     states_zone = not np.isnan(stated).all()
-    return Times(
-        seconds, date_only, states_zone, lacks_zone, has_offset, written.forms, doubtful, written.order
-    )
+    fits_zone = lacks_zone or bool(timezone and states_zone and _is_of_zone(stated, wall, timezone))
+    zones = states_zone, lacks_zone, has_offset
+    return Times(seconds, date_only, *zones, written.forms, doubtful, written.order, fits_zone, was_swapped)
 
 
 def looks_like_dates(cells: pl.Series) -> bool:
@@ -312,6 +322,32 @@ def _order(text: pl.Series, dates: dict[int, Date]) -> DateOrder | None:
         if date.midnight(None) is None:
             raise TimeError(row, f"{text[row]!r} may have the day or the month first", "date_order")
     return None
+
+
+def distinct_days(seconds: np.ndarray) -> np.ndarray:
+    """The midnights of rows from all through a column, in order of appearance."""
+    days = pl.Series(seconds[:: len(seconds) // PROBED_CELLS + 1]).drop_nans() // DAY
+    return days.unique(maintain_order=True).to_numpy() * DAY
+
+
+def _are_half_swapped(wall: np.ndarray) -> bool:
+    days = distinct_days(wall)
+    was_sorted, is_sorted = (len({*np.sign(np.diff(each))}) == 1 for each in (_turned(days), days))
+    return len(days) > 12 and was_sorted and not is_sorted
+
+
+def _turned(wall: np.ndarray) -> np.ndarray:
+    """With day and month in each other's place, on days 1 to 12."""
+    date = (pl.Series(wall, nan_to_null=True) // DAY).cast(pl.Int32).cast(pl.Date)
+    turned = date.dt.strftime("%Y-%d-%m").str.to_date("%Y-%m-%d", strict=False)
+    return wall + (turned - date).dt.total_seconds().fill_null(0).to_numpy()
+
+
+def _is_of_zone(stated: np.ndarray, wall: np.ndarray, timezone: str) -> bool:
+    """In any season, as some loggers keep to winter time."""
+    first = float(np.nanmin(wall))
+    own = {each for days in range(-360, 361, 60) for each in offsets(timezone, first + days * DAY)}
+    return not own.isdisjoint((float(stated.min()), float(stated.max())))
 
 
 def _in_zone(wall: np.ndarray, timezone: str, series: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

@@ -25,7 +25,7 @@ HOUR = 3600
 NIGHT = 5 * HOUR  # from 23:00, in which clocks change
 LATE_BY_CHANCE = 60  # seconds; a longer step back in the repeated hour is the clock's own
 
-DateOrder = Literal["dmy", "mdy"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 # These patterns must mean the same to Python and to polars.
 CLOCK = (
@@ -59,7 +59,7 @@ class Date(NamedTuple):
     needs_order: bool = False  # 06/03/26 could even have the year first
 
     def midnight(self, order: DateOrder | None) -> float | None:
-        if order:
+        if order and (order != "ymd" or self.needs_order):
             return self.midnights.get(order)
         found = set(self.midnights.values())
         return found.pop() if len(found) == 1 and not self.needs_order else None
@@ -86,6 +86,8 @@ def read_date(text: str) -> Date | None:
         spellings["mdy"] = f"{before}{full_year}-{first:0>2}-{second:0>2}{after}"
         if mark == "." and len(year) == 4:  # no country writes the month first with points
             spellings["mdy"] = spellings["dmy"]
+        if len(first) == len(year) == 2:
+            spellings["ymd"] = f"{before}20{first}-{second:0>2}-{year}{after}"
     elif not _HAS_DATE.search(text):
         return None
     moments = {order: moment for order, each in spellings.items() if (moment := _parse(each))}
@@ -113,6 +115,14 @@ def _parse(text: str) -> datetime | None:
     # dateutil takes 2027-13-01 for the 13th of January.
     month = re.search(r"\d{4}[-/. ](\d\d?)[-/. ]\d", text)
     return one if is_whole and (month is None or int(month[1]) == one.month) else None
+
+
+def is_written_in(text: str, order: DateOrder) -> bool:
+    """Whether a date has its parts in this order, even if it could be read in no other."""
+    if numeric := _YEAR_LAST.search(text):
+        return len(numeric[4]) == 2 or order == "dmy" or (order == "mdy" and numeric[2] != ".")
+    starts = {"ymd": r"\d{4}", "dmy": r"(?:\w+,? )?\d\d?\W*[a-z]{3}", "mdy": r"(?:\w+,? )?[a-z]{3}"}
+    return bool(re.match(starts[order], text, re.I))
 
 
 def _stated_zone(name: str | None, offset: int | None) -> tz.tzoffset | None:

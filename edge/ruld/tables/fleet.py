@@ -18,7 +18,7 @@ from ruld.tables.schema.column import Column
 from ruld.tables.schema.doubts import (
     doubt_sentinels,
     refuse_false_ids,
-    refuse_misnamed_nasas,
+    with_nasas_names,
     without_stray_times,
 )
 from ruld.tables.schema.frame import Frame
@@ -55,7 +55,8 @@ def read_fleet(frame: Frame, lists: MaintenanceLists) -> History:
     is_event = event_rows(frame)
     cycles = cycle_numbers(frame, frame.has_values | ~is_event, is_made=rule is not None)
     if not frame.is_export:
-        refuse_misnamed_nasas(samples)
+        samples = with_nasas_names(samples, may_rename=not rule)
+        frame = frame if rule else samples
     if not (rule or frame.is_export):
         refuse_false_ids(frame, cycles)
     channels = named_channels(frame := without_false_channels(frame, cycles))

@@ -28,6 +28,7 @@ from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.roles import Role, called, why_no_feature
 from ruld.tables.table import listed, option, quoted
 
+FEW_RATIO = 10  # of a kind's engines to those that may stay in it, however many channels they lack
 _CHANNEL_LISTS = ("settings", "sensors", "attributes")
 
 Member = tuple[int, int]  # a frame, and an engine's place in it
@@ -170,29 +171,42 @@ def by_channels(frames: Sequence[Frame], request: Request) -> dict[str, list[Mem
     groups: dict[frozenset[str], list[Member]] = defaultdict(list)
     patterns = request.daemon.engine_patterns if request.daemon else {}
     for at, frame in enumerate(frames):
-        for engine, own in enumerate(channels_by_engine(frame)):
+        for engine, had in enumerate(channels_by_engine(frame)):
             if name := kind_named_for(frame.engines[engine], patterns):
                 named.setdefault(name, []).append((at, engine))
             else:
-                groups[_those_read(own, request.layout)].append((at, engine))
+                groups[_those_read(had, request.layout)].append((at, engine))
     # An engine with a dead sensor, or with no readings at all, is no kind of its own.
     for channels in sorted(groups, key=len):
+        own = groups[channels]
         hosts = [
             other
             for other, members in groups.items()
-            if other > channels and (not channels or len(other - channels) <= LACKING_SHARE * len(other))
-            if not channels or len(members) > len(groups[channels])
+            if other > channels
+            if not channels
+            or (len(other - channels) <= LACKING_SHARE * len(other) and len(members) > len(own))
+            or (len(members) >= FEW_RATIO * len(own) and not _is_named_apart(frames, own, members))
         ]
         if hosts:
             groups[max(hosts, key=lambda other: len(groups[other]))] += groups.pop(channels)
     is_only = len(groups) == 1 and not named
     for channels, members in sorted(groups.items(), key=lambda group: min(group[1])):
-        stems = {re.split(r"[-_. ]*\d", frames[at].engines[engine])[0] for at, engine in members}
+        stems = _stems(frames, members)
         name = stems.pop() if len(stems) == 1 else ""
         name = DEFAULT if is_only else name or ("turbofan" if is_turbofan(channels) else "")
         is_usable = name.replace("-", "").replace("_", "").isalnum() and fold(name) not in map(fold, named)
         named[name if is_usable else f"kind-{len(named) + 1}"] = sorted(members)
     return named
+
+
+def _stems(frames: Sequence[Frame], members: Sequence[Member]) -> set[str]:
+    return {re.split(r"[-_. ]*\d", frames[at].engines[engine])[0] for at, engine in members}
+
+
+def _is_named_apart(frames: Sequence[Frame], few: Sequence[Member], many: Sequence[Member]) -> bool:
+    """As the fans F1 and F2 are among the pumps P1 to P40."""
+    own = _stems(frames, few)
+    return len(own) == 1 and own.isdisjoint(_stems(frames, many))
 
 
 def _those_read(channels: Sequence[str], layout: Layout) -> frozenset[str]:

@@ -14,6 +14,7 @@ import msgspec
 from ruld.domain.cycle_rule import Condition, CycleRule
 from ruld.domain.lives import MAX_GAP
 from ruld.errors import UserError
+from ruld.parsing.times import DateOrder
 from ruld.parsing.zones import zone
 from ruld.tables.table import listed
 
@@ -95,7 +96,7 @@ class Layout:
 
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: DateOrder | None = None
     sheet: str | None = None
     max_gap: int = MAX_GAP
 

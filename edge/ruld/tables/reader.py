@@ -32,16 +32,15 @@ log = logging.getLogger(__name__)
 _IDLE = {
     "good_quality": "no column is known to hold qualities. Name it with --quality-column",
     "missing": "no cell holds such a value",
-    "timezone": "no time lacks a zone",
+    "timezone": "the times state another zone",
     "tag_pattern": "no table has tags",
     "sheet": "no table is a workbook",
     "decimal": "the numbers show that they have the other mark",
-    "date_order": "no date could be read in two ways",
+    "date_order": "no date is written in that order",
     "encoding": "every file is UTF-8",
 }
 _UNHEEDED = {
     "trust": "no check doubts {}",
-    "attributes": "the model does not read {}",
     "all_failed": "the table says that no life failed",
     "none_failed": "the table says that every life failed",
 }
@@ -103,8 +102,9 @@ def checked_lists(frames: Sequence[Frame], request: Request, by_component: bool 
         )
     names = [*account.names, *(name for each in request.feed.measures for name in (each.tag, each.channel))]
     naming = {"ignore": layout.ignore, "trust": layout.trust, "kind_column": [layout.kind_column]}
+    naming |= {"attributes": layout.attributes}
     if request.spec is None:
-        naming |= {"settings": layout.settings, "sensors": layout.sensors, "attributes": layout.attributes}
+        naming |= {"settings": layout.settings, "sensors": layout.sensors}
     if has_export := any(frame.is_export for frame in frames):  # one set of options serves it and the files
         account.effective |= _IDLE.keys()
     for field, given in (naming | {"renames": [old for old, _ in layout.renames if not has_export]}).items():
@@ -112,6 +112,8 @@ def checked_lists(frames: Sequence[Frame], request: Request, by_component: bool 
         if unknown and (field not in layout.standing or field in ("settings", "sensors", "kind_column")):
             shown = listed([*dict.fromkeys(names)], 40)
             raise UserError(f"there is no column {listed(unknown)}, which {flag(field)} names, in {shown}")
+    trained = request.spec.layout if request.spec else {}
+    account.effective |= {field for field, value in layout.remembered.items() if trained.get(field) == value}
     for field, why in _IDLE.items():
         is_given = layout.given.get(field, (NONE,)) != (NONE,) and field not in layout.standing
         if is_given and field not in account.effective:
@@ -127,7 +129,7 @@ def history_of(frames: Sequence[Frame], entries: Sequence[ListEntry], request: R
     lives = [life for life in history.lives if len(life.cycles)]
     if not request.merges_components:  # two components may well fail within days
         doubt_failures(lives, layout)
-    if not (request.spec or request.is_recording):
+    if layout.trust or not (request.spec or request.is_recording):
         refuse_labels(replace(history, lives=lives), request)
     read = {engine for frame in frames for engine in frame.engines}
     account.unread.difference_update(product(read, (None, layout.component)))
@@ -144,7 +146,6 @@ def _refuse_unheeded(lives: Sequence[Life], request: Request) -> None:
     """Any kind or component may have a use for these options, so they are judged after the last."""
     layout, spec, heeded = request.layout, request.spec, request.account.heeded
     heeded.update(product(["trust"], spec.layout.get("trust", ()) if spec else ()))  # as in training
-    heeded.update(("attributes", name) for name in layout.attributes if called(request.channels, name))
     heeded.update(("all_failed" if life.outcome == "failed" else "none_failed", True) for life in lives)
     for field, why in () if request.account.unread else _UNHEEDED.items():
         given = () if field in layout.standing else layout.given.get(field, ())

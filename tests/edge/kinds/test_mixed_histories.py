@@ -77,6 +77,13 @@ def test_a_dead_sensor_or_a_column_that_is_not_read_makes_no_kind():
     assert len(read_kinds(extra, ruld.Layout(sensors=("bearing_temp",)))) == 1
 
 
+@pytest.mark.parametrize(("count", "engine", "kinds"), [(10, "WT99", 1), (9, "WT99", 2), (10, "FAN1", 2)])
+def test_a_few_engines_with_nothing_of_their_own_stay_in_a_far_larger_kind(count, engine, kinds):
+    few = hourly(TURBINE, 99, 30).select("time", "bearing_temp", engine=pl.lit(engine))
+    table = pl.concat([*(hourly(TURBINE, number, 30) for number in range(count)), few], how="diagonal")
+    assert len(read_kinds(table, ruld.Layout())) == kinds
+
+
 def test_a_column_that_no_kind_has_is_refused(tmp_path):
     with pytest.raises(ruld.UserError, match="no column 'wind'"):
         run("train", saved(tmp_path, MIXED), "--none-failed", "--settings", "wind", "--out", tmp_path / "m")

@@ -114,6 +114,7 @@ def test_each_series_is_a_channel_of_good_values(read, command, advice, levels):
         (f"{DAILY} two_dates.csv", [follow("--rename 'Failure date=datetime'")]),
         (f"{DAILY} remark_semicolon.csv", []),
         (f"{DAILY} hour_24_failures.csv", []),
+        ("half_swapped.csv --every row --failures failures.csv", [follow("--date-order dmy")]),
         ("zone_name.csv --every row --failures failures.csv", [("--timezone", BERLIN)]),
         (
             "java_dates.csv --every row --failures failures.csv",
@@ -153,6 +154,14 @@ def test_cycles(read, command, cycles):
 def test_days_and_months_that_a_spreadsheet_swapped(read):
     with pytest.raises(UserError, match="day and month change places"):
         read("half_swapped.csv --every row --failures failures.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "zone"), [("zone_name", "Europe/Berlin"), ("java_dates", "America/New_York")]
+)
+def test_a_zones_name_with_no_list_beside_it(read, name, zone):
+    history = read(f"{name}.csv --every 1d", ("--timezone", f"--timezone {zone}"))
+    assert [len(life.cycles) for life in history.lives] == [100] * 8
 
 
 def test_a_time_for_each_tag(read):

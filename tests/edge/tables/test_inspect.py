@@ -115,7 +115,7 @@ def test_every_command_refuses_an_idle_option(bundle, command, idle):
     assert result.exit_code and idle[0] in f"{result.output}{result.exception}"
 
 
-@pytest.mark.parametrize("idle", [("--date-order", "dmy"), ("--encoding", "cp1252"), ("--trust", "flow")])
+@pytest.mark.parametrize("idle", [("--date-order", "dmy"), ("--encoding", "utf-16"), ("--trust", "flow")])
 def test_a_clean_file_has_no_use_for(tmp_path, idle):
     rows = "".join(f"A,2027-01-0{day},{day},{day % 3}.5,1.{day % 2}\n" for day in range(1, 9))
     (tmp_path / "a.csv").write_text("engine,date,cycle,flow,label\n" + rows)

@@ -74,9 +74,17 @@ def test_refused_with_the_cause(shared, name, message):
 def test_nasas_values_under_wrong_names_are_refused(cmapss, bundle, name, names, message, order):
     rows = np.loadtxt(cmapss / name, max_rows=100)
     table = pl.DataFrame(rows, ["engine", "cycle", *names])
-    for spec in (None, bundle.spec):
+    are_settings_found = names[0] == "a" and order == 1  # by a model, and only in NASA's order
+    for spec in (None,) if are_settings_found else (None, bundle.spec):
         with pytest.raises(UserError, match=message):
             read_history(table.select(table.columns[::order]), Layout(), spec)
+
+
+def test_a_model_finds_nasas_settings_before_its_sensors(shared, caplog):
+    arguments = ("predict", shared / "user-files" / "no_cycle_column.csv", "--every", "row")
+    renames = [f"--rename=Parameter{number}=setting_{number}" for number in (1, 2, 3)]
+    assert run(*arguments) == run(*arguments, *renames)
+    assert "'Parameter3' are read as 'setting_1'" in caplog.text
 
 
 def test_nasas_values_under_unknown_names_fit_only_a_new_model(cmapss, bundle):

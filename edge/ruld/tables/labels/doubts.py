@@ -20,6 +20,8 @@ NOISELESS = 0.9995  # of a column's variance
 COMPUTED = 0.99999  # likewise; the cleanest measurement follows its label less closely
 PROPORTIONAL = 0.995  # correlation
 SHORT_SHARE = 0.15  # of a long life
+CYCLES_LEFT, LENGTH = "the cycles left", "the length of the life"
+_OPTIONS = {CYCLES_LEFT: "--rul-column", LENGTH: "--life-column"}
 
 
 def refuse_labels(history: History, request: Request) -> None:
@@ -28,20 +30,28 @@ def refuse_labels(history: History, request: Request) -> None:
     unstated = [life for life in history.lives if life.outcome is None][:PROBED_LIVES]
     for at, name in enumerate(history.channels):
         leak = _leak(failing, at) or _stage(failing or unstated, at)
-        if leak and not request.trusts(history.channels, at):
-            flags = (option(flag, name) for flag in ("--outcome-column", "--censored-column"))
+        if not (leak or failing) and len(unstated) >= FEWEST_LIVES and _leak(unstated, at) == CYCLES_LEFT:
+            leak = CYCLES_LEFT
+        # Other commands only ask, so that they take the --trust that training took.
+        if leak and not (request.trusts(history.channels, at) or request.spec or request.is_recording):
+            failed, censored = option("--outcome-column", name), option("--censored-column", name)
+            use = f"If it says which failed, pass {failed} where 1 means that one did, or else {censored}"
+            levels = np.unique(np.concatenate([life.values[:, at] for life in failing or unstated]))
+            if leak in _OPTIONS and len(levels) > 3:
+                use = f"If it is {leak}, pass {option(_OPTIONS[leak], name)}"
             raise UserError(
                 f"{history.lives[0].source}: {quoted(name)} gives away the label: it follows {leak}, which "
-                f"nobody knows of an engine in service. If it says which failed, pass {next(flags)} where 1 "
-                f"means that one did, or else {next(flags)}. Pass {option('--ignore', name)} for any other "
+                f"nobody knows of an engine in service. {use}. Pass {option('--ignore', name)} for any other "
                 f"label, and {option('--trust', name)} if it is truly measured"
             )
 
 
 def _leak(lives: Sequence[Life], channel: int) -> str | None:
-    """What the channel was computed from, in lives whose failures are known."""
+    """What the channel was computed from, in lives that failed, or that may have done so at their ends."""
     parts = [
-        np.broadcast_arrays(life.values[:, channel], life.cycles, life.failure_cycle or 0, life.cycles[0], at)
+        np.broadcast_arrays(
+            life.values[:, channel], life.cycles, life.failure_cycle or life.cycles[-1], life.cycles[0], at
+        )
         for at, life in enumerate(lives)
     ]
     rows = np.hstack([np.zeros((5, 0)), *parts])
@@ -53,11 +63,11 @@ def _leak(lives: Sequence[Life], channel: int) -> str | None:
     ends = column[left == left.min()]
     counts_down = len(ends) > 1 and not np.ptp(ends) and _correlation(column, left) > PROPORTIONAL
     if counts_down or (2 * len(np.unique(left)) < len(column) and _explained(column, left) > COMPUTED):
-        return "the cycles left"
+        return CYCLES_LEFT
     if _correlation(column, left / length) ** 2 > NOISELESS and np.ptp(ends) <= 0.02 * np.std(column):
         return "the share of its life that is left"
     is_fixed = _correlation(column, length) > PROPORTIONAL and _explained(column, life) > NOISELESS
-    return "the length of the life" if is_fixed and len(np.unique(column)) > 3 else None
+    return LENGTH if is_fixed and len(np.unique(column)) > 3 else None
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:

@@ -17,16 +17,16 @@ from ruld.parsing.conditions import RowFilter
 from ruld.parsing.time_columns import looks_like_clocks
 from ruld.parsing.times import TimeReader
 from ruld.tables.formats import TableSource
-from ruld.tables.labels.outcomes import BLANK, UNREADABLE, codes_of
+from ruld.tables.labels.outcomes import BLANK, PREVENTIVE, UNREADABLE, codes_of
 from ruld.tables.layout import Layout
 from ruld.tables.request import Request
 from ruld.tables.schema.column import Column, joint_codes
 from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.ids import clean_ids
-from ruld.tables.schema.keys import holds_times
+from ruld.tables.schema.keys import are_serial_dates, holds_times
 from ruld.tables.schema.opening import read_frame
 from ruld.tables.schema.roles import COUNTERS, USUAL_NAMES, Role, is_usual
-from ruld.tables.schema.times import are_serial_dates, times_of
+from ruld.tables.schema.times import times_of
 from ruld.tables.table import listed, option, quoted
 
 MOST_ENTRIES = 1_000_000
@@ -57,6 +57,8 @@ def read_entries(
     frame = whole.settled((whole.called(counter, Role.OPEN) or whole.usual(_CYCLES))[:1], Role.CYCLE, "")
     frame, ids = _with_ids(frame, engines)
     chosen &= ids != ""
+    if not getattr(frame.layout, f"{kind}s_where"):
+        _refuse_sections(frame, chosen, kind)
     times, is_date = _time_of_entries(frame, chosen)
     cycles = np.full(len(times), np.nan) if frame.counters is None else frame.counters
     cycles = np.where((cycles >= 0) & (cycles <= LARGEST_CYCLE), cycles, np.nan)
@@ -65,8 +67,12 @@ def read_entries(
     for at in np.flatnonzero(chosen & np.isnan(times) & np.isnan(cycles))[:1]:
         raise frame.fault(at, None, f"engine {quoted(ids[at])} has no time or cycle")
     keys = listed([each.name for each in frame.having(Role.ENGINE, Role.CYCLE, Role.TIME, Role.CLOCK)])
+    words = [
+        each for each in frame.take(chosen).having(Role.OPEN) if each.is_text and len(each.coded[0]) == 1
+    ]
     request.account.lists.append(
         f"Took {chosen.sum():,} of the {len(chosen):,} rows of {path} as {kind}s, by {keys}."
+        + f" In all of them, {_shown(words)}." * bool(words)
     )
     parts = part.text.to_numpy() if part and components is not None else np.full(len(times), "")
     cells = (each[chosen].tolist() for each in (frame.rows, ids, times, cycles, is_date, parts))
@@ -216,11 +222,30 @@ def _component_column(frame: Frame, kind: EventKind, components: Sequence[str] |
     return next(iter(holding + named), None)
 
 
+def _refuse_sections(frame: Frame, is_entry: np.ndarray, kind: EventKind) -> None:
+    """A title between the entries may begin another list, as of planned work."""
+    filled = np.array([(each.text != "").to_numpy() for each in frame.columns])
+    is_between = (np.cumsum(is_entry) > 0) & (np.cumsum(is_entry) < is_entry.sum()) & ~is_entry
+    for at in np.flatnonzero(is_between & filled[0] & (filled.sum(axis=0) == 1))[:1].tolist():
+        raise frame.fault(
+            at,
+            None,
+            f"{quoted(frame.columns[0].text[at])} may begin another list. Save each part as a file; or if "
+            f"all the rows are {kind}s, pass {option(f'--{kind}s-where', 'all')}",
+        )
+
+
 def _doubt_kinds(entries: Frame, kind: EventKind) -> None:
     """A log of work orders has planned and cancelled ones too. Once the user has chosen, that stands."""
     flag, text = f"--{kind}s-where", getattr(entries.layout, f"{kind}s_where")
     judged = [column for name in RowFilter.parse(text or "all").columns for column in entries.called(name)]
     kinds = [each for each in entries.having(Role.OPEN) if each not in judged and _holds_kinds(each)]
+    planned = [each for each in entries.having(Role.OPEN) if {*codes_of(each)} == {PREVENTIVE}]
+    if planned and kind == "failure" and not text:
+        raise entries.refusal(
+            f"these may be no failures: {_shown(planned)}. Give planned work to --overhauls; or if they are "
+            f"failures, pass {option(flag, 'all')}"
+        )
     if kinds and judged:
         entries.warn(f"of the rows that count as {kind}s, {_shown(kinds)}. To leave some out, add to {flag}")
     elif kinds and not text:

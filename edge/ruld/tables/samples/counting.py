@@ -60,7 +60,12 @@ def cycle_numbers(frame: Frame, is_reading: np.ndarray, is_made: bool) -> np.nda
             )
     starts, counts = changes(frame.engine[order]), is_reading[order]
     if frame.times is not None:  # a row that is there twice keeps its number, and so counts once
-        counts &= changes(frame.times[order]) | changes(value_hashes(frame).to_numpy()[order])
+        is_later, differs = (
+            starts | changes(frame.times[order]),
+            changes(value_hashes(frame).to_numpy()[order]),
+        )
+        _refuse_ties(frame, order, counts & np.roll(counts, 1) & differs & ~is_later)
+        counts &= is_later | differs
     counted, cycles = np.cumsum(counts), np.empty(len(order), np.int64)
     cycles[order] = counted - (counted - counts)[latest(starts)]
     return cycles
@@ -117,6 +122,20 @@ def _refuse_long_steps(frame: Frame, counters: np.ndarray, is_made: bool) -> Non
             f"{quoted(frame.name(Role.CYCLE))} steps by about {usual:.0f}. To count life in its unit, pass "
             f"--max-gap {5 * usual:.0f}, and give the daemon the same limits.max_gap. To count it in steps, "
             f"pass {'a longer --every' if is_made else f'--every {usual:.0f}'}"
+        )
+
+
+def _refuse_ties(frame: Frame, order: np.ndarray, is_tied: np.ndarray) -> None:
+    """Where row after row has the time of the one before, the times are only coarse."""
+    at = np.flatnonzero(is_tied)
+    is_coarse = 3 * len(at) > len(order) and (np.abs(order[at] - order[at - 1]) == 1).all()
+    if len(at) and not is_coarse and not frame.trusts(time := frame.having(Role.TIME)[0]):
+        raise frame.fault(
+            order[at[0]],
+            None,
+            f"another row has this engine and time, with other values ({len(at):,} rows are so). If exports "
+            "overlap, remove one copy. If the clocks went back, pass --timezone. If each row is a cycle all "
+            f"the same, pass {option('--trust', time.name)}",
         )
 
 

@@ -13,7 +13,7 @@ from ruld.model.spec import ModelSpec
 from ruld.tables.layout import NONE
 from ruld.tables.schema.column import Column
 from ruld.tables.schema.frame import Frame
-from ruld.tables.schema.roles import Role
+from ruld.tables.schema.roles import BY_VALUES, Role
 from ruld.tables.table import listed, option, quoted
 
 STRAY_SHARE = 0.05  # of the rows
@@ -126,7 +126,7 @@ def check_against_bundle(frame: Frame, found: Mapping[str, Column], spec: ModelS
         frame.warn(f"many values of {shown} lie far from the training data. Check names and units")
 
 
-def refuse_misnamed_nasas(frame: Frame) -> None:
+def with_nasas_names(frame: Frame, may_rename: bool) -> Frame:
     """Only C-MAPSS's throttle and one of its sensors keep to a few round values, which test the names."""
     spec = frame.request.spec
     columns = [each for each in frame.having(Role.CHANNEL, Role.SPARE) if len(each.some_numbers)]
@@ -134,7 +134,7 @@ def refuse_misnamed_nasas(frame: Frame) -> None:
     has_inlet = any(((each.some_numbers > 444) & (each.some_numbers < 520)).all() for each in columns)
     needs_nasas = is_turbofan(spec.channels) if spec else not frame.layout.channels
     if not (needs_nasas and has_inlet) or sum(name in NASA_CHANNELS for name in names) <= 8:
-        return
+        return frame
     found = [at for at, each in enumerate(columns) if set(each.some_numbers) <= {60, 84.93, 100}]
     for at in found:
         column, name = columns[at], names[at]
@@ -150,11 +150,18 @@ def refuse_misnamed_nasas(frame: Frame) -> None:
             olds = (
                 [each.name for each in columns[at - 2 : at + 1]] if is_in_order else ["A", "B", column.name]
             )
+            if spec and is_in_order and may_rename:  # the bundle then checks their values
+                frame.warn(f"{listed(olds)} are read as {listed(NASA_SETTINGS)}. If not, pass --rename")
+                news = zip(columns[at - 2 : at + 1], NASA_SETTINGS, strict=True)
+                return frame.swapped(
+                    {c: replace(c, name=n, role=Role.CHANNEL, why=BY_VALUES) for c, n in news}
+                )
             renames = (option("--rename", f"{a}={b}") for a, b in zip(olds, NASA_SETTINGS, strict=True))
             raise frame.refusal(
                 f"{quoted(column.name)} may be the last of C-MAPSS's three operating settings. If so, name "
                 f"them, like {' '.join(renames)}. {denial}"
             )
+    return frame
 
 
 def refuse_false_ids(frame: Frame, cycles: np.ndarray) -> None:

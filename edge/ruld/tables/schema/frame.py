@@ -11,7 +11,7 @@ from ruld.errors import UserError
 from ruld.tables.layout import Layout, flag
 from ruld.tables.request import Request
 from ruld.tables.schema.column import Column, by_names
-from ruld.tables.schema.roles import FIELDS, Role, called, why_no_feature
+from ruld.tables.schema.roles import FIELDS, Role, called, renamed, why_no_feature
 from ruld.tables.table import listed, quoted
 
 log = logging.getLogger(__name__)
@@ -105,6 +105,7 @@ class Frame:
         if not given:
             return []
         names = [given] if self.called(given) else [name.strip() for name in given.split(",")]
+        names = [name if self.called(name) else renamed([name], self.layout.renames)[0] for name in names]
         if absent := [name for name in names if not self.called(name)]:
             raise self.refusal(f"there is no column {listed(absent)}, which {flag(field)} names", True)
         return [column for name in names for column in self.called(name)]

@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
+from ruld.cycles.samples import changes, latest
 from ruld.domain.channels import fold
 from ruld.domain.ids import natural_order
 from ruld.tables.layout import ENGINE_THEN_YEAR, EVERY_ROW, NONE
@@ -103,14 +104,47 @@ def _agree(one: Frame, other: Frame, engine: str) -> bool:
         {fold(c.name): own for c in f.numeric if (own := _samples(f, c, engine))} for f in (one, other)
     )
     shared = [(ours[name], theirs[name]) for name in ours.keys() & theirs.keys()]
-    return all(3 * len(a & b) > min(len(a), len(b)) for a, b in shared) and (
-        bool(shared) or one.times is not None
-    )
+    for a, b in shared:
+        pairs = np.array([(a[place], b[place]) for place in a.keys() & b.keys()]).reshape(-1, 2)
+        if 3 * _are_alike(*pairs.T).sum() <= min(len(a), len(b)):
+            return False
+    return bool(shared) or one.times is not None
 
 
-def _samples(frame: Frame, column: Column, engine: str) -> set[complex]:
+def _samples(frame: Frame, column: Column, engine: str) -> dict[float, float]:
     own = (frame.engine[column.places] == frame.engines.index(engine)) & ~np.isnan(column.numbers)
-    return set((_place(frame)[column.places[own]] + 1j * column.numbers[own]).tolist())
+    return dict(zip(_place(frame)[column.places[own]].tolist(), column.numbers[own].tolist(), strict=True))
+
+
+def _are_alike(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Whether the values are the same, or one is the other rounded."""
+    found = np.isclose(one, other, rtol=1e-6, atol=0)
+    for digits in range(7):
+        is_rounded = (one.round(digits) == one) | (other.round(digits) == other)
+        found |= is_rounded & (np.abs(one - other) < 0.501 / 10**digits)
+    return found
+
+
+def _with_exact_repeats(frame: Frame) -> Frame:
+    """Where exports overlap and round differently, the first one's value stands, so the row counts once."""
+    place, file = _place(frame), frame.rows // ROWS_OF_A_FILE
+    firsts, lasts = (each.reduceat(place, np.flatnonzero(changes(file))) for each in (np.fmin, np.fmax))
+    before = np.fmax.accumulate([np.nan, *lasts[:-1]])
+    after = np.fmin.accumulate([np.nan, *firsts[:0:-1]])[::-1]
+    overlaps = (place <= before[file]) | (place >= after[file])
+    for column in frame.numeric if overlaps.any() else ():
+        at = np.flatnonzero(overlaps[column.places] & ~np.isnan(column.numbers))
+        at = at[np.lexsort((place[column.places[at]], frame.engine[column.places[at]]))]
+        rows = column.places[at]
+        first = latest(changes(place[rows]) | changes(frame.engine[rows]))
+        is_repeat = (file[rows] != file[rows[first]]) & _are_alike(
+            column.numbers[at], column.numbers[at[first]]
+        )
+        if is_repeat.any():
+            taken = np.arange(len(column.cells))
+            taken[at[is_repeat]] = at[first[is_repeat]]
+            frame = frame.swapped({column: column.take(taken, column.rows)})
+    return frame
 
 
 def _joined(frames: list[Frame]) -> Frame:
@@ -135,6 +169,7 @@ def _joined(frames: list[Frame]) -> Frame:
         elapsed=None,
     )
     _refuse_restarts(frames)
+    joined = _with_exact_repeats(joined)
     if joined.times is None or all(len(each) == len(frames) for each in parts.values()):
         return joined
     # Files with other channels at the same times make several rows of one scan, as a long table has.

@@ -24,8 +24,9 @@ from ruld.tables.schema.roles import (
     is_usual,
     plain_name,
 )
-from ruld.tables.table import listed, option
+from ruld.tables.table import listed, option, quoted
 
+SERIAL_DATES = (36_526, 54_789)  # the years 2000 to 2049, as a spreadsheet counts days
 NO_TIMES = "the samples have no times: name their column with --time-column"
 
 
@@ -44,6 +45,8 @@ def with_keys(frame: Frame) -> Frame:
         frame = _with_best(frame, Role.CYCLE, [each for each in found if _may_count(each, frame)])
     frame, rule = _with_time(frame), frame.request.given_rule
     if rule and (rule.every_seconds or rule.settle_seconds) and not frame.having(Role.TIME):
+        for each in filter(are_serial_dates, frame.numeric):
+            raise frame.refusal(f"{serial_advice(each)}. If not, {NO_TIMES}", with_names=True)
         raise frame.refusal(NO_TIMES, with_names=True)
     return frame
 
@@ -78,6 +81,19 @@ def holds_times(column: Column) -> bool:
     if column.sample.str.contains(r"^(?:19|20)\d{6}(?:\d{4}|\d{6})?$").all():
         return looks_like_times(column.sample) and column.sample.n_unique() > 1
     return column.is_text and looks_like_dates(column.sample)
+
+
+def are_serial_dates(column: Column) -> bool:
+    numbers = column.some_numbers
+    return (
+        2 * len(numbers) > len(column.sample)
+        and SERIAL_DATES[0] < numbers.min() <= numbers.max() < SERIAL_DATES[1]
+    )
+
+
+def serial_advice(column: Column) -> str:
+    doubt = f"{quoted(column.sample[0])} may be a spreadsheet's number for a date"
+    return f"{doubt}. If it is, pass {option('--rename', f'{column.name}=date')}"
 
 
 def _numbered(frame: Frame, columns: list[Column]) -> Frame:

@@ -14,9 +14,17 @@ import polars as pl
 from ruld.cycles.samples import changes
 from ruld.domain.readings import DAY
 from ruld.errors import UserError
-from ruld.tables.schema.column import Column
+from ruld.tables.schema.column import Column, by_names
 from ruld.tables.schema.frame import Frame
-from ruld.tables.schema.roles import NUMBERS, Role, is_named_after, plain_name
+from ruld.tables.schema.roles import (
+    A_TIME,
+    NUMBERS,
+    ONE_IS_CENSORED,
+    ONE_IS_FAILED,
+    Role,
+    is_named_after,
+    plain_name,
+)
 from ruld.tables.table import MOST_COLUMNS, listed, option, quoted
 
 PROBED_ENGINES, PROBED_ROWS = 12, 50_000
@@ -49,6 +57,11 @@ class _Course:
     def alternates(self) -> bool:
         return bool(self.switches.sum() > max(FEWEST_VISITS, 0.45 * len(self.code)))
 
+    def is_shuffled(self) -> bool:
+        """Whether the codes switch often and none is rare, as the tails of a measurement's noise are."""
+        counts = np.unique(self.first_codes, return_counts=True)[1]
+        return bool(self.switches.mean() > 0.3 and counts.min() > max(FEWEST_VISITS, counts.mean() / 4))
+
     def takes_turns(self) -> bool:
         """Whether the codes come round in one order."""
         code, count = self.first_codes, len(np.unique(self.first_codes))
@@ -76,8 +89,16 @@ class _Course:
     def sticks(self) -> bool:
         """Whether it varies, but has one value under some rare code, as a dead sensor has its zero."""
         counts = np.bincount(self.code)
-        rare = np.flatnonzero((counts > 1) & (counts < BAD_SHARE * len(self.code)))[:20]
-        return len(np.unique(self.value)) > 6 and any(not np.ptp(self.value[self.code == c]) for c in rare)
+        rare = np.flatnonzero((counts > 0) & (counts < BAD_SHARE * len(self.code)))
+        rare = rare[np.argsort(counts[rare] == 1, kind="stable")][:20]
+        return len(np.unique(self.value)) > 6 and any(self._is_stuck(self.code == c) for c in rare)
+
+    def _is_stuck(self, rows: np.ndarray) -> bool:
+        """A single sample must lie far from all the others."""
+        own, others = self.value[rows], self.value[~rows]
+        if len(own) > 1:
+            return not np.ptp(own)
+        return bool(np.abs(others - own).min() > JUMP_SHARE * np.median(np.abs(others)))
 
 
 def refuse_mixtures(frame: Frame, is_averaged: bool) -> None:
@@ -97,6 +118,7 @@ def refuse_mixtures(frame: Frame, is_averaged: bool) -> None:
             else:
                 turns = may_turn and course.takes_turns() and course.has_visitor()
                 turns |= may_turn and len(courses) == 1 and course.alternates() and course.jumps()
+                turns |= may_turn and is_averaged and course.is_shuffled() and _has_no_beat(frame, rows)
                 is_grade = (other.is_code and not is_counted) or is_named_after(other.name, channel.name)
                 is_odd = is_grade and channel not in frame.controls and course.sticks() and course.jumps()
             if (turns or is_odd or course.is_tied(by_words)) and not frame.trusts(other):
@@ -105,19 +127,24 @@ def refuse_mixtures(frame: Frame, is_averaged: bool) -> None:
 
 def _unexplained(frame: Frame) -> list[Column]:
     """Columns of a few words, and then those of a few whole numbers, that nobody has named."""
-    texts = [
-        each for each in frame.having(Role.TEXT, Role.UNUSED) if each.why in ("text", "an id", "unnamed")
-    ]
-    codes = [
+    layout, limit = frame.layout, frame.layout.failure_condition
+    used = frame.called(limit.tag) if limit else []
+    if not (limit or layout.failures):
+        used = by_names((ONE_IS_FAILED, ONE_IS_CENSORED), frame.having(Role.FLAG))
+    unused = [each for each in frame.having(Role.TEXT, Role.FLAG, Role.UNUSED) if each not in used]
+    unused = [each for each in unused if each.why not in ("ignored", A_TIME)]  # times have their own checks
+    codes = unused + [
         each
         for each in frame.having(Role.CHANNEL, Role.SPARE)
         if each.role is Role.SPARE or each.why == NUMBERS
     ]
-    found = [each for each in texts if each.is_text or each.why == "an id"] + [
+    found = [each for each in unused if each.is_text or each.why == "an id"] + [
         c for c in codes if c.sample.str.contains(r"^-?\d{1,9}$").all()
     ]
     few = [each for each in found if each.is_code or 2 * each.sample.n_unique() <= max(len(each.sample), 4)]
-    return [each for each in few if each.rows is None and 1 < len(each.coded[0]) <= MOST_COLUMNS]
+    return [
+        each for each in dict.fromkeys(few) if each.rows is None and 1 < len(each.coded[0]) <= MOST_COLUMNS
+    ]
 
 
 def _refuse_second_unit(frame: Frame, units: Column, tags: list[Column]) -> None:
@@ -147,6 +174,14 @@ def _is_calendar(frame: Frame, other: Column, rows: np.ndarray) -> bool:
     slots = pl.DataFrame({"slot": frame.times[rows] % period, "code": other.coded[1][rows]}).n_unique()
     # Local hours take two slots each, where the clocks change.
     return bool((steps == step).mean() > 0.8 and count * step == period and slots <= 2 * count)
+
+
+def _has_no_beat(frame: Frame, rows: np.ndarray) -> bool:
+    """One logger keeps an even step. Several machines, each with its own clock, do not."""
+    if frame.times is None:
+        return False
+    steps = np.diff(np.unique(frame.times[rows[frame.engine[rows] == frame.engine[rows[0]]]]))
+    return len(steps) > 1 and bool(np.isclose(steps, np.nanmedian(steps), rtol=0.25).mean() < 0.6)
 
 
 def _probed_rows(frame: Frame, other: Column) -> np.ndarray:
@@ -188,7 +223,10 @@ def _refusal(frame: Frame, other: Column, channel: Column, courses: dict[Column,
     name, course = other.name, courses[channel]
     codes = [code for code, _ in Counter(course.code.tolist()).most_common(4)]
     levels = {other.coded[0][code]: np.median(course.value[course.code == code]) for code in codes}
-    shown, usual = ", and ".join(f"{v:.4g} with {quoted(w)}" for w, v in levels.items()), next(iter(levels))
+    shown = ", and ".join(f"{v:.4g} with {quoted(w)}" for w, v in levels.items())
+    usual = other.coded[0][max(codes, key=lambda code: bool(np.ptp(course.value[course.code == code])))]
+    idle = min(levels, key=lambda word: abs(levels[word]))
+    as_runs = option("--running", f"{name} != {idle}" if idle else f"{name} == VALUE")
     as_tags = option("--tag-column", name, *frame.names_of(Role.TAG))
     # A number that never falls is a clock.
     amounts = [
@@ -204,8 +242,8 @@ def _refusal(frame: Frame, other: Column, channel: Column, courses: dict[Column,
         f"{quoted(name)} tells apart values that would be mixed: {quoted(channel.name)} is about {shown}.\n"
         f"  If it names sensors, their places or their units, pass {as_tags}\n"
         f"  If it names machines, pass {as_engines}{' in place of --file-per-engine' * frame.is_one_engine}\n"
-        f"  If it is a quality, pass {as_grades}\n"
-        f"  If it says when it runs, pass {option('--running', name + ' == ' + (usual or 'VALUE'))}\n"
+        f"  If it is a quality, and {quoted(usual)} is good, pass {as_grades}\n"
+        f"  If {quoted(idle)} means that the machine stands still, pass {as_runs}\n"
         f"  If the values are right as they are, pass {option('--ignore', name)}"
         + ("" if other.is_text else f", or {option('--trust', name)} to keep it")
     )

@@ -66,6 +66,9 @@ def read_frame(source: TableSource, request: Request) -> tuple[Frame, dict[int, 
     except OtherEncoding:
         table = open_table(source, layout, count_keys)
         account.effective.add("encoding")
+    header = ",".join(table.names)  # plain letters are the same in most encodings
+    if header.encode(layout.encoding, "replace").endswith(header.encode(errors="replace")):
+        account.effective.add("encoding")
     account.effective |= {"sheet"} if table.sheet else set()
     layout = _layout_for(table.names, request, layout)
     names = renamed(table.names, layout.renames)

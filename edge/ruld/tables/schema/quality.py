@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ruld.parsing.missing import Missing
+from ruld.parsing.missing import MISSING_WORDS, Missing
 from ruld.parsing.quality import Quality, is_quality_word
 from ruld.tables.schema.column import Column
 from ruld.tables.schema.frame import Frame
@@ -29,6 +29,8 @@ def with_quality(frame: Frame) -> Frame:
 def without_declared(frame: Frame) -> Frame:
     """Less the values of --missing."""
     missing, changes = Missing(frame.layout.missing), {}
+    if any(word.lower() in MISSING_WORDS for word in frame.layout.missing):  # which only confirms
+        frame.request.account.effective.add("missing")
     for column in frame.having(Role.OPEN, Role.VALUE, Role.CYCLE) if missing else ():
         found = missing.mask(column.numbers)
         if words := [word for word in column.words["text"].unique() if word in missing]:

@@ -3,7 +3,6 @@
 import re
 import time
 from dataclasses import replace
-from datetime import date
 
 import numpy as np
 import polars as pl
@@ -13,19 +12,20 @@ from ruld.errors import UserError
 from ruld.parsing.time_columns import (
     TimeError,
     Times,
+    distinct_days,
     looks_like_dates,
     looks_like_times,
     read_times,
     with_clock,
 )
+from ruld.parsing.times import is_written_in
 from ruld.tables.schema.column import Column, joint_codes
 from ruld.tables.schema.frame import Frame
-from ruld.tables.schema.keys import holds_times
+from ruld.tables.schema.keys import are_serial_dates, holds_times, serial_advice
 from ruld.tables.schema.roles import A_TIME, Role
 from ruld.tables.table import option, quoted
 
 YEAR = 365 * DAY
-SERIAL_DATES = (36_526, 54_789)  # the years 2000 to 2049, as a spreadsheet counts days
 PROBED_ROWS = 20_000
 ZONE_ADVICE = "Name the zone with --timezone, like Europe/Berlin"
 _OFFSET_IN_NAME = r"(?:GMT|UTC) ?([+-]\d\d?):?(\d\d)?"
@@ -51,6 +51,10 @@ def with_times(frame: Frame) -> Frame:
         if not (is_date or frame.counters is None or frame.layout.time_column or frame.request.rule):
             frame.warn(f"{quoted(column.name)} holds no dates, and is left out")
             return frame.settled([column], Role.UNUSED, A_TIME)
+        layout, rule = frame.layout, frame.request.rule
+        is_placed = frame.counters is not None or not (frame.having(Role.TAG) or frame.is_long)
+        if layout.failures or layout.overhauls or not is_placed or (rule and rule.every_seconds):
+            raise
         raise UserError(f"{fault}. To do without times, pass {option('--ignore', column.name)}") from None
     frame = replace(frame, times=None if np.isnan(seconds).all() else seconds)
     others = [each for each in frame.having(Role.OPEN) if holds_times(each) and not frame.trusts(each)]
@@ -67,10 +71,7 @@ def times_of(frame: Frame, column: Column, clock: Column | None = None) -> Times
             cells = cells.cast(pl.String) + " " + half.text
     is_called_date = bool(re.search("date|stamp", name, re.IGNORECASE))
     if are_serial_dates(column) and not is_called_date:  # or hours run
-        advice = (
-            f"may be a spreadsheet's number for a date. If it is, pass {option('--rename', f'{name}=date')}"
-        )
-        raise frame.fault(0, column, f"{quoted(column.sample[0])} {advice}")
+        raise frame.fault(0, column, serial_advice(column))
     keys = frame.having(Role.ENGINE, Role.TAG)
     series = joint_codes(keys)[1] if keys and layout.timezone else None
     try:
@@ -82,34 +83,33 @@ def times_of(frame: Frame, column: Column, clock: Column | None = None) -> Times
             serial_dates=is_called_date,
         )
     except TimeError as error:
-        advice = {"date_order": ": pass --date-order dmy or mdy", "timezone": f". {ZONE_ADVICE}", None: ""}[
+        orders = "dmy, mdy or ymd" if "two digits" in str(error) else "dmy or mdy"
+        advice = {"date_order": f": pass --date-order {orders}", "timezone": f". {ZONE_ADVICE}", None: ""}[
             error.needs
         ]
         raise frame.fault(error.row, column, f"{error}{advice}") from None
     _doubt(frame, column, times)
-    account.effective |= {"date_order"} if times.date_order else set()
-    account.effective |= {"timezone"} if times.lacks_zone else set()
+    confirms = layout.date_order and any(is_written_in(each, layout.date_order) for each in times.forms)
+    account.effective |= {"date_order"} if times.date_order or times.was_swapped or confirms else set()
+    account.effective |= {"timezone"} if times.fits_zone else set()
     account.zones |= {"local": frame.source} if times.lacks_zone and not layout.timezone else {}
     account.zones |= {"offset": frame.source} if times.has_offset else {}
     return times
 
 
-def are_serial_dates(column: Column) -> bool:
-    numbers = column.some_numbers
-    return (
-        2 * len(numbers) > len(column.sample)
-        and SERIAL_DATES[0] < numbers.min() <= numbers.max() < SERIAL_DATES[1]
-    )
-
-
 def _doubt(frame: Frame, column: Column, times: Times) -> None:
     name, seconds = quoted(column.name), times.seconds
-    if _are_half_swapped(seconds):
+    years = np.abs(np.diff(distinct_days(seconds))) / (365.25 * DAY) if times.date_order else np.zeros(0)
+    are_years = (years > 0.9) & (np.abs(years - years.round()) < 0.003)
+    if frame.layout.date_order and are_years.sum() > max(2, len(years) / 2) and not frame.trusts(column):
+        others = "dmy or mdy" if times.date_order == "ymd" else "ymd"
         raise frame.refusal(
-            f"the dates in {name} follow the order of the rows only if day and month change places on days "
-            "1 to 12, as after a spreadsheet has read them. Export them again, like 2027-01-25"
+            f"in the order {times.date_order}, the dates in {name} step by whole years. If those are days, "
+            f"pass --date-order {others}. If they are years, pass {option('--trust', column.name)}"
         )
-    if len(times.forms) > 1:
+    if times.was_swapped:
+        frame.warn(f"in {name}, day and month are changed back on days 1 to 12, to follow the rows' order")
+    elif len(times.forms) > 1:
         forms = " and ".join(map(quoted, times.forms[:2]))
         frame.warn(
             f"{name} mixes two forms of date, such as {forms}. Check that day and month are not swapped"
@@ -141,17 +141,6 @@ def _refuse_stated_offset(frame: Frame, column: Column) -> None:
             fixed = option("--timezone", f"Etc/GMT{-int(found[1]):+}")
             advice = ZONE_ADVICE + f", or if it holds all year, {fixed}" * (not int(found[2] or 0))
             raise frame.refusal(f"{quoted(each.name)} states an offset from UTC. {advice}")
-
-
-def _are_half_swapped(seconds: np.ndarray) -> bool:
-    days = (pl.Series(seconds[:: len(seconds) // PROBED_ROWS + 1]).drop_nans() // DAY).cast(pl.Int32)
-    dates = days.unique(maintain_order=True).cast(pl.Date).to_list()
-    turned = [each.replace(month=each.day, day=each.month) if each.day <= 12 else each for each in dates]
-    return len(dates) > 12 and _is_sorted(turned) and not _is_sorted(dates)
-
-
-def _is_sorted(items: list[date]) -> bool:
-    return sorted(items) in (items, items[::-1])
 
 
 def _refuse_rival(

@@ -123,6 +123,8 @@ def _use(column: Column, frame: Frame, wanted: dict[Column, str]) -> tuple[Role,
     request, failure = frame.request, frame.layout.failure_condition
     if column in wanted:
         return Role.ATTRIBUTE if wanted[column] in request.attributes else Role.CHANNEL, "asked for"
+    if request.is_recording and any(column in frame.called(name) for name in frame.layout.attributes):
+        return Role.ATTRIBUTE, "asked for"
     if column in frame.called(frame.layout.kind_column):
         return Role.KIND, "named by --kind-column"
     if column in frame.controls:
