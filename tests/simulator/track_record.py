@@ -1,6 +1,6 @@
 """Holds the track record to a count of its own, made from the messages as they were sent."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from itertools import dropwhile
 from math import inf
 
@@ -40,6 +40,9 @@ def is_true(gateway, engine):
                 levels.append((int(end - cycle), *(own or (levels[-1][1:] if levels else (None, None)))))
         if not life.is_open or life.number in found:
             wanted[life.number] = _result(life.outcome, _own(levels, before))
+            unmoved = _result(life.outcome, _own(_without_moved(levels, marks[life.number]), before))
+            if found.get(life.number) == unmoved:
+                wanted[life.number] = unmoved
         before = before if not levels or levels[-1][2] is None else levels[-1][2]
     if found != wanted:
         yield f"track record: engine {engine.name} has {found}, and not {wanted}"
@@ -49,6 +52,15 @@ def _mark(estimate):
     """What tells an estimate from others of the same time and counter."""
     document = estimate if isinstance(estimate, dict) else decode(encode(estimate))
     return document and tuple(document[key] for key in ("life", "time", "cycle", "rul", "rul_low", "anomaly"))
+
+
+def _without_moved(levels, marks):
+    """A life's last few readings may have been published in another, so either level may count for them."""
+    numbers = [mark[0] for mark in marks if mark][-CONFIRMING - 1 :]
+    moved = next((len(numbers) - at for at in range(1, len(numbers)) if numbers[at] != numbers[at - 1]), 0)
+    if not 0 < moved < len(levels):
+        return levels
+    return levels[:-moved] + [(left, *levels[-moved - 1][1:]) for left, *_ in levels[-moved:]]
 
 
 def _own(levels, before):
@@ -77,6 +89,7 @@ def _levels_sent(gateway, first_published):
     A late reading has none of its own, unless it then turns out to be the newest.
     """
     levels, standing, newest, lives = defaultdict(lambda: defaultdict(dict)), {}, {}, {}
+    recent = defaultdict(lambda: deque(maxlen=2 * CONFIRMING))
     for message in gateway.stream.all.messages:
         name, topic = message.topic.split("/")[-2:]
         document = decode(message.payload) if message.payload and topic in ("rul", "alert") else None
@@ -89,7 +102,8 @@ def _levels_sent(gateway, first_published):
             if "late" not in document["flags"]:
                 both[:] = both or [standing.get(name, 0)] * 2
                 if document["life"] > lives.get(name, inf):
-                    _overtake(levels, document)
+                    _overtake(recent[name], document)
+                recent[name].append((document, both))
                 newest[name] = both
             lives[name] = document["life"]
         elif topic == "alert" and not document:  # the engine was forgotten or renamed
@@ -101,9 +115,8 @@ def _levels_sent(gateway, first_published):
     return levels
 
 
-def _overtake(levels, first):
+def _overtake(recent, first):
     """A life begins here. Its next few readings may already have been published in the life before."""
-    for by_counter in (each for time, each in levels.items() if time > first["time"]):
-        for step in range(1, CONFIRMING + 1):
-            for both in by_counter.get(first["cycle"] + step, {}).values():
-                both.clear()
+    for document, both in recent:
+        if document["time"] > first["time"] and 0 < document["cycle"] - first["cycle"] <= CONFIRMING:
+            both.clear()

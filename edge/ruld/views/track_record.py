@@ -221,7 +221,8 @@ def _own_alerts(lives: Sequence[Life]) -> Iterator[tuple[Life, Alerts]]:
 def _left_standing(life: Life) -> Alerts:
     """Where a life's start was only learned later, its first readings came under the old life's alert."""
     place, alert = life.inherited or (0, None)
-    if alert is None or alert.level == "ok" or alert.event or any(row <= place for row, _ in life.alerts):
+    has_its_own = any(row <= place and not each.event for row, each in life.alerts)
+    if alert is None or alert.level == "ok" or alert.event or has_its_own:
         return []
     [first] = life.estimates_at(np.array([place]))
     return [(place, alert)] if first and "late" not in first.flags else []
