@@ -78,7 +78,9 @@ def _result(outcome, levels):
     if lead is None:
         return "never_warned" if outcome == "failed" else "heeded" if levels[-1][1] else "quiet", None
     if outcome == "failed":
-        timely = {level for left, level in levels if spec.critical_below / 2 <= left <= spec.degrading_below}
+        # A level stands until the next reading, however many cycles that skips.
+        early = [(left, level) for left, level in levels if left >= spec.critical_below / 2]
+        timely = {level for left, level in early if left <= spec.degrading_below or left == early[-1][0]}
         return "in_time" if CRITICAL in timely else "late", lead
     return "needless" if lead > spec.degrading_below else "heeded", lead
 

@@ -85,14 +85,14 @@ class _Published:
         rows = log.derivation.rows
         newest = rows[rows == from_here_on(rows)]  # a late reading has no alert of its own
         takeovers = newest[1:][np.diff(log.parts[newest]) != 0]  # from each, another id has the readings
-        for name in dict.fromkeys(names):
+        for name in reversed(dict.fromkeys(names)):  # a `rename` sends the last word on the reading it brings
             own = [each for each in source.alerts(name, component) if log.serials[0] <= each[0]]
             rows = log.serials.searchsorted([serial for serial, _ in own], "right") - 1
             for row in (row for row in takeovers.tolist() if log.names[log.parts[row]] == name):
                 standing = [alert for at, (_, alert) in zip(rows, own, strict=True) if at < row][-1:]
                 found += [(row, alert) for alert in standing if alert.event is None]
             found += zip(rows.tolist(), (alert for _, alert in own), strict=True)
-        found.sort(key=lambda each: (each[0], each[1].time))
+        found.sort(key=lambda each: each[0])
         return np.array([row for row, _ in found], int), [alert for _, alert in found]
 
 
