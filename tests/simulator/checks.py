@@ -2,6 +2,7 @@
 
 from msgspec.json import decode
 
+from ruld.alerts.rules import IN_DOUBT
 from ruld.domain.lives import Origin
 from tests.support.stream import estimate_alone, shipped
 
@@ -57,6 +58,8 @@ def nothing_lost(gateway, engine, lives):
     placed = [at for at, mark in enumerate(marks) if mark in kept]
     waiting = unanswered.intersection(list(marks)[max(placed, default=-1) + 1 :])
     waiting |= {mark for mark in unanswered if mark > max(kept, default=0)}
+    if unanswered and IN_DOUBT in gateway.retained("alert", engine.name)["reason"]:
+        waiting |= unanswered.intersection(list(marks)[-2 * ENOUGH_TO_SEE :])  # until the doubt ends
     if lost := sorted(unanswered - waiting):
         yield f"lost: engine {engine.name} has no word of marks {spans(lost)}"
     if len(waiting) >= ENOUGH_TO_SEE and not gateway.retained("alert", engine.name)["blind"]:

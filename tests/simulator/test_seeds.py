@@ -7,6 +7,7 @@ from tests.simulator.run import run_seed, shares
 from tests.simulator.scenario import make_scenario
 
 SEEDS = range(300)
+ONCE_FAILED = (1788, 2652, 2801, 3749, 4949, 4964, 6059, 6776, 7677, 8230, 8292)
 
 
 @cache
@@ -15,7 +16,7 @@ def verdict_of(seed):
 
 
 def test_every_seed_passes():
-    failed = [each for each in map(verdict_of, SEEDS) if each.problems]
+    failed = [each for each in map(verdict_of, (*SEEDS, *ONCE_FAILED)) if each.problems]
     assert not failed, "\n".join(f"seed {each.seed}: {each.problems[0]}" for each in failed)
 
 

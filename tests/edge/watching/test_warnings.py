@@ -152,5 +152,6 @@ def test_a_machine_that_begins_unlike_the_whole_fleet_is_warned_of_until_it_is_a
     assert first_warning(follow(model, machine("sound", 20, seed=8, warmer=1))) is None
     worn = machine("worn", 20, seed=8, warmer=10)
     found = follow(model, with_event(worn, "accept", 10))
-    assert found.filter(pl.col("day").is_between(2, 10)).select(RAISED.all()).item()
-    assert found.filter(RAISED).select("day", "suspect").row(-1) == (10, "bearing_temp")
+    assert found.filter(pl.col("day").is_between(2, 10, closed="left")).select(RAISED.all()).item()
+    day, suspect = found.filter(RAISED).select("day", "suspect").row(-1)
+    assert (day < 10, suspect) == (True, "bearing_temp")

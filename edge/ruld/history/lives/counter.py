@@ -237,6 +237,12 @@ class _Path:
             cycles > 0 and 2 * (self.times[piece.start] - self.times[before.stop - 1]) >= cycles * self.pace
         )
 
+    def _is_on_time(self, piece: _Piece) -> bool:
+        """Whether its counter is just where that of the reading before would have got to by then."""
+        ahead = piece.first - self.counters[piece.start - 1]
+        took = self.times[piece.start] - self.times[piece.start - 1]
+        return bool(ahead > 0 and abs(took / self.pace - ahead) < 0.5)
+
     def _may_skip(self, before: _Piece, piece: _Piece) -> bool:
         """There is no going back past an ending that the readings have borne out."""
         return bool(
@@ -248,7 +254,9 @@ class _Path:
         skipped, breaks = piece.start - before.stop, self.breaks[piece.start] - self.breaks[before.stop]
         if skipped > LONGEST_EXCURSION:
             return inf
-        if skipped >= CONFIRMING and (piece.follows or piece.first <= LATEST_START):
+        if skipped >= CONFIRMING and (
+            piece.follows or piece.first <= LATEST_START or self._is_on_time(piece)
+        ):
             return STRAY * skipped
         further_breaks = max(breaks - 1, 0) if skipped >= CONFIRMING else 0
         return min(STRAY * skipped, 0.6 * log2(1 + skipped) + 0.03 * skipped + BREAK * further_breaks)
