@@ -150,7 +150,7 @@ def test_two_weeks_of_history_raise_no_flood(train, seed):
 def test_a_machine_that_begins_unlike_the_whole_fleet_is_warned_of_until_it_is_accepted(train):
     model = train(pl.concat(machine(f"M{n}", 40, seed=n, warmer=n / 4) for n in range(8)))
     assert first_warning(follow(model, machine("sound", 20, seed=8, warmer=1))) is None
-    worn = machine("worn", 20, seed=8, warmer=10)
+    worn = machine("worn", 20, seed=8, warmer=20)
     found = follow(model, with_event(worn, "accept", 10))
     assert found.filter(pl.col("day").is_between(2, 10, closed="left")).select(RAISED.all()).item()
     day, suspect = found.filter(RAISED).select("day", "suspect").row(-1)

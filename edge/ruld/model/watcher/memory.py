@@ -118,11 +118,9 @@ def end_period(tables: WatchTables, memory: np.ndarray, profile: Profile) -> Non
     shares = np.where(settling[:, None], (heard / np.maximum(settled, 1))[:, None], shares)
     baselines += np.where(first[:, None], 1, shares) * steps
     memory["means"] = np.where(first[:, None], baselines[:, FIXED:], memory["means"])
-    # A machine that begins unlike any healthy one may be worn already, so the fleet's normal becomes its own.
-    lowest, highest = tables.usual_offsets
-    unlike = ((memory["means"][:, 1] < lowest) | (memory["means"][:, 1] > highest)).any(axis=1)
-    doubted = settling & (unlike & ~memory["trusted"])[:, None]
-    baselines[:] = np.where(doubted[:, None], (lowest + highest) / 2, baselines)
+    # A machine that begins unlike any healthy one may be worn already, so its normal stays within theirs.
+    doubted = (settling & ~memory["trusted"][:, None])[:, None]
+    baselines[:] = np.where(doubted, baselines.clip(*tables.usual_offsets), baselines)
 
     noise, calm = memory["noise"], ~episode.any(axis=1, keepdims=True) & ~first
     rough = memory["roughness"] / np.maximum(heard, 1)[:, None] / profile.roughness
