@@ -71,6 +71,12 @@ def _with_faults(chance, engine, feed):
             chance, engine, met
         )
     _mend_typos_last(engine, messages)
+    for entry in (
+        each for each in engine.entries if each.at
+    ):  # a cycle cannot name a life that is yet unseen
+        engine.is_tellable &= any(
+            each.cycle.life == entry.at.life and each.due < entry.moment for each in messages
+        )
     return messages
 
 

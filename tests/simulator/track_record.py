@@ -26,7 +26,8 @@ def is_true(gateway, engine):
         scores = sum_up([review(history, models)], models)[1] if history else []
         marks = {life.number: list(map(_mark, life.estimates)) for life in (history.lives if history else ())}
     found = {each.life: (each.result, each.lead) for each in scores}
-    sent, wanted, before = _levels_sent(gateway, set().union(*marks.values())), {}, 0
+    first_published = set().union(*marks.values())
+    sent, wanted, before = _levels_sent(gateway, first_published), {}, 0
     for life, readings in gateway.stream.lives(engine.name):
         end, levels = life.cycles[-1] if life.failure_cycle is None else life.failure_cycle, []
         for counter, cycle, reading, mark in zip(
@@ -35,7 +36,9 @@ def is_true(gateway, engine):
             # A cycle that is made from samples may since have been given another number.
             at_that_time = sent.get(timestamp(reading.time), {})
             other = None if gateway.scenario.feed == "readings" else next(iter(at_that_time.values()), None)
-            if alike := at_that_time.get(counter) or other:
+            alike = at_that_time.get(counter) or other
+            # After a clock is reset twice, another reading may have had this one's time and counter.
+            if alike and (mark or other or not alike.keys() <= first_published):
                 own = alike.get(mark, next(iter(alike.values()))) or (other and next(iter(other.values())))
                 levels.append((int(end - cycle), *(own or (levels[-1][1:] if levels else (None, None)))))
         if not life.is_open or life.number in found:

@@ -47,7 +47,10 @@ class Behind:
     @property
     def keeps_pace(self) -> bool:
         stated, ours = np.subtract(self.steps[-1], self.steps[0])
-        return len(self.steps) == IN_A_ROW and bool(abs(ours - stated) < PACE_TOLERANCE * stated)
+        is_running = len({time for time, _ in self.steps}) > IN_A_ROW / 2  # not two scans that trickle in
+        return (
+            len(self.steps) == IN_A_ROW and is_running and bool(abs(ours - stated) < PACE_TOLERANCE * stated)
+        )
 
     @property
     def is_frozen(self) -> bool:

@@ -76,7 +76,7 @@ def tail_before(first: Reading, max_gap: int, max_cycles: int) -> Tail:
 def tail_of(log: EngineLog, max_cycles: int) -> Tail | None:
     derivation, keys = log.derivation, log.keys
     life, max_gap = derivation.lives[-1], derivation.max_gap
-    if not len(life.rows) or len(derivation.held):
+    if not len(life.rows) or len(derivation.held) or (derivation.clashes >= len(log) - ADJACENT).any():
         return None
     recent = derivation.spans[-1].rows[-CONFIRMING:]
     last, counter = int(recent[-1]), int(life.counters[-1])
