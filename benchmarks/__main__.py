@@ -4,6 +4,7 @@ With no part named, it runs all but release, scripts and training.
 """
 
 import os
+import sysconfig
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -96,8 +97,8 @@ def main(
 ) -> None:
     if write and (model or scale != 1):
         raise click.UsageError("--write needs the usual sizes and the shipped bundle")
-    for package in ("edge", "trainer"):
-        compile_as_installed(ROOT / package)
+    for code in (ROOT / "edge", ROOT / "trainer", Path(sysconfig.get_path("purelib"))):
+        compile_as_installed(code)
     with tempfile.TemporaryDirectory(prefix=".benchmark-", dir=disk) as folder, on_core(CORES[0]):
         bench, rows = Bench(Path(folder).absolute(), backend, scale, cmapss, model), []
         click.echo(f"{conditions(bench)}\n\n{HEADING}")

@@ -46,7 +46,7 @@ def on_core(core: int) -> Iterator[None]:
 
 def compile_as_installed(folder: Path) -> None:
     """Or, where Python is told to write no bytecode, each start would pay for compiling."""
-    compileall.compile_dir(folder, quiet=1)
+    compileall.compile_dir(folder, quiet=2)  # some libraries have files for a later Python
 
 
 def cpu_seconds(pid: int) -> float:
