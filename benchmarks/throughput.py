@@ -9,7 +9,7 @@ from benchmarks.bench import Bench, bytes_written, cpu_seconds
 from benchmarks.report import Measurement, against
 from benchmarks.sender import MOST_UNANSWERED, encode, flood
 
-CYCLES, ARRAY_SIZE, ROUNDS = 60, 30, 3
+CYCLES, ARRAY_SIZE, ROUNDS = 60, 30, 7
 
 
 class Load(NamedTuple):
