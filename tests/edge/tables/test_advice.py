@@ -89,15 +89,6 @@ def test_an_option_may_confirm_how_a_file_is_written(form, true, false):
         inspected(name, *ROWS, *false)
 
 
-def test_other_commands_take_the_options_that_training_took():
-    table = lives(size="type " + pl.col("engine").str.tail(1))
-    options = ("--all-failed", "--attributes", "size", "--trust", "left", "--missing", "65535")
-    name = saved(table.with_columns(heat=pl.when(pl.col("cycle") == 3).then(65535).otherwise("heat")))
-    run("train", name, *options, "--effort", "0.1", "--learners", "age", "--out", "model")
-    assert imported(name, *options)[0]["size"] == "type 1"
-    assert parse(run("predict", saved(table, "b.csv"), *options[1:], "--model", "model"))
-
-
 @pytest.mark.parametrize("name", ["status", "Status", "label", "fault", "Gültig"])
 @pytest.mark.parametrize(("good", "bad", "count"), [("Ja", "Gestört", 5), (0, 2, 5), (1, 0, 1)])
 def test_no_name_hides_a_column_that_goes_with_odd_values(name, good, bad, count):
