@@ -7,6 +7,8 @@ import shlex
 from dataclasses import replace
 
 import click
+import numpy as np
+import polars as pl
 import pytest
 from click.testing import CliRunner
 
@@ -41,6 +43,26 @@ def run(*arguments):
 
 def parse(text):
     return list(csv.DictReader(io.StringIO(text)))
+
+
+def lives(**more):
+    """Six lives of unlike lengths. `left` counts down."""
+    parts = [
+        pl.select(engine=pl.lit(f"P{n}"), cycle=pl.int_range(1, n + 1), left=pl.int_range(n - 1, -1, -1))
+        for n in (31, 36, 42, 47, 55, 60)
+    ]
+    table = pl.concat(parts)
+    return table.with_columns(heat=np.random.default_rng(0).normal(60, 1, len(table)), **more)
+
+
+def saved(table, name="a.csv"):
+    table.write_csv(name)
+    return name
+
+
+def imported(*arguments):
+    run("import", *arguments, "--state-dir", "state")
+    return parse(run("export", "--state-dir", "state"))
 
 
 def same_estimates(predicted, published):

@@ -1,7 +1,6 @@
 import polars as pl
 
-from tests.edge.tables.test_advice import imported, lives, saved
-from tests.support.tables import parse, run
+from tests.support.tables import imported, lives, parse, run, saved
 
 
 def test_other_commands_take_the_options_that_training_took(tmp_path, monkeypatch):

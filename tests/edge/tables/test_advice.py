@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from ruld.errors import UserError
-from tests.support.tables import advised, parse, run
+from tests.support.tables import advised, imported, lives, run, saved
 
 DAYS = pl.datetime_range(pl.datetime(2025, 10, 1, 12), pl.datetime(2025, 10, 28, 12), "1d", eager=True)
 HOURS = pl.datetime_range(pl.datetime(2025, 10, 1), pl.datetime(2025, 10, 5), "1h", eager=True)
@@ -25,28 +25,8 @@ def pump(times, form="%F %T", level=60.0):
     return pl.DataFrame({"engine": "P1", "time": times.dt.strftime(form), "heat": heat})
 
 
-def lives(**more):
-    """Six lives of unlike lengths. `left` counts down."""
-    parts = [
-        pl.select(engine=pl.lit(f"P{n}"), cycle=pl.int_range(1, n + 1), left=pl.int_range(n - 1, -1, -1))
-        for n in (31, 36, 42, 47, 55, 60)
-    ]
-    table = pl.concat(parts)
-    return table.with_columns(heat=np.random.default_rng(0).normal(60, 1, len(table)), **more)
-
-
-def saved(table, name="a.csv"):
-    table.write_csv(name)
-    return name
-
-
 def inspected(*arguments):
     return json.loads(run("inspect", *arguments, "--json"))
-
-
-def imported(*arguments):
-    run("import", *arguments, "--state-dir", "state")
-    return parse(run("export", "--state-dir", "state"))
 
 
 def advice(*arguments):
