@@ -26,12 +26,13 @@ def is_readable_to_the_end(seed):
     return all(each.is_whole and each.cycle.counter is not None for each in last.values())
 
 
-def test_most_failing_engines_are_critical():
-    critical, _ = shares(map(verdict_of, SEEDS))
+def test_most_failing_engines_are_critical_and_most_healthy_ones_ok():
+    critical, ok = shares(map(verdict_of, SEEDS))
     assert critical >= 0.9
+    assert ok >= 0.85
 
 
-def test_most_healthy_engines_are_ok_if_their_input_can_be_read():
-    """The others must be blind. The command's share counts them too, over enough seeds to even them out."""
+def test_more_healthy_engines_are_ok_if_their_input_can_be_read():
+    """The others must be blind."""
     _, ok = shares(map(verdict_of, filter(is_readable_to_the_end, SEEDS)))
     assert ok >= 0.9
