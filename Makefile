@@ -28,10 +28,11 @@ test-aarch64: .venv/ready
 test-gpu:
 	deploy/test-gpu.sh
 
+# The seed is fixed, since mypy can choose among overloads by the order of a set.
 lint: .venv/ready
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	.venv/bin/mypy
+	PYTHONHASHSEED=0 .venv/bin/mypy
 	.venv/bin/lint-imports
 
 kit:

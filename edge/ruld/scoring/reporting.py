@@ -5,7 +5,7 @@ carries what was true when it was queued, so the result does not depend on how t
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -203,8 +203,8 @@ def _score(kind: Kind, part: int, queue: list[Step], steps: list[Step]) -> Score
     slots = [step.slots[part] for step in queue]
     if NO_SLOT in slots:  # in a replay, which began earlier for another component
         begun = [[step for step in each if step.slots[part] != NO_SLOT] for each in (queue, steps)]
-        columns = map(iter, _score(kind, part, *begun))
-        return Scores(*([None if s.slots[part] == NO_SLOT else next(c) for s in steps] for c in columns))  # type: ignore[arg-type]
+        scores, has_slot = _score(kind, part, *begun), [step.slots[part] != NO_SLOT for step in steps]
+        return Scores._make(_spread(column, has_slot) for column in scores)
     if not queue:
         return Scores([], [], [])
     labels = Labels(
@@ -215,6 +215,12 @@ def _score(kind: Kind, part: int, queue: list[Step], steps: list[Step]) -> Score
         [step.reading.time for step in steps],
     )
     return kind.scorers[part].score(queue, slots, labels)
+
+
+def _spread(values: Iterable[object], places: list[bool]) -> list[object]:
+    """The values in turn at the places that are true, and None at the others."""
+    remaining = iter(values)
+    return [next(remaining) if is_filled else None for is_filled in places]
 
 
 def _recalled(kind: Kind, engine: Engine, estimates: Sequence[Estimate]) -> list[AlertEvidence]:
