@@ -30,7 +30,7 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 # These patterns must mean the same to Python and to polars.
 CLOCK = (
     r"(?P<hour>[0-9][0-9]?):(?P<minute>[0-9][0-9])(?::(?P<second>[0-9][0-9])?)?"
-    r"(?:[.,:](?P<fraction>[0-9]*))?(?:\s?(?P<half>[AaPp])\.?[Mm]\b\.?)?"
+    r"(?:[.,:](?P<fraction>[0-9]*))?(?:\s?(?P<half>[AaPp])(?:\.\s?)?[Mm]\b\.?)?"
 )
 AROUND_CLOCK = rf"^(?P<before>|.*?(?:[\sT_]|[0-9]{{4}}:)){CLOCK}(?P<after>(?:[^0-9].*)?)$"
 DIGITS = (

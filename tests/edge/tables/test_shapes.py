@@ -347,3 +347,39 @@ def test_am_and_pm_in_a_column_of_their_own_and_a_total_in_any_language():
     total = pl.DataFrame({"engine": ["Mittelwert"], "x": [60.0]})
     (life,) = read(pl.concat([table, total], how="diagonal"), "--every", "row").lives
     assert life.times.tolist() == [START + HOUR * scan for scan in range(SCANS)]
+
+
+@pytest.mark.parametrize("apart", [6.0, 100.0])
+@pytest.mark.parametrize("count", [2, 3, 6])
+def test_numbered_machines_that_share_one_clock(apart, count):
+    number = pl.Series(np.random.default_rng(count).integers(count, size=SCANS))
+    table = machine(x=60.0, y=3.0).with_columns(pl.col("x") + apart * number, aggregat=101 + number)
+    history = read(table, "--every", "2d", *refusal(table, "--every", "2d")["--engine-column"])
+    found = {name: np.mean(lives[0].values[:, 0]) for name, lives in history.by_engine().items()}
+    assert found == pytest.approx({f"P1-{101 + n}": 60 + apart * n for n in range(count)}, abs=1)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_whole_numbers_that_go_with_nothing_are_a_measurement(seed):
+    starts = pl.Series(np.random.default_rng(seed).integers(3, size=SCANS))
+    history = read(machine(seed, x=60.0, y=3.0).with_columns(starts=starts), *DAILY)
+    assert history.channels == ("x", "y", "starts")
+
+
+@pytest.mark.parametrize(
+    ("times", "flag"), [(46_000 + SCAN / 24, "--rename"), (START + HOUR * SCAN, "--time-column")]
+)
+def test_times_as_numbers_with_the_newest_row_first(times, flag, caplog):
+    table = pl.select(engine=pl.lit("P1"), zeitpunkt=times, x=(SCAN + 0.5) ** 2)
+    rows = ("--every", "row")
+    [life] = read(table.reverse(), *rows, *refusal(table.reverse(), *rows)[flag]).lives
+    assert life.values.T.tolist() == [table["x"].to_list()]
+    read(table, *rows)
+    assert "'zeitpunkt' may hold times" in caplog.text
+
+
+@pytest.mark.parametrize("form", ["%d. März 2027 %H:%M", "%d de marzo de 2027", "2027. 3. %d. 오후 %I:%M"])
+def test_dates_that_cannot_be_read_do_not_leave_the_order_to_the_rows(form):
+    table = machine(x=60.0).with_columns(fecha=pl.from_epoch("time").dt.strftime(form)).drop("time")
+    advice = refusal(table, "--every", "row")
+    assert len(read(table, "--every", "row", *advice["--ignore"]).lives[0].cycles) == SCANS

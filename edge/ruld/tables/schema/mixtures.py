@@ -31,6 +31,7 @@ PROBED_ENGINES, PROBED_ROWS = 12, 50_000
 FEWEST_VISITS = 5  # to a code, before its pattern is believed
 TIED_SHARE = 0.1  # of the samples; fewer are a row that was written twice
 JUMP_RATIO, JUMP_SHARE = 6, 0.2  # of the largest ordinary steps, and of the values themselves
+APART_RATIO, FEWEST_STAYS = 2, 20  # of the ordinary steps, and how many of those it takes to tell
 BAD_SHARE = 0.25  # of the rows; a code that is commoner is a state of the machine, and no quality
 _UNIT = r"^(?:°[CF]|deg ?[CF]|℃|[hkM]?Pa|m?bar|psi[ag]?|(?:mm|in)/s|[kM]W|rpm)$"  # alike in all languages
 
@@ -76,6 +77,13 @@ class _Course:
         is_visitor = (visits >= FEWEST_VISITS) & (visits > 0.8 * np.bincount(code, minlength=size))
         return bool((is_visitor & (np.abs(lean) > np.maximum(visits / 2, 4 * np.sqrt(visits)))).any())
 
+    def differs(self) -> bool:
+        """Whether the values usually move clearly further at a switch than where the code stays."""
+        steps, stays = np.abs(np.diff(self.value)), ~(changes(self.engine) | changes(self.code))[1:]
+        if stays.sum() < FEWEST_STAYS:
+            return False
+        return bool(np.median(steps[self.switches]) > APART_RATIO * np.mean(steps[stays]))
+
     def jumps(self) -> bool:
         """Whether the values leap at each switch, far further than they move under one code."""
         order = np.lexsort((self.code, self.engine))
@@ -118,7 +126,8 @@ def refuse_mixtures(frame: Frame, is_averaged: bool) -> None:
             else:
                 turns = may_turn and course.takes_turns() and course.has_visitor()
                 turns |= may_turn and len(courses) == 1 and course.alternates() and course.jumps()
-                turns |= may_turn and is_averaged and course.is_shuffled() and _has_no_beat(frame, rows)
+                if may_turn and is_averaged and course.is_shuffled():
+                    turns |= course.differs() or _has_no_beat(frame, rows)
                 is_grade = (other.is_code and not is_counted) or is_named_after(other.name, channel.name)
                 is_odd = is_grade and channel not in frame.controls and course.sticks() and course.jumps()
             if (turns or is_odd or course.is_tied(by_words)) and not frame.trusts(other):

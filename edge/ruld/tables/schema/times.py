@@ -27,6 +27,7 @@ from ruld.tables.table import option, quoted
 
 YEAR = 365 * DAY
 PROBED_ROWS = 20_000
+ONE_WAY = 10  # steps in one direction, for each in the other
 ZONE_ADVICE = "Name the zone with --timezone, like Europe/Berlin"
 _OFFSET_IN_NAME = r"(?:GMT|UTC) ?([+-]\d\d?):?(\d\d)?"
 _OFFSET_ALONE = r"^([+-](?:0\d|1[0-4])):(00|30|45)$"
@@ -36,10 +37,8 @@ _HAS_HALF = r"(?:^|[\sT])(?:1[3-9]|2\d|00):|M$|^[^:]*$"  # a time that takes no 
 def with_times(frame: Frame) -> Frame:
     if (column := frame.column(Role.TIME)) is None:
         for each in frame.numeric:
-            if each.name not in frame.request.channels and looks_like_times(each.sample) and not each.is_code:
-                frame.warn(
-                    f"{quoted(each.name)} may hold times. If so, pass {option('--time-column', each.name)}"
-                )
+            if each.name not in frame.request.channels and not each.is_code:
+                _doubt_unnamed(frame, each)
         return frame
     try:
         seconds = times_of(frame, column, frame.column(Role.CLOCK)).seconds
@@ -61,6 +60,26 @@ def with_times(frame: Frame) -> Frame:
     for other in () if frame.layout.time_column else others:
         _refuse_rival(frame, seconds, column, other, others)
     return frame.settled(others, Role.UNUSED, A_TIME)
+
+
+def _doubt_unnamed(frame: Frame, column: Column) -> None:
+    """Numbers that may be times. Without them, rows that come newest first would turn each life round."""
+    is_unix = looks_like_times(column.sample)
+    if not (is_unix or are_serial_dates(column)):
+        return
+    steps = np.diff(column.numbers[np.argsort(frame.engine, kind="stable")][:PROBED_ROWS])
+    rises, falls = (steps > 0).sum(), (steps < 0).sum()
+    if not is_unix and max(rises, falls) <= ONE_WAY * min(rises, falls):
+        return
+    doubt = f"{quoted(column.name)} may hold times. If so, pass " + (
+        option("--time-column", column.name) if is_unix else option("--rename", f"{column.name}=date")
+    )
+    if frame.counters is not None or falls <= ONE_WAY * rises:
+        frame.warn(doubt)
+    elif not frame.trusts(column):
+        raise frame.refusal(
+            f"{doubt}, since the newest rows come first. If not, pass {option('--trust', column.name)}"
+        )
 
 
 def times_of(frame: Frame, column: Column, clock: Column | None = None) -> Times:
