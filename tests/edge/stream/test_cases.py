@@ -434,3 +434,19 @@ def test_an_overhaul_that_cannot_be_stored_is_not_shown(gateway, failing):
     with patch.object(stream.journal, "write_tail", look_and_write), full_disk(), pytest.raises(JournalError):
         stream.send(event("overhaul", len(failing[0])))
     assert [*shown, stream.processor.views()[0].alert.level] == ["critical", "critical"]
+
+
+@pytest.mark.parametrize("kind", ["overhaul", "failure"])
+@pytest.mark.parametrize("comes_first", [False, True])
+@pytest.mark.parametrize(("days_before", "is_new"), [(200, False), (5, False), (1, True)])
+def test_an_ending_from_before_the_first_reading(gateway, failing, kind, comes_first, days_before, is_new):
+    stream, documents = gateway(), timed(failing[0][-35:], START - 100 * HOUR)
+    ending = event(kind, time=documents[0]["time"] - days_before * DAY, id="old")
+    unaware = stream.send(*documents, engine="8").estimates[-1]
+    for each in [ending, *documents] if comes_first else [*documents, ending]:
+        stream.send(each)
+    estimate = stream.all.retained("rul")
+    assert ("joined_late" not in estimate["flags"]) == is_new
+    assert is_new or estimate["rul"] == unaware["rul"]
+    assert stream.all.retained("alert")["level"] == "critical"
+    assert comes_first or stream.all.receipts[0]["detail"] == "life 1 ended before the engine's first reading"

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruld.domain.lives import LATEST_START, MAX_GAP, Origin, Outcome
-from ruld.domain.readings import NO_CYCLE, Event
+from ruld.domain.readings import DAY, NO_CYCLE, Event
 from ruld.history.lives.arrivals import (
     ADJACENT,
     CONFIRMING,
@@ -35,6 +35,8 @@ from ruld.history.lives.counter import counted_on, fill_missing, keeps_pace, rea
 from ruld.history.lives.endings import follow_an_ending, mark_restarts
 from ruld.history.lives.events import CounterSpan, Placed, place_events
 from ruld.history.lives.noise import noise
+
+LONGEST_WAIT = 4 * DAY  # from an overhaul on a Friday to a start on the Monday
 
 _NONE = np.zeros(0, np.int64)
 _NO_READINGS = CounterSpan(_NONE, _NONE, _NONE, _NONE)
@@ -233,6 +235,8 @@ def _cut(stretches: list[CounterSpan], placed: dict[int, Placed], max_gap: int, 
             _attach(life, each, stretch)
         if before:
             life.origin, life.renewed = _origin(life, *before, max_gap)
+            if stretch is stretches[0] and not start and _ran_unseen(life, before[0], stretch):
+                life.origin = Origin.FIRST_SEEN
         lives.append(life)
         ended_at = [event.cycle for event in life.endings[:1]] + life.counters[-1:].tolist()
         before = life, max(ended_at, default=0)
@@ -272,6 +276,12 @@ def _attach(life: DerivedLife, placed: Placed, stretch: CounterSpan) -> None:
         life.failure_cycle = cycle
     if event.kind != "restart":
         life.events.append(event)
+
+
+def _ran_unseen(life: DerivedLife, before: DerivedLife, stretch: CounterSpan) -> bool:
+    """Whether the engine's first reading came so long after the ending that it may be worn again."""
+    times = [event.time for event in before.endings if event.time is not None]
+    return bool(times and len(life.rows) and stretch.times[0] - max(times) > LONGEST_WAIT)
 
 
 def _origin(life: DerivedLife, before: DerivedLife, ended_at: int, max_gap: int) -> tuple[Origin, bool]:
