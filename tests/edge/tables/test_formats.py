@@ -186,7 +186,7 @@ def test_a_missing_value_is_not_zero(read, cell):
         (PLAIN.replace("0.25", '"0.25'), "row 3: a quote"),
         (PLAIN + "engine,cycle,heat,flow\n3,1,1500,0.5", "row 5: a second header"),
         (PLAIN.encode("utf-16-le"), "--encoding"),
-        (gzip.compress(PLAIN.encode())[:-12], "damaged gzip"),
+        (gzip.compress(PLAIN.encode(), mtime=0)[:-12], "damaged gzip"),
         (PLAIN.replace("1600", "1600 K"), "row 3, column 'heat': '1600 K' is not a number"),
         ('{"engine": {"0": 1}, "cycle": {"0": 1}}', 'orient="records"'),
         ('[{"engine": 1, "cycle": ', "not JSON"),
