@@ -12,6 +12,7 @@ from ruld.domain.readings import NO_CYCLE, Event, Unusable
 from ruld.history.lives.events import REPEATED
 from ruld.history.log import HIDING, EngineLog, now_called
 from ruld.history.records import LoggedEvent, LogSource
+from ruld.history.tail import Tail
 
 REMARKS = ("acknowledge", "note")  # they change no life
 MOST_EVENTS = 256  # in one life, apart from remarks
@@ -33,9 +34,12 @@ class Entries:
 
     added: list[tuple[str, LoggedEvent]] = field(default_factory=list)  # each with the id whose log gets it
     changed: list[str] = field(default_factory=list)  # the engines that it bears on
+    log: EngineLog | None = None  # as it will be, which spares deriving the lives again
 
 
-def entries_for(source: LogSource, log: EngineLog, entry: LoggedEvent, again: bool) -> Entries:
+def entries_for(
+    source: LogSource, log: EngineLog, tail: Tail | None, entry: LoggedEvent, again: bool
+) -> Entries:
     """`again` means that the broker may have sent it before. Raises Unusable."""
     event, name = entry.event, log.name
     is_placeless = event.cycle == NO_CYCLE and event.time is None
@@ -50,17 +54,15 @@ def entries_for(source: LogSource, log: EngineLog, entry: LoggedEvent, again: bo
         if not event.to or not len(log):
             return Entries([(name, entry)], [name])
         return Entries([(name, entry), (event.to, replace(entry, source=name))], [name, event.to])
-    lives = log.derivation.of(event.component).lives
-    if (
-        event.kind not in REMARKS
-        and sum(each.kind not in REMARKS for each in lives[-1].events) >= MOST_EVENTS
-    ):
-        raise Unusable("too_many_events", f"a life may have {MOST_EVENTS} events")
     if is_placeless:
-        newest = next((int(life.counters[-1]) for life in reversed(lives) if len(life.rows)), 0)
+        newest = tail.counter if tail else sum(int(span.counters[-1]) for span in log.derivation.spans[-1:])
         entry = replace(entry, cycle=newest + (event.kind in ("sensor_replaced", "accept")))
     echo = bool(twins) and not is_placeless and not all(_went_unused(log, each) for each in twins)
-    return Entries([(name, replace(entry, echo=echo))], [name])
+    longer = log.with_event(entry := replace(entry, echo=echo))
+    in_open_life = longer.derivation.of(event.component).lives[-1].events
+    if event.kind not in REMARKS and sum(each.kind not in REMARKS for each in in_open_life) > MOST_EVENTS:
+        raise Unusable("too_many_events", f"a life may have {MOST_EVENTS} events")
+    return Entries([(name, entry)], [name], longer)
 
 
 def _may_apply_again(log: EngineLog, twins: list[LoggedEvent]) -> bool:

@@ -6,6 +6,7 @@ had until then, and `rename` shows it under the new id. What comes later to the 
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -67,6 +68,14 @@ class EngineLog:
 
     def __len__(self) -> int:
         return len(self.serials)
+
+    def with_event(self, entry: LoggedEvent) -> "EngineLog":
+        """As it would be after one more event, which is no correction."""
+        longer = copy(self)
+        longer.own_events, longer.all_events = [*self.own_events, entry], [*self.all_events, entry]
+        for outdated in ("events", "derivation"):
+            vars(longer).pop(outdated, None)
+        return longer
 
     def _shown(
         self, name: str, events: list[LoggedEvent], until: int

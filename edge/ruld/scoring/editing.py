@@ -35,14 +35,14 @@ def apply_event(
         event = replace(event, component=next((each for each in known if fold(each) == fold(part)), part))
     log, serial = fleet.log(name), fleet.store.next_serial()
     entry = LoggedEvent(serial, event, received, serial, retained=retained)
-    entries = corrections.entries_for(fleet.store, log, entry, again)
+    entries = corrections.entries_for(fleet.store, log, engine.tail if engine else None, entry, again)
     if not entries.added:
         reporter.counts["repeats"] += 1
         return Receipt(event.id, name, "repeat", REPEATED)
     for owner, entry in entries.added:
         fleet.flush(roster.edit(owner))
         fleet.store.add_event(owner, entry)
-    logs = {each: fleet.log(each) for each in entries.changed}
+    logs = {each: fleet.log(each) if entries.log is None else entries.log for each in entries.changed}
     for each in logs.values():
         _follow(fleet, each, is_hidden=event.kind in ("forget", "rename") and each.name == name)
     fleet.catch_up([roster.edit(each) for each in logs], logs)

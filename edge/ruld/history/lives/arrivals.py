@@ -68,6 +68,12 @@ def first_alike(*columns: np.ndarray) -> np.ndarray:
     return first
 
 
+def are_distinct(values: np.ndarray) -> bool:
+    """NaN equals nothing. A stable sort takes one pass over values that are nearly in order."""
+    ordered = np.sort(values, kind="stable")
+    return not (ordered[1:] == ordered[:-1]).any()
+
+
 def exact_repeats(arrivals: Arrivals) -> np.ndarray:
     """True where an earlier row has the same counter and values, and no other time.
 
@@ -77,7 +83,7 @@ def exact_repeats(arrivals: Arrivals) -> np.ndarray:
     if arrivals.numbered is not None and arrivals.numbered.any():
         counters = np.where(arrivals.numbered, NO_CYCLE, counters)
     repeats = np.zeros(len(counters), bool)
-    if (np.diff(counters) > 0).all() or (np.diff(times) > 0).all():
+    if are_distinct(counters) or (are_distinct(times) and not np.isnan(times).any()):
         return repeats
     ordered = np.sort(prints)
     asked = np.flatnonzero(np.isin(prints, ordered[1:][ordered[1:] == ordered[:-1]]))

@@ -24,6 +24,7 @@ from ruld.history.lives.arrivals import (
     PERSISTENT,
     Arrivals,
     ArrivedEvent,
+    are_distinct,
     exact_repeats,
     first_alike,
     from_here_on,
@@ -196,7 +197,7 @@ def derive_lives(
 def _clashes(arrivals: Arrivals, rows: np.ndarray) -> np.ndarray:
     """Of two readings with one counter and time the first stands, unless the clock has frozen."""
     counters, times = arrivals.counters, arrivals.times
-    if not ((np.diff(times) <= 0).any() and (np.diff(counters) <= 0).any()):
+    if are_distinct(times) or are_distinct(counters):
         return _NONE
     clashes = first_alike(counters[rows], times[rows]) != np.arange(len(rows))
     clashes &= run_lengths(clashes) <= PERSISTENT
