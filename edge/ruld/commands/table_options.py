@@ -27,8 +27,19 @@ def _text(flag: str, metavar: str, meaning: str) -> dict[str, Any]:
     return {"flag": flag, "metavar": metavar, "help": meaning}
 
 
+def _only(ctx: click.Context, param: click.Parameter, given: tuple[Any, ...]) -> Any:
+    """click would keep the last, and drop the others in silence."""
+    if len(set(given)) > 1:
+        raise click.BadParameter(f"give it once, and not as {' and '.join(map(str, given))}")
+    return given[0] if given else None
+
+
+def _single(flag: str, metavar: str, meaning: str) -> dict[str, Any]:
+    return _text(flag, metavar, meaning) | {"callback": _only, "multiple": True}
+
+
 def _file(flag: str, meaning: str) -> dict[str, Any]:
-    return _text(flag, "FILE", meaning) | {"type": click.Path(path_type=Path)}
+    return _single(flag, "FILE", meaning) | {"type": click.Path(path_type=Path)}
 
 
 def _list(flag: str, meaning: str) -> dict[str, Any]:
@@ -77,7 +88,7 @@ _READING: dict[str, dict[str, Any]] = {
     "overhauls": _file("--overhauls", "A list of overhauls, in the same form."),
     "failures_where": _where("--failures-where", 'Which rows of --failures count: "WORKTYPE == CM", or all.'),
     "overhauls_where": _where("--overhauls-where", "Which rows of --overhauls count."),
-    "component": _text("--component", "NAME", "Take only this component's rows of those lists."),
+    "component": _single("--component", "NAME", "Take only this component's rows of those lists."),
     "outcome_column": _column("--outcome-column", "outcomes: failed, preventive or running; or 1 for failed"),
     "censored_column": _column("--censored-column", "flags that are 1 for a life that did not fail"),
     "renames": {
@@ -101,7 +112,7 @@ _READING: dict[str, dict[str, Any]] = {
         "type": click.Choice(["dmy", "mdy", "ymd"]),
         "help": "How to read 01/02/2027 or 27/02/01, where the file does not show it.",
     },
-    "sheet": {"flag": "--sheet", "metavar": "NAME", "help": "The sheet to read, in a workbook with several."},
+    "sheet": _single("--sheet", "NAME", "The sheet to read, in a workbook with several."),
     "max_gap": {
         "flag": "--max-gap",
         "type": click.IntRange(min=3),
@@ -110,7 +121,9 @@ _READING: dict[str, dict[str, Any]] = {
     },
 }
 _OUTCOMES: dict[str, dict[str, Any]] = {
-    "fails_at": _text("--fails-at", "CONDITION", 'A life fails when this first holds, as "capacity <= 2.8".'),
+    "fails_at": _single(
+        "--fails-at", "CONDITION", 'A life fails when this first holds, as "capacity <= 2.8".'
+    ),
     "rul_column": _column("--rul-column", "cycles left until failure"),
     "life_column": _column("--life-column", "life lengths: the cycle at which each engine fails"),
     "all_failed": {"flag": "--all-failed", "is_flag": True, "help": "Every life failed at its last cycle."},

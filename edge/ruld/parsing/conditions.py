@@ -39,7 +39,7 @@ class _Clause(NamedTuple):
     def holds(self, cell: Any) -> bool:
         value = _comparable(cell)
         if self.operator in ("==", "!="):
-            return (value in self.operands) == (self.operator == "==")
+            return any(_matches(value, each) for each in self.operands) == (self.operator == "==")
         return isinstance(value, float) and bool(_COMPARISONS[self.operator](value, self.operands[0]))
 
 
@@ -64,12 +64,18 @@ class RowFilter(NamedTuple):
         """Whether a `!=` on this column names a value that none of its cells has, as a misspelt one."""
         present = set(map(_comparable, cells))
         clauses = [each for own in self.alternatives for each in own if each.column == column]
-        return any(
-            c.operator == "!=" and c.operands is not _NO and not present >= {*c.operands} for c in clauses
-        )
+        named = (each for c in clauses if c.operator == "!=" and c.operands is not _NO for each in c.operands)
+        return not all(any(_matches(value, each) for value in present) for each in named)
 
     def accepts(self, row: Mapping[str, Any]) -> bool:
         return any(all(each.holds(row[each.column]) for each in clauses) for clauses in self.alternatives)
+
+
+def _matches(value: float | str, operand: float | str) -> bool:
+    """`CM*` stands for any text that begins with CM."""
+    if isinstance(operand, str) and operand.endswith("*"):
+        return value != "" and str(value).startswith(operand[:-1])
+    return value == operand
 
 
 def _clause(text: str) -> _Clause:

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from ruld.domain.readings import DAY
 
 EPOCH = datetime(1970, 1, 1)
+_IN_ENGLISH = {"MEZ": "CET", "MESZ": "CEST"}
 
 
 def zone(name: str) -> ZoneInfo:
@@ -36,7 +37,9 @@ def steady_offset(timezone: str, day: int) -> float | None:
 def named_offset(timezone: str, name: str, year: int) -> float | None:
     """The offset that a name such as CEST has in this zone, if the zone uses that name."""
     seasons = (datetime(year, month, 15, tzinfo=zone(timezone)) for month in range(1, 13))
-    return next((_offset(moment) for moment in seasons if moment.tzname() == name), None)
+    return next(
+        (_offset(moment) for moment in seasons if moment.tzname() == _IN_ENGLISH.get(name, name)), None
+    )
 
 
 def _offset(moment: datetime) -> float:

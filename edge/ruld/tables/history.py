@@ -23,6 +23,7 @@ class Account:
     names: list[str] = field(default_factory=list)  # of all columns and tags, also before --rename
     effective: set[str] = field(default_factory=set)  # the fields of the layout that found a use
     zones: dict[str, str] = field(default_factory=dict)  # a file whose times are "offset", and one "local"
+    units: dict[str, str] = field(default_factory=dict)  # that a row under the header gives, by column
     heeded: set[tuple[str, object]] = field(default_factory=set)  # fields and values that lives had a use for
     unread: set[tuple[str, str | None]] = field(default_factory=set)  # engines and components still to come
 

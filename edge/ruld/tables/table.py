@@ -21,6 +21,7 @@ class Table:
     rows: np.ndarray  # as an editor or a spreadsheet numbers them
     short_rows: dict[int, int] = field(default_factory=dict)  # how many cells each has
     sheet: str = ""  # its name, in a workbook
+    title: str = ""  # the rows above the header
 
 
 def check_size(source: str, rows: int, columns: int) -> None:

@@ -2,6 +2,7 @@
 
 import gzip
 
+import click
 import numpy as np
 import polars as pl
 import pytest
@@ -199,3 +200,29 @@ def test_one_kind_of_order_for_each_engine_and_a_misspelt_value(lives):
     with pytest.raises(UserError, match="a value that is not there"):
         lives(content, "--failures-where", "Art != PM2")
     assert lives(content, "--failures-where", "Art != PM02") == FAILED_AT_18
+
+
+@pytest.mark.parametrize(
+    ("real", "planned", "condition"),
+    [
+        ("CM-100{}", "PM-100{}", "extra == CM*"),
+        ("CM-100{}", "PM-100{}", "extra != pm-*"),
+        ("", "PM100{}", 'extra == ""'),
+        ("", "Work order {} was cancelled by the planner", "extra != Work*"),
+    ],
+)
+def test_kinds_that_only_the_form_of_a_cell_shows(lives, real, planned, condition):
+    rows = [("017", 18, real), ("017", 25, planned), ("B", 9, planned), ("B", 30, real)]
+    content = "engine,cycle,extra\n" + "".join(f"{e},{c},{x.format(n)}\n" for n, (e, c, x) in enumerate(rows))
+    with pytest.raises(UserError, match="some rows may be no failures"):
+        lives(content)
+    found = lives(content, "--failures-where", condition)
+    assert found == [*FAILED_AT_18[:2], ("B", 30, "failed"), UNTOUCHED]
+
+
+def test_a_second_list_is_never_lost(lives, tmp_path):
+    (second := tmp_path / "more.csv").write_text("engine,time\nB,2027-01-05T08:00:00Z\n")
+    with pytest.raises(click.BadParameter, match="give it once"):
+        lives("engine,cycle\n017,18\n", "--failures", second)
+    with pytest.raises(UserError, match="If it is a second list"):
+        lives("engine,cycle\n017,18\n", fleet=[FLEET, second])

@@ -378,8 +378,87 @@ def test_times_as_numbers_with_the_newest_row_first(times, flag, caplog):
     assert "'zeitpunkt' may hold times" in caplog.text
 
 
-@pytest.mark.parametrize("form", ["%d. März 2027 %H:%M", "%d de marzo de 2027", "2027. 3. %d. 오후 %I:%M"])
-def test_dates_that_cannot_be_read_do_not_leave_the_order_to_the_rows(form):
-    table = machine(x=60.0).with_columns(fecha=pl.from_epoch("time").dt.strftime(form)).drop("time")
-    advice = refusal(table, "--every", "row")
-    assert len(read(table, "--every", "row", *advice["--ignore"]).lives[0].cycles) == SCANS
+@pytest.mark.parametrize("ignored", [(), ("--ignore", "fecha")])
+@pytest.mark.parametrize("form", ["%d. Mär %Y %H Uhr", "%Y-W%U", "%d-%b", "%Y. %m. %d. 오후 %I:%M", "KW %U"])
+def test_dates_that_cannot_be_read_still_show_that_the_newest_row_is_first(form, ignored):
+    dates = pl.from_epoch(START + DAY * SCAN).dt.strftime(form)
+    table, options = machine(x=60.0).drop("time").with_columns(fecha=dates), ("--every", "row", *ignored)
+    assert read(table, *options).lives[0].values[:, 0].tolist() == table["x"].to_list()
+    advice = refusal(table.reverse(), *options)
+    assert read(table.reverse(), *options, *advice["--trust"]).lives[0].values[0, 0] == table["x"][-1]
+
+
+def test_a_counter_under_an_unknown_name_with_the_newest_row_first():
+    table = machine(x=60.0).drop("time").with_columns(zyklus=SCAN + 1)
+    [life] = read(table.reverse(), *refusal(table.reverse(), "--every", "row")["--cycle-column"]).lives
+    assert life.values[:, 0].tolist() == table["x"].to_list()
+
+
+@pytest.mark.parametrize("clock", ["%H", "%Hh%M"])
+def test_a_clock_that_cannot_be_read_makes_no_means(clock):
+    written = {"jour": "%Y-%m-%d", "heure": clock}
+    table = machine(x=60.0).with_columns(
+        **{n: pl.from_epoch("time").dt.strftime(f) for n, f in written.items()}
+    )
+    with pytest.raises(UserError, match="Write 'heure' like 09:30"):
+        read(table.drop("time"), "--time-column", "jour,heure", "--every", "row")
+
+
+@pytest.mark.parametrize(("unit", "is_same"), [("°F", False), ("[deg C]", True)])
+def test_units_in_a_row_under_the_header(tmp_path, unit, is_same):
+    files = [tmp_path / "1.csv", tmp_path / "2.csv"]
+    for file, own, part in zip(files, ("°C", unit), machine(x=60.0).iter_slices(121), strict=True):
+        file.write_text(f"time,engine,x\n,,{own}\n{part.write_csv(include_header=False)}", "utf-8")
+    if is_same:
+        assert levels(read(files, *DAILY)) == pytest.approx({"x": 60}, rel=0.01)
+    else:
+        with pytest.raises(UserError, match="'x' has the units '°C', '°F'"):
+            read(files, *DAILY)
+
+
+@pytest.mark.parametrize(
+    ("title", "name", "cell"),
+    [
+        ("", "time", "America/Chicago"),
+        ("Zone: America/Chicago\n", "time", "a"),
+        ("Time zone: UTC-06:00\n", "time", "a"),
+        ("", "Time (CST)", "a"),
+    ],
+)
+def test_a_zone_that_the_file_states(tmp_path, title, name, cell):
+    table = machine(x=60.0, tz=cell).with_columns(pl.from_epoch("time")).rename({"time": name})
+    (file := tmp_path / "a.csv").write_text(title + table.write_csv())
+    with pytest.raises(UserError, match="--timezone"):
+        read(file, "--every", "row")
+    assert read(file, "--every", "row", "--timezone", "America/Chicago").lives[0].times[0] == START + 6 * HOUR
+
+
+def test_a_status_that_says_failed_in_mid_table():
+    table = machine(x=60.0).with_columns(
+        status=pl.when(SCAN == 99).then(pl.lit("FAILED")).otherwise(pl.lit("OK"))
+    )
+    options = ("--every", "row", "--all-failed")
+    with pytest.raises(UserError, match="runs on after 'FAILED'") as raised:
+        read(table, *options)
+    history = read(table, "--every", "row", *advised(raised)[0])
+    assert [(len(life.cycles), life.outcome) for life in history.lives] == [(100, "failed"), (141, "running")]
+
+
+def test_last_words_after_a_usual_one():
+    def life(name, last):
+        word = pl.when(SCAN == SCANS - 1).then(pl.lit(last)).otherwise(pl.lit("Betrieb"))
+        return machine(x=60.0).with_columns(engine=pl.lit(name), cycle=SCAN + 1, zustand=word)
+
+    table = pl.concat([life("A", "Ausfall"), life("B", "Revision")])
+    with pytest.raises(UserError, match="lives end with 'Ausfall', 'Revision'"):
+        read(table, "--all-failed")
+    assert [each.outcome for each in read(table, "--fails-at", "zustand == Ausfall").lives] == [
+        "failed",
+        "running",
+    ]
+
+
+def test_one_fleets_sensors_in_two_files(caplog):
+    table = machine(x=60.0, y=3.0).drop("time").with_columns(cycle=SCAN + 1)
+    read([table.drop("x"), table.drop("y")])
+    assert "the same ids and cycles, and other channels" in caplog.text

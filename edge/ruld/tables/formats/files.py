@@ -151,7 +151,10 @@ def _best_table(source: str, sheets: Sheets, count_keys: KeyCounter) -> Table:
     best = [table for table, count in zip(tables, keys, strict=True) if count == max(keys)]
     if len(best) > 1:
         names = listed([table.sheet for table in best])
-        raise UserError(f"{source} has tables on the sheets {names}: choose one with --sheet")
+        raise UserError(
+            f"{source} has tables on the sheets {names}: choose one with --sheet. "
+            "If it is a list of failures or overhauls, save its sheet as a file of its own"
+        )
     return best[0]
 
 

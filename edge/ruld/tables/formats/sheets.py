@@ -44,7 +44,9 @@ def table_from_sheet(source: str, sheet: str, blocks: Iterator[Block], count_key
             numbers.append(np.array([row for row, _ in rows], np.int64))
             short_rows |= {row: len(cells) for row, cells in rows if len(cells) < len(names)}
         check_size(source, sum(map(len, parts)), len(names))
-    return Table(source, names, pl.concat(parts).get_columns(), np.concatenate(numbers), short_rows, sheet)
+    title = " ".join(cell for _, cells in head[: max(start - 1, 0)] for cell in cells)
+    columns = pl.concat(parts).get_columns()
+    return Table(source, names, columns, np.concatenate(numbers), short_rows, sheet, title)
 
 
 def rows_of(block: Block) -> list[Row]:

@@ -31,6 +31,8 @@ from ruld.tables.table import listed, option, quoted
 
 MOST_ENTRIES = 1_000_000
 MOST_KINDS = 12  # in a short list; a long one may have as many as a third of its rows, up to five times this
+MOST_FORMS = 4
+_NO_FAILURE = r"(?i)\b(?:cancel|planned|preventive|duplicate)"
 _CYCLES = (*COUNTERS, *USUAL_NAMES[Role.LIFE_LENGTH], ".*cycles?(?:no|nr|number)?")
 _COMPONENT = (r"(?:failed)?(?:comp|component|part)(?:id|name)?", "failure")
 _REMARKS = ("(?:remark|comment|note|description|cause)s?",)
@@ -240,6 +242,8 @@ def _doubt_kinds(entries: Frame, kind: EventKind) -> None:
     flag, text = f"--{kind}s-where", getattr(entries.layout, f"{kind}s_where")
     judged = [column for name in RowFilter.parse(text or "all").columns for column in entries.called(name)]
     kinds = [each for each in entries.having(Role.OPEN) if each not in judged and _holds_kinds(each)]
+    others = [each for each in entries.having(Role.OPEN, Role.TIME) if each not in judged + kinds]
+    kinds += filter(None, map(_kinds_of_numbers, others))
     planned = [each for each in entries.having(Role.OPEN) if {*codes_of(each)} == {PREVENTIVE}]
     if planned and kind == "failure" and not text:
         raise entries.refusal(
@@ -267,11 +271,23 @@ def _holds_kinds(column: Column) -> bool:
     codes, repeats = codes_of(column), 2 * len(words) <= count
     if codes.max() != UNREADABLE or (column.is_text and ((codes > BLANK) & (codes < UNREADABLE)).any()):
         return True
+    if words.str.contains(_NO_FAILURE).any():
+        return True
     is_prose = words.str.contains(r"(?:\S+\s+){3}\S").any()
     is_numbered = len(words) == count and words.str.contains(r"\d{3}").all()  # as orders are
     are_kinds = repeats or not (is_prose or is_numbered) if column.is_text else repeats and column.is_code
     are_remarks = is_usual(column.name, _REMARKS) and (column.text.unique_counts() > 1).sum() < 2
     return bool(are_kinds) and not are_remarks
+
+
+def _kinds_of_numbers(column: Column) -> Column | None:
+    """Orders or dates that differ by what stands before the digits, or by being empty, as `CM*` and `PM*`."""
+    forms = column.text.str.replace(r"\d.*", "*")
+    counts = forms.unique_counts()
+    are_kinds = (
+        column.is_text and forms.str.contains(r"^(?:\S{0,5}\*)?$").all() and 1 < len(counts) <= MOST_FORMS
+    )
+    return Column(column.name, forms) if are_kinds and (counts > 1).all() else None
 
 
 def _shown(columns: Sequence[Column]) -> str:

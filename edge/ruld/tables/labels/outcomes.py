@@ -72,6 +72,8 @@ class Outcomes:
             for at in np.flatnonzero(self._codes == UNREADABLE)[:1].tolist():
                 problem = f"{quoted(self._words.text[at])} is not failed, preventive or running"
                 self._doubt(at, self._words, f"{problem}. {_advice(self._words)}")
+        elif not (layout.fails_at or layout.failures or frame.having(Role.EVENT)):
+            self._doubt_recoveries()
         self._ends: list[int] = []  # the last rows of the lives whose outcomes nothing states
 
     def of(self, at: np.ndarray, cycles: np.ndarray, by_events: Verdict | None, is_open: bool) -> Verdict:
@@ -116,13 +118,26 @@ class Outcomes:
         self._count = None if column is self._count else self._count
         return None, None
 
+    def _doubt_recoveries(self) -> None:
+        """A status that says `failed`, and then that the engine runs again, may end a life in mid-table."""
+        frame = self._frame
+        for column in frame.having(Role.FLAG) if frame.request.needs_labels else ():
+            order = np.argsort(frame.engine, kind="stable")
+            codes, cycles = codes_of(column, False)[order], frame.counters
+            goes_on = np.diff(frame.engine[order]) == 0
+            goes_on &= True if cycles is None else np.diff(cycles[order]) > 0
+            for at in order[:-1][goes_on & (codes[:-1] == FAILED) & (codes[1:] == RUNNING)][:1].tolist():
+                advice = f"If a new life follows each failure, pass {option('--outcome-column', column.name)}"
+                self._doubt(at, column, f"the engine runs on after {quoted(column.text[at])}. {advice}")
+
     def doubt_last_rows(self) -> None:
-        """Lives must not end differently in a column with a label's name, or that is empty until then."""
+        """Lives must not end differently in a column with a label's name, or that has one word until then."""
         frame, ends = self._frame, self._ends
         for column in frame.having(Role.FLAG, Role.TEXT) if frame.request.needs_labels and ends else ():
-            last, filled = column.text.gather(ends), (column.text != "").sum()
+            usual = column.text.mode().min()
+            last, filled = column.text.gather(ends), (column.text != usual).sum()
             by_name = column.role is Role.FLAG and not self._layout.all_failed
-            by_shape = filled == (last != "").sum() and len(ends) <= 2 * filled < len(frame.rows)
+            by_shape = filled == (last != usual).sum() and len(ends) <= 2 * filled < len(frame.rows)
             if (column.is_text or column.is_code) and last.n_unique() > 1 and (by_name or by_shape):
                 doubt = f"lives end with {listed(sorted(set(last)))}, which may say which failed"
                 self._doubt(ends[-1], column, f"{doubt}. {_advice(column)}")

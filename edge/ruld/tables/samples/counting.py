@@ -8,6 +8,7 @@ from ruld.domain.cycle_rule import CycleRule, duration
 from ruld.domain.readings import DAY, NO_CYCLE
 from ruld.tables.layout import EVERY_ROW
 from ruld.tables.schema.frame import Frame
+from ruld.tables.schema.ordering import refuse_newest_first
 from ruld.tables.schema.roles import NUMBERS, Role
 from ruld.tables.table import option, quoted
 
@@ -58,6 +59,8 @@ def cycle_numbers(frame: Frame, is_reading: np.ndarray, is_made: bool) -> np.nda
             frame.warn(
                 f"there is no cycle column, so each row is a cycle{length}. If not, pass --every or --running"
             )
+    if frame.times is None:
+        refuse_newest_first(frame, order)
     starts, counts = changes(frame.engine[order]), is_reading[order]
     if frame.times is not None:  # a row that is there twice keeps its number, and so counts once
         is_later, differs = (

@@ -34,6 +34,7 @@ class Frame:
     is_export: bool = False
     is_long: bool = False  # a row holds only some of the channels of its time
     is_one_engine: bool = False  # named after its file
+    title: str = ""  # the rows above its header
 
     @property
     def source(self) -> str:

@@ -15,7 +15,7 @@ from ruld.tables.samples.counting import usual_step
 from ruld.tables.schema.column import Column
 from ruld.tables.schema.doubts import STRAY_SHARE
 from ruld.tables.schema.frame import ROWS_OF_A_FILE, Frame
-from ruld.tables.schema.roles import Role
+from ruld.tables.schema.roles import USUAL_NAMES, Role
 from ruld.tables.table import listed, option, quoted
 
 OVERLAP_SHARE = 0.5  # of the shorter record; exports may overlap a little, and two fleets do so wholly
@@ -58,19 +58,32 @@ def _refuse_parts_of_one(frames: list[Frame]) -> None:
 def _joined_where_continued(frames: list[Frame]) -> list[Frame]:
     if len(frames) == 1:
         return frames
+    for frame in frames if frames[0].layout.failures or frames[0].layout.overhauls else ():
+        if not (frame.numeric or frame.is_export or frame.usual(USUAL_NAMES[Role.EVENT])):
+            raise frame.refusal("it has no measurements. If it is a second list, join it to the first")
     spans = [_spans(frame) for frame in frames]
     groups: list[list[int]] = []
     for at, frame in enumerate(frames):
         verdicts = {n: _continues(frames[n], frame, spans[n], spans[at]) for n in range(at)}
         joining = [each for each in groups if {verdicts[n] for n in each} - {None} == {True}]
         groups = [each for each in groups if each not in joining] + [sorted([at, *chain(*joining)])]
-        rivals = [frames[n].source for n, verdict in verdicts.items() if verdict is False]
-        if rivals and frame.times is not None:
-            frame.warn(f"{listed(rivals, 1)} has the same ids at the same times, so they are separate fleets")
+        for rival in [frames[n] for n, verdict in verdicts.items() if verdict is False][:1]:
+            _doubt_fleets(frame, rival)
     ordered = (
         sorted(each, key=lambda at: min(spans[at].values(), default=(0, 0))) for each in sorted(groups)
     )
     return [_joined([frames[at] for at in each]) for each in ordered]
+
+
+def _doubt_fleets(frame: Frame, rival: Frame) -> None:
+    """Fleets that only count cycles often share ids, as NASA's do, but then they share channels too."""
+    if frame.times is not None:
+        frame.warn(f"{quoted(rival.source)} has the same ids at the same times, so they are separate fleets")
+    elif {each.name for each in frame.numeric}.isdisjoint(each.name for each in rival.numeric):
+        frame.warn(
+            f"{quoted(rival.source)} has the same ids and cycles, and other channels. They count as separate "
+            "fleets, so if they are of the same machines, join the files"
+        )
 
 
 def _place(frame: Frame) -> np.ndarray:

@@ -27,7 +27,6 @@ from ruld.tables.schema.roles import (
 from ruld.tables.table import listed, option, quoted
 
 SERIAL_DATES = (36_526, 54_789)  # the years 2000 to 2049, as a spreadsheet counts days
-_DATE_IN_ANY_LANGUAGE = r"(?:^|\D)20\d\d\D.*\d:\d\d|^\d\d?\W+\p{L}{2,}.*\W20\d\d$"
 NO_TIMES = "the samples have no times: name their column with --time-column"
 
 
@@ -180,19 +179,12 @@ def _with_time(frame: Frame) -> Frame:
         )
         frame = frame.settled(found[:1], Role.TIME, BY_NAME if by_name else BY_VALUES)
     if not (time := frame.column(Role.TIME)):
-        if not (named or frame.having(Role.CYCLE, Role.CLOCK)):  # the rows' order would stand in for these
-            return frame.settled(_unreadable_dates(frame)[:1], Role.TIME, BY_VALUES)
         named = [each for each in named[:1] if not frame.trusts(each)]
         return frame.settled(frame.having(Role.CLOCK) or named, Role.TIME, BY_NAME)
     if frame.having(Role.CLOCK) or time.sample.str.contains(":[1-9]|[1-9]:").any():
         return frame
     clocks = [c for c in (*named, *free) if c in frame.columns and c.is_text and looks_like_clocks(c.sample)]
     return frame.settled(clocks[:1], Role.CLOCK, BY_VALUES)
-
-
-def _unreadable_dates(frame: Frame) -> list[Column]:
-    texts = [each for each in _free(frame) if each.is_text and _is_of_readings(each, frame)]
-    return [each for each in texts if each.sample.str.contains(_DATE_IN_ANY_LANGUAGE).all()]
 
 
 def _is_of_readings(dates: Column, frame: Frame) -> bool:

@@ -17,6 +17,7 @@ from ruld.tables.request import Request
 from ruld.tables.schema.column import Column
 from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.keys import with_engines, with_keys
+from ruld.tables.schema.mixtures import refuse_changed_units
 from ruld.tables.schema.quality import with_quality, without_declared
 from ruld.tables.schema.roles import (
     COUNTERS,
@@ -85,6 +86,7 @@ def read_frame(source: TableSource, request: Request) -> tuple[Frame, dict[int, 
         columns,
         [""],
         np.zeros(len(table.rows), np.int32),
+        title=table.title,
     )
     ignored = [column for name in layout.ignore for column in frame.called(name)]
     return replace(frame, is_export=is_export(names)).settled(
@@ -143,6 +145,7 @@ def _without_notes(frame: Frame) -> Frame:
     notes = at[~(has_data | (is_blank & (not frame.having(Role.CYCLE, Role.TIME)))) | is_total]
     if frame.is_export or not len(notes):
         return frame
+    refuse_changed_units(frame, notes)
     frame.leave_out(notes, "that hold no reading")
     return frame.take(~np.isin(np.arange(len(frame.rows)), notes))
 

@@ -22,11 +22,11 @@ _TWO_PARTS = r"(?P<engine>[^./\\:]+)[./\\:](?P<tag>[^./\\:]+)"
 def unpivoted(frame: Frame) -> Frame:
     """A long table for a wide one whose columns are of several engines, or have times of their own."""
     times = frame.having(Role.TIME)
-    if len(times) > 1 and (
-        frame.having(Role.TAG) or not any(looks_like_times(each.sample) for each in times)
-    ):
+    others = [each.name for each in times if len(each.sample) and not looks_like_times(each.sample)]
+    if len(times) > 1 and (others or frame.having(Role.TAG)):
         raise frame.refusal(
             "--time-column names a date and its clock, or a whole time for each column of values"
+            + f". Write {listed(others)} like 09:30, or like 2027-01-05 09:30" * bool(others)
         )
     has_engines = frame.having(Role.ENGINE, Role.TAG) or frame.layout.file_per_engine
     pattern = None if has_engines else frame.layout.tag_pattern

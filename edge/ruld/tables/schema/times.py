@@ -22,15 +22,17 @@ from ruld.parsing.times import is_written_in
 from ruld.tables.schema.column import Column, joint_codes
 from ruld.tables.schema.frame import Frame
 from ruld.tables.schema.keys import are_serial_dates, holds_times, serial_advice
+from ruld.tables.schema.ordering import runs_down
 from ruld.tables.schema.roles import A_TIME, Role
 from ruld.tables.table import option, quoted
 
 YEAR = 365 * DAY
 PROBED_ROWS = 20_000
-ONE_WAY = 10  # steps in one direction, for each in the other
 ZONE_ADVICE = "Name the zone with --timezone, like Europe/Berlin"
 _OFFSET_IN_NAME = r"(?:GMT|UTC) ?([+-]\d\d?):?(\d\d)?"
 _OFFSET_ALONE = r"^([+-](?:0\d|1[0-4])):(00|30|45)$"
+_REGION = r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/[A-Za-z_/-]+"
+_ABBREVIATION = r"[ _(\[](?!GMT)(?:[A-Z]{1,2}[SD]T|[CEW]ET|MES?Z)[)\]]?$"
 _HAS_HALF = r"(?:^|[\sT])(?:1[3-9]|2\d|00):|M$|^[^:]*$"  # a time that takes no AM or PM from another column
 
 
@@ -68,13 +70,12 @@ def _doubt_unnamed(frame: Frame, column: Column) -> None:
     if not (is_unix or are_serial_dates(column)):
         return
     steps = np.diff(column.numbers[np.argsort(frame.engine, kind="stable")][:PROBED_ROWS])
-    rises, falls = (steps > 0).sum(), (steps < 0).sum()
-    if not is_unix and max(rises, falls) <= ONE_WAY * min(rises, falls):
+    if not (is_unix or runs_down(steps) or runs_down(-steps)):
         return
     doubt = f"{quoted(column.name)} may hold times. If so, pass " + (
         option("--time-column", column.name) if is_unix else option("--rename", f"{column.name}=date")
     )
-    if frame.counters is not None or falls <= ONE_WAY * rises:
+    if frame.counters is not None or not runs_down(steps):
         frame.warn(doubt)
     elif not frame.trusts(column):
         raise frame.refusal(
@@ -103,7 +104,10 @@ def times_of(frame: Frame, column: Column, clock: Column | None = None) -> Times
         )
     except TimeError as error:
         orders = "dmy, mdy or ymd" if "two digits" in str(error) else "dmy or mdy"
-        advice = {"date_order": f": pass --date-order {orders}", "timezone": f". {ZONE_ADVICE}", None: ""}[
+        zones = ZONE_ADVICE + ", or if that zone is right, take the name out of the times" * bool(
+            layout.timezone
+        )
+        advice = {"date_order": f": pass --date-order {orders}", "timezone": f". {zones}", None: ""}[
             error.needs
         ]
         raise frame.fault(error.row, column, f"{error}{advice}") from None
@@ -135,6 +139,7 @@ def _doubt(frame: Frame, column: Column, times: Times) -> None:
         )
     if times.lacks_zone and not frame.layout.timezone:
         _refuse_stated_offset(frame, column)
+        _refuse_stated_zone(frame, column)
     # Digits that are some other count, or a date in another form, are read as a time far from today.
     first, last = np.fmin.reduce(seconds, initial=np.nan), np.fmax.reduce(seconds, initial=np.nan)
     if first > time.time() + YEAR or last < 15 * YEAR:
@@ -154,12 +159,28 @@ def _holding(frame: Frame, pattern: str) -> list[Column]:
 def _refuse_stated_offset(frame: Frame, column: Column) -> None:
     """One in the header may hold only in winter, and one in a column may stand beside times in UTC."""
     cells = [(each, cell) for each in _holding(frame, _OFFSET_ALONE) for cell in each.sample.unique().sort()]
-    stated = [(each, re.match(_OFFSET_ALONE, cell)) for each, cell in cells]
-    for each, found in [(column, re.search(_OFFSET_IN_NAME, column.name)), *stated]:
+    stated = [(each.name, re.match(_OFFSET_ALONE, cell)) for each, cell in cells]
+    for where, found in [
+        *((each, re.search(_OFFSET_IN_NAME, each)) for each in (column.name, frame.title)),
+        *stated,
+    ]:
         if found and (int(found[1]) or int(found[2] or 0)):
             fixed = option("--timezone", f"Etc/GMT{-int(found[1]):+}")
             advice = ZONE_ADVICE + f", or if it holds all year, {fixed}" * (not int(found[2] or 0))
-            raise frame.refusal(f"{quoted(each.name)} states an offset from UTC. {advice}")
+            raise frame.refusal(f"{quoted(where)} states an offset from UTC. {advice}")
+
+
+def _refuse_stated_zone(frame: Frame, column: Column) -> None:
+    """It may be the plant's zone, and stand beside times in UTC."""
+    cells = [(each.name, each.sample[0]) for each in _holding(frame, f"^{_REGION}$")]
+    for where, text in [(column.name, column.name), (frame.title, frame.title), *cells]:
+        if found := re.search(_REGION, text):
+            advice = (
+                f"If the times are local, pass {option('--timezone', found[0])}, and if not, --timezone UTC"
+            )
+            raise frame.refusal(f"{quoted(where)} names a time zone. {advice}")
+    if re.search(_ABBREVIATION, column.name):
+        raise frame.refusal(f"{quoted(column.name)} names a time zone. {ZONE_ADVICE}")
 
 
 def _refuse_rival(
