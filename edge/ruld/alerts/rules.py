@@ -90,6 +90,8 @@ class AlertRules:
         # Where an ending has been undone, the alert goes on from the one that it cut short.
         interrupted = state.interrupted
         before = interrupted if interrupted and interrupted.life == alert.life and not alert.event else sent
+        if before and _is_renumbered(before, state.standing):
+            before = replace(before, life=alert.life)
         alert = _dated(replace(alert, time=timestamp(now)), before, state, estimate)
         alert = replace(alert, sensors=self._drivers(alert, before, estimate, drift))
         reason = "; ".join(self._reasons(alert, state, estimate, has_just_come=drift is not None))
@@ -212,6 +214,13 @@ def _faulty(flags: tuple[str, ...], health: str) -> tuple[str, ...]:
 
 def worst(*levels: Level | None) -> Level | None:
     return max(filter(None, levels), key=LEVELS.index, default=None)
+
+
+def _is_renumbered(sent: Alert, standing: Standing) -> bool:
+    """Whether the alert rose within this very life, as when an old overhaul is entered afterwards."""
+    if sent.event or standing.began is None or sent.life >= standing.life:
+        return False
+    return timestamp(standing.began) < (sent.since or sent.time)
 
 
 def _says_the_same(sent: Alert, alert: Alert) -> bool:

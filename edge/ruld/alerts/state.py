@@ -74,6 +74,7 @@ class Standing(Struct, frozen=True):
     event: Event | None = None  # an ending that no reading of a new life has followed
     after_failure: bool = False
     rival: Level | None = None  # the level that may not fall, while the newest readings may be a backlog
+    began: float | None = None  # its first reading, if it follows another life; 0 if none came before that
 
 
 class AlertState(Struct, omit_defaults=True, rename={"evidence": "tally"}):  # its name in journals

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -80,13 +81,23 @@ def _add_unsent(journal: Journal, processor: Processor, engines: ImportBatch) ->
 def _import_batches(history: History, now: float) -> Iterator[ImportBatch]:
     engines, rows = [], 0
     for engine, lives in history.by_engine().items():
-        engines.append((engine, [_recorded(life, history, now) for life in lives]))
+        engines.append((engine, [_recorded(life, history, now) for life in _in_order(lives)]))
         rows += sum(len(life.cycles) + 10 for life in lives)
         if rows >= ROWS_A_COMMIT:
             yield engines
             engines, rows = [], 0
     if engines:
         yield engines
+
+
+def _in_order(lives: Sequence[Life]) -> Iterator[Life]:
+    """The journal orders imported readings by their times, so a wrong time is kept only as one of arrival."""
+    latest = -np.inf
+    for life in lives:
+        if (times := life.stated_times) is not None and len(times):
+            highest = np.fmax.accumulate(np.append(latest, times))
+            life, latest = replace(life, stamped=times >= highest[1:]), highest[-1]
+        yield life
 
 
 def _recorded(life: Life, history: History, now: float) -> RecordedLife:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ruld.domain.lives import Origin
-from ruld.domain.readings import Event, Reading, Unusable
+from ruld.domain.readings import NO_CYCLE, Event, Reading, Unusable
 from ruld.history.lives import DerivedLife, FirstLife
 from ruld.history.lives.arrivals import ADJACENT
 from ruld.history.log import EngineLog, reading_fingerprints
@@ -44,7 +44,12 @@ class Added:
 
 
 def add_lives(
-    store: LogStore, log: EngineLog, lives: Sequence[RecordedLife], max_gap: int, added: Added
+    store: LogStore,
+    log: EngineLog,
+    lives: Sequence[RecordedLife],
+    max_gap: int,
+    added: Added,
+    now: float = np.inf,
 ) -> None:
     """Raises Unusable, having changed nothing, if they do not fit the log."""
     homes = [_recognise(log, life) for life in lives] if len(log) else [None] * len(lives)
@@ -72,8 +77,12 @@ def add_lives(
     if not len(log) and (first := FirstLife(number, lives[0].origin)) != FirstLife():
         serial = store.next_serial()
         store.add_event(log.name, LoggedEvent(serial, Event("restart"), 0, serial, first_life=first))
+    times = [each.stated_time for life in lives for each in life.readings if each.stated_time is not None]
+    began, ended = min(times, default=-np.inf), max(times, default=-np.inf)
     for at, event, after in _events(lives, serials):
         home, serial = homes[at], store.next_serial()
+        if event.time is not None and not began <= event.time <= max(now, ended):  # it has no cycle yet
+            event = replace(event, cycle=NO_CYCLE)
         if event.kind == "restart":
             is_known = home is not None and not home.is_open
         elif home:
@@ -84,7 +93,11 @@ def add_lives(
                 _same_event(event, e) for life in log.derivation.lives for e in life.events
             )
         if not is_known:
-            store.add_event(log.name, LoggedEvent(serial, event, np.inf, serial if after is None else after))
+            is_ahead = event.time is not None and event.time > now and event.cycle == NO_CYCLE
+            received = now if is_ahead else np.inf
+            store.add_event(
+                log.name, LoggedEvent(serial, event, received, serial if after is None else after)
+            )
             added.events += event.kind != "restart"
 
 

@@ -44,7 +44,7 @@ class Tail(Struct, array_like=True, gc=False):
             if self.earlier and self._may_repeat(fingerprint):
                 return False
         elif self.newest < time < self.until_time or (time == self.time and counter >= 0):
-            if self.newest == -inf:
+            if self.newest == -inf or reading.received > self.until_time:
                 return False
             self.newest = self.time = time
             self.since_slip += 1

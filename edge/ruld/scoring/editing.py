@@ -136,7 +136,7 @@ def import_lives(fleet: Fleet, name: str, lives: Sequence[RecordedLife], added: 
     for life in lives:
         for reading in life.readings:
             reading.source = Source.IMPORTED
-    add_lives(fleet.store, fleet.log(name), lives, limits.max_gap, added)
+    add_lives(fleet.store, fleet.log(name), lives, limits.max_gap, added, fleet.reporter.clock.wall)
     if engine.record.listed and added.readings + added.events > before:
         engine.pauses = None
         roster.unsettle(engine)

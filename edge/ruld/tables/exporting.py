@@ -50,8 +50,9 @@ def export_tables(journal: JournalReader, engines: Sequence[str]) -> Generator[p
         except Damaged:
             damaged.append(engine)
             continue
+        comes_first = True
         for life, events in lives:
-            batch.add(engine, life, events)
+            batch.add(engine, life, events, comes_first := comes_first and not len(life.rows))
             if batch.cells >= BATCH_CELLS:
                 yield batch.table()
                 batch = _Batch(channels, text_columns)
@@ -125,8 +126,11 @@ class _Batch:
     def cells(self) -> int:
         return len(self._readings) * (len(self._channels.channels) + len(_BEFORE))
 
-    def add(self, engine: str, life: LifeHistory, events: list[Event]) -> None:
-        """An event shares the row of its cycle where it can, and otherwise gets a row with no values."""
+    def add(self, engine: str, life: LifeHistory, events: list[Event], comes_first: bool) -> None:
+        """An event shares the row of its cycle where it can, and otherwise gets a row with no values.
+
+        `comes_first` says that the life ended before the engine's first reading.
+        """
         readings = life.readings
         for reading, counter in zip(readings, life.counters.tolist(), strict=True):
             reading.cycle = counter
@@ -134,14 +138,14 @@ class _Batch:
         start = len(self._readings)
         apart: list[Reading] = []
         for event in events:
-            is_ahead = event.time is not None and life.is_open and event.ends_life
-            has_time = is_ahead or event.kind in REMARKS
+            has_no_cycle = event.time is not None and event.ends_life and (life.is_open or comes_first)
+            has_time = has_no_cycle or event.kind in REMARKS
             row = None if has_time else free.pop(event.cycle, None)
             if row is None or np.isnan(self._channels.matrix([readings[row]])).all():
                 row = len(readings) + len(apart)
                 apart.append(
                     Reading(
-                        NO_CYCLE if is_ahead else event.cycle,
+                        NO_CYCLE if has_no_cycle else event.cycle,
                         (),
                         b"",
                         np.nan,

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.stream import Stream
+from tests.simulator.plant import nasa_lives
+from tests.support.stream import Stream, shipped
 
 
 @pytest.fixture
@@ -19,3 +20,20 @@ def open_stream(tmp_path):
 @pytest.fixture
 def stream(open_stream):
     return open_stream()
+
+
+@pytest.fixture(scope="module")
+def failing(cmapss):
+    lives = nasa_lives(cmapss / "train_FD001.txt")
+    return [
+        [
+            {"cycle": cycle, **dict(zip(shipped()[0].spec.channels, row, strict=True))}
+            for cycle, row in enumerate(life[:-10].tolist(), 1)
+        ]
+        for life in lives[:10]
+    ]
+
+
+@pytest.fixture
+def gateway(open_stream):
+    return lambda **options: open_stream(infer=shipped()[1], **options)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.stream import event, life_of, readings, shipped
+from tests.support.stream import event, life_of, readings
 
 HOUR = 3600
 WORN_AT = len(life_of(0)) - 20
@@ -21,11 +21,6 @@ def send(stream, documents, every=0, batch=20, engine="7"):
 
 def levels_since(stream, count):
     return {alert["level"] for alert in stream.all.alerts[count - 1 :] if alert["engine"] == "7"}
-
-
-@pytest.fixture
-def gateway(open_stream):
-    return lambda **options: open_stream(infer=shipped()[1], **options)
 
 
 @pytest.mark.parametrize("every", [HOUR, 0], ids=["live", "replayed"])

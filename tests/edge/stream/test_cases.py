@@ -27,7 +27,6 @@ from ruld.wire.messages import Incoming
 from ruld.wire.topics import Topics
 from tests.edge.stream.test_import import fill, recorded
 from tests.edge.stream.test_migration import RECORD
-from tests.simulator.plant import nasa_lives
 from tests.support import released
 from tests.support.stream import START, Stream, event, full_disk, reading, readings, shipped
 from tests.support.tables import run
@@ -38,23 +37,6 @@ POISON = 123_456.0
 CHANNELS, SENSORS = shipped()[0].spec.channels, shipped()[0].spec.sensors
 RUNS = CycleSettings(running="running")
 ENGINES = pytest.mark.parametrize("engine", range(10))
-
-
-@pytest.fixture(scope="module")
-def failing(cmapss):
-    lives = nasa_lives(cmapss / "train_FD001.txt")
-    return [
-        [
-            {"cycle": cycle, **dict(zip(CHANNELS, row, strict=True))}
-            for cycle, row in enumerate(life[:-10].tolist(), 1)
-        ]
-        for life in lives[:10]
-    ]
-
-
-@pytest.fixture
-def gateway(open_stream):
-    return lambda **options: open_stream(infer=shipped()[1], **options)
 
 
 def timed(documents, start=START, every=HOUR):
@@ -434,19 +416,3 @@ def test_an_overhaul_that_cannot_be_stored_is_not_shown(gateway, failing):
     with patch.object(stream.journal, "write_tail", look_and_write), full_disk(), pytest.raises(JournalError):
         stream.send(event("overhaul", len(failing[0])))
     assert [*shown, stream.processor.views()[0].alert.level] == ["critical", "critical"]
-
-
-@pytest.mark.parametrize("kind", ["overhaul", "failure"])
-@pytest.mark.parametrize("comes_first", [False, True])
-@pytest.mark.parametrize(("days_before", "is_new"), [(200, False), (5, False), (1, True)])
-def test_an_ending_from_before_the_first_reading(gateway, failing, kind, comes_first, days_before, is_new):
-    stream, documents = gateway(), timed(failing[0][-35:], START - 100 * HOUR)
-    ending = event(kind, time=documents[0]["time"] - days_before * DAY, id="old")
-    unaware = stream.send(*documents, engine="8").estimates[-1]
-    for each in [ending, *documents] if comes_first else [*documents, ending]:
-        stream.send(each)
-    estimate = stream.all.retained("rul")
-    assert ("joined_late" not in estimate["flags"]) == is_new
-    assert is_new or estimate["rul"] == unaware["rul"]
-    assert stream.all.retained("alert")["level"] == "critical"
-    assert comes_first or stream.all.receipts[0]["detail"] == "life 1 ended before the engine's first reading"

@@ -5,12 +5,13 @@ from math import inf
 
 import numpy as np
 
-from ruld.domain.readings import NO_CYCLE, Event
+from ruld.domain.readings import DAY, NO_CYCLE, Event
 
 ADJACENT = 3  # cycles by which a maintenance record and a logger may disagree
 CONFIRMING = 3  # readings that must agree before a strange counter is believed
 PERSISTENT = 10  # readings in a row; more than this are no accident
 ANOTHER_COUNTER = 1000  # cycles; readings so far apart are no backlog of one another
+LONGEST_WAIT = 4 * DAY  # from an overhaul on a Friday to a start on the Monday; in more, an engine may wear
 
 # What each accident costs. The explanation that costs least is believed.
 STRAY = 1.0  # a reading that belongs nowhere
@@ -42,6 +43,12 @@ class ArrivedEvent:
     received: float = inf
     retained: bool = False  # the broker had kept it, so it may be of any age
     echo: bool = False  # equal to an earlier one, as overhauls at a fixed interval are
+    lag: float = 0  # seconds by which the engine's clock was behind at the event's time
+
+    @property
+    def time(self) -> float | None:
+        """By the engine's clock."""
+        return None if self.event.time is None else self.event.time - self.lag
 
 
 def fingerprints(values: np.ndarray) -> np.ndarray:

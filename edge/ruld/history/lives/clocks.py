@@ -12,7 +12,15 @@ from math import inf
 import numpy as np
 
 from ruld.domain.readings import CLOCK_RESET, CLOCK_SKEW, DAY
-from ruld.history.lives.arrivals import ADJACENT, BREAK, CONFIRMING, GAP, PERSISTENT, Arrivals, run_lengths
+from ruld.history.lives.arrivals import (
+    ADJACENT,
+    BREAK,
+    CONFIRMING,
+    GAP,
+    PERSISTENT,
+    Arrivals,
+    run_lengths,
+)
 
 SLIP = 1.2  # the cost of doubting a clock: dearer than lost readings, cheaper than a break in the counter
 FROM_ANOTHER_AGE = 3.0  # of believing times that lie years before the next
@@ -96,7 +104,7 @@ def _judge_blocks(
 
     as_dated = np.minimum(link(earlier, first) + link(last, later) - link(earlier, later), BREAK + GAP)
     as_dated += FROM_ANOTHER_AGE * (times[later] - times[last] > CLOCK_RESET)
-    as_dated += KEEPS_PACE * ((stops - starts >= CONFIRMING) & _keep_pace(times, received, first, last))
+    as_dated += KEEPS_PACE * ((stops - starts >= CONFIRMING) & keep_pace(times, received, first, last))
     onto_head = np.minimum(link(head, first), link(opener - 1, first)) * ~renews[rows[opener]]
     as_arrived = SLIP + np.maximum(onto_head + link(last, next_head) - link(head, next_head), 0)
     # Arrival is no evidence for rows that came in no order, nor are ruld's own numbers unless they go on.
@@ -137,7 +145,7 @@ class _Links:
         return np.select(cases, (0, BREAK, 0, GAP), BREAK)
 
 
-def _keep_pace(times: np.ndarray, received: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+def keep_pace(times: np.ndarray, received: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
     """Whether as much time passed between two rows by our clock as by theirs."""
     with np.errstate(invalid="ignore"):
         stated, ours = times[last] - times[first], received[last] - received[first]
@@ -168,7 +176,7 @@ def _moments(stated: np.ndarray, believed: np.ndarray, received: np.ndarray) -> 
     places, steps = np.arange(len(stated)), np.diff(believed, prepend=-inf)
     is_ahead = (believed > received + CLOCK_SKEW) & (received > -inf)
     if is_ahead.any():  # a replay may run ahead of our clock, but neither slowly nor by a leap
-        is_paced = _keep_pace(believed, received, places[:-1], places[1:])
+        is_paced = keep_pace(believed, received, places[:-1], places[1:])
         is_leap = (steps > LEAP) & (steps < inf) & ~np.roll(is_ahead, 1) & (steps > ADJACENT * _pace(stated))
         is_ahead &= np.logical_or.accumulate(is_ahead & (np.append(is_paced, False) | is_leap))
     tells = ~np.isnan(believed) & (steps != 0) & ~is_ahead

@@ -17,10 +17,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ruld.domain.lives import LATEST_START, MAX_GAP, Origin, Outcome
-from ruld.domain.readings import DAY, NO_CYCLE, Event
+from ruld.domain.readings import NO_CYCLE, Event
 from ruld.history.lives.arrivals import (
     ADJACENT,
     CONFIRMING,
+    LONGEST_WAIT,
     PERSISTENT,
     Arrivals,
     ArrivedEvent,
@@ -35,9 +36,8 @@ from ruld.history.lives.clocks import put_in_order
 from ruld.history.lives.counter import counted_on, fill_missing, keeps_pace, read_counter
 from ruld.history.lives.endings import follow_an_ending, mark_restarts
 from ruld.history.lives.events import CounterSpan, Placed, place_events
+from ruld.history.lives.lags import with_lags
 from ruld.history.lives.noise import noise
-
-LONGEST_WAIT = 4 * DAY  # from an overhaul on a Friday to a start on the Monday
 
 _NONE = np.zeros(0, np.int64)
 _NO_READINGS = CounterSpan(_NONE, _NONE, _NONE, _NONE)
@@ -148,6 +148,7 @@ def derive_lives(
     repeats[clashes := _clashes(arrivals, np.flatnonzero(~repeats))] = True
     order = put_in_order(arrivals, np.flatnonzero(~repeats), follow_an_ending(events, arrivals), max_gap)
     rows, movable, sent, in_doubt = order.rows, order.movable, arrivals.counters, False
+    events = with_lags(events, arrivals, order.moments)
     noisy = noise(sent[rows], movable, max_gap)
     if noisy.any() and not keeps_pace(np.diff(sent[rows]), order.times[rows]):
         sent = sent.copy()
@@ -236,7 +237,7 @@ def _cut(stretches: list[CounterSpan], placed: dict[int, Placed], max_gap: int, 
             _attach(life, each, stretch)
         if before:
             life.origin, life.renewed = _origin(life, *before, max_gap)
-            if stretch is stretches[0] and not start and _ran_unseen(life, before[0], stretch):
+            if len(life.rows) and _ran_unseen(before[0], stretch, start, stretch is stretches[0]):
                 life.origin = Origin.FIRST_SEEN
         lives.append(life)
         ended_at = [event.cycle for event in life.endings[:1]] + life.counters[-1:].tolist()
@@ -279,10 +280,12 @@ def _attach(life: DerivedLife, placed: Placed, stretch: CounterSpan) -> None:
         life.events.append(event)
 
 
-def _ran_unseen(life: DerivedLife, before: DerivedLife, stretch: CounterSpan) -> bool:
-    """Whether the engine's first reading came so long after the ending that it may be worn again."""
+def _ran_unseen(before: DerivedLife, stretch: CounterSpan, start: int, is_first: bool) -> bool:
+    """Whether the engine may have worn again between the ending and its next reading, which is at `start`."""
+    if not before.endings or not (stretch.is_outage(start) or (is_first and not start)):
+        return False
     times = [event.time for event in before.endings if event.time is not None]
-    return bool(times and len(life.rows) and stretch.times[0] - max(times) > LONGEST_WAIT)
+    return bool(stretch.times[start] - max(times, default=stretch.times[max(start - 1, 0)]) > LONGEST_WAIT)
 
 
 def _origin(life: DerivedLife, before: DerivedLife, ended_at: int, max_gap: int) -> tuple[Origin, bool]:

@@ -48,9 +48,9 @@ def mark_restarts(
         event = each.event
         if not event.ends_life:
             continue
-        if event.time is not None:
-            fit = (earliest - DAY * event.is_date <= event.time) & (event.time <= latest)
-            now = int(moments.searchsorted(event.time, "right"))
+        if each.time is not None:
+            fit = (earliest - DAY * event.is_date <= each.time) & (each.time <= latest)
+            now = int(moments.searchsorted(each.time, "right"))
         else:
             now = int(arrived.searchsorted(each.after))
             fit = (np.abs(reached - event.cycle) <= (0 if each.echo else ADJACENT)).any(axis=1)

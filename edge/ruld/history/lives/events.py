@@ -13,12 +13,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from ruld.domain.readings import CLOCK_SKEW, DAY, NO_CYCLE, Event
-from ruld.history.lives.arrivals import ADJACENT, ArrivedEvent, from_here_on
+from ruld.history.lives.arrivals import ADJACENT, LONGEST_WAIT, ArrivedEvent, from_here_on
 
 NEAREST = 8  # lives on each side, among those that ended near its cycle, that an event may mean
 FROM_ANOTHER_LIFE = "the broker had kept it, and it may be from an earlier life. If it is not, send it again"
 UNCLEAR_LIFE = "its cycle fits an earlier life, which has its ending. If it is of this life, give its time"
 NEVER_REACHED = "the counter restarted long before that cycle"
+BEFORE_ALL = "it is dated long before the engine's first reading. If it holds from now on, give no time"
 RAN_ON = "the engine has run on since"
 REPEATED = "it repeats an earlier event"
 
@@ -49,6 +50,25 @@ class CounterSpan:
         passed = reached & np.append(~reached[1:], True)
         lengths = np.flatnonzero(passed | (self.counters == counter)) + 1
         return int(lengths[np.abs(lengths - near).argmin()]) if len(lengths) else 0
+
+    def counter_at(self, length: int, time: float) -> int:
+        """At a time after the first `length` readings. Through an outage, the counter has run on."""
+        if not length:
+            return int(self.counters[0]) - 1
+        counters, times = self.counters[length - 1 : length + 1], self.times[length - 1 : length + 1]
+        if self.is_outage(length):
+            return min(int(np.interp(time, times, counters)), int(counters[1]) - 1)
+        return int(counters[0])
+
+    def is_outage(self, length: int) -> bool:
+        """Whether the engine ran unheard for days after the first `length` readings."""
+        if (
+            not 0 < length < len(self.rows)
+            or not LONGEST_WAIT < np.ptp(self.times[length - 1 : length + 1]) < inf
+        ):
+            return False
+        *usual, step = np.diff(self.cycles[max(length - ADJACENT - 1, 0) : length + 1]).tolist()
+        return step > ADJACENT * min(usual, default=1) and self.counters[length] > self.counters[length - 1]
 
     def cycle_at(self, length: int, counter: int) -> int:
         """What a counter near the end of the first `length` readings is in cycles."""
@@ -101,8 +121,8 @@ def place_events(
         current = max(int(stretches.begun.searchsorted(arrived.after)) - 1, 0)
         head = int(stretches[current].arrived.searchsorted(arrived.after))
         found: Placed | str
-        if event.time is not None:
-            time = _within_day(event.time, arrived.received, stretches) if event.is_date else event.time
+        if (time := arrived.time) is not None:
+            time = _within_day(time, arrived.received - arrived.lag, stretches) if event.is_date else time
             found = _by_time(arrived, time, stretches)
         else:
             found = _by_cycle(arrived, event.cycle, stretches, current, head, explained, max_gap)
@@ -134,8 +154,10 @@ def _unless_ran_on(placed: Placed, endings: list[Placed], stretches: list[Counte
     return Placed(placed.event, placed.stretch, length) if is_last and not placed.heard_since else RAN_ON
 
 
-def _by_time(arrived: ArrivedEvent, time: float, stretches: _Spans) -> Placed:
+def _by_time(arrived: ArrivedEvent, time: float, stretches: _Spans) -> Placed | str:
     event, last = arrived.event, len(stretches) - 1
+    if event.kind in ("sensor_replaced", "accept") and stretches.first_times[0] - time > LONGEST_WAIT:
+        return BEFORE_ALL  # it would excuse whatever has gone wrong since
     at = max(0, int(stretches.first_times.searchsorted(time, "right")) - 1)
     length = int(np.searchsorted(stretches[at].times, time, "right"))
     # A record is seldom timed to the cycle, so a restart close by is the place that it means.
@@ -156,7 +178,7 @@ def _by_time(arrived: ArrivedEvent, time: float, stretches: _Spans) -> Placed:
     if event.cycle != NO_CYCLE and not pending:
         return _at_cycle(event, event.cycle, stretches, at, length)
     # A new sensor counts from its own cycle. An ending names the life's last.
-    counter = int(stretch.counters[length - 1]) if length else int(stretch.counters[0]) - 1
+    counter = stretch.counter_at(length, time)
     return Placed(replace(event, cycle=max(0, counter + (not event.ends_life))), at, length, pending)
 
 

@@ -207,7 +207,11 @@ class LifeSplitter:
         stated = None if times is None else times[readings]
         arrivals = Arrivals.of_table(self.counters[readings], stated, self.values[readings])
         if self.frame.having(Role.TIME_SOURCE):
-            arrivals = replace(arrivals, received=np.nan_to_num(self._times[readings], nan=-np.inf))
+            # An export is in order, so no reading came before the one above it, whatever its clock says.
+            own = np.nan_to_num(self._times[readings], nan=-np.inf)
+            arrivals = replace(
+                arrivals, received=np.where(self._stamped[readings], np.maximum.accumulate(own), own)
+            )
         found = derive_lives(arrivals, events, max_gap)
         if times is not None:
             self._credible[readings] = ~np.isnan(found.times)
