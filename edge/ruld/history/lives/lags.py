@@ -11,7 +11,7 @@ import numpy as np
 
 from ruld.domain.readings import CLOCK_RESET, DAY
 from ruld.history.lives.arrivals import CONFIRMING, PERSISTENT, Arrivals, ArrivedEvent
-from ruld.history.lives.clocks import PACE_TOLERANCE, keep_pace
+from ruld.history.lives.clocks import keep_pace
 
 LEAST_LAG = DAY  # a smaller one misplaces an event by little, and may well be a slow link
 
@@ -51,10 +51,12 @@ class _Clock:
         run = int(self.edges.searchsorted(row - 1, "right"))
         if not run % 2 or row >= self.edges[run]:
             return False
-        if abs(self.lags[row] - self.lags[row - 1]) > PACE_TOLERANCE * self.lags[row]:
+        if self.lags[row] > CLOCK_RESET:
+            return True
+        if abs(self.lags[row] - self.lags[row - 1]) > LEAST_LAG:  # a clock runs on while a link is down
             return False
         start, stop = self.edges[run - 1 : run + 1]
         first = np.array([start, max(start, row - PERSISTENT)])
         last = np.array([stop, min(stop, row + PERSISTENT)]) - 1
         is_live = keep_pace(self.moments, self.received, first, last) & (last - first >= CONFIRMING)
-        return bool(is_live.any() or self.lags[row] > CLOCK_RESET)
+        return bool(is_live.any())
