@@ -8,11 +8,12 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
+from msgspec import structs
 
 from ruld.config import Settings
 from ruld.daemon.processor import Processor
 from ruld.daemon.serving import Serving
-from ruld.domain.readings import Event, readings_from_rows
+from ruld.domain.readings import CLOCK_SKEW, DAY, NO_CYCLE, Event, readings_from_rows
 from ruld.errors import UserError
 from ruld.history.importing import Added, RecordedLife
 from ruld.history.lives.arrivals import ADJACENT
@@ -81,7 +82,9 @@ def _add_unsent(journal: Journal, processor: Processor, engines: ImportBatch) ->
 def _import_batches(history: History, now: float) -> Iterator[ImportBatch]:
     engines, rows = [], 0
     for engine, lives in history.by_engine().items():
-        engines.append((engine, [_recorded(life, history, now) for life in _in_order(lives)]))
+        engines.append(
+            (engine, _unpinned([_recorded(life, history, now) for life in _in_order(lives, now)], now))
+        )
         rows += sum(len(life.cycles) + 10 for life in lives)
         if rows >= ROWS_A_COMMIT:
             yield engines
@@ -90,14 +93,32 @@ def _import_batches(history: History, now: float) -> Iterator[ImportBatch]:
         yield engines
 
 
-def _in_order(lives: Sequence[Life]) -> Iterator[Life]:
+def _in_order(lives: Sequence[Life], now: float) -> Iterator[Life]:
     """The journal orders imported readings by their times, so a wrong time is kept only as one of arrival."""
+    every = np.concatenate([np.zeros(0), *(life.times for life in lives if life.times is not None)])
+    horizon = (
+        now + CLOCK_SKEW if (np.diff(every) < 0).any() else np.inf
+    )  # of two clocks, one that is ahead is wrong
     latest = -np.inf
     for life in lives:
-        if (times := life.stated_times) is not None and len(times):
+        if (times := life.stated_times) is not None and life.times is not None and len(times):
+            times = np.where(life.times > horizon, np.nan, times)
             highest = np.fmax.accumulate(np.append(latest, times))
-            life, latest = replace(life, stamped=times >= highest[1:]), highest[-1]
+            shown = np.where(life.times > horizon, now, life.times)
+            life, latest = replace(life, times=shown, stamped=times >= highest[1:]), highest[-1]
         yield life
+
+
+def _unpinned(lives: list[RecordedLife], now: float) -> list[RecordedLife]:
+    """An event that is dated away from all the readings has no cycle yet, since more may come between."""
+    times = [each.stated_time for life in lives for each in life.readings if each.stated_time is not None]
+    first, last = (min(times), min(max(times) + DAY, max(max(times), now))) if times else (-np.inf, now)
+    for life in lives:
+        life.events = [
+            each if each.time is None or first <= each.time <= last else structs.replace(each, cycle=NO_CYCLE)
+            for each in life.events
+        ]
+    return lives
 
 
 def _recorded(life: Life, history: History, now: float) -> RecordedLife:

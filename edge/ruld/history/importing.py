@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ruld.domain.lives import Origin
-from ruld.domain.readings import NO_CYCLE, Event, Reading, Unusable
+from ruld.domain.readings import NO_CYCLE, Event, Reading, Source, Unusable
 from ruld.history.lives import DerivedLife, FirstLife
 from ruld.history.lives.arrivals import ADJACENT
 from ruld.history.log import EngineLog, reading_fingerprints
@@ -77,12 +77,8 @@ def add_lives(
     if not len(log) and (first := FirstLife(number, lives[0].origin)) != FirstLife():
         serial = store.next_serial()
         store.add_event(log.name, LoggedEvent(serial, Event("restart"), 0, serial, first_life=first))
-    times = [each.stated_time for life in lives for each in life.readings if each.stated_time is not None]
-    began, ended = min(times, default=-np.inf), max(times, default=-np.inf)
     for at, event, after in _events(lives, serials):
         home, serial = homes[at], store.next_serial()
-        if event.time is not None and not began <= event.time <= max(now, ended):  # it has no cycle yet
-            event = replace(event, cycle=NO_CYCLE)
         if event.kind == "restart":
             is_known = home is not None and not home.is_open
         elif home:
@@ -139,7 +135,7 @@ def _events(
 
 
 def _same_event(one: Event, other: Event) -> bool:
-    same_place = one.cycle == other.cycle or (one.time is not None and one.time == other.time)
+    same_place = one.cycle == other.cycle != NO_CYCLE or (one.time is not None and one.time == other.time)
     return (one.kind, one.sensor, one.component) == (other.kind, other.sensor, other.component) and same_place
 
 
@@ -173,7 +169,14 @@ def _twins(log: EngineLog, home: DerivedLife | None, recorded: RecordedLife) -> 
     rows: dict[int, list[int]] = {}  # a counter that sticks has several
     for counter, row in zip(home.counters.tolist(), home.rows.tolist(), strict=True) if home else ():
         rows.setdefault(counter, []).append(row)
-    return [rows[each.cycle].pop(0) if rows.get(each.cycle) else -1 for each in recorded.readings]
+    # ruld's own numbers depend on what it had at the time, so such a cycle is known by its time.
+    own = home.rows[log.keys["source"][home.rows] == Source.NUMBERED] if home else np.zeros(0, int)
+    by_time = dict(zip(log.keys["time"][own].round(3).tolist(), own.tolist(), strict=True))
+    found = [by_time.get(round(each.stated_time or 0, 3), -1) for each in recorded.readings]
+    return [
+        rows[each.cycle].pop(0) if row < 0 and rows.get(each.cycle) else row
+        for each, row in zip(recorded.readings, found, strict=True)
+    ]
 
 
 def _how_many_came_first(

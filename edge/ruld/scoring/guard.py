@@ -8,6 +8,7 @@ import numpy as np
 
 from ruld.domain.readings import CLOCK_SKEW, JITTER_SECONDS, Source
 from ruld.history.lives.arrivals import ADJACENT, PERSISTENT
+from ruld.history.lives.clocks import keep_pace
 from ruld.history.log import EngineLog
 from ruld.scoring.records import Record
 
@@ -42,6 +43,25 @@ def count_unmoved(log: EngineLog, scored: np.ndarray) -> int:
     is_news = ~np.isin(left_out["fingerprint"], prints[np.isin(prints, left_out["fingerprint"])])
     unplaced = int((is_news | (left_out["counter"] == keys["counter"][scored[-1:]].sum())).sum())
     return unplaced + (0 if _is_backlog(log, scored, places) else len(places))
+
+
+def count_past_overhaul(log: EngineLog) -> int:
+    """Readings that have come at their own pace since an overhaul's time, and are still dated before it.
+
+    The link may be slow or the clock behind. Meanwhile the overhaul keeps them from the alert.
+    """
+    derivation = log.derivation
+    times = [
+        each.event.time
+        for each in derivation.last_events
+        if each.event.kind == "overhaul" and not each.pending
+    ]
+    if not any(times):
+        return 0
+    rows = derivation.spans[-1].rows[-PERSISTENT:]
+    since = rows[log.keys["received"][rows] > max(filter(None, times))]
+    is_live = keep_pace(derivation.moments, log.keys["received"], since[:1], since[-1:])
+    return len(since) if is_live.any() else 0
 
 
 def ends_in_a_burst(log: EngineLog) -> bool:

@@ -21,7 +21,7 @@ from ruld.scoring.engine import CHECKPOINTS_APART, CHECKPOINTS_FROM, Engine
 from ruld.scoring.kinds import Kind
 from ruld.scoring.outputs import Refusal
 from ruld.scoring.reporting import Purpose, Reporter, Scored, Step
-from ruld.scoring.standing import standing_of
+from ruld.scoring.standing import is_same_ending, standing_of
 from ruld.scoring.tape import NO_SLOT, Cursor, Tape
 
 SLICE_ROWS = 2048
@@ -54,6 +54,12 @@ class Replay:
             worst("ok", state.standing.rival, state.evidence.wear) if in_doubt else None
             for state in engine.states
         ]
+        self._standings = [standing_of(log, component) for component in kind.ended_by]
+        # Readings from before an ending that is already out must not bring the old life's alert back.
+        self.is_quiet = any(
+            is_same_ending(state.standing, final)
+            for state, final in zip(engine.states, self._standings, strict=True)
+        )
         self.cursor: Cursor | None = None
         self._last: Scored | None = None
         self._is_revised = False
@@ -186,7 +192,7 @@ class Replay:
         unplaced = log.serials[np.concatenate((derivation.strays[-REMEMBERED_STRAYS:], derivation.held))]
         record.owed, record.revising = sorted(set(record.owed).intersection(unplaced.tolist())), []
         record.unsettled, engine.replay, engine.behind_since = False, None, None
-        record.unmoved = guard.count_unmoved(log, self.tape.rows)
+        record.unmoved = guard.count_unmoved(log, self.tape.rows) + guard.count_past_overhaul(log)
         record.fault = None if record.fault == guard.FAULT else record.fault
         spare = least_worth_keeping(log)
         record.spare = spare and (spare.worth, spare.ended)
@@ -194,8 +200,8 @@ class Replay:
             engine.pauses = Pauses.of(np.fmin(derivation.times, log.keys["received"]))
         self._reporter.judge_pauses(engine)
         standings = [
-            replace(standing_of(log, component), rival=floor)
-            for component, floor in zip(self._kind.ended_by, self._floors, strict=True)
+            replace(standing, rival=floor)
+            for standing, floor in zip(self._standings, self._floors, strict=True)
         ]
         evidence = head.evidence if head and head.evidence else [AlertEvidence()] * len(standings)
         self._reporter.conclude(engine, evidence, standings, self._last, self._is_revised)

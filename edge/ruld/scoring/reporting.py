@@ -119,7 +119,7 @@ class Reporter(Announcer):
                 serials.append(step.serial)
                 whole.append(estimates[0])
                 self.outputs.append(estimates[0])
-            if is_news:
+            if is_news and not (engine.replay and engine.replay.is_quiet):
                 self.announce(engine, evidence, step.standings, scored(at).drifts, step.reading.received)
             if kind.has_parts:
                 self._send_parts(engine, step.serial, published)

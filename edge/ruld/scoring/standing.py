@@ -29,16 +29,19 @@ def standing_of(log: EngineLog, component: str | None) -> Standing:
     if (
         before and not endings and len(life.rows)
     ):  # one that counts with an ending just before it may still be the last word
-        endings = [n for n, (_, each) in places.items() if _has_just_failed(each, log.derivation)]
+        endings = [
+            n
+            for n, (_, each) in places.items()
+            if each.event.kind == "failure" and each in log.derivation.last_events
+        ]
     events = [_dated(places[n][1].event, log.events[n]) for n in endings]
     gravest = max(events, key=lambda event: _GRAVITY.index(event.kind), default=None)
     after_failure = before is not None and before.outcome == "failed"
     return Standing(number, gravest, after_failure, began=_began(life, log.derivation) if before else None)
 
 
-def _has_just_failed(placed: Placed, derivation: Derivation) -> bool:
-    end = len(derivation.spans) - 1, len(derivation.spans[-1].rows)
-    return placed.event.kind == "failure" and (placed.stretch, placed.length) == end
+def is_same_ending(one: Standing, other: Standing) -> bool:
+    return bool(one.event and other.event and (one.event.kind, one.life) == (other.event.kind, other.life))
 
 
 def _began(life: DerivedLife, derivation: Derivation) -> float | None:

@@ -11,12 +11,14 @@ from msgspec.structs import replace
 
 from ruld.domain.channels import NASA_CHANNELS, canonical, fold, is_turbofan
 from ruld.domain.ids import for_spreadsheet, natural_order
-from ruld.domain.readings import NO_CYCLE, ChannelMap, Damaged, Event, Reading, texts_in
+from ruld.domain.readings import DAY, NO_CYCLE, ChannelMap, Damaged, Event, Reading, Source, texts_in
 from ruld.errors import UserError
+from ruld.history.lives import Derivation
+from ruld.history.lives.events import Placed
 from ruld.store.database import FILE_NAME
 from ruld.store.journal import JournalReader
 from ruld.store.story import History, LifeHistory
-from ruld.tables.labels.events import REMARKS
+from ruld.tables.labels.events import KNOWN, REMARKS
 from ruld.tables.table import MOST_COLUMNS, listed
 
 log = logging.getLogger(__name__)
@@ -50,9 +52,8 @@ def export_tables(journal: JournalReader, engines: Sequence[str]) -> Generator[p
         except Damaged:
             damaged.append(engine)
             continue
-        comes_first = True
         for life, events in lives:
-            batch.add(engine, life, events, comes_first := comes_first and not len(life.rows))
+            batch.add(engine, life, events)
             if batch.cells >= BATCH_CELLS:
                 yield batch.table()
                 batch = _Batch(channels, text_columns)
@@ -75,20 +76,58 @@ def export_frame(state_dir: Path) -> pl.DataFrame | None:
 
 
 def _with_events(story: History) -> list[tuple[LifeHistory, list[Event]]]:
-    """Each of the machine's lives, with its own events and those of its components."""
-    lives = {life.number: (life, [e for e in life.events if e.kind not in REMARKS]) for life in story.lives}
+    """Each of the machine's lives, with its own events and those of its components.
+
+    An event keeps its time only if its cycle cannot stand for it.
+    """
+    if not story.lives:
+        return []
+    beyond = _beyond_the_readings(story.log.derivation)
+    lives = {life.number: (life, list[Event]()) for life in story.lives}
+    for life, events in lives.values():
+        for event in (each for each in life.events if each.kind not in REMARKS):
+            is_waiting = life.is_open and event.ends_life
+            events.append(event if is_waiting or event.time in beyond else replace(event, time=None))
     parts = {name: {life.number: life for life in story.lives_of(name)} for name in (None, *story.components)}
-    for event, received, result, number, cycle, row, *_ in story.entries if lives else ():
-        if result in ("applied", "waiting") and (event.component or event.kind in REMARKS):
+    for event, received, result, number, cycle, row, *_ in story.entries:
+        if (
+            result in ("applied", "waiting")
+            and event.kind in KNOWN
+            and (event.component or event.kind in REMARKS)
+        ):
             own = parts[event.component].get(number or 0)
             at = own.rows[row] if own and row is not None else -1
             home = next((life for life in story.lives if at in life.rows), story.lives[-1])
-            time = event.time if event.kind in REMARKS or result == "waiting" else None
+            time = (
+                event.time if event.kind in REMARKS or result == "waiting" or event.time in beyond else None
+            )
             # In a life that has ended, the time of its entry would put a remark into a later life.
             if event.kind in REMARKS and time is None and home.is_open and np.isfinite(received):
                 time = received
             lives[home.number][1].append(replace(event, cycle=cycle, time=time))
     return [(life, sorted(events, key=lambda event: event.cycle)) for life, events in lives.values()]
+
+
+def _beyond_the_readings(derivation: Derivation) -> set[float]:
+    """The times of events from before all readings, or long after them. More readings may come between."""
+    first, last = derivation.times[derivation.rows[[0, -1]]]
+    opening = [
+        each for each in derivation.placed if isinstance(each, Placed) and not (each.stretch or each.length)
+    ]
+    return {
+        *(time for each in opening if (time := each.event.time) and not time >= first),
+        *(time for each in derivation.last_events if (time := each.event.time) and time > last + DAY),
+    }
+
+
+def _counted_on(life: LifeHistory, events: list[Event]) -> tuple[np.ndarray, list[Event]]:
+    """ruld's own numbers go back where history was imported later. In a table, that would end the life."""
+    is_own = life.published.log.keys["source"][life.rows] == Source.NUMBERED
+    if not (is_own[1:] & (np.diff(life.counters) < 0)).any():
+        return life.counters, events
+    # A number that stands twice is taken for the later, as the daemon takes it in an event.
+    cycles = dict(zip(life.counters.tolist(), life.cycles.tolist(), strict=True))
+    return life.cycles, [replace(each, cycle=cycles.get(each.cycle, each.cycle)) for each in events]
 
 
 def _columns(keys: Iterable[str]) -> list[str]:
@@ -126,19 +165,16 @@ class _Batch:
     def cells(self) -> int:
         return len(self._readings) * (len(self._channels.channels) + len(_BEFORE))
 
-    def add(self, engine: str, life: LifeHistory, events: list[Event], comes_first: bool) -> None:
-        """An event shares the row of its cycle where it can, and otherwise gets a row with no values.
-
-        `comes_first` says that the life ended before the engine's first reading.
-        """
-        readings = life.readings
-        for reading, counter in zip(readings, life.counters.tolist(), strict=True):
+    def add(self, engine: str, life: LifeHistory, events: list[Event]) -> None:
+        """An event shares the row of its cycle where it can, and otherwise gets a row with no values."""
+        readings, (counters, events) = life.readings, _counted_on(life, events)
+        for reading, counter in zip(readings, counters.tolist(), strict=True):
             reading.cycle = counter
         free = {reading.cycle: row for row, reading in enumerate(readings)} if events else {}
         start = len(self._readings)
         apart: list[Reading] = []
         for event in events:
-            has_no_cycle = event.time is not None and event.ends_life and (life.is_open or comes_first)
+            has_no_cycle = event.time is not None and event.kind not in REMARKS
             has_time = has_no_cycle or event.kind in REMARKS
             row = None if has_time else free.pop(event.cycle, None)
             if row is None or np.isnan(self._channels.matrix([readings[row]])).all():

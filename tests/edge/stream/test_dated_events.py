@@ -1,12 +1,9 @@
 """Events whose dates lie away from the readings: long before them, inside an outage, or ahead."""
 
-import time
-
 import pytest
 
 from tests.edge.stream.test_cases import DAY, HOUR, lengths, live, timed
 from tests.support.stream import START, event
-from tests.support.tables import run
 
 YEAR = 365 * DAY
 
@@ -52,7 +49,8 @@ def test_a_backlog_from_before_an_overhaul_still_belongs_before_it(gateway, fail
     stream.send(event("overhaul", time=stream.now))
     for start in range(50, len(life), 10):
         stream.now += 10
-        stream.send(*life[start : start + 10])
+        sent = stream.send(*life[start : start + 10])
+        assert all(each["event"] == "overhaul" for each in sent.alerts)
     assert lengths(stream) == [len(life)] and stream.all.retained("alert")["event"] == "overhaul"
 
 
@@ -112,41 +110,27 @@ def test_an_old_overhaul_leaves_the_episode_and_its_acknowledgement(gateway, fai
     assert all(after[key] == before[key] for key in ("episode", "since", "acknowledged"))
 
 
-def planned(life, now):
-    return [*timed(life, now - 8 * DAY), event("overhaul", time=now + 10 * DAY)]
+@pytest.mark.parametrize("more", [{"event": "accept"}, {"event": "sensor_replaced", "sensor": "sensor_4"}])
+def test_no_change_is_excused_from_early_in_an_outage(gateway, failing, more):
+    stream, life = gateway(), timed(failing[0][:150], START - 150 * DAY, DAY)
+    stream.send(*life[:100], *life[140:])
+    assert stream.send(more | {"time": life[101]["time"]}).reasons == ["unused_event"]
+    assert stream.send(more | {"time": life[139]["time"]}).reasons == []
 
 
-def overhauled_unseen(life, now):
-    return [*timed(life[-35:], now - 2 * DAY), event("overhaul", time=now - 200 * DAY)]
+def test_a_failure_now_where_a_clock_is_ahead_after_a_backlog(gateway, failing):
+    stream, life = gateway(), failing[0]
+    stream.send(*timed(life[:-12], START + 3 * HOUR - (len(life) - 12) * HOUR))
+    live(stream, timed(life[-12:], START + 3 * HOUR + 60, 60), 60)
+    stream.send(event("failure", time=stream.now))
+    assert lengths(stream) == [len(life)] and stream.all.retained("alert")["event"] == "failure"
 
 
-def put_back(life, now):
-    return [*timed(life[:100], now - 8 * DAY), *timed(life[100:], now - YEAR)]
-
-
-def reset_at_an_overhaul(life, now):
-    earlier = [each | {"cycle": cycle} for cycle, each in enumerate(life[5:65], 1)]  # with other values
-    return [*timed(earlier, now - 12 * DAY), event("overhaul", 60), *timed(life, now - 26 * YEAR)]
-
-
-@pytest.mark.parametrize("story", [planned, overhauled_unseen, put_back, reset_at_an_overhaul])
-def test_an_export_moves_the_same_lives_and_alert(gateway, failing, tmp_path, story):
-    def state(stream):
-        estimate = stream.all.retained("rul")
-        return (
-            stream.spans(),
-            estimate["rul"],
-            "joined_late" in estimate["flags"],
-            stream.all.retained("alert")["level"],
-        )
-
-    old, new = gateway(), gateway()
-    old.now = new.now = time.time()
-    for each in story(failing[0], old.now):
-        old.send(each)
-    (tmp_path / "all.csv").write_text(run("export", "--state-dir", old.folder))
-    new.journal.close()
-    run("import", tmp_path / "all.csv", "--state-dir", new.folder)
-    new.start()
-    new.connect()
-    assert state(new) == state(old) and state(old)[-1] == "critical"
+def test_an_overhaul_does_not_hide_readings_from_a_clock_that_is_hours_behind(gateway, failing):
+    stream, life = gateway(), timed(failing[0], START + 60 - 3 * HOUR, 60)
+    live(stream, life[:-20], 60)
+    stream.send(event("overhaul", time=stream.now + 1))
+    before = len(stream.all.alerts)
+    levels = [live(stream, [each], 60)["level"] for each in life[-20:]]
+    assert "ok" not in levels[5:] and stream.all.retained("alert")["blind"]
+    assert len(stream.all.alerts) - before <= 2

@@ -175,16 +175,18 @@ def _moments(stated: np.ndarray, believed: np.ndarray, received: np.ndarray) -> 
     """
     places, steps = np.arange(len(stated)), np.diff(believed, prepend=-inf)
     is_ahead = (believed > received + CLOCK_SKEW) & (received > -inf)
+    is_paced = np.zeros(len(stated), bool)
     if is_ahead.any():  # a replay may run ahead of our clock, but neither slowly nor by a leap
-        is_paced = keep_pace(believed, received, places[:-1], places[1:])
+        is_paced[:-1] = is_ahead[:-1] & keep_pace(believed, received, places[:-1], places[1:])
         is_leap = (steps > LEAP) & (steps < inf) & ~np.roll(is_ahead, 1) & (steps > ADJACENT * _pace(stated))
-        is_ahead &= np.logical_or.accumulate(is_ahead & (np.append(is_paced, False) | is_leap))
+        is_ahead &= np.logical_or.accumulate(is_ahead & (is_paced | is_leap))
     tells = ~np.isnan(believed) & (steps != 0) & ~is_ahead
     if tells.all():
         return believed
     last = np.maximum.accumulate(np.where(tells, places, -1))
     with np.errstate(invalid="ignore"):
         is_live = (last < 0) | ~(np.abs(received - believed)[last] > CLOCK_SKEW)
+    is_live |= is_ahead & np.logical_or.accumulate(is_paced)
     guesses = np.where(
         is_live & (received > -inf), received, believed[last] + (places - last) * _pace(stated)
     )

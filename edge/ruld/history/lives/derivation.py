@@ -125,6 +125,14 @@ class Derivation:
             for n, each in enumerate(self.placed)
         ]
 
+    @cached_property
+    def last_events(self) -> list[Placed]:
+        """Those that no reading lies after."""
+        ends = [(len(self.spans) - 1, len(span.rows)) for span in self.spans[-1:]]
+        return [
+            each for each in self.placed if isinstance(each, Placed) and (each.stretch, each.length) in ends
+        ]
+
     def positions(self, is_wanted: Callable[[Placed], bool]) -> list[int]:
         """For each of those events, how many of `rows` lie before it."""
         starts = [0, *accumulate(len(span.rows) for span in self.spans)]

@@ -19,7 +19,7 @@ NEAREST = 8  # lives on each side, among those that ended near its cycle, that a
 FROM_ANOTHER_LIFE = "the broker had kept it, and it may be from an earlier life. If it is not, send it again"
 UNCLEAR_LIFE = "its cycle fits an earlier life, which has its ending. If it is of this life, give its time"
 NEVER_REACHED = "the counter restarted long before that cycle"
-BEFORE_ALL = "it is dated long before the engine's first reading. If it holds from now on, give no time"
+RAN_UNSEEN = "the engine ran unseen for days after it. If it holds from now on, give no time"
 RAN_ON = "the engine has run on since"
 REPEATED = "it repeats an earlier event"
 
@@ -156,8 +156,6 @@ def _unless_ran_on(placed: Placed, endings: list[Placed], stretches: list[Counte
 
 def _by_time(arrived: ArrivedEvent, time: float, stretches: _Spans) -> Placed | str:
     event, last = arrived.event, len(stretches) - 1
-    if event.kind in ("sensor_replaced", "accept") and stretches.first_times[0] - time > LONGEST_WAIT:
-        return BEFORE_ALL  # it would excuse whatever has gone wrong since
     at = max(0, int(stretches.first_times.searchsorted(time, "right")) - 1)
     length = int(np.searchsorted(stretches[at].times, time, "right"))
     # A record is seldom timed to the cycle, so a restart close by is the place that it means.
@@ -168,6 +166,13 @@ def _by_time(arrived: ArrivedEvent, time: float, stretches: _Spans) -> Placed | 
         elif at and just_after and event.cycle == NO_CYCLE:
             at, length = at - 1, len(stretches[at - 1].rows)
     stretch = stretches[at]
+    is_unseen = stretch.is_outage(length) or not (at or length)
+    if (
+        event.kind in ("sensor_replaced", "accept")
+        and is_unseen
+        and stretch.times[length] - time > LONGEST_WAIT
+    ):
+        return RAN_UNSEEN  # it would excuse whatever has gone wrong since
     # Our clock can say that it is still to come only if the engine's own times agree with that clock.
     head = int(stretch.arrived.searchsorted(arrived.after))
     newest_then = stretch.times[head - 1] if head else -inf
