@@ -7,7 +7,7 @@ from tests.simulator.run import run_seed, shares
 from tests.simulator.scenario import make_scenario
 
 SEEDS = range(300)
-ONCE_FAILED = (1788, 2652, 2801, 3749, 3951, 4949, 4964, 6059, 6776, 7677, 8230, 8292, 9137, 9730, 9937)
+ONCE_FAILED = (1788, 2652, 2801, 3720, 3749, 3951, 4949, 4964, 6059, 6776, 7677, 8230, 8292, 9137, 9730, 9937)
 
 
 @cache

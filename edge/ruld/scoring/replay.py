@@ -55,10 +55,10 @@ class Replay:
             for state in engine.states
         ]
         self._standings = [standing_of(log, component) for component in kind.ended_by]
-        # Readings from before an ending that is already out must not bring the old life's alert back.
+        # Readings from before an ending that has taken effect must not bring the old life's alert back.
         self.is_quiet = any(
-            is_same_ending(state.standing, final)
-            for state, final in zip(engine.states, self._standings, strict=True)
+            is_same_ending(state.standing, final) and not len(log.derivation.of(component).lives[-1].rows)
+            for state, final, component in zip(engine.states, self._standings, kind.ended_by, strict=True)
         )
         self.cursor: Cursor | None = None
         self._last: Scored | None = None
