@@ -82,9 +82,8 @@ def _add_unsent(journal: Journal, processor: Processor, engines: ImportBatch) ->
 def _import_batches(history: History, now: float) -> Iterator[ImportBatch]:
     engines, rows = [], 0
     for engine, lives in history.by_engine().items():
-        engines.append(
-            (engine, _unpinned([_recorded(life, history, now) for life in _in_order(lives, now)], now))
-        )
+        recorded = [_recorded(life, history, now) for life in _in_order(lives, now)]
+        engines.append((engine, _unpinned(recorded, now)))
         rows += sum(len(life.cycles) + 10 for life in lives)
         if rows >= ROWS_A_COMMIT:
             yield engines
@@ -96,23 +95,26 @@ def _import_batches(history: History, now: float) -> Iterator[ImportBatch]:
 def _in_order(lives: Sequence[Life], now: float) -> Iterator[Life]:
     """The journal orders imported readings by their times, so a wrong time is kept only as one of arrival."""
     every = np.concatenate([np.zeros(0), *(life.times for life in lives if life.times is not None)])
-    horizon = (
-        now + CLOCK_SKEW if (np.diff(every) < 0).any() else np.inf
-    )  # of two clocks, one that is ahead is wrong
+    goes_back = (np.diff(every) < 0).any()
+    horizon = now + CLOCK_SKEW if goes_back else np.inf  # of two clocks, one that is ahead is wrong
     latest = -np.inf
     for life in lives:
         if (times := life.stated_times) is not None and life.times is not None and len(times):
-            times = np.where(life.times > horizon, np.nan, times)
+            is_ahead = life.times > horizon
+            times = np.where(is_ahead, np.nan, times)
             highest = np.fmax.accumulate(np.append(latest, times))
-            shown = np.where(life.times > horizon, now, life.times)
-            life, latest = replace(life, times=shown, stamped=times >= highest[1:]), highest[-1]
+            life = replace(life, times=np.where(is_ahead, now, life.times), stamped=times >= highest[1:])
+            latest = highest[-1]
         yield life
 
 
 def _unpinned(lives: list[RecordedLife], now: float) -> list[RecordedLife]:
     """An event that is dated away from all the readings has no cycle yet, since more may come between."""
     times = [each.stated_time for life in lives for each in life.readings if each.stated_time is not None]
-    first, last = (min(times), min(max(times) + DAY, max(max(times), now))) if times else (-np.inf, now)
+    first, last = -np.inf, now
+    if times:
+        first, newest = min(times), max(times)
+        last = min(newest + DAY, max(newest, now))
     for life in lives:
         life.events = [
             each if each.time is None or first <= each.time <= last else structs.replace(each, cycle=NO_CYCLE)

@@ -181,6 +181,6 @@ def receipt_for(
     if not event.ends_life:
         return applied(f"{event.sensor} counts as new from cycle {cycle} of life {life.number}")
     whose = f"the {event.component}'s " if event.component else ""
-    if event.time is not None and not (place[1].stretch or place[1].length):
+    if event.time is not None and place[1].is_before_all_readings:
         return applied(f"{whose}life {life.number} ended before the engine's first reading")
     return applied(f"{whose}life {life.number} ends at cycle {cycle}, and its outcome is {life.outcome}")

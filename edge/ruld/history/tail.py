@@ -118,6 +118,6 @@ def _stop_at_events(tail: Tail, log: EngineLog) -> bool:
             tail.until_time = min(tail.until_time, event.time - CLOCK_SKEW)
         elif placed.pending:
             tail.until_counter = min(tail.until_counter, event.cycle - 1)
-        elif (placed.stretch, placed.length) == (len(derivation.spans) - 1, len(derivation.spans[-1].rows)):
+        elif placed in derivation.last_events:
             return False
     return True

@@ -37,9 +37,8 @@ def steady_offset(timezone: str, day: int) -> float | None:
 def named_offset(timezone: str, name: str, year: int) -> float | None:
     """The offset that a name such as CEST has in this zone, if the zone uses that name."""
     seasons = (datetime(year, month, 15, tzinfo=zone(timezone)) for month in range(1, 13))
-    return next(
-        (_offset(moment) for moment in seasons if moment.tzname() == _IN_ENGLISH.get(name, name)), None
-    )
+    english = _IN_ENGLISH.get(name, name)
+    return next((_offset(moment) for moment in seasons if moment.tzname() == english), None)
 
 
 def _offset(moment: datetime) -> float:

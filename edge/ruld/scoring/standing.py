@@ -26,9 +26,8 @@ def standing_of(log: EngineLog, component: str | None) -> Standing:
         endings = [n for n, (at, each) in places.items() if at == len(lives) - 2 and each.event.ends_life]
         if any(event.kind != "overhaul" for event in before.endings):
             number = before.number
-    if (
-        before and not endings and len(life.rows)
-    ):  # one that counts with an ending just before it may still be the last word
+    elif before and not endings:
+        # A failure that is one ending with an earlier one may still be the last word.
         endings = [
             n
             for n, (_, each) in places.items()
@@ -47,9 +46,10 @@ def is_same_ending(one: Standing, other: Standing) -> bool:
 def _began(life: DerivedLife, derivation: Derivation) -> float | None:
     if not len(life.rows):
         return None
-    return (
-        0 if life.rows[0] == derivation.rows[0] else max(float(derivation.moments[life.rows[0]]), 0) or None
-    )
+    if life.rows[0] == derivation.rows[0]:
+        return 0
+    moment = float(derivation.moments[life.rows[0]])
+    return max(moment, 0) or None
 
 
 def _dated(placed: Event, entry: LoggedEvent) -> Event:

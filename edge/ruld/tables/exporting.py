@@ -111,9 +111,7 @@ def _with_events(story: History) -> list[tuple[LifeHistory, list[Event]]]:
 def _beyond_the_readings(derivation: Derivation) -> set[float]:
     """The times of events from before all readings, or long after them. More readings may come between."""
     first, last = derivation.times[derivation.rows[[0, -1]]]
-    opening = [
-        each for each in derivation.placed if isinstance(each, Placed) and not (each.stretch or each.length)
-    ]
+    opening = [each for each in derivation.placed if isinstance(each, Placed) and each.is_before_all_readings]
     return {
         *(time for each in opening if (time := each.event.time) and not time >= first),
         *(time for each in derivation.last_events if (time := each.event.time) and time > last + DAY),

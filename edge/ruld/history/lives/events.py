@@ -85,6 +85,10 @@ class Placed:
     heard_since: bool = False  # a newer reading has come since it did
     echo: bool = False  # equal to an earlier one
 
+    @property
+    def is_before_all_readings(self) -> bool:
+        return not (self.stretch or self.length)
+
 
 class _Spans(list[CounterSpan]):
     """With what every event asks of them worked out once."""

@@ -34,9 +34,8 @@ def with_lags(
 class _Clock:
     def __init__(self, received: np.ndarray, moments: np.ndarray) -> None:
         self.received, self.moments, self.lags = received, moments, received - moments
-        self.edges = np.flatnonzero(
-            np.diff(self.lags > LEAST_LAG, prepend=False, append=False)
-        )  # of late runs
+        is_late = self.lags > LEAST_LAG
+        self.edges = np.flatnonzero(np.diff(is_late, prepend=False, append=False))  # of the late runs
 
     def lag(self, time: float, is_date: bool) -> float:
         after = int(self.received.searchsorted(time + DAY * is_date, "right"))

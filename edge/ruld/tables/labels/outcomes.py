@@ -121,14 +121,17 @@ class Outcomes:
     def _doubt_recoveries(self) -> None:
         """A status that says `failed`, and then that the engine runs again, may end a life in mid-table."""
         frame = self._frame
-        for column in frame.having(Role.FLAG) if frame.request.needs_labels else ():
-            order = np.argsort(frame.engine, kind="stable")
-            codes, cycles = codes_of(column, False)[order], frame.counters
-            goes_on = np.diff(frame.engine[order]) == 0
-            goes_on &= True if cycles is None else np.diff(cycles[order]) > 0
+        if not (frame.request.needs_labels and frame.having(Role.FLAG)):
+            return
+        order = np.argsort(frame.engine, kind="stable")
+        goes_on = np.diff(frame.engine[order]) == 0
+        if frame.counters is not None:
+            goes_on &= np.diff(frame.counters[order]) > 0
+        for column in frame.having(Role.FLAG):
+            codes = codes_of(column, False)[order]
             for at in order[:-1][goes_on & (codes[:-1] == FAILED) & (codes[1:] == RUNNING)][:1].tolist():
-                advice = f"If a new life follows each failure, pass {option('--outcome-column', column.name)}"
-                self._doubt(at, column, f"the engine runs on after {quoted(column.text[at])}. {advice}")
+                problem = f"the engine runs on after {quoted(column.text[at])}"
+                self._doubt(at, column, f"{problem}. {_advice_on_new_lives(column)}")
 
     def doubt_last_rows(self) -> None:
         """Lives must not end differently in a column with a label's name, or that has one word until then."""
@@ -155,9 +158,7 @@ class Outcomes:
         codes = self._codes_in(at)
         since = codes[np.argmax(codes > RUNNING) :]
         if self._words and len(np.unique(since[since > BLANK])) > 1:
-            advice = (
-                f"If a new life follows each failure, pass {option('--outcome-column', self._words.name)}"
-            )
+            advice = _advice_on_new_lives(self._words)
             return self._doubt(
                 at[-1], self._words, f"this life's earlier rows give another outcome. {advice}"
             )[0]
@@ -210,6 +211,10 @@ def _advice(column: Column) -> str:
         return f"Pass {option('--fails-at', f'{column.name} == VALUE')} with the value that means failed"
     failed, censored = option("--outcome-column", column.name), option("--censored-column", column.name)
     return f"Pass {failed} if 1 means failed, and {censored} if it does not"
+
+
+def _advice_on_new_lives(column: Column) -> str:
+    return f"If a new life follows each failure, pass {option('--outcome-column', column.name)}"
 
 
 def _hits(frame: Frame, failure: Condition) -> np.ndarray:

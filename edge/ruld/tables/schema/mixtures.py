@@ -34,7 +34,7 @@ TIED_SHARE = 0.1  # of the samples; fewer are a row that was written twice
 JUMP_RATIO, JUMP_SHARE = 6, 0.2  # of the largest ordinary steps, and of the values themselves
 APART_RATIO, FEWEST_STAYS = 2, 20  # of the ordinary steps, and how many of those it takes to tell
 BAD_SHARE = 0.25  # of the rows; a code that is commoner is a state of the machine, and no quality
-UNIT = r"^(?:°[CF]|deg ?[CF]|℃|[hkM]?Pa|m?bar|psi[ag]?|(?:mm|in)/s|[kM]W|rpm)$"  # alike in all languages
+_UNIT = r"^(?:°[CF]|deg ?[CF]|℃|[hkM]?Pa|m?bar|psi[ag]?|(?:mm|in)/s|[kM]W|rpm)$"  # alike in all languages
 
 
 class _Course:
@@ -160,7 +160,7 @@ def _unexplained(frame: Frame) -> list[Column]:
 def _refuse_second_unit(frame: Frame, units: Column, tags: list[Column]) -> None:
     """Even where each engine keeps to one."""
     if frame.is_long and (
-        re.fullmatch("units?|uom", plain_name(units.name)) or units.sample.str.contains(UNIT).any()
+        re.fullmatch("units?|uom", plain_name(units.name)) or units.sample.str.contains(_UNIT).any()
     ):
         words, codes = units.coded
         for tag in tags:
@@ -178,7 +178,7 @@ def refuse_changed_units(frame: Frame, notes: np.ndarray) -> None:
     known = frame.request.account.units
     for column in frame.numeric:
         cells = column.take(notes).text.str.strip_chars("[]() ")
-        for unit in cells.filter(cells.str.contains(UNIT)).unique(maintain_order=True):
+        for unit in cells.filter(cells.str.contains(_UNIT)).unique(maintain_order=True):
             before = known.setdefault(fold(column.name), unit)
             if _plain_unit(before) != _plain_unit(unit):
                 raise frame.refusal(

@@ -104,9 +104,9 @@ def times_of(frame: Frame, column: Column, clock: Column | None = None) -> Times
         )
     except TimeError as error:
         orders = "dmy, mdy or ymd" if "two digits" in str(error) else "dmy or mdy"
-        zones = ZONE_ADVICE + ", or if that zone is right, take the name out of the times" * bool(
-            layout.timezone
-        )
+        zones = ZONE_ADVICE
+        if layout.timezone:
+            zones += ", or if that zone is right, take the name out of the times"
         advice = {"date_order": f": pass --date-order {orders}", "timezone": f". {zones}", None: ""}[
             error.needs
         ]
